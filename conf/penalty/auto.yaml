@@ -1,0 +1,2 @@
+# Ridge at a strength of 1 / rows.
+name: auto

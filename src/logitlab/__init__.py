@@ -1,0 +1,1 @@
+"""Checked, validated, tracked and reproducible logistic regression."""

@@ -1,0 +1,139 @@
+"""The type and range of every setting. The values, defaults included, are all in `conf/`."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from logitlab.errors import UserError, suggestion
+
+
+def _as_text(value: object) -> object:
+    """YAML and Hydra turn a label such as 1 or true into a number or a boolean."""
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def only(self, keys: Iterable[str]) -> Self:
+        """A copy with nothing but these dotted keys, so that reading any other one fails."""
+        wanted: dict[str, list[str]] = {}
+        for key in keys:
+            head, _, rest = key.partition(".")
+            wanted.setdefault(head, []).append(rest)
+        values = {
+            head: getattr(self, head) if "" in rests else getattr(self, head).only(rests)
+            for head, rests in wanted.items()
+        }
+        return self.model_construct(**values)
+
+
+class DataSettings(Section):
+    path: Text
+    target: Text
+    positive: Text | None
+    features: Texts | None
+    exclude: Texts
+    categorical: Texts
+    pixels: bool
+    reference: dict[Text, Text]
+    missing: Texts
+
+
+class FeatureSettings(Section):
+    missing: Literal["impute", "drop"]
+
+
+class OptimizerSettings(Section):
+    name: str
+    lr: Positive | None
+    epochs: Count
+    tolerance: Share
+
+
+class PenaltySettings(Section):
+    name: Literal["auto", "none", "ridge"]
+    strength: Annotated[float, Field(ge=0)] | None
+
+
+class StrategySettings(Section):
+    name: Literal["softmax", "ovr", "ovo"]
+
+
+class ValidationSettings(Section):
+    name: Literal["cv", "none"]
+    folds: Annotated[int, Field(ge=2)]
+
+
+class DecisionSettings(Section):
+    threshold: Share
+
+
+class CheckSettings(Section):
+    accept: Texts
+
+
+class TrackingSettings(Section):
+    enabled: bool
+    experiment: Annotated[Text, Field(min_length=1)]
+
+
+class Settings(Section):
+    data: DataSettings
+    features: FeatureSettings
+    optimizer: OptimizerSettings
+    penalty: PenaltySettings
+    strategy: StrategySettings
+    validation: ValidationSettings
+    decision: DecisionSettings
+    checks: CheckSettings
+    tracking: TrackingSettings
+    seed: Annotated[int, Field(ge=0)]
+
+    @classmethod
+    def parse(cls, values: Any) -> "Settings":
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError("\n".join(map(_explain, error.errors()))) from None
+
+    def flat(self) -> dict[str, Any]:
+        """Dotted keys, spelt as in an override: `optimizer`, `optimizer.lr`, `seed`."""
+        flat = {}
+        for head, section in self:
+            for key, value in section if isinstance(section, Section) else [("name", section)]:
+                flat[head if key == "name" else f"{head}.{key}"] = value
+        return flat
+
+
+def _explain(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return no_such_setting(key)
+    if problem["type"] == "missing" or problem["input"] is None:
+        return f"The setting {key} needs a value. Give it one in conf/ or as {key}=VALUE."
+    return f"The setting {key} cannot be {problem['input']!r}. {problem['msg']}."
+
+
+def no_such_setting(key: str) -> str:
+    return f"There is no setting {key}. {suggestion(key, setting_keys())}"
+
+
+def setting_keys() -> list[str]:
+    keys = []
+    for head, field in Settings.model_fields.items():
+        inner = getattr(field.annotation, "model_fields", ["name"])
+        keys += [head if key == "name" else f"{head}.{key}" for key in inner]
+    return keys

@@ -1,0 +1,63 @@
+"""Mistakes that the user can mend, and the wording that their messages share."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """Says what is wrong, where, and what to do. The command line prints it and exits with 2."""
+
+
+def exit_status(command: Callable[[], None]) -> int:
+    """Run a command. What the user can mend gets a message and status 2, not a traceback."""
+    try:
+        command()
+    except UserError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"{place}{error.strerror or error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, separated by commas."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    return listing((f'"{name}"' for name in names), most)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: str, choices: Sequence[str]) -> str:
+    close = get_close_matches(name, choices, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"The choices are {quoted(choices, 20)}."
+
+
+def override(key: str, value: str | Sequence[str]) -> str:
+    """A setting that can be pasted into a shell: quoted once for Hydra and once for the shell."""
+    text = _for_hydra(value) if isinstance(value, str) else f"[{','.join(map(_for_hydra, value))}]"
+    word = f"{key}={text}"
+    return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shlex.quote(word)
+
+
+def _for_hydra(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", text, re.ASCII)
+    if plain and text.lower() not in {"true", "false", "null", "nan", "inf"}:
+        return text
+    # Hydra takes backslashes literally, except before a quote or an interpolation.
+    text = re.sub(r'(\\*)("|\$\{)', r"\1\1\\\2", text)
+    return '"' + re.sub(r"(\\+)$", r"\1\1", text) + '"'

@@ -1,0 +1,63 @@
+"""Files that appear whole or not at all, and their fingerprints."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def settled(content: Any, digits: int = 8) -> Any:
+    """Nested values with floats cut to significant digits, and None for NaN and infinity.
+
+    The last bits of a sum differ between processors. Left in a stage's output they would change
+    its hash, and with it `dvc.lock`, on every machine.
+    """
+    if isinstance(content, dict):
+        return {key: settled(value, digits) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [settled(value, digits) for value in content]
+    if isinstance(content, float):
+        return float(f"{round(content, 12):.{digits}g}") + 0.0 if content - content == 0 else None
+    return settled(content.tolist(), digits) if hasattr(content, "tolist") else content
+
+
+def md5(path: Path, pattern: str = "*") -> str:
+    """The hash of a file, or of the files below a folder, as DVC computes it."""
+    if path.is_dir():
+        names = sorted(p.relative_to(path).as_posix() for p in path.rglob(pattern) if p.is_file())
+        return fingerprint([{"md5": md5(path / name), "relpath": name} for name in names]) + ".dir"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def fingerprint(content: Any) -> str:
+    text = json.dumps(content, sort_keys=True)
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,146 @@
+# Each stage lists the code, the inputs and the settings that it reads, and nothing else.
+# Settings are edited in conf/. The setup stage composes them into params.yaml.
+stages:
+  setup:
+    desc: Compose conf/, fill data/ in a fresh clone, and hash the selected file.
+    cmd: python src/stage.py setup
+    always_changed: true
+    outs:
+      - params.yaml: {cache: false, persist: true}
+      - build/data.stamp: {cache: false}
+      - build/source.md5: {cache: false}
+
+  prepare:
+    desc: Read the data file into a typed table.
+    cmd: python src/stage.py prepare
+    deps:
+      - data
+      - build/source.md5
+      - src/logitlab/pipeline/stages/prepare.py
+      - src/logitlab/data
+      - src/logitlab/files.py
+    params: [data, features.missing]
+    outs: [build/prepare]
+
+  check:
+    desc: Check the model's assumptions.
+    cmd: python src/stage.py check
+    deps:
+      - build/prepare
+      - src/logitlab/pipeline/stages/check.py
+      - src/logitlab/checks
+      - src/logitlab/data
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, checks]
+    outs: [build/check]
+
+  tune:
+    desc: Settle the penalty, for all rows and for each resample.
+    cmd: python src/stage.py tune
+    deps:
+      - build/prepare
+      - build/check
+      - src/logitlab/pipeline/stages/tune.py
+      - src/logitlab/data
+      - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/resampling.py
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, strategy, seed, penalty, validation]
+    outs: [build/tune/penalty.json, build/tune/resamples.json]
+
+  validate:
+    desc: Run the whole recipe on each resample.
+    cmd: python src/stage.py validate
+    deps:
+      - build/prepare
+      - build/tune/resamples.json
+      - src/logitlab/pipeline/stages/validate.py
+      - src/logitlab/data
+      - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/resampling.py
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, strategy, seed, optimizer, validation]
+    outs: [build/validate]
+
+  train:
+    desc: Fit the delivered model on all rows.
+    cmd: python src/stage.py train
+    deps:
+      - build/prepare
+      - build/tune/penalty.json
+      - src/logitlab/pipeline/stages/train.py
+      - src/logitlab/data
+      - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/metrics.py
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, strategy, seed, optimizer]
+    outs: [build/train]
+
+  reference:
+    desc: Compare with scikit-learn.
+    cmd: python src/stage.py reference
+    deps:
+      - build/prepare
+      - build/tune/penalty.json
+      - build/train
+      - src/logitlab/pipeline/stages/reference.py
+      - src/logitlab/data
+      - src/logitlab/evaluation/reference.py
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, optimizer, seed]
+    outs: [build/reference]
+
+  report:
+    desc: Score the predictions and write results/.
+    cmd: python src/stage.py report
+    deps:
+      - build/source.md5
+      - build/prepare
+      - build/check
+      - build/tune/penalty.json
+      - build/validate
+      - build/train
+      - build/reference
+      - src/logitlab/pipeline/stages/report.py
+      - src/logitlab/data
+      - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/resampling.py
+      - src/logitlab/files.py
+      - src/logitlab/model
+      - src/logitlab/recipe
+    params: [features, strategy, seed, data, optimizer, penalty, validation, decision, checks]
+    # Without `persist`, DVC would delete the last good results before a run that may fail.
+    outs:
+      - results/model.json: {persist: true}
+      - results/coefficients.csv: {persist: true}
+      - results/checks.json: {persist: true}
+      - results/metrics.json: {persist: true}
+      - results/curves.csv: {persist: true}
+      - results/run.json: {persist: true}
+
+  track:
+    desc: Log the results to MLflow, unless the store has them already.
+    cmd: python src/stage.py track
+    always_changed: true
+    deps: [results/run.json]
+
+metrics: [results/metrics.json]
+
+plots:
+  - log-loss:
+      x: step
+      y: {results/curves.csv: [train_log_loss, val_log_loss]}
+      y_label: log-loss

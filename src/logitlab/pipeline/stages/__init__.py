@@ -1,0 +1,63 @@
+"""The stages. Each is a module whose `run` reads earlier stages' folders and fills its own.
+
+`dvc.yaml` declares the same settings and inputs, and a test keeps the two in step.
+"""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from logitlab.config import Settings
+from logitlab.errors import UserError
+
+
+@dataclass(frozen=True)
+class Build:
+    """The data file, and the folder of each stage."""
+
+    source: Path
+    folders: dict[str, Path] = field(default_factory=dict)
+
+    def __getitem__(self, stage: str) -> Path:
+        return self.folders[stage]
+
+
+class Stopped(UserError):
+    """A finding of severity `error` ends the run before training."""
+
+    def __init__(self, message: str, findings: list[dict[str, Any]]) -> None:
+        super().__init__(message)
+        self.findings = findings
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    reads: tuple[str, ...]  # settings
+    needs: tuple[str, ...]  # earlier stages
+
+    def run(self, settings: Settings, build: Build) -> None:
+        """The stage is shown only what it declares, so a declaration cannot fall behind."""
+        build[self.name].mkdir(parents=True, exist_ok=True)
+        visible = Build(build.source, {name: build[name] for name in (self.name, *self.needs)})
+        import_module(f"{__name__}.{self.name}").run(settings.only(self.reads), visible)
+
+
+_RECIPE = ("features", "strategy", "seed")
+STAGES = {
+    stage.name: stage
+    for stage in (
+        Stage("prepare", ("data", "features.missing"), ()),
+        Stage("check", ("features", "checks"), ("prepare",)),
+        Stage("tune", (*_RECIPE, "penalty", "validation"), ("prepare", "check")),
+        Stage("validate", (*_RECIPE, "optimizer", "validation"), ("prepare", "tune")),
+        Stage("train", (*_RECIPE, "optimizer"), ("prepare", "tune")),
+        Stage("reference", ("features", "optimizer", "seed"), ("prepare", "tune", "train")),
+        Stage(
+            "report",
+            (*_RECIPE, "data", "optimizer", "penalty", "validation", "decision", "checks"),
+            ("prepare", "check", "tune", "validate", "train", "reference"),
+        ),
+    )
+}

@@ -1,0 +1,48 @@
+"""Log a results folder to MLflow, with where it came from."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from logitlab.config import Settings
+from logitlab.pipeline.project import Project
+from logitlab.pipeline.results import result_files
+
+
+def track(
+    project: Project, settings: Settings, folder: Path, name: str = "", parent: str | None = None
+) -> str:
+    """Returns a line that says where the run is."""
+    if not settings.tracking.enabled:
+        return "Tracking is off."
+    from logitlab.tracking.runs import PARENT, log_run
+    from logitlab.tracking.store import Store
+
+    store = Store(project.home)
+    tags = provenance(project) | ({PARENT: parent} if parent else {})
+    name = name or os.environ.get("DVC_EXP_NAME") or _describe(settings)
+    experiment = store.experiment(settings.tracking.experiment)
+    run, is_new = log_run(store, experiment, result_files(folder), name, tags)
+    return f"MLflow: run {run} is {'now' if is_new else 'already'} in {store}. See `logitlab ui`."
+
+
+def provenance(project: Project) -> dict[str, str]:
+    tags = {"mlflow.source.name": "logitlab"}
+    if commit := _git(project.home, "rev-parse", "--verify", "HEAD"):
+        changes = _git(project.home, "status", "--porcelain", "--untracked-files=no")
+        tags |= {"mlflow.source.git.commit": commit, "git.uncommitted_changes": str(bool(changes))}
+    return tags
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    if not shutil.which("git"):
+        return ""
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+
+
+def _describe(settings: Settings) -> str:
+    optimizer = settings.optimizer
+    rate = f" lr={optimizer.lr:g}" if optimizer.lr else ""
+    return f"{Path(settings.data.path).name.partition('.')[0]} {optimizer.name}{rate}"

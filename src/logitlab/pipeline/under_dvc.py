@@ -1,0 +1,65 @@
+"""The commands of `dvc.yaml`: one stage a process, with settings from `params.yaml`."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from omegaconf import OmegaConf
+
+from logitlab.config import Settings
+from logitlab.files import md5, write_text
+from logitlab.pipeline.project import Project
+from logitlab.pipeline.results import keeping_findings, publish, require_model, result_files
+from logitlab.pipeline.stages import STAGES, Build
+
+
+def run_stage(name: str) -> None:
+    project = Project.find()
+    if name == "setup":
+        _setup(project)
+    elif name == "track":
+        _track(project)
+    else:
+        _build(project, name)
+
+
+def _settings(project: Project) -> Settings:
+    return Settings.parse(OmegaConf.to_container(OmegaConf.load(project.root / "params.yaml")))
+
+
+def _setup(project: Project) -> None:
+    from logitlab.pipeline.data_folder import fill_data_folder
+    from logitlab.pipeline.preflight import preflight
+    from logitlab.pipeline.settings import Request, composed
+
+    # `dvc exp run` has composed conf/ already, with its -S overrides. `dvc repro` never does.
+    if "DVC_EXP_BASELINE_REV" not in os.environ:
+        config = composed(project, Request())
+        Request().settings(config)
+        write_text(project.root / "params.yaml", OmegaConf.to_yaml(config, resolve=True))
+    settings = _settings(project)
+    for notice in preflight(settings):
+        print(notice)
+    fill_data_folder(project)
+    write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
+    # The file may lie outside data/, where DVC would not see it change.
+    write_text(project.root / "build" / "source.md5", md5(project.data_file(settings.data.path)))
+
+
+def _build(project: Project, name: str) -> None:
+    settings = _settings(project)
+    folders = {stage: project.root / "build" / stage for stage in STAGES}
+    with TemporaryDirectory() as scratch, keeping_findings(project.results):
+        folders["report"] = Path(scratch)
+        STAGES[name].run(settings, Build(project.data_file(settings.data.path), folders))
+        if name == "report":
+            require_model(folders["report"])
+            publish(result_files(folders["report"]), project.results)
+
+
+def _track(project: Project) -> None:
+    from logitlab.pipeline.summary import summary
+    from logitlab.pipeline.track import track
+
+    print(f"\n{summary(project.results)}\n\nResults: {project.results}")
+    print(track(project, _settings(project), project.results))

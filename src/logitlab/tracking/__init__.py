@@ -1,0 +1,15 @@
+"""Everything that touches MLflow. Importing MLflow takes seconds, so callers import this late."""
+
+import logging
+import os
+
+# MLflow reads these when it is imported. A server that we start inherits them.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+os.environ["MLFLOW_DISABLE_AGENT_HINT"] = "1"
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", logging.getLevelName(logging.WARNING))
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+# It warns, at every model, that an environment made by uv has no pip.
+logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)

@@ -1,0 +1,13 @@
+"""Run one stage of `dvc.yaml`.
+
+A script's folder comes first on Python's path. So a queued experiment runs the copy of the code
+that DVC took when it was queued, and not the editable install, which may have changed since.
+"""
+
+import sys
+
+from logitlab.errors import exit_status
+from logitlab.pipeline.under_dvc import run_stage
+
+if __name__ == "__main__":
+    sys.exit(exit_status(lambda: run_stage(sys.argv[1])))

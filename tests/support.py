@@ -1,0 +1,131 @@
+"""Helpers for running the product as a user does."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from logitlab.cli import main
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "src" / "logitlab" / "samples"
+QUICK = ["tracking.enabled=false", "validation=none"]
+
+
+def reference(name):
+    """A public data set or its values from R. They are not ours to ship."""
+    path = ROOT.parent / "shared" / "reference" / name
+    if not path.exists():
+        pytest.skip(f"{name} is in ../shared/reference, which is absent")
+    return path
+
+
+def load(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def coefficients(folder="results"):
+    return pd.read_csv(Path(folder, "coefficients.csv"), dtype={"class": str}, index_col="term")
+
+
+def simulated(rows=400, columns=4, classes=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    z = X @ rng.normal(size=(columns, classes)) / np.sqrt(columns)
+    return X, (z + rng.gumbel(size=z.shape)).argmax(axis=1)
+
+
+def patients(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": rng.integers(20, 80, rows),
+            "dose": rng.normal(5, 2, rows).round(2),
+            "ward": rng.choice(["east", "north", "west"], rows),
+        }
+    )
+    z = 0.04 * (frame.age - 50) - 0.3 * (frame.dose - 5) + 0.7 * (frame.ward == "west") - 0.5
+    return frame.assign(ill=np.where(rng.random(rows) < expit(z), "yes", "no"))
+
+
+class Terminal:
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def __call__(self, *words, status=0):
+        """Everything that the command printed."""
+        self.capsys.readouterr()
+        code = main([str(word) for word in words])
+        printed = "".join(self.capsys.readouterr())
+        assert code == status, printed
+        return printed
+
+    def fit(self, data, target, *overrides, status=0):
+        """`run` on a frame or a file, without tracking and, unless asked, without validation."""
+        if isinstance(data, pd.DataFrame):
+            data.to_csv("train.csv", index=False)
+            data = "train.csv"
+        keys = {override.partition("=")[0] for override in overrides}
+        quick = [setting for setting in QUICK if setting.partition("=")[0] not in keys]
+        return self("run", data, "--target", target, *quick, *overrides, status=status)
+
+
+@dataclass
+class Clone:
+    root: Path
+
+    @classmethod
+    def of_working_tree(cls, root):
+        listed = cls(ROOT).sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        for name in filter(None, listed.split("\0")):
+            if (ROOT / name).exists():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(ROOT / name, root / name)
+        clone = cls(root)
+        clone.sh("git", "init", "--quiet")
+        clone.commit()
+        return clone
+
+    @property
+    def env(self):
+        inherited = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        who = {"NAME": "test", "EMAIL": "test@example.invalid"}
+        git = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()}
+        return inherited | git | {"PATH": path}
+
+    def sh(self, *command, ok=True):
+        done = subprocess.run(
+            list(map(str, command)), cwd=self.root, env=self.env, capture_output=True, text=True
+        )
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done.stdout if command[0] == "git" else done.stdout + done.stderr
+
+    def commit(self):
+        self.sh("git", "add", "--all")
+        self.sh("git", "commit", "--quiet", "--message", "test")
+
+    def repro(self, *arguments):
+        """The stages that ran, apart from the two that always do."""
+        ran = re.findall(r"Running stage '(\w+)'", self.sh("dvc", "repro", *arguments))
+        return [stage for stage in ran if stage not in ("setup", "track")]
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    def runs(self):
+        from mlflow import MlflowClient
+
+        client = MlflowClient(f"sqlite:///{self.root / 'mlflow.db'}")
+        return client.search_runs([client.get_experiment_by_name("logitlab").experiment_id])

@@ -129,3 +129,30 @@ class Clone:
 
         client = MlflowClient(f"sqlite:///{self.root / 'mlflow.db'}")
         return client.search_runs([client.get_experiment_by_name("logitlab").experiment_id])
+
+
+R_MODELS = """adult.core adult.all bank.all bank.no_duration birthwt.main birthwt.leak
+breast_cancer.all breast_cancer.means breast_cancer.small endometrial.main endometrial.without_nv
+iris.all iris.sepal_length iris.setosa_vs_rest iris.versicolor_vs_rest iris.virginica_vs_versicolor
+penguins.measurements penguins.bill_flipper penguins.flipper_mass_sex penguins.sex
+penguins.adelie_island saheart.esl saheart.all spambase.all titanic.main titanic.no_age""".split()  # noqa: SIM905
+
+
+def r_frame(name):
+    """R's values for one model, and the rows that it used, numbered as in the file."""
+    data, _, key = name.partition(".")
+    about = load(reference(f"{data}.json"))
+    r = about["models"][key]
+    options = {"sep": about["delimiter"], "na_values": about["missing_tokens"]}
+    frame = pd.read_csv(reference(about["file"]), keep_default_na=False, **options)
+    frame = frame.set_axis(frame.index + 1)[[*r["features"], r["target"]]].dropna()
+    labels = frame[r["target"]].astype(str)
+    if r["kind"] == "binary":
+        frame[r["target"]] = (labels == r["positive_class"]).astype(int)
+    return r, frame[labels.isin(r["only_classes"] or labels)]
+
+
+def r_model(name):
+    r, frame = r_frame(name)
+    X = pd.get_dummies(frame, columns=list(r["categorical"] or []), prefix_sep="=")
+    return r, X[r["terms"][1:]].astype(float), frame[r["target"]].to_numpy()

@@ -1,2 +1,2 @@
-# Ridge at a strength of 1 / rows.
+# None, unless the data are separated or have under 10 events a parameter. Then ridge.
 name: auto

@@ -3,61 +3,93 @@
 `beta` is (logits, 1 + columns) with the intercept first, for X in its own units.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
 
-from logitlab.arrays import Floats, Matrix
+from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.model.losses import log_softmax
+from logitlab.model.products import column_sums, logits
 from logitlab.model.rows import Block
 from logitlab.model.strategies import Strategy
 
-
-def logits(X: Matrix, beta: Floats) -> Floats:
-    z = beta[:, 1:] @ X.T
-    z += beta[:, :1]
-    return z
+SMALL = 200_000  # cells up to which a dense product is quicker than a sparse one
 
 
 def loss_and_gradient(
-    strategy: Strategy, beta: Floats, blocks: Sequence[Block]
+    strategy: Strategy, beta: Floats, blocks: Iterable[Block]
 ) -> tuple[Floats, Floats]:
     """The summed log-loss of each problem, and its gradient X'(p - y)."""
     value, gradient = np.zeros(strategy.problems), np.zeros_like(beta)
     for block in blocks:
         z = logits(block.X, beta[block.models])
-        loss, slope = strategy.loss.value_and_slope(z, block.target)
-        if block.weight is not None:
-            loss *= block.weight
-            slope *= block.weight
+        loss, slope = map(block.weighted, strategy.loss.value_and_slope(z, block.target))
         value[block.models] += loss.sum(axis=1)
         gradient[block.models, 0] += slope.sum(axis=1)
-        gradient[block.models, 1:] += slope @ block.X
+        gradient[block.models, 1:] += column_sums(slope, block.X)
     return value, gradient
 
 
+class Gram:
+    """A' diag(w) A for any weights w, where A is X - centre behind a column of ones."""
+
+    def __init__(self, X: Matrix, centre: Floats, dtype: DTypeLike = np.float64) -> None:
+        X = dense(X) if X.shape[0] * X.shape[1] <= SMALL else X
+        self.X, self.centre = X, centre
+        if isinstance(X, np.ndarray):
+            self.A = np.empty((len(X), 1 + len(centre)), dtype)
+            self.A[:, 0] = 1.0
+            self.A[:, 1:] = X
+            self.A -= np.append(0.0, centre).astype(dtype)
+
+    def __call__(self, w: Floats) -> Floats:
+        if isinstance(self.X, np.ndarray):
+            B = self.A * np.sqrt(w).astype(self.A.dtype)[:, None]
+            return B.T @ B
+        sums = self.X.T @ w
+        centred = sums - w.sum() * self.centre
+        inner = (self.X.T @ (sparse.diags_array(w) @ self.X)).toarray()
+        inner -= np.outer(sums, self.centre) + np.outer(self.centre, centred)
+        return np.block([[w.sum(), centred], [centred[:, None], inner]])
+
+
 def hessian(
-    strategy: Strategy, beta: Floats, centre: Floats, blocks: Sequence[Block]
+    strategy: Strategy,
+    beta: Floats,
+    centre: Floats,
+    columns: slice | Ints,
+    dtype: DTypeLike,
+    blocks: Iterable[Block],
 ) -> tuple[Floats]:
-    """X'WX for centred X, (problems, size, size), where W holds p (1 - p)."""
-    width = beta.shape[1]
-    size = beta.size // strategy.problems
-    H = np.zeros((strategy.problems, size, size))
+    """X'WX for the chosen columns, (problems, size, size), where W holds p (1 - p)."""
+    H = zero_hessian(strategy, 1 + len(centre[columns]))
     for block in blocks:
+        X = block.X if isinstance(columns, slice) else block.X[:, columns]
         z = logits(block.X, beta[block.models])
-        weight = 1.0 if block.weight is None else block.weight
-        A = np.hstack([np.ones((z.shape[1], 1)), block.X - centre])
-        variance = strategy.loss.variance(z) * weight
-        if strategy.joint:
-            # Between two classes, W holds -p_k p_l.
-            p = np.exp(log_softmax(z)) * np.sqrt(weight)
-            B = (p.T[:, :, None] * A[:, None, :]).reshape(-1, size)
-            joint = -(B.T @ B)
-            for k, w in enumerate(variance):
-                own = slice(k * width, (k + 1) * width)
-                joint[own, own] = (A.T * w) @ A
-            H[0] += joint
-        else:
-            for model, w in zip(np.arange(len(H))[block.models], variance, strict=True):
-                H[model] += (A.T * w) @ A
+        add_hessian(H, strategy, block, z, Gram(X, centre[columns], dtype))
     return (H,)
+
+
+def zero_hessian(strategy: Strategy, width: int) -> Floats:
+    size = width * strategy.logits // strategy.problems
+    return np.zeros((strategy.problems, size, size))
+
+
+def add_hessian(H: Floats, strategy: Strategy, block: Block, z: Floats, gram: Gram) -> None:
+    if not strategy.joint:
+        variances = block.weighted(strategy.loss.variance(z))
+        for model, variance in zip(np.arange(len(H))[block.models], variances, strict=True):
+            H[model] += gram(variance)
+        return
+    # The softmax's diag(p) - p p' is a sum over pairs of classes, in which nothing cancels.
+    p = np.exp(log_softmax(z))
+    by_class = H.reshape(len(p), -1, len(p), H.shape[1] // len(p))
+    for i, j in combinations(range(len(p)), 2):
+        pair = gram(block.weighted(p[i] * p[j]))
+        by_class[i, :, i] += pair
+        by_class[j, :, j] += pair
+        by_class[i, :, j] -= pair
+        by_class[j, :, i] -= pair

@@ -59,9 +59,11 @@ class SoftmaxLoss:
         z -= z.max(axis=0)
         own = z[observed]
         p = np.exp(z, out=z)
-        total = p.sum(axis=0, keepdims=True)
-        p *= 1.0 / total
-        p[observed] -= 1.0  # p - y
+        p[observed] = 0.0
+        others = p.sum(axis=0)
+        p[observed] = -others  # p - 1 would lose the digits of a row that is nearly certain
+        total = (others + np.exp(own))[None]
+        p *= 1.0 / total  # p - y
         return np.log(total) - own, p
 
     def variance(self, z: Floats) -> Floats:

@@ -1,53 +1,106 @@
 """The function that training minimises: the weighted mean log-loss plus the penalty."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.model import kernels
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows
+from logitlab.model.rows import AnyRows, Block, Kernel, Sums
 from logitlab.model.scaling import Scaling
+from logitlab.model.strategies import EVERY
 
 
 @dataclass(frozen=True)
 class Point:
     theta: Floats  # (problems, size), on the standardised scale
     value: Floats  # (problems,)
-    gradient: Floats  # like theta
+    gradient: Floats  # like theta; of everything but a lasso term, which has none at zero
 
 
 class Objective:
-    def __init__(self, rows: Rows, penalty: Penalty, scaling: Scaling) -> None:
+    noise = 1e-16  # the rounding error of a value that is near zero
+
+    def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         self.rows, self.penalty, self.scaling = rows, penalty, scaling
-        self.strategy = rows.strategy
+        self.strategy, self.width = rows.strategy, 1 + rows.columns
         self.shape = self.strategy.problems, -1
-        self.total_weight = self.strategy.problem_weights(rows.class_weights)[:, None]
+        # The scaling of the blocks as kernels see them.
+        self.inner = replace(scaling, centre=0 * scaling.centre) if scaling.has_offsets else scaling
+        weights = self.strategy.problem_weights(rows.class_weights)[:, None]
+        self.total_weight = np.where(weights > 0, weights, 1.0)
         # A one-vs-one pair has fewer rows and so a larger strength: all share scikit-learn's C.
-        penalised = np.ones((self.strategy.logits, 1 + rows.columns))
+        penalised = np.ones((self.strategy.logits, self.width))
         penalised[:, 0] = 0.0
-        share = rows.class_weights.sum() / self.total_weight
-        self.l2 = penalty.l2 * share * penalised.reshape(self.shape)
+        share = penalised.reshape(self.shape) * (rows.class_weights.sum() / self.total_weight)
+        self.l1, self.l2 = penalty.l1 * share, penalty.l2 * share
+        self.size = share.shape[1]
+
+    def on(self, rows: AnyRows, penalty: Penalty | None = None) -> "Objective":
+        """The same model of other rows, or with another penalty."""
+        return Objective(rows, penalty or self.penalty, self.scaling)
 
     def zero(self) -> Floats:
         return np.zeros_like(self.l2)
 
+    def total(self, kernel: Callable[..., Sums], theta: Floats, *arguments: Any) -> Sums:
+        """One pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
+        bound: Kernel = partial(kernel, self.strategy, self.inner.to_units(theta), *arguments)
+        if self.scaling.has_offsets:
+            bound = partial(_on_centred_blocks, bound, self.scaling.centre)
+        return self.rows.total(bound)
+
     def at(self, theta: Floats) -> Point:
         """The value and gradient, from one pass over the rows."""
-        beta = self.scaling.to_units(theta)
-        loss, slope = self.rows.total(partial(kernels.loss_and_gradient, self.strategy, beta))
+        loss, slope = self.total(kernels.loss_and_gradient, theta)
         pull = self.l2 * theta
         value = loss / self.total_weight[:, 0] + 0.5 * np.vecdot(pull, theta)
-        gradient = self.scaling.gradient(slope).reshape(self.shape) / self.total_weight + pull
+        if self.penalty.l1:
+            value += np.vecdot(self.l1, np.abs(theta))
+        gradient = self.inner.gradient(slope).reshape(self.shape) / self.total_weight + pull
         return Point(theta, value, gradient)
 
-    def hessian(self, theta: Floats) -> Floats:
-        """Second derivatives, (problems, size, size)."""
-        beta = self.scaling.to_units(theta)
-        (H,) = self.rows.total(partial(kernels.hessian, self.strategy, beta, self.scaling.centre))
-        scale = np.tile(np.r_[1.0, self.scaling.scale], len(beta) // len(H))
-        H /= self.total_weight[:, None] * np.outer(scale, scale)
-        np.einsum("pii->pi", H)[:] += self.l2
+    def log_loss(self, point: Point, rows: AnyRows | None = None) -> float:
+        """The mean log-loss alone, of the training rows or of others."""
+        theta = point.theta
+        if rows is None and len(theta) == 1 and self.penalty.name != "firth":
+            return float(point.value[0] - (self.l2 / 2 * theta**2 + self.l1 * np.abs(theta)).sum())
+        rows = rows or self.rows
+        return rows.summed_log_loss(self.scaling.to_units(theta)) / rows.class_weights.sum()
+
+    def steepest(self, point: Point) -> Floats:
+        """The gradient with the lasso's pull. A coefficient at zero stays until it outweighs it."""
+        if not self.penalty.l1:
+            return point.gradient
+        at_zero = np.clip(-point.gradient, -self.l1, self.l1)
+        return point.gradient + np.where(point.theta, self.l1 * np.sign(point.theta), at_zero)
+
+    def positions(self, columns: slice | Ints) -> Ints:
+        """Where the intercepts and these columns stand in one problem's parameters."""
+        own = np.append(0, np.arange(1, self.width)[columns])
+        return (np.arange(0, self.size, self.width)[:, None] + own).ravel()
+
+    def hessian(
+        self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
+    ) -> Floats:
+        """Second derivatives, (problems, size, size), or those of `positions(columns)`."""
+        (H,) = self.total(kernels.hessian, theta, self.inner.centre, columns, dtype)
+        own = columns if isinstance(columns, slice) else self.positions(columns)
+        scale = self._scale[own]
+        H /= (self.total_weight * scale)[:, None]
+        H /= scale[:, None]
+        H.reshape(len(H), -1)[:, :: len(scale) + 1] += self.l2[:, own]
         return H
+
+    @cached_property
+    def _scale(self) -> Floats:
+        return np.tile(np.append(1.0, self.scaling.scale), self.size // self.width)
+
+
+def _on_centred_blocks(kernel: Kernel, centre: Floats, blocks: Iterable[Block]) -> Sums:
+    return kernel(replace(block, X=block.X - centre) for block in blocks)

@@ -2,13 +2,42 @@
 
 from dataclasses import dataclass
 
+from logitlab.errors import UserError, suggestion
+
+PENALTIES = ("none", "ridge", "lasso", "elasticnet", "firth")
+
 
 @dataclass(frozen=True)
 class Penalty:
     name: str = "none"
     strength: float = 0.0
+    l1_ratio: float = 0.5  # the lasso's share of an elastic net
+
+    def __post_init__(self) -> None:
+        if self.name not in PENALTIES:
+            hint = suggestion(str(self.name), PENALTIES)
+            raise UserError(f'There is no penalty "{self.name}". {hint}')
+        if not (0 <= self.strength < float("inf") and 0 <= self.l1_ratio <= 1):
+            raise UserError("A penalty needs a strength from 0 up, and an l1_ratio from 0 to 1.")
+
+    @property
+    def has_strength(self) -> bool:
+        return self.name in ("ridge", "lasso", "elasticnet")
+
+    @property
+    def l1(self) -> float:
+        """The factor of sum(abs(w))."""
+        return self.strength * {"lasso": 1.0, "elasticnet": self.l1_ratio}.get(self.name, 0.0)
 
     @property
     def l2(self) -> float:
         """The factor of sum(w ** 2) / 2."""
-        return self.strength if self.name == "ridge" else 0.0
+        return self.strength - self.l1 if self.has_strength else 0.0
+
+    @property
+    def shrinks(self) -> bool:
+        return self.has_strength and self.strength > 0
+
+    @property
+    def is_none(self) -> bool:
+        return not self.shrinks and self.name != "firth"

@@ -1,48 +1,115 @@
 """Training rows, cut into blocks that fit the processor's cache and summed on all its cores."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
+ROUND_ROWS = 256  # the kernels are quickest on a multiple of this
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Block:
     X: Matrix
-    target: Ints
+    target: Ints  # as the strategy's loss wants it
     weight: Floats | None
-    models: slice | Ints
+    models: slice | Ints  # the logits that learn from these rows
+    rows: slice | Ints  # where they stand among all rows
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weight is None else values * self.weight
 
 
-Sums = tuple[Any, ...]
-Kernel = Callable[[Sequence[Block]], Sums]
+Sums = tuple[Any, ...]  # arrays, which are added, and lists, which are joined
+Kernel = Callable[[Iterable[Block]], Sums]
 
 
-class Rows:
-    """X, y and frequency weights. Everything that training needs is a sum over their blocks."""
+def add(a: Sums, b: Sums) -> Sums:
+    return tuple(one + other for one, other in zip(a, b, strict=True))
+
+
+class AnyRows(ABC):
+    """All that training needs of its rows, wherever they are kept: sums over their blocks."""
+
+    strategy: Strategy
+    count: int
+    columns: int
+    cells: int  # of a sparse matrix, those that it stores
+    class_weights: Floats
+    is_sparse: bool
+    passes = 0
+
+    @abstractmethod
+    def total(self, kernel: Kernel) -> Sums:
+        """One pass over the data: the sums that `kernel` returns, added over all blocks."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "Rows":
+        """About this many rows, spread over all of them."""
+
+    @abstractmethod
+    def summed_log_loss(self, beta: Floats) -> float:
+        """Of the strategy's own probabilities, which for several problems is no sum of theirs."""
+
+
+class Rows(AnyRows):
+    """X, y and frequency weights, in memory."""
 
     def __init__(self, X: Matrix, y: Ints, weight: Floats | None, strategy: Strategy) -> None:
         self.X, self.y, self.weight, self.strategy = X, y, weight, strategy
         self.count, self.columns = X.shape
-        self.cells = X.size  # of a sparse matrix, those that it stores
-        self.passes = 0
+        self.cells, self.is_sparse = X.size, sparse.issparse(X)
+        self.class_weights = np.bincount(y, weight, strategy.classes).astype(float)
 
-    @cached_property
-    def class_weights(self) -> Floats:
-        return np.bincount(self.y, self.weight, self.strategy.classes).astype(float)
+    def total(self, kernel: Kernel) -> Sums:
+        self.passes += 1
+        threads = min(CORES, len(self.blocks)) if self.cells > BLOCK_CELLS else 1
+        others = [
+            _pool().submit(_quietly, kernel, self.blocks[i::threads]) for i in range(1, threads)
+        ]
+        sums = _quietly(kernel, self.blocks[::threads])
+        for other in others:
+            sums = add(sums, other.result())
+        return sums
+
+    def sample(self, count: int) -> "Rows":
+        """Every so many rows, which needs no copy. A prime stride misses no regular pattern."""
+        stride = max(1, self.count // count)
+        while any(stride % factor == 0 for factor in range(2, int(stride**0.5) + 1)):
+            stride += 1
+        return self.take(slice(stride // 2, None, stride))
+
+    def summed_log_loss(self, beta: Floats) -> float:
+        log_p = self.strategy.log_probabilities(logits(self.X, beta))[self.y, np.arange(self.count)]
+        return -float(log_p.sum() if self.weight is None else log_p @ self.weight)
+
+    def take(self, part: slice | Ints) -> "Rows":
+        X = self.X[part]
+        if not self.is_sparse and X.itemsize not in X.strides:
+            X = X.copy()  # BLAS needs neighbouring cells in one direction
+        weight = None if self.weight is None else self.weight[part]
+        return Rows(X, self.y[part], weight, self.strategy)
+
+    def reweighted(self, weight: Floats) -> "Rows":
+        """The same X with new weights: a fold that costs no memory."""
+        rows = Rows(self.X, self.y, weight, self.strategy)
+        rows.blocks = [replace(block, weight=weight[block.rows]) for block in self.blocks]
+        return rows
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -51,26 +118,33 @@ class Rows:
     def _cut(self) -> Iterator[Block]:
         for share in self.strategy.shares(self.y):
             X = self.X if isinstance(share.rows, slice) else self.X[share.rows]
-            weight = None if self.weight is None else self.weight[share.rows]
-            pieces = -(-max(X.size, 1) // BLOCK_CELLS)
-            for start, stop in pairwise(X.shape[0] * i // pieces for i in range(pieces + 1)):
+            count = X.shape[0]
+            pieces = max(1, (X.size + 8 * share.target.size) // BLOCK_CELLS)
+            if pieces > 1:  # an equal number for each core; sparse sums gain nothing from more
+                pieces = CORES if self.is_sparse else -(-pieces // CORES) * CORES
+            edges = [count * i // pieces // ROUND_ROWS * ROUND_ROWS for i in range(pieces)]
+            for start, stop in pairwise([*edges, count]):
                 part = slice(start, stop)
-                yield Block(
-                    X if pieces == 1 else X[part],
-                    share.target[:, part],
-                    None if weight is None else weight[part],
-                    share.models,
-                )
+                rows = part if isinstance(share.rows, slice) else share.rows[part]
+                weight = None if self.weight is None else self.weight[rows]
+                if stop > start:
+                    yield Block(_view(X, part), share.target[:, part], weight, share.models, rows)
 
-    def total(self, kernel: Kernel) -> Sums:
-        """One pass over the data: the sums that `kernel` returns, added over all blocks."""
-        self.passes += 1
-        threads = min(CORES, len(self.blocks)) if self.cells > BLOCK_CELLS else 1
-        others = [_pool().submit(kernel, self.blocks[i::threads]) for i in range(1, threads)]
-        sums = kernel(self.blocks[::threads])
-        for other in others:
-            sums = tuple(a + b for a, b in zip(sums, other.result(), strict=True))
-        return sums
+
+def _view(X: Matrix, rows: slice) -> Matrix:
+    if not sparse.issparse(X):
+        return X[rows]
+    # SciPy copies a slice of a larger array, unless a memoryview hides where it came from.
+    first, last = X.indptr[rows.start], X.indptr[rows.stop]
+    data, indices = (np.asarray(part[first:last].data) for part in (X.data, X.indices))
+    starts = X.indptr[rows.start : rows.stop + 1] - first
+    return sparse.csr_array((data, indices, starts), shape=(len(starts) - 1, X.shape[1]))
+
+
+def _quietly(kernel: Kernel, blocks: list[Block]) -> Sums:
+    """A wild step may overflow. The caller sees that in the sums."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return kernel(blocks)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

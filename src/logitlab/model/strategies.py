@@ -36,6 +36,10 @@ class Strategy(ABC):
         return self.classes
 
     @property
+    def logits_a_row(self) -> int:
+        return self.logits
+
+    @property
     def problems(self) -> int:
         return 1 if self.joint else self.logits
 
@@ -113,6 +117,10 @@ class OneVsOne(Strategy):
         return self.classes * (self.classes - 1) // 2
 
     @property
+    def logits_a_row(self) -> int:
+        return self.classes - 1
+
+    @property
     def pairs(self) -> tuple[Ints, ...]:
         return np.triu_indices(self.classes, 1)
 
@@ -157,5 +165,5 @@ STRATEGIES: dict[str, type[Strategy]] = {"softmax": Softmax, "ovr": OneVsRest, "
 def strategy_for(name: str, classes: int) -> Strategy:
     """With two classes, every strategy is the binary model."""
     if name not in STRATEGIES:
-        raise UserError(f'There is no strategy "{name}". {suggestion(name, list(STRATEGIES))}')
+        raise UserError(f'There is no strategy "{name}". {suggestion(str(name), list(STRATEGIES))}')
     return Binary(2) if classes == 2 else STRATEGIES[name](classes)

@@ -9,6 +9,8 @@ import mlflow
 from filelock import FileLock
 from mlflow.entities import Run
 
+OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # and not on LLM traces
+
 
 class Store:
     def __init__(self, root: Path) -> None:
@@ -34,7 +36,7 @@ class Store:
         with self.locked():
             found = self.client.get_experiment_by_name(name)
             if found is None:
-                return self.client.create_experiment(name, self.artifacts)
+                return self.client.create_experiment(name, self.artifacts, OPENS_ON_RUNS)
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.errors import UserError
 from logitlab.model.objective import Objective, Point
+from logitlab.model.penalties import PENALTIES
+
+# The share of the learning rate that is left when `done` of the epochs have passed.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "linear": lambda done: 1.0 - done,
+    "cosine": lambda done: (1.0 + np.cos(np.pi * done)) / 2,
+    "exponential": lambda done: 0.01**done,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,24 +25,48 @@ class Training:
     lr: float | None = None
     epochs: int = 5000
     tolerance: float = 1e-10
+    batch_size: int | None = None  # None is all rows
+    momentum: float = 0.9
+    schedule: str = "constant"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        valid = {
+            "lr": self.lr is None or self.lr > 0,
+            "epochs": self.epochs >= 0,
+            "tolerance": 0 < self.tolerance < 1,
+            "batch_size": self.batch_size is None or self.batch_size >= 1,
+            "momentum": 0 <= self.momentum < 1,
+            "schedule": self.schedule in SCHEDULES,
+        }
+        for name in (name for name, holds in valid.items() if not holds):
+            raise UserError(f"The optimizer's {name} cannot be {getattr(self, name)!r}.")
+
+    def rate(self, epoch: int) -> float:
+        assert self.lr is not None
+        return self.lr * SCHEDULES[self.schedule](epoch / max(self.epochs, 1))
 
     def allowed_gap(self, objective: Objective, point: Point) -> Floats:
         """How far above its minimum each problem may be and count as converged."""
-        gap = self.tolerance * point.value
-        if objective.l2.any():
-            return gap
+        gap = self.tolerance * np.abs(point.value)
+        if objective.penalty.shrinks:
+            return gap + 1e-20
         # An estimate that is e standard errors out leaves a gap of e**2 / (2 n). On separated
         # data the minimum is zero, which no relative tolerance reaches.
-        return np.clip(gap, 1e-3 * (floor := 10 * self.tolerance / objective.rows.count), floor)
+        most = self.tolerance / min(objective.rows.count, objective.rows.class_weights.sum() + 1)
+        return np.clip(gap, 1e-3 * most, most)
 
 
 @dataclass(frozen=True)
 class Optimizer:
     """`steps` yields the starting point and then one point an epoch.
 
-    An optimiser that can tell when it has converged returns. The others go on for ever, and
+    One that `knows_the_gap` to the minimum returns when it has converged. The others go on, and
     the training loop judges them.
     """
 
     steps: Callable[[Objective, Floats, Training], Iterator[Point]]
-    has_learning_rate: bool = False
+    penalties: tuple[str, ...] = PENALTIES
+    knows_the_gap: bool = False
+    lr: float | None = None  # the default, if it has a learning rate
+    noisy: bool = False  # whether a sound fit's loss may rise now and then

@@ -1,6 +1,7 @@
 """Gradient descent: step against the gradient, by the learning rate."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point
@@ -8,8 +9,7 @@ from logitlab.model.optimizers.base import Training
 
 
 def gradient_descent(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    assert training.lr is not None
-    while True:
+    for epoch in count():
         point = objective.at(theta)
         yield point
-        theta = theta - training.lr * point.gradient
+        theta = theta - training.rate(epoch) * point.gradient

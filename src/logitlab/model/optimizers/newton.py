@@ -5,22 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.model.linalg import Cholesky
+from logitlab.errors import UserError
+from logitlab.model.curvature import Exact, fits_exactly
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers.base import Training
-from logitlab.model.optimizers.line_search import backtrack
+from logitlab.model.optimizers.line_search import backtrack, last_step
 
 
 def newton(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    point = objective.at(theta)
-    yield point
+    if not fits_exactly(objective):
+        raise UserError(f"{theta.size:,} parameters are too many for Newton. Use optimizer=auto.")
+    point, before = objective.at(theta), np.full(len(theta), np.inf)
     while True:
-        problems = zip(objective.hessian(point.theta), point.gradient, strict=True)
-        step = -np.array([Cholesky(hessian).solve(gradient) for hessian, gradient in problems])
-        slope = np.vecdot(point.gradient, step)
-        # The quadratic's minimum lies half the slope below the present value.
-        converged = (-slope / 2 <= training.allowed_gap(objective, point)).all()
-        point = backtrack(objective, point, step, slope)
         yield point
-        if converged:
+        step = -Exact(objective, point.theta)(point.gradient)
+        slope = np.vecdot(point.gradient, step)
+        gap = -slope / 2  # how far the quadratic's minimum lies below the present value
+        only_rounding = (before <= gap) & (gap <= 1e-3 * training.tolerance * point.value)
+        done = (gap <= training.allowed_gap(objective, point)) | only_rounding
+        if done.all():
+            yield last_step(point, step, gap)
             return
+        point, before = backtrack(objective, point, step, slope), gap

@@ -1,0 +1,123 @@
+"""Against the values from R, and against formulas written out in full."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from support import R_MODELS, r_model, simulated
+
+from logitlab import LogisticRegression
+from logitlab.errors import UserError
+
+
+def column(coefficients, key):
+    nested = coefficients.values() if "intercept" not in coefficients else [coefficients]
+    return np.array([[term[key] for term in terms.values()] for terms in nested])
+
+
+def deviance_held(X, y, start, term, value):
+    A = np.c_[np.ones(len(y)), X]
+    B, offset = np.delete(A, term, axis=1), A[:, term] * value
+    return (
+        2
+        * minimize(
+            lambda b: np.logaddexp(0, (1 - 2 * y) * (B @ b + offset)).sum(),
+            np.delete(start, term),
+            jac=lambda b: (expit(B @ b + offset) - y) @ B,
+            hess=lambda b: (B.T * expit(B @ b + offset) * expit(-B @ b - offset)) @ B,
+            method="trust-exact",
+        ).fun
+    )
+
+
+@pytest.mark.parametrize("name", R_MODELS)
+def test_it_agrees_with_r(name):
+    r, X, y = r_model(name)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        model = LogisticRegression("none").fit(X, y)
+    if not r["mle"]:
+        found, expected = model._fit.separation, r["separation"]
+        assert (found.kind, found.rows) == (
+            expected["status"],
+            expected["n_rows_perfectly_predicted"],
+        )
+        if expected["infinite_terms"]:
+            assert list(X.columns[list(found.columns)]) == expected["infinite_terms"]
+        return
+    ours, theirs = model.inference(X, y), r["mle"]["coefficients"]
+    se = column(theirs, "se")
+    assert np.abs((ours.estimate - column(theirs, "estimate")) / se).max() < 1e-4
+    assert ours.se == pytest.approx(se, rel=1e-5)
+    assert ours.p == pytest.approx(column(theirs, "p"), abs=1e-5)
+    assert ours.statistics["aic"] == pytest.approx(r["mle"]["aic"])
+    assert ours.statistics["bic"] == pytest.approx(r["mle"]["bic"])
+    assert ours.statistics["lr_chi2"] == pytest.approx(r["mle"]["lr_test"]["chisq"])
+    assert ours.statistics["lr_p"] == pytest.approx(r["mle"]["lr_test"]["p"])
+    if r["kind"] == "binary":
+        limits = np.stack([ours.low, ours.high], -1) - column(theirs, "profile_ci")
+        if name == "spambase.all":
+            # R's limit for this term raises the deviance by 3.820, where 3.841 is due.
+            j = r["terms"].index("word_freq_857")
+            rise = deviance_held(X, y, ours.estimate[0], j, ours.high[0, j]) - r["mle"]["deviance"]
+            limits[0, j, 1] = (rise - 3.8414588) * se[0, j]
+        assert np.abs(limits / se[..., None]).max() < 1e-4
+        robust = model.inference(X, y, robust=True).se
+        assert robust == pytest.approx(column(theirs, "se_hc0"), rel=1e-5)
+        for key, value in r["mle"]["r2"].items():
+            assert ours.statistics[f"r2_{key}"] == pytest.approx(value)
+
+
+@pytest.mark.parametrize("name", ["birthwt.main", "endometrial.main"])
+def test_firth_agrees_with_r(name):
+    r, X, y = r_model(name)
+    ours, theirs = LogisticRegression("firth").fit(X, y).inference(X, y), r["firth"]["coefficients"]
+    se = column(theirs, "se")
+    limits = np.stack([ours.low, ours.high], -1) - column(theirs, "profile_ci")
+    assert np.abs((ours.estimate - column(theirs, "estimate")) / se).max() < 1e-4
+    assert np.abs(limits / se[..., None]).max() < 1e-4
+    assert ours.se == pytest.approx(se, rel=1e-4)
+    assert ours.p == pytest.approx(column(theirs, "p_penalised_lr"), abs=1e-5)
+
+
+def test_firth_adds_a_half_to_each_cell_of_a_two_by_two_table():
+    X, y, counts = [[0], [0], [1]], [0, 1, 1], [12, 5, 7]
+    odds_ratio = np.exp(LogisticRegression("firth").fit(X, y, counts).coef_[0, 0])
+    assert odds_ratio == pytest.approx(7.5 / 0.5 / (5.5 / 12.5), rel=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sandwiches_match_the_formula(classes):
+    X, y = simulated(classes=classes)
+    X, groups = X * 5 + 20, np.arange(len(y)) // 8
+    model = LogisticRegression("none").fit(X, y)
+    A, p = np.c_[np.ones(len(y)), X], model.predict_proba(X)[:, 1:]
+    rows = list(zip(A, p, np.eye(classes)[y, 1:], strict=True))
+    bread = np.linalg.inv(
+        sum(np.kron(np.diag(q) - np.outer(q, q), np.outer(a, a)) for a, q, _ in rows)
+    )
+    scores = np.array([np.kron(q - own, a) for a, q, own in rows])
+    by_group = scores.reshape(50, 8, -1).sum(axis=1) * np.sqrt(50 / 49)
+    for options, s in ({"robust": True}, scores), ({"groups": groups}, by_group):
+        expected = np.sqrt(np.diag(bread @ s.T @ s @ bread))
+        assert model.inference(X, y, **options).se.ravel() == pytest.approx(expected)
+
+
+def test_a_softmax_profile_limit_raises_the_deviance_by_the_quantile():
+    X, y = simulated(rows=80, columns=1, classes=3)
+    found = LogisticRegression("none").fit(X, y).inference(X, y)
+
+    def deviance(beta):
+        z = np.c_[np.zeros(80), np.c_[np.ones(80), X] @ beta.reshape(2, 2).T]
+        return -2 * np.log(softmax(z, axis=1)[np.arange(80), y]).sum()
+
+    held = minimize(lambda rest: deviance(np.append(rest, found.high[1, 1])), np.zeros(3)).fun
+    assert held - deviance(found.estimate) == pytest.approx(3.841459, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"penalty": "lasso"}, {"penalty": "none", "strategy": "ovr"}])
+def test_invalid_inference_is_refused(options):
+    X, y = simulated(classes=3)
+    with pytest.raises(UserError, match="no valid standard errors"):
+        LogisticRegression(**options).fit(X, y).inference(X, y)

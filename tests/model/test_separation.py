@@ -1,0 +1,77 @@
+"""Against the textbook linear programme, which is exact but needs a row for every row."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import linprog
+from support import simulated
+
+from logitlab import LogisticRegression
+
+
+def separation(X, y, **options):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        model = LogisticRegression("none", **options).fit(X, y)
+    found = model._fit.separation
+    assert model.status_ == ("separated" if found else "converged")
+    return found
+
+
+def by_linear_programme(X, y):
+    A, one_hot = np.c_[np.ones(len(X)), X], np.eye(y.max() + 1)
+    M = np.array(
+        [
+            np.kron(one_hot[own] - one_hot[rival], a)
+            for a, own in zip(A, y, strict=True)
+            for rival in range(len(one_hot))
+            if rival != own
+        ]
+    )
+    pairs, size = M.shape
+    bounds = [(None, None)] * size + [(0, 1)] * pairs
+    cost = np.r_[np.zeros(size), -np.ones(pairs)]
+    count = round(-linprog(cost, np.c_[-M, np.eye(pairs)], np.zeros(pairs), bounds=bounds).fun)
+    return {0: None, pairs: "complete"}.get(count, "quasi")
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 10**6), st.integers(2, 3), st.integers(1, 4), st.sampled_from([2, 3, 50]))
+def test_it_agrees_with_the_linear_programme(seed, classes, columns, values):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, values, (rng.integers(8, 40), columns)).astype(float)
+    z = X @ rng.normal(size=(columns, classes)) * 3 / values
+    y = (z - z.mean(axis=0) + rng.gumbel(size=z.shape)).argmax(axis=1)
+    y[:classes] = range(classes)
+    found = separation(X, y)
+    assert (found and found.kind) == by_linear_programme(X, y)
+
+
+def test_columns_that_separate_only_jointly_are_named():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 9, (20_000, 2)), rng.normal(size=(20_000, 12))]
+    y = np.where(X[:, 0] == X[:, 1], rng.random(20_000) < 0.5, X[:, 0] > X[:, 1])
+    found = separation(X, y)
+    assert (found.kind, found.columns) == ("quasi", (0, 1))
+    assert found.rows == (X[:, 0] != X[:, 1]).sum()
+
+
+def test_one_row_of_a_rare_level_among_many_is_found():
+    X, y = simulated(rows=100_000, columns=10)
+    assert separation(np.c_[X, np.arange(len(y)) == 777], y).columns == (10,)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e9])
+def test_an_outlier_or_an_aliased_column_is_no_separation(size):
+    X, y = simulated()
+    y = (X[:, 0] + np.random.default_rng(1).logistic(size=len(y)) > 0).astype(int)
+    X[0, 0], y[0] = size, 1
+    assert separation(np.c_[X, X[:, 1] + X[:, 2], np.ones(len(y))], y) is None
+
+
+@pytest.mark.parametrize("optimizer", ["gd", "lbfgs", "newton"])
+def test_every_optimiser_ends_as_separated(optimizer):
+    X, _ = simulated()
+    assert separation(X, X[:, 0] > X[:, 1], optimizer=optimizer, epochs=100).kind == "complete"

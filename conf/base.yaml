@@ -1,22 +1,48 @@
 # Every key of the groups, with the value that it has when the chosen file does not set it.
+# docs/configuration.md says more about each.
 data:
   path: null
   target: null
   positive: null        # the event class; null picks 1, true or yes, else the rarer class
-  features: null        # null means every other column
+  features: null        # null means every other column that can be a predictor
   exclude: []
-  categorical: []
-  pixels: false         # true puts all numeric columns on one shared scale
-  reference: {}         # reference level by column; otherwise the first in sort order
+  categorical: []       # types that are not given here are inferred
+  numeric: []
+  text: []
+  pixels: null          # true puts all numeric columns on one shared scale
+  reference: null       # reference level by column; otherwise the first in sort order
   missing: []           # extra tokens that mean missing
+  weight: null          # a column of counts: how many observations each row stands for
+  group: null           # a column of subjects, whose rows stay together in validation
+  time: null            # a column of dates or numbers; validation then predicts later rows
+  decimal: null         # point or comma, for a file that does not show which
+  dayfirst: null        # whether 01/02/2024 is in February, for a file that does not show it
+  encoding: null        # for text that is not Unicode or Windows-1252
+  sheet: null           # of a workbook
+  image_size: 28        # a folder's images are shrunk to at most this many pixels a side
 
 optimizer:
   lr: null
   epochs: 100
   tolerance: 1.0e-10    # converged means within this share of the objective's minimum
+  batch_size: 64        # for sgd and adam; null is all rows
+  momentum: 0.9         # for sgd and adam
+  schedule: constant    # of the learning rate: constant, linear, cosine or exponential
+  patience: null        # stop early after this many steps with no gain on held-out rows
 
 penalty:
-  strength: null
+  strength: null        # null is chosen by cross-validation
+  l1_ratio: 0.5         # the lasso's share of an elastic net
 
 validation:
   folds: 5
+  repeats: null         # null is 3 below 500 rows, and otherwise 1
+  share: 0.25           # of the rows, for a holdout
+  resamples: 100        # for the bootstrap
+
+compute:
+  address: null         # a running Dask scheduler; null starts a cluster on this machine
+  workers: null         # of that cluster; null is one for each core
+  memory_limit: null    # of each of its workers, such as 2GB
+  sample_rows: 100000   # from which types, imputation, scaling and checks are learnt
+  seed: 0               # of that sample

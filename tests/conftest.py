@@ -18,17 +18,14 @@ settings.load_profile("seeded")
 def cli(tmp_path, monkeypatch, capsys):
     """The command line, run in this process in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    yield Terminal(capsys)
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    return Terminal(capsys)
 
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     from logitlab.tracking.store import Store
 
-    file = Store(tmp_path_factory.mktemp("store")).file
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
-    return file
+    return Store.of(tmp_path_factory.mktemp("store")).file
 
 
 @pytest.fixture

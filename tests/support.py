@@ -3,18 +3,31 @@
 import json
 import os
 import re
+import shlex
 import shutil
+import signal
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
+import requests
 from scipy.special import expit
 
 from logitlab.cli import main
+from logitlab.data.cells import Cells
+from logitlab.data.loading import table_from
+from logitlab.pipeline.project import Project
+from logitlab.pipeline.settings import Request, composed
+from logitlab.report.page import Page
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "src" / "logitlab" / "samples"
@@ -35,6 +48,28 @@ def load(path):
 
 def coefficients(folder="results"):
     return pd.read_csv(Path(folder, "coefficients.csv"), dtype={"class": str}, index_col="term")
+
+
+def findings(check=None, severity=None, folder="results"):
+    found = load(Path(folder, "checks.json"))["findings"]
+    return [f for f in found if check in (None, f["check"]) and severity in (None, f["severity"])]
+
+
+def settings_for(*overrides, **data):
+    request = Request(list(overrides), data)
+    return request.settings(composed(Project(ROOT, is_clone=True), request))
+
+
+@cache
+def defaults():
+    return settings_for(path="none", target="y")
+
+
+def table_of(frame, target="y", **data):
+    """A typed table, from cells as a file would give them."""
+    cells = frame.astype(str).fillna("").set_axis(range(1, len(frame) + 1))
+    settings = defaults().data.model_copy(update={"target": target, **data})
+    return table_from(Cells(cells, "test.csv"), settings, "impute")
 
 
 def simulated(rows=400, columns=4, classes=2, seed=0):
@@ -69,14 +104,29 @@ class Terminal:
         assert code == status, printed
         return printed
 
-    def fit(self, data, target, *overrides, status=0):
-        """`run` on a frame or a file, without tracking and, unless asked, without validation."""
+    def paste(self, remedy, key):
+        """The override of this key in a printed remedy, as a shell would pass it on."""
+        (word,) = shlex.split(
+            re.search(rf"'{key}=.*?'(?=[.,]( |$))|{key}=\S*[^\s.,]", remedy, re.M)[0]
+        )
+        return word
+
+    def fit(self, data, target, *overrides, status=0, page=False):
+        """`run` on a frame or a file: untracked and, unless asked, with no validation or page."""
         if isinstance(data, pd.DataFrame):
             data.to_csv("train.csv", index=False)
             data = "train.csv"
         keys = {override.partition("=")[0] for override in overrides}
         quick = [setting for setting in QUICK if setting.partition("=")[0] not in keys]
-        return self("run", data, "--target", target, *quick, *overrides, status=status)
+        with patch.object(Page, "html", Page.html if page else lambda _: ""):
+            return self("run", data, "--target", target, *quick, *overrides, status=status)
+
+    def predict(self, data, *options):
+        if isinstance(data, pd.DataFrame):
+            data.to_csv("new.csv", index=False)
+            data = "new.csv"
+        self.printed = self("predict", data, *options)
+        return pd.read_csv("predictions.csv", dtype={"flags": str}).fillna({"flags": ""})
 
 
 @dataclass
@@ -156,3 +206,27 @@ def r_model(name):
     r, frame = r_frame(name)
     X = pd.get_dummies(frame, columns=list(r["categorical"] or []), prefix_sep="=")
     return r, X[r["terms"][1:]].astype(float), frame[r["target"]].to_numpy()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, **variables):
+    """A server's address, once it answers. Afterwards all its processes are stopped."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env, url = os.environ | {"PATH": path} | variables, f"http://127.0.0.1:{port}"
+    with subprocess.Popen(list(map(str, command)), env=env, start_new_session=True) as server:
+        try:
+            for _ in range(600):
+                assert server.poll() is None
+                with suppress(requests.ConnectionError):
+                    if requests.get(f"{url}/health").ok:
+                        break
+                time.sleep(0.2)
+            yield url
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)

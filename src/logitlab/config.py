@@ -17,8 +17,16 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | int | float) else value
 
 
+def _as_pairs(value: object) -> object:
+    """A list of "column=level" serves for a name that Hydra cannot take as a key."""
+    if isinstance(value, list | None):
+        return dict(str(pair).partition("=")[::2] for pair in value or [])
+    return value
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Pairs = Annotated[dict[Text, Text], BeforeValidator(_as_pairs)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -47,13 +55,28 @@ class DataSettings(Section):
     features: Texts | None
     exclude: Texts
     categorical: Texts
-    pixels: bool
-    reference: dict[Text, Text]
+    numeric: Texts
+    text: Texts
+    pixels: bool | None
+    reference: Pairs
     missing: Texts
+    weight: Text | None
+    group: Text | None
+    time: Text | None
+    decimal: Literal["point", "comma"] | None
+    dayfirst: bool | None
+    encoding: Text | None
+    sheet: Text | None
+    image_size: Annotated[int, Field(ge=1, le=128)]
 
 
 class FeatureSettings(Section):
     missing: Literal["impute", "drop"]
+    splines: Texts
+    knots: Annotated[int, Field(ge=3, le=7)]
+    interactions: Texts
+    min_level_rows: Count
+    max_words: Count
 
 
 class OptimizerSettings(Section):
@@ -61,11 +84,16 @@ class OptimizerSettings(Section):
     lr: Positive | None
     epochs: Count
     tolerance: Share
+    batch_size: Count | None
+    momentum: Annotated[float, Field(ge=0, lt=1)]
+    schedule: Literal["constant", "linear", "cosine", "exponential"]
+    patience: Count | None
 
 
 class PenaltySettings(Section):
-    name: Literal["auto", "none", "ridge"]
+    name: Literal["auto", "none", "ridge", "lasso", "elasticnet", "firth"]
     strength: Annotated[float, Field(ge=0)] | None
+    l1_ratio: Annotated[float, Field(ge=0, le=1)]
 
 
 class StrategySettings(Section):
@@ -73,16 +101,37 @@ class StrategySettings(Section):
 
 
 class ValidationSettings(Section):
-    name: Literal["cv", "none"]
+    name: Literal["cv", "holdout", "bootstrap", "none"]
     folds: Annotated[int, Field(ge=2)]
+    repeats: Count | None
+    share: Share
+    resamples: Count
+
+
+class InferenceSettings(Section):
+    errors: Literal["auto", "model", "robust", "clustered"]
+    intervals: Literal["auto", "profile", "wald"]
 
 
 class DecisionSettings(Section):
     threshold: Share
+    costs: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None
+    recall: Annotated[float, Field(gt=0, le=1)] | None
+    precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
 class CheckSettings(Section):
     accept: Texts
+    r2: Share | None
+
+
+class ComputeSettings(Section):
+    name: Literal["memory", "dask"]
+    address: str | None
+    workers: Count | None
+    memory_limit: Text | None
+    sample_rows: Annotated[int, Field(ge=100)]
+    seed: Annotated[int, Field(ge=0)]
 
 
 class TrackingSettings(Section):
@@ -97,6 +146,8 @@ class Settings(Section):
     penalty: PenaltySettings
     strategy: StrategySettings
     validation: ValidationSettings
+    compute: ComputeSettings
+    inference: InferenceSettings
     decision: DecisionSettings
     checks: CheckSettings
     tracking: TrackingSettings

@@ -1,5 +1,6 @@
 """Mistakes that the user can mend, and the wording that their messages share."""
 
+import json
 import re
 import shlex
 import sys
@@ -47,14 +48,17 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
     return f'Did you mean "{close[0]}"?' if close else f"The choices are {quoted(choices, 20)}."
 
 
-def override(key: str, value: str | Sequence[str]) -> str:
+def override(key: str, value: object) -> str:
     """A setting that can be pasted into a shell: quoted once for Hydra and once for the shell."""
-    text = _for_hydra(value) if isinstance(value, str) else f"[{','.join(map(_for_hydra, value))}]"
-    word = f"{key}={text}"
+    word = f"{key}={_for_hydra(value)}"
     return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shlex.quote(word)
 
 
-def _for_hydra(text: str) -> str:
+def _for_hydra(text: object) -> str:
+    if isinstance(text, list):
+        return f"[{','.join(map(_for_hydra, text))}]"
+    if not isinstance(text, str):
+        return json.dumps(text)
     plain = re.fullmatch(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", text, re.ASCII)
     if plain and text.lower() not in {"true", "false", "null", "nan", "inf"}:
         return text

@@ -1,14 +1,18 @@
 """The type of each column. It is decided once, on the training file, and stored in the model."""
 
+from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from logitlab.config import DataSettings
-from logitlab.errors import UserError, quoted, suggestion
-
-MISSING = ["", "NA", "N/A", "NaN", "?"]
+from logitlab.arrays import Ints
+from logitlab.data.cells import Cells
+from logitlab.data.dates import read_dates
+from logitlab.data.labels import MISSING_AMONG_NUMBERS, as_labels, as_text, match_names
+from logitlab.data.numbers import read_numbers
+from logitlab.errors import UserError, quoted
 
 
 class Record(BaseModel):
@@ -19,56 +23,68 @@ class Record(BaseModel):
 
 class Column(Record):
     name: str
-    kind: Literal["number", "pixel", "category"]
+    kind: Literal["number", "pixel", "date", "category", "text"]
+    levels: list[str] = []
     reference: str | None = None
+    unit: str = ""
+    dayfirst: bool | None = None
+
+
+@dataclass(frozen=True)
+class Typed:
+    features: pd.DataFrame
+    strays: dict[str, pd.Series]  # by column, the cells that should have been numbers or dates
 
 
 class Schema(Record):
     target: str
     classes: list[str]  # of two classes, the event is the second
+    others: list[str] = []  # the labels that make up the first class, if there are several
     columns: list[Column]
     missing: list[str]
+    weight: str | None = None
+    group: str | None = None
 
-    def typed(self, cells: pd.DataFrame, source: str) -> pd.DataFrame:
-        """The predictors as floats and categories."""
-        absent = [column.name for column in self.columns if column.name not in cells]
-        if absent:
-            raise UserError(f"{source} lacks the columns {quoted(absent)}, which the model needs.")
-        typed = {}
-        for column in self.columns:
-            values = present(cells[column.name], self.missing)
-            numeric = column.kind != "category"
-            typed[column.name] = (
-                pd.to_numeric(values).astype(float) if numeric else values.astype("category")
+    def typed(self, cells: Cells) -> Typed:
+        """The predictors as floats, categories and text. Columns are matched by name."""
+        found = match_names((column.name for column in self.columns), cells.frame)
+        if absent := [column.name for column in self.columns if column.name not in found]:
+            raise UserError(
+                f"{cells.source} has no column {quoted(absent)}, which the model needs."
             )
-        return pd.DataFrame(typed)
+        typed, strays = {}, {}
+        for column in self.columns:
+            own = cells.frame[found[column.name]]
+            if column.kind == "category":
+                typed[column.name] = as_labels(own, column.levels, self.missing)
+                continue
+            if column.kind == "text":
+                typed[column.name] = as_text(own).array
+                continue
+            if column.kind == "date":
+                own = as_text(own)
+                values = read_dates(own, column.dayfirst)
+                blank = own.str.strip().str.lower().isin([*MISSING_AMONG_NUMBERS, *self.missing])
+                stray = np.isnan(values) & ~blank.to_numpy()
+            else:
+                numbers = read_numbers(own, cells.decimal, self.missing, column.unit)
+                values, stray = numbers.values, numbers.stray
+            typed[column.name] = values
+            if stray.any():
+                strays[column.name] = as_text(own[stray]).str.strip()
+        return Typed(pd.DataFrame(typed, cells.frame.index), strays)
 
-
-def present(cells: pd.Series, missing: list[str]) -> pd.Series:
-    cells = cells.str.strip()
-    return cells.mask(cells.isin(MISSING + missing))
-
-
-def infer_schema(cells: pd.DataFrame, data: DataSettings, source: str) -> Schema:
-    named = [data.target, *(data.features or []), *data.exclude, *data.categorical, *data.reference]
-    for name in named:
-        if name not in cells:
-            raise UserError(f'{source} has no column "{name}". {suggestion(name, list(cells))}')
-    columns = []
-    for name in data.features or cells:
-        if name == data.target or name in data.exclude:
-            continue
-        values = present(cells[name], data.missing).dropna()
-        if name in data.categorical or pd.to_numeric(values, errors="coerce").isna().any():
-            columns.append(Column(name=name, kind="category", reference=data.reference.get(name)))
-        else:
-            columns.append(Column(name=name, kind="pixel" if data.pixels else "number"))
-    counts = present(cells[data.target], data.missing).value_counts().sort_index()
-    classes = list(counts.index)
-    if len(classes) == 2:
-        usual = [label for label in classes if label.lower() in {"1", "true", "yes"}]
-        event = data.positive or (usual[0] if usual else counts.idxmin())
-        if event not in classes:
-            raise UserError(f'{source} has no class "{event}". {suggestion(event, classes)}')
-        classes.sort(key=lambda label: label == event)
-    return Schema(target=data.target, classes=classes, columns=columns, missing=data.missing)
+    def outcomes(self, cells: Cells) -> Ints:
+        """Each row's position in `classes`, and -1 where the target is missing."""
+        found = match_names([self.target], cells.frame)
+        if not found:
+            raise UserError(f'{cells.source} has no column "{self.target}", which is the target.')
+        known = [*self.others, self.classes[1]] if self.others else self.classes
+        labels = as_labels(cells.frame[found[self.target]], known, self.missing)
+        if len(labels.categories) > len(known):
+            raise UserError(
+                f'{cells.source}: column "{self.target}" has '
+                f"{quoted(labels.categories[len(known) :])}, and the model knows {quoted(known)}."
+            )
+        codes = labels.codes.astype(np.int64)
+        return np.where(codes < 0, -1, codes == len(self.others)) if self.others else codes

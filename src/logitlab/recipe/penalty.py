@@ -1,24 +1,84 @@
 """From the penalty that was asked for to the one that is used."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from logitlab.config import Settings
+from logitlab.data.folds import cross_validation
 from logitlab.data.schema import Record
 from logitlab.data.table import Table
+from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
+from logitlab.model.rows import one_blas_thread
+from logitlab.model.separation import Separation
+from logitlab.model.training import train
+from logitlab.model.tuning import Fold, cross_validated_strength
+from logitlab.recipe.design import Design
+
+EVENTS_A_PARAMETER = 10
+TUNING_FOLDS = 5
+Tick = Callable[[], object]
 
 
 class Choice(Record):
     name: str
-    strength: float
+    strength: float = 0.0
+    l1_ratio: float = 0.5
+    tuned: bool = False
     reason: str
 
     @property
     def penalty(self) -> Penalty:
-        return Penalty(self.name, self.strength)
+        return Penalty(self.name, self.strength, self.l1_ratio)
 
 
-def choose_penalty(table: Table, settings: Settings) -> Choice:
-    if settings.penalty.name == "none":
-        return Choice(name="none", strength=0, reason="as set")
-    if settings.penalty.strength is not None:
-        return Choice(name="ridge", strength=settings.penalty.strength, reason="as set")
-    return Choice(name="ridge", strength=1 / table.weight.sum(), reason="one over the rows")
+def separation_of(design: Design, strategy: str) -> Separation | None:
+    return train(design.objective(strategy, Penalty()), Training()).separation
+
+
+def choose_penalty(design: Design, settings: Settings, tick: Tick) -> Choice:
+    """The choice that is made once, on all rows."""
+    asked = settings.penalty
+    name, reason = str(asked.name), "as set"
+    if name == "auto" and asked.strength is not None:
+        name, reason = "ridge", "a strength was set"
+    elif name == "auto":
+        name, reason = _automatic(design, settings.strategy.name)
+    choice = Choice(name=name, l1_ratio=asked.l1_ratio, reason=reason)
+    if not choice.penalty.has_strength:
+        return choice
+    if asked.strength is not None:
+        return choice.model_copy(update={"strength": asked.strength})
+    return _tuned(choice, design, settings, tick)
+
+
+def for_resample(choice: Choice, table: Table, settings: Settings, tick: Tick) -> Choice:
+    """A resample tunes the strength afresh, and falls back to ridge if it is separated."""
+    if not (choice.tuned or choice.penalty.is_none):
+        return choice
+    design = Design.learn(table, settings.features)
+    if choice.tuned:
+        return _tuned(choice, design, settings, tick)
+    if separation_of(design, settings.strategy.name):
+        return _tuned(Choice(name="ridge", reason="separated"), design, settings, tick)
+    return choice
+
+
+def _automatic(design: Design, strategy: str) -> tuple[str, str]:
+    events = design.events_per_parameter
+    if events < EVENTS_A_PARAMETER:
+        return "ridge", f"{events:.2g} events a parameter, fewer than {EVENTS_A_PARAMETER}"
+    if design.has_text or separation_of(design, strategy):
+        return "ridge", "rare words separate" if design.has_text else "the data are separated"
+    return "none", f"not separated, and {events:,.0f} events a parameter"
+
+
+def _tuned(choice: Choice, design: Design, settings: Settings, tick: Tick) -> Choice:
+    objective = design.objective(settings.strategy.name, replace(choice.penalty, strength=1.0))
+    splits = cross_validation(design.table, TUNING_FOLDS, settings.seed)
+    with one_blas_thread():
+        folds = [Fold(objective, split.train, split.test) for split in splits]
+        strength = cross_validated_strength(objective, folds, tick)
+    # From a sample to all rows: the best ridge falls as 1 / n, and the best lasso as its root.
+    strength *= design.table.fraction ** (0.5 if objective.penalty.l1 else 1.0)
+    return choice.model_copy(update={"strength": strength, "tuned": True})

@@ -5,16 +5,25 @@ from typing import Any
 
 import pandas as pd
 
+from logitlab.data.cells import Cells
 from logitlab.recipe.model import Model
-from logitlab.recipe.prediction import score
+from logitlab.recipe.prediction import score, typed_for
 
 
 class Scorer:
+    """It has no input signature: MLflow would refuse a blank where it expects a whole number."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        return score(self.model, pd.DataFrame(model_input).astype(str).fillna(""), "The request")
+        given = pd.DataFrame(model_input).rename(columns=str)
+        columns = {
+            name: cells.array if cells.dtype.kind in "iuf" else cells.astype(str).fillna("").array
+            for name, cells in given.items()
+        }
+        cells = Cells(pd.DataFrame(columns, range(1, len(given) + 1)), "The request")
+        return score(self.model, typed_for(self.model, cells)).set_axis(given.index)
 
 
 def _load_pyfunc(path: str) -> Scorer:

@@ -1,0 +1,75 @@
+"""Tables that we write. A cell that a spreadsheet would run as a formula gets an apostrophe."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from logitlab.errors import UserError
+from logitlab.files import replacing, write_text
+
+_FORMULA = r"\s*[=+@-]|[\t\r]"
+_HARMLESS = r"\s*[+-]*[\d.,' ]*([eE][+-]?\d+)?%?\s*"  # a number, or a lone dash
+
+
+def defused(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.set_axis(_defused(pd.Series(frame.columns, dtype=str)), axis=1)
+    return frame.apply(lambda cells: cells if cells.dtype.kind in "iufb" else _defused(cells))
+
+
+def _defused(cells: pd.Series) -> pd.Series:
+    cells = cells.astype(str)
+    risky = cells.str.match(_FORMULA)
+    if risky.any():
+        cells = cells.mask(risky & ~cells.str.fullmatch(_HARMLESS), "'" + cells)
+    return cells
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    write_text(path, defused(frame).to_csv(index=False, lineterminator="\n"))
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Write a table a piece at a time, in the format that its name says. It appears at the end."""
+    name = path.name.lower()
+    if not name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")) and ".parquet" not in name:
+        raise UserError(f"Cannot write {path.name}. End its name in .csv, .tsv or .parquet.")
+    with replacing(path) as draft, ExitStack() as closing:
+        file = closing.enter_context(draft.open("wb"))
+        sink: Any = file
+        if name.endswith(".gz"):
+            sink = closing.enter_context(gzip.GzipFile(path.name, "wb", 4, file))
+        parquet: list[pq.ParquetWriter] = []
+        started = False
+
+        def write_text_rows(frame: pd.DataFrame) -> None:
+            nonlocal started
+            separator, frame = "\t" if ".tsv" in name else ",", defused(frame)
+            if not started:
+                sink.write(frame[:0].to_csv(index=False, sep=separator).encode())
+            started, table = True, pa.Table.from_pandas(frame, preserve_index=False)
+            text = (cells for _, cells in frame.items() if cells.dtype == "str")
+            plain = not any(cells.str.contains(f'["\r\n{separator}]').any() for cells in text)
+            options = pyarrow.csv.WriteOptions(
+                include_header=False,
+                delimiter=separator,
+                quoting_style="none" if plain else "needed",
+            )
+            buffer = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(table, buffer, options)
+            sink.write(buffer.getvalue())
+
+        def write_parquet_rows(frame: pd.DataFrame) -> None:
+            table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+            if not parquet:
+                parquet.append(closing.enter_context(pq.ParquetWriter(sink, table.schema)))
+            parquet[0].write_table(table.cast(parquet[0].schema))
+
+        yield write_parquet_rows if name.endswith(".parquet") else write_text_rows

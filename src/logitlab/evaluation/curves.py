@@ -1,24 +1,26 @@
 """Log-loss at each step of a fit."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from logitlab.arrays import Floats, Matrix
-from logitlab.data.table import Table
-from logitlab.evaluation.metrics import log_loss
-from logitlab.model.kernels import logits
-from logitlab.model.strategies import Strategy
+from logitlab.model.objective import Objective, Point
+from logitlab.model.rows import AnyRows
+from logitlab.progress import Progress
 
 
+@dataclass
 class Curve:
     """Watches a fit. It scores the strategy's own probabilities, so all strategies compare."""
 
-    def __init__(self, strategy: Strategy, X: Matrix, table: Table) -> None:
-        self.strategy, self.X, self.table = strategy, X, table
-        self.losses: list[float] = []
+    objective: Objective
+    progress: Progress
+    held_out: AnyRows | None = None
+    losses: list[float] = field(default_factory=list)
 
-    def __call__(self, beta: Floats) -> None:
-        log_p = self.strategy.log_probabilities(logits(self.X, beta))
-        self.losses.append(log_loss(log_p, self.table.y, self.table.weight))
+    def __call__(self, point: Point) -> None:
+        self.losses.append(self.objective.log_loss(point, self.held_out))
+        self.progress.tick()
 
 
 def mean_curve(curves: list[list[float]], weights: list[float]) -> list[float]:

@@ -17,9 +17,11 @@ stages:
       - data
       - build/source.md5
       - src/logitlab/pipeline/stages/prepare.py
+      - src/logitlab/cluster
       - src/logitlab/data
       - src/logitlab/files.py
-    params: [data, features.missing]
+      - src/logitlab/model
+    params: [data, features.missing, compute]
     outs: [build/prepare]
 
   check:
@@ -33,7 +35,7 @@ stages:
       - src/logitlab/files.py
       - src/logitlab/model
       - src/logitlab/recipe
-    params: [features, checks]
+    params: [features, checks, seed]
     outs: [build/check]
 
   tune:
@@ -43,12 +45,20 @@ stages:
       - build/prepare
       - build/check
       - src/logitlab/pipeline/stages/tune.py
+      - src/logitlab/checks
+      - src/logitlab/cluster
       - src/logitlab/data
+      - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/estimates.py
       - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/predictions.py
+      - src/logitlab/evaluation/ranking.py
       - src/logitlab/evaluation/resampling.py
+      - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
+      - src/logitlab/pipeline/stages/sources.py
       - src/logitlab/recipe
     params: [features, strategy, seed, penalty, validation]
     outs: [build/tune/penalty.json, build/tune/resamples.json]
@@ -60,14 +70,21 @@ stages:
       - build/prepare
       - build/tune/resamples.json
       - src/logitlab/pipeline/stages/validate.py
+      - src/logitlab/cluster
       - src/logitlab/data
+      - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/estimates.py
       - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/predictions.py
+      - src/logitlab/evaluation/ranking.py
       - src/logitlab/evaluation/resampling.py
+      - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
+      - src/logitlab/pipeline/stages/sources.py
       - src/logitlab/recipe
-    params: [features, strategy, seed, optimizer, validation]
+    params: [features, strategy, seed, optimizer, compute, validation]
     outs: [build/validate]
 
   train:
@@ -77,13 +94,21 @@ stages:
       - build/prepare
       - build/tune/penalty.json
       - src/logitlab/pipeline/stages/train.py
+      - src/logitlab/cluster
       - src/logitlab/data
+      - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/estimates.py
       - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/predictions.py
+      - src/logitlab/evaluation/ranking.py
+      - src/logitlab/evaluation/resampling.py
+      - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
+      - src/logitlab/pipeline/stages/sources.py
       - src/logitlab/recipe
-    params: [features, strategy, seed, optimizer]
+    params: [features, strategy, seed, optimizer, compute, inference]
     outs: [build/train]
 
   reference:
@@ -115,13 +140,19 @@ stages:
       - build/reference
       - src/logitlab/pipeline/stages/report.py
       - src/logitlab/data
+      - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
+      - src/logitlab/evaluation/estimates.py
       - src/logitlab/evaluation/metrics.py
+      - src/logitlab/evaluation/predictions.py
+      - src/logitlab/evaluation/ranking.py
       - src/logitlab/evaluation/resampling.py
+      - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
       - src/logitlab/recipe
-    params: [features, strategy, seed, data, optimizer, penalty, validation, decision, checks]
+      - src/logitlab/report
+    params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:
       - results/model.json: {persist: true}
@@ -129,6 +160,7 @@ stages:
       - results/checks.json: {persist: true}
       - results/metrics.json: {persist: true}
       - results/curves.csv: {persist: true}
+      - results/report.html: {persist: true}
       - results/run.json: {persist: true}
 
   track:

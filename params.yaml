@@ -5,28 +5,65 @@ data:
   features: null
   exclude: []
   categorical: []
-  pixels: false
-  reference: {}
+  numeric: []
+  text: []
+  pixels: null
+  reference: null
   missing: []
+  weight: null
+  group: null
+  time: null
+  decimal: null
+  dayfirst: null
+  encoding: null
+  sheet: null
+  image_size: 28
 optimizer:
   lr: null
   epochs: 5000
   tolerance: 1.0e-10
+  batch_size: 64
+  momentum: 0.9
+  schedule: constant
+  patience: null
   name: auto
 penalty:
   strength: null
+  l1_ratio: 0.5
   name: auto
 validation:
   folds: 5
+  repeats: null
+  share: 0.25
+  resamples: 100
   name: cv
+compute:
+  address: null
+  workers: null
+  memory_limit: null
+  sample_rows: 100000
+  seed: 0
+  name: memory
 strategy:
   name: softmax
 features:
   missing: impute
+  splines: []
+  knots: 4
+  interactions: []
+  min_level_rows: 5
+  max_words: 20000
+inference:
+  errors: auto
+  intervals: auto
 decision:
   threshold: 0.5
+  costs: null
+  recall: null
+  precision: null
 checks:
   accept: []
+  r2: null
 tracking:
   enabled: true
   experiment: logitlab

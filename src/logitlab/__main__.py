@@ -1,3 +1,4 @@
 from logitlab.cli import main
 
-raise SystemExit(main())
+if __name__ == "__main__":  # a Dask worker imports this module again
+    raise SystemExit(main())

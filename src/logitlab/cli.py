@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import io
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,40 +12,66 @@ from logitlab.pipeline.project import Project
 
 if TYPE_CHECKING:
     from logitlab.config import Settings
+    from logitlab.data.cells import Reading
     from logitlab.pipeline.settings import Request
 
 Command = Callable[[Project, Namespace], None]
+READING_KEYS = ("data.decimal", "data.encoding", "data.sheet")
 
 
 def use(project: Project, args: Namespace) -> None:
-    """copy a file into data/, write its config and select it"""
+    """make a file the project's data, or store settings in conf/"""
     from logitlab.pipeline.use import use
 
-    if "path" not in _request(args).data:
-        raise UserError("Name the file: logitlab use FILE --target COLUMN")
-    use(project, _settings(project, args))
+    if not args.words:
+        raise UserError("Name a file or a setting: logitlab use FILE --target COLUMN")
+    use(project, _request(args), _settings(project, _request(args)))
 
 
 def run(project: Project, args: Namespace) -> None:
     """run the pipeline's stages in one process, without DVC"""
     from logitlab.pipeline.run import run
 
-    usual = project.root / "outputs" / "run" if project.is_clone else project.results
-    run(project, _settings(project, args), args.out or usual)
+    usual = project.outputs / "run" if project.is_clone else project.results
+    run(project, _settings(project, _request(args)), args.out or usual)
 
 
 def sweep(project: Project, args: Namespace) -> None:
     """try several settings and rank them"""
     from logitlab.pipeline.sweep import sweep
 
-    sweep(project, _request(args), args.out or project.root / "outputs" / "sweep")
+    sweep(project, _request(args), args.out or project.outputs / "sweep")
 
 
 def predict(project: Project, args: Namespace) -> None:
     """add predictions to the rows of a file"""
-    from logitlab.pipeline.predict import find_model, predict
+    from logitlab.pipeline.models import find_model
+    from logitlab.pipeline.predict import predict
 
-    predict(find_model(project, args.model), args.file, args.output)
+    predict(find_model(project, args.model), args.file, args.output, _reading(project, args))
+
+
+def evaluate(project: Project, args: Namespace) -> None:
+    """score a frozen model on new labelled rows"""
+    from logitlab.pipeline.evaluate import evaluate
+    from logitlab.pipeline.models import find_model
+
+    out = args.out or project.outputs / "evaluate"
+    evaluate(find_model(project, args.model), args.file, out, _reading(project, args))
+
+
+def compare(project: Project, args: Namespace) -> None:
+    """rank past runs, separately for each data set"""
+    from logitlab.pipeline.compare import compare
+
+    compare(project, args.experiment or _experiment(project), args.runs, args.out)
+
+
+def promote(project: Project, args: Namespace) -> None:
+    """register a run's model and make it the champion"""
+    from logitlab.pipeline.promote import promote
+
+    promote(project, args.run, args.name, args.force)
 
 
 def ui(project: Project, args: Namespace) -> None:
@@ -51,9 +79,7 @@ def ui(project: Project, args: Namespace) -> None:
     from logitlab.tracking.store import Store
     from logitlab.tracking.ui import serve
 
-    store = Store(project.home)
-    print(f"Open http://127.0.0.1:{args.port} to see {store}. Ctrl+C stops it.", flush=True)
-    serve(store, args.port)
+    serve(Store.of(project.home), _experiment(project), args.port)
 
 
 def _request(args: Namespace) -> "Request":
@@ -66,48 +92,72 @@ def _request(args: Namespace) -> "Request":
         elif "path" in data:
             raise UserError(f'Cannot use "{word}": give one FILE, and settings as KEY=VALUE.')
         else:
-            data["path"] = str(Path(word).absolute())
+            data["path"] = str(
+                Path(word).resolve() if word.endswith(".") else Path(word).absolute()
+            )
     named = args.target is not None or any(o.startswith("data.target=") for o in overrides)
     if "path" in data and not named:
-        raise UserError(
-            f"Say which column of {Path(data['path']).name} to predict: --target COLUMN"
-        )
+        name = Path(data["path"]).name
+        raise UserError(f"Say which column of {name} to predict: --target COLUMN")
     return Request(overrides, data)
 
 
-def _settings(project: Project, args: Namespace) -> "Settings":
+def _settings(project: Project, request: "Request") -> "Settings":
     from logitlab.pipeline.settings import composed
 
-    request = _request(args)
     return request.settings(composed(project, request))
+
+
+def _experiment(project: Project) -> str:
+    from logitlab.pipeline.settings import Request
+
+    return _settings(project, Request()).tracking.experiment
+
+
+def _reading(project: Project, args: Namespace) -> "Reading":
+    from logitlab.data.cells import Reading
+
+    given = dict(word.partition("=")[::2] for word in args.words)
+    if given.keys() - set(READING_KEYS) or given.get("data.decimal", "point") not in (
+        "point",
+        "comma",
+    ):
+        raise UserError(f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE.")
+    return Reading(**{key.removeprefix("data."): value.strip('"') for key, value in given.items()})
 
 
 def _parser() -> ArgumentParser:
     parser = ArgumentParser("logitlab", description="Checked and tracked logistic regression.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def add(command: Command) -> ArgumentParser:
-        sub = commands.add_parser(
-            command.__name__, help=command.__doc__, description=command.__doc__
-        )
-        sub.set_defaults(command=command)
-        return sub
-
-    for command in (use, run, sweep):
-        sub = add(command)
+    subs: dict[Command, ArgumentParser] = {}
+    for command in (use, run, sweep, predict, evaluate, compare, promote, ui):
+        text = command.__doc__
+        subs[command] = commands.add_parser(command.__name__, help=text, description=text)
+        subs[command].set_defaults(command=command)
+    for sub in (subs[use], subs[run], subs[sweep]):
         sub.add_argument("words", nargs="*", metavar="FILE | KEY=VALUE", help="data and overrides")
         sub.add_argument("--target", metavar="COLUMN", help="the column to predict")
-        if command is not use:
-            sub.add_argument("--out", type=Path, metavar="DIR", help="the results folder")
-    sub = add(predict)
-    sub.add_argument("file", type=Path, metavar="FILE")
-    sub.add_argument("--model", help="a results folder, its model.json, or an MLflow URI")
-    sub.add_argument("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")
-    add(ui).add_argument("--port", type=int, default=5000)
+    for sub in (subs[predict], subs[evaluate]):
+        sub.add_argument("file", type=Path, metavar="FILE")
+        sub.add_argument("words", nargs="*", metavar="KEY=VALUE", help=", ".join(READING_KEYS))
+        sub.add_argument("--model", help="a results folder, its model.json, or an MLflow URI")
+    for sub in (subs[run], subs[sweep], subs[evaluate], subs[compare]):
+        sub.add_argument("--out", type=Path, metavar="DIR", help="the folder for the results")
+    subs[predict].add_argument(
+        "--output", type=Path, default=Path("predictions.csv"), metavar="FILE"
+    )
+    subs[compare].add_argument("runs", nargs="*", metavar="RUN", help="ids of runs or sweeps")
+    subs[compare].add_argument("--experiment", help="by default, tracking.experiment")
+    subs[promote].add_argument("run", nargs="?", metavar="RUN", help="an id or a results folder")
+    subs[promote].add_argument("--name", default="logitlab", help="of the registered model")
+    subs[promote].add_argument("--force", action="store_true", help="even if unconverged or worse")
+    subs[ui].add_argument("--port", type=int, default=5000)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
     args, rest = parser.parse_known_args(argv)  # overrides may stand on both sides of an option
     if rest:

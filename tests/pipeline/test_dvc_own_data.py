@@ -42,4 +42,4 @@ def test_changing_the_file_reruns_the_pipeline(clone, path):
     clone.repro("prepare")
     patients(rows=300).to_csv(clone.root / path, index=False)
     assert clone.repro("prepare") == ["prepare"]
-    assert len(pd.read_parquet(clone.root / "build/prepare/table.parquet")) == 300
+    assert len(pd.read_parquet(clone.root / "build/prepare/rows.parquet")) == 300

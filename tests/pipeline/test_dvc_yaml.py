@@ -8,8 +8,8 @@ from support import ROOT
 from logitlab.pipeline.stages import STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-WHOLE_FOLDERS = {"checks", "data", "model", "recipe", "report"}
-DECIDES_NO_RESULT = {"arrays", "config", "errors", "pipeline.stages"}
+WHOLE_FOLDERS = {"checks", "cluster", "data", "model", "recipe", "report"}
+DECIDES_NO_RESULT = {"arrays", "config", "errors", "memory", "progress", "pipeline.stages"}
 
 
 def code_of(stage):

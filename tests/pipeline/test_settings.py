@@ -3,16 +3,9 @@ import shlex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
+from support import settings_for
 
 from logitlab.errors import override
-from logitlab.pipeline.project import Project
-from logitlab.pipeline.settings import Request, composed
-
-
-def settings_for(*overrides):
-    request = Request(list(overrides))
-    return request.settings(composed(Project(ROOT, is_clone=True), request))
 
 
 @pytest.mark.parametrize(
@@ -26,6 +19,10 @@ def settings_for(*overrides):
         ("decision.threshold=1.5", "less than 1"),
         ("data.positive=>50K", "double quotes"),
         ("optimizer.lr=0.1,1", "logitlab sweep"),
+        ("checks.accept=[lekage]", 'Did you mean "leakage"?'),
+        ("inference.errors=clustered", "data.group"),
+        ("data.exclude=[mean_radus]", 'Did you mean "mean_radius"?'),
+        ("features.splines=[nothing]", "features.splines cannot use"),
         ("data.path=nowhere.csv", "no file nowhere.csv"),
     ],
 )

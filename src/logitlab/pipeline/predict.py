@@ -1,35 +1,77 @@
-"""Score a file with a frozen model."""
+"""Score a file with a frozen model, a piece at a time."""
 
+from collections import Counter
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from logitlab.data.reading import read_cells
-from logitlab.errors import UserError, counted
-from logitlab.files import replacing
-from logitlab.pipeline.project import Project
+import pandas as pd
+
+from logitlab.data.cells import Cells, Reading
+from logitlab.data.labels import as_text, match_names
+from logitlab.data.reading import stream_cells
+from logitlab.data.writing import table_writer
+from logitlab.errors import UserError, counted, listing
+from logitlab.evaluation.drift import Drift
+from logitlab.pipeline.models import reading_for
+from logitlab.pipeline.summary import labelled
+from logitlab.progress import Progress
 from logitlab.recipe.model import Model
-from logitlab.recipe.prediction import score
+from logitlab.recipe.prediction import score, typed_for
+
+MOST_KINDS = 1000  # of flag or spelling that are counted, so that memory stays level
 
 
-def find_model(project: Project, name: str | None) -> Model:
-    """`name` is a results folder, its `model.json`, or an MLflow URI."""
-    if name and name.startswith(("runs:/", "models:/")):
-        from logitlab.tracking.packaging import fetch_model
-        from logitlab.tracking.store import Store
+def predict(model: Model, file: Path, output: Path, options: Reading) -> None:
+    if output.exists() and output.samefile(file):
+        raise UserError(f"The predictions would replace {file.name}. Give another --output.")
+    drift, predicted, flags = Drift(model), Counter[str](), Counter[str]()
+    flagged, notes = 0, dict[str, list[str]]()
+    respelt: set[str] = set()
+    with table_writer(output) as write, Progress("Scoring", unit="rows") as progress:
+        for cells in stream_cells(file, reading_for(model, options)):
+            typed = typed_for(model, cells)
+            scores = score(model, typed)
+            write(_beside(cells, scores))
+            drift.add(typed.features)
+            predicted.update(scores["prediction"].value_counts().to_dict())
+            raised = scores["flags"][scores["flags"] != ""]
+            flagged, notes[cells.source] = flagged + len(raised), cells.notes
+            if len(flags) < MOST_KINDS:
+                flags.update(raised.str.split("; ").explode().value_counts().to_dict())
+            if len(respelt) < MOST_KINDS:
+                respelt |= _respellings(cells, typed.features)
+            progress.advance(len(scores))
+    drifted = listing(
+        f'"{name}" ({shift:.0%} of rows moved)' for name, shift in drift.drifted().items()
+    )
+    lines = [
+        ("Scored", f"{file.name}, {counted(progress.done, 'row')}"),
+        ("Predicted", listing(f'"{label}" ({n:,})' for label, n in predicted.most_common())),
+        ("Flagged", counted(flagged, "row")),
+        *(("", f"{flag} ({n:,})") for flag, n in flags.most_common(8)),
+        ("Drift", (drifted or "none that this many rows can show") * bool(drift.counts)),
+        ("Note", listing(sorted(respelt), 5)),
+        *(("Note", note) for own in list(notes.values())[:5] for note in own),
+        ("Warning", f'The fit ended as "{model.status}".' * (model.status != "converged")),
+    ]
+    print(f"{labelled(lines)}\n\nPredictions: {output}")
 
-        with TemporaryDirectory() as scratch:
-            return Model.load(fetch_model(Store(project.home), name, Path(scratch)))
-    path = Path(name) if name else project.results
-    path = path if path.is_file() else path / "model.json"
-    if not path.exists():
-        raise UserError(f"There is no {path}. Train a model first, or name one with --model.")
-    return Model.load(path)
+
+def _beside(cells: Cells, scores: pd.DataFrame) -> pd.DataFrame:
+    """The input's own columns, renamed only where one has the name of one of ours."""
+    given = cells.frame.iloc[:, :2] if cells.are_images else cells.frame
+    for name in given.columns.intersection(scores.columns):
+        new = f"input_{name}"
+        while new in given:
+            new = f"input_{new}"
+        given = given.rename(columns={name: new})
+    return pd.concat([given, scores], axis=1)
 
 
-def predict(model: Model, file: Path, output: Path) -> None:
-    cells = read_cells(file)
-    scores = score(model, cells, file.name)
-    with replacing(output) as draft:
-        cells.join(scores).to_csv(draft, index=False)
-    flagged = (scores["flags"] != "").sum()
-    print(f"Scored {counted(len(cells), 'row')}; {flagged} flagged.\n\nPredictions: {output}")
+def _respellings(cells: Cells, features: pd.DataFrame) -> set[str]:
+    found = set()
+    for name, own in match_names(features.select_dtypes("category"), cells.frame).items():
+        given = as_text(cells.frame[own]).drop_duplicates()
+        read = features[name][given.index].dropna().astype(str)
+        odd = read[read != given[read.index]][:5]
+        found |= {f'"{given[row]}" in {name} is read as "{level}"' for row, level in odd.items()}
+    return found

@@ -40,6 +40,11 @@ class Project:
     def results(self) -> Path:
         return self.root / "results"
 
+    @property
+    def outputs(self) -> Path:
+        """For what is made outside DVC."""
+        return self.root / "outputs"
+
     def data_file(self, setting: str) -> Path:
         """What `data.path` names. The samples can be read before `data/` is filled."""
         path = Path(setting).expanduser()

@@ -28,7 +28,7 @@ class Request:
     def for_hydra(self) -> list[str]:
         blank = ["data=blank"] if "path" in self.data else []
         # Hydra wants a + before a key that the dictionary does not have yet.
-        return blank + [re.sub(r"^(?=data\.reference[.=])", "++", o) for o in self.overrides]
+        return blank + [re.sub(r"^(?=data\.reference(\.|=\{))", "++", o) for o in self.overrides]
 
     def settings(self, composed: DictConfig) -> Settings:
         with hydra_errors():

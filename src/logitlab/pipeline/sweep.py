@@ -1,66 +1,180 @@
 """A Hydra multirun, whose trials are the children of one MLflow run."""
 
-from dataclasses import dataclass
+import functools
+import shlex
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
-import pandas as pd
+from filelock import FileLock, Timeout
 from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from logitlab.files import read_json, write_text
-from logitlab.pipeline.preflight import preflight
+from logitlab.config import TrackingSettings
+from logitlab.errors import UserError
+from logitlab.evaluation.leaderboard import ranked
+from logitlab.files import fingerprint, md5, write_json
+from logitlab.pipeline.cache import Cache, code_version
 from logitlab.pipeline.project import Project
-from logitlab.pipeline.run import build_all
-from logitlab.pipeline.settings import Request, hydra_errors
-from logitlab.pipeline.track import provenance, track
+from logitlab.pipeline.results import publish, require_writable, result_files
+from logitlab.pipeline.settings import Request, composed, hydra_errors
+from logitlab.pipeline.standings import Standings
+from logitlab.pipeline.track import provenance
+from logitlab.pipeline.trial import Destination, Outcome, Trial
+
+if TYPE_CHECKING:
+    from logitlab.tracking.sweeps import Parent
 
 QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
 
 
-@dataclass(frozen=True)
-class Trial:
-    project: Project
-    request: Request
-    cache: Path
-    parent: str
-
-    def __call__(self, config: DictConfig) -> dict[str, Any]:
-        settings = self.request.settings(config)
-        for notice in preflight(settings):
-            print(notice)
-        swept = [o for o in HydraConfig.get().overrides.task if o not in self.request.for_hydra]
-        draft = build_all(self.project, settings, self.cache)["report"]
-        track(self.project, settings, draft, " ".join(swept), self.parent)
-        metrics = read_json(draft / "metrics.json") if (draft / "metrics.json").exists() else {}
-        row = dict(override.split("=", 1) for override in swept)
-        status = read_json(draft / "run.json")["status"]
-        return row | {"status": status, "log_loss": metrics.get("log_loss")}
-
-
 def sweep(project: Project, request: Request, out: Path) -> None:
-    from logitlab.tracking.store import Store
+    tracking, problems = _tracking(project, request), list[str]()
+    require_writable(out)
+    cache = Cache(out.absolute() / ".trials", attempt=uuid4().hex)
+    with _alone_in(out), _parent(project, request, tracking, out, problems) as parent:
+        destination = None
+        if parent:
+            tags = provenance(project) | {"mlflow.parentRunId": parent.run_id}
+            destination = Destination(parent.store.uri, parent.experiment, tags)
+        outcomes = _launch(Trial(project, request, cache, destination))
+        problems += {outcome.not_logged for outcome in outcomes} - {""}
+        for notice in dict.fromkeys(n for outcome in outcomes for n in outcome.notices):
+            print(notice)
+        _conclude(project, outcomes, cache, out, None if problems else parent)
+    if problems:
+        raise UserError(f"{problems[0]}\nNo results are lost. Run the sweep again to log them.")
+    print(f"MLflow: run {parent.run_id} in {parent.store}." if parent else "Tracking is off.")
 
-    store = Store(project.home)
-    experiment = store.experiment("logitlab")
-    parent = store.client.create_run(experiment, tags=provenance(project), run_name="sweep").info
+
+def _tracking(project: Project, request: Request) -> TrackingSettings:
+    """From the first trial's settings, whose mistakes would be every trial's."""
+    with hydra_errors():
+        parsed = OverridesParser.create().parse_overrides(request.overrides)
+    fixed = [o.input_line or "" for o in parsed if not o.is_sweep_override()]
+    first = Request(fixed, request.data)
+    config = composed(project, first)
+    if config.validation.name == "none":
+        raise UserError(
+            "A sweep ranks by out-of-sample log-loss, so it cannot have validation=none."
+        )
+    return TrackingSettings(**config.tracking)
+
+
+def _launch(trial: Trial) -> list[Outcome]:
     with (
         TemporaryDirectory() as scratch,
         hydra_errors(),
-        initialize_config_dir(str(project.conf), version_base="1.3"),
+        initialize_config_dir(str(trial.project.conf), version_base="1.3"),
     ):
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
-        trial = Trial(project, request, Path(scratch), parent.run_id)
-        overrides = [*request.for_hydra, *QUIET, f"hydra.sweep.dir='{scratch}'"]
+        overrides = [*trial.request.for_hydra, *QUIET, f"hydra.sweep.dir='{scratch}'"]
         batches = hydra.multirun("config", trial, overrides, with_log_configuration=False)
-    store.client.set_terminated(parent.run_id)
-    board = pd.DataFrame(job.return_value for batch in batches for job in batch)
-    board = board.sort_values("log_loss")
-    write_text(out / "leaderboard.csv", board.to_csv(index=False))
-    print(
-        f"{board.to_string(index=False)}\n\nResults: {out}\nMLflow: run {parent.run_id} in {store}"
-    )
+    return [job.return_value for batch in batches for job in batch]
+
+
+def _conclude(
+    project: Project, outcomes: list[Outcome], cache: Cache, out: Path, parent: "Parent | None"
+) -> None:
+    """The leaderboard, its plots, and the winner's results."""
+    standings = Standings(ranked([outcome.entry for outcome in outcomes]))
+    best = next((o for o in outcomes if o.entry is standings.winner), None)
+    used = {name for outcome in outcomes for name in outcome.folders}
+    with TemporaryDirectory() as scratch:
+        curves = {id(o.entry): o.curves for o in outcomes if o.curves is not None}
+        files, results = standings.write(Path(scratch), curves), []
+        if best and best.settings:
+            build = cache.build(project.data_file(best.settings.data.path), best.settings)
+            results, used = result_files(build["report"]), used | {build["report"].name}
+        elif findings := outcomes[0].findings:
+            write_json(Path(scratch, "checks.json"), {"findings": findings})
+            files.append(Path(scratch, "checks.json"))
+        anything_ranked = any("log_loss" in outcome.entry.metrics for outcome in outcomes)
+        if anything_ranked or not (out / "model.json").exists():
+            publish(files + results, out)
+        cache.keep_only(used)
+        print(f"\n{standings}")
+        if parent:
+            page = [path for path in results if path.name == "report.html"]
+            loss, winner = (best.entry.log_loss, best.entry.run_id) if best else (0.0, "")
+            parent.report(files + page, loss, winner, {o.entry.run_id for o in outcomes})
+    if not anything_ranked:
+        raise UserError("No trial gave a model.")
+    if best:
+        print(f"\n{_how_to_keep(project, best)}")
+    print(f"\nResults: {out} (leaderboard.csv, plots{', and the best model' * bool(best)})")
+
+
+def _how_to_keep(project: Project, best: Outcome) -> str:
+    assert best.settings
+    flat, keys = best.settings.flat(), dict(best.entry.keys)
+    words = []
+    if keys.get("data") == "blank":
+        path, target = flat["data.path"], flat["data.target"]
+        words, _ = [shlex.quote(path), "--target", shlex.quote(target)], keys.pop("data")
+    keys.pop("sweep", None)
+    words += [shlex.quote(f"{key}={value}") for key, value in keys.items() if "tracking" not in key]
+    if not project.is_clone:
+        return f"To run the winner alone:\n  logitlab run {' '.join(words)}"
+    return f"To make the winner the pipeline's setting:\n  uv run logitlab use {' '.join(words)}"
+
+
+@contextmanager
+def _alone_in(out: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(out / ".sweep.lock").acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another sweep is using {out}. Wait, or give another --out.") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def _parent(
+    project: Project, request: Request, tracking: TrackingSettings, out: Path, problems: list[str]
+) -> Iterator["Parent | None"]:
+    """A store that cannot be reached is added to `problems`, and the sweep goes on without it."""
+    if not tracking.enabled:
+        yield None
+        return
+    from logitlab.tracking import sweeps
+    from logitlab.tracking.store import Store, StoreError
+
+    hash_of = functools.cache(lambda path: md5(project.data_file(path)))
+
+    def is_current(run: Any) -> bool:
+        known = run.data.tags.get("data.md5")
+        return known is None or known == hash_of(run.data.params["data.path"])
+
+    asked = [word for word in request.overrides if not word.startswith("hydra")]
+    tags = provenance(project) | {
+        sweeps.PLACE: fingerprint([socket.gethostname(), str(out.resolve())]),
+        sweeps.IDENTITY: fingerprint([asked, request.data, code_version(), md5(project.conf)]),
+    }
+    try:
+        store = Store.of(project.home)
+        with store.explaining():
+            experiment, name = store.experiment(tracking.experiment), " ".join(["sweep", *asked])
+            parent = sweeps.Parent.open(store, experiment, name[:200], tags, is_current)
+    except StoreError as error:
+        problems.append(str(error))
+        print(f"{error}\nThe sweep goes on without it.", flush=True)
+        yield None
+        return
+    status = "KILLED"
+    try:
+        with store.explaining():
+            yield parent
+        status = "FINISHED"
+    except Exception:
+        status = "FAILED"
+        raise
+    finally:
+        with suppress(StoreError), store.explaining():
+            parent.close(status)

@@ -6,24 +6,28 @@ import subprocess
 from pathlib import Path
 
 from logitlab.config import Settings
+from logitlab.errors import UserError
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.results import result_files
 
 
-def track(
-    project: Project, settings: Settings, folder: Path, name: str = "", parent: str | None = None
-) -> str:
+def track(project: Project, settings: Settings, folder: Path) -> str:
     """Returns a line that says where the run is."""
     if not settings.tracking.enabled:
         return "Tracking is off."
-    from logitlab.tracking.runs import PARENT, log_run
-    from logitlab.tracking.store import Store
+    from logitlab.tracking.runs import log_run
+    from logitlab.tracking.store import Store, StoreError
 
-    store = Store(project.home)
-    tags = provenance(project) | ({PARENT: parent} if parent else {})
-    name = name or os.environ.get("DVC_EXP_NAME") or _describe(settings)
-    experiment = store.experiment(settings.tracking.experiment)
-    run, is_new = log_run(store, experiment, result_files(folder), name, tags)
+    name = os.environ.get("DVC_EXP_NAME") or _describe(settings)
+    try:
+        store = Store.of(project.home)
+        with store.explaining():
+            experiment = store.experiment(settings.tracking.experiment)
+            run, is_new = log_run(
+                store, experiment, result_files(folder), name, provenance(project)
+            )
+    except StoreError as error:
+        raise UserError(f"{error}\nNo results are lost. Run again to log them.") from None
     return f"MLflow: run {run} is {'now' if is_new else 'already'} in {store}. See `logitlab ui`."
 
 

@@ -1,65 +1,162 @@
-"""Make a file the project's data: copy it into `data/`, write its config, and select it."""
+"""Change the project's settings in `conf/`, and make a file the project's data."""
 
+import io
 import re
 import shutil
+import unicodedata
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from logitlab.config import Settings
-from logitlab.data.table import Table, read_table
-from logitlab.errors import UserError, counted, quoted
-from logitlab.files import md5, replacing, write_text
+from logitlab.data.table import Table
+from logitlab.errors import UserError
+from logitlab.files import md5, write_text
 from logitlab.pipeline.data_folder import fill_data_folder
+from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
+from logitlab.pipeline.settings import Request
+from logitlab.pipeline.stages.prepare import prepared
+from logitlab.pipeline.summary import data_lines, labelled, note_lines
 
-SELECTION = re.compile(r"^([ \t]*-[ \t]*data:[ \t]*)\S+", re.MULTILINE)
+_yaml = YAML()
+_yaml.preserve_quotes, _yaml.width = True, 100
+_yaml.indent(sequence=4, offset=2)
+_yaml.representer.add_representer(
+    type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+)
 
 
-def use(project: Project, settings: Settings) -> None:
+def use(project: Project, request: Request, settings: Settings) -> None:
     if not project.is_clone:
         raise UserError("`logitlab use` works in a clone of the template. Try `logitlab run`.")
+    given = dict(word.lstrip("+").partition("=")[::2] for word in request.overrides)
+    flat = settings.flat()
+    if odd := [key for key in given if key.split(".")[0] in ("hydra", "sweep") or key[0] == "~"]:
+        raise UserError(f"`logitlab use` cannot store {odd[0]}. Edit conf/ instead.")
+    preflight(settings)
+    choices = {
+        key: name.strip("'\"") for key, name in given.items() if (project.conf / key).is_dir()
+    }
+    keys = {".".join(key.split(".")[:2]) for key in given.keys() - choices.keys()}
+    if "target" in request.data:
+        keys.add("data.target")
+    if "path" in request.data:
+        choices["data"] = _adopt(project, settings)
+        keys = {key for key in keys if not key.startswith("data.")}
+    changed = _store(project.conf, choices, {key: flat[key] for key in sorted(keys) if key in flat})
+    if "path" in request.data:
+        changed = [project.conf / "data" / f"{choices['data']}.yaml"]
+    names = " and ".join(path.relative_to(project.root).as_posix() for path in changed)
+    print(f"Look over {names}, then run `uv run dvc repro`.")
+
+
+def _store(conf: Path, choices: dict[str, str], values: dict[str, Any]) -> list[Path]:
+    """A group's key goes into the group's chosen file, and any other into `config.yaml`."""
+    top = conf / "config.yaml"
+    documents = {top: _yaml.load(top)}
+    entries = [entry for entry in documents[top]["defaults"] if isinstance(entry, dict)]
+    for entry in entries:
+        entry.update({group: _quoted(choices[group]) for group in entry if group in choices})
+    chosen = {group: name for entry in entries for group, name in entry.items()}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        if section in chosen and name not in documents[top].get(section, {}):
+            path = conf / section / f"{chosen[section]}.yaml"
+            documents.setdefault(path, _yaml.load(path))[name] = _quoted(value)
+        else:
+            (documents[top][section] if section else documents[top])[name] = _quoted(value)
+    for path, document in documents.items():
+        write_text(path, _dumped(document))
+    return list(documents)
+
+
+def _adopt(project: Project, settings: Settings) -> str:
+    """Copy the file in, and write its config. Returns the config's name."""
     source = project.data_file(settings.data.path)
-    table = read_table(source, settings.data, settings.features)  # a bad file changes nothing
+    table = prepared(source, settings)  # a bad file changes nothing
     fill_data_folder(project)
     copy = _copy_in(source, project.root / "data")
-    name = _write_config(project, copy, _config(settings, table, copy))
-    top = project.conf / "config.yaml"
-    write_text(top, SELECTION.sub(rf'\g<1>"{name}"', top.read_text(encoding="utf-8"), count=1))
-    classes = table.schema.classes
-    outcome = f'the event is "{classes[1]}"' if len(classes) == 2 else quoted(classes)
-    print(f"Data      data/{copy.name}, {counted(len(table), 'row')}")
-    print(f"Target    {table.schema.target}: {outcome}")
-    print(f"\nLook over conf/data/{name}.yaml, then run `uv run dvc repro`.")
+    plain = unicodedata.normalize("NFKD", copy.name.partition(".")[0]).encode("ascii", "ignore")
+    stem = re.sub(r"[^a-z0-9]+", "_", plain.decode().lower()).strip("_")
+    stem, text = (
+        stem if stem[:1].isalpha() else f"data_{stem}".rstrip("_"),
+        _config(settings, table, copy),
+    )
+    # Never over a config that differs: it may hold the user's edits.
+    paths = (project.conf / "data" / f"{stem}{'' if i == 1 else f'_{i}'}.yaml" for i in count(1))
+    path = next(p for p in paths if not p.exists() or p.read_text(encoding="utf-8") == text)
+    write_text(path, text)
+    rows = table.ledger.rows_used
+    lines = data_lines(f"data/{copy.name}", rows, table.schema.target, table.schema.classes)
+    print(labelled(lines + note_lines([notice.message for notice in table.ledger.notices])) + "\n")
+    return path.stem
 
 
 def _copy_in(source: Path, folder: Path) -> Path:
     """Never over another file: one of the same name gets a numbered neighbour."""
+    if folder.is_relative_to(source):
+        raise UserError(f"{source} holds the project's data/ folder. Name a file or folder in it.")
     stem, dot, suffixes = source.name.partition(".")
     names = (source.name if i == 1 else f"{stem}_{i}{dot}{suffixes}" for i in count(1))
     copy = next(p for name in names if not (p := folder / name).exists() or md5(p) == md5(source))
     if not copy.exists():
-        with replacing(copy) as draft:
+        draft = folder.parent / "build" / "incoming" / copy.name
+        shutil.rmtree(draft.parent, ignore_errors=True)
+        draft.parent.mkdir(parents=True)
+        if source.is_dir():
+            shutil.copytree(source, draft, copy_function=shutil.copyfile)
+        else:
             shutil.copyfile(source, draft)
+        shutil.move(draft, copy)
     return copy
 
 
 def _config(settings: Settings, table: Table, copy: Path) -> str:
-    schema = table.schema
-    values = settings.data.model_dump() | {
+    schema, ledger = table.schema, table.ledger
+
+    def of_kind(kind: str) -> list[str]:
+        return [column.name for column in schema.columns if column.kind == kind]
+
+    guesses = {
         "path": f"data/{copy.name}",
+        "target": schema.target,
         "positive": schema.classes[1] if len(schema.classes) == 2 else None,
-        "categorical": [column.name for column in schema.columns if column.kind == "category"],
+        "categorical": of_kind("category"),
+        "text": of_kind("text"),
     }
-    text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return "# Guesses from the file, for you to edit. conf/base.yaml explains each key.\n" + text
+    asked = {key: value for key, value in settings.data.model_dump().items() if value is not None}
+    values = _quoted(guesses | {k: v for k, v in asked.items() if k not in guesses})
+    values.update({key: values.get(key) for key in ("features", "weight", "group", "time")})
+    aside = "".join(f"#   {name}: {why}\n" for name, why in ledger.set_aside.items())
+    if aside:
+        aside = f"# Set aside. To use one, list it under categorical, numeric or text:\n{aside}"
+    head = "# Guesses from the file, for you to edit. conf/base.yaml explains each key.\n"
+    return head + aside + _dumped(values)
 
 
-def _write_config(project: Project, copy: Path, text: str) -> str:
-    """Never over a config that differs: it may hold the user's edits."""
-    stem = re.sub(r"[^a-z0-9]+", "_", copy.name.partition(".")[0].lower()).strip("_") or "data"
-    paths = (project.conf / "data" / f"{stem}{'' if i == 1 else f'_{i}'}.yaml" for i in count(1))
-    path = next(p for p in paths if not p.exists() or p.read_text(encoding="utf-8") == text)
-    write_text(path, text)
-    return path.stem
+def _quoted(value: Any) -> Any:
+    """YAML would read yes as true, and OmegaConf would take ${ for a reference."""
+    if isinstance(value, dict):
+        return CommentedMap((_key(key), _quoted(own)) for key, own in value.items())
+    if isinstance(value, list):
+        listed = CommentedSeq(map(_quoted, value))
+        listed.fa.set_flow_style()
+        return listed
+    return (
+        DoubleQuotedScalarString(value.replace("${", "\\${")) if isinstance(value, str) else value
+    )
+
+
+def _key(key: str) -> str:
+    plain = re.fullmatch("[a-z_]{4,}", key) and key not in ("true", "false", "null")
+    return key if plain else DoubleQuotedScalarString(key)
+
+
+def _dumped(document: Any) -> str:
+    _yaml.dump(document, text := io.StringIO())
+    return text.getvalue()

@@ -8,18 +8,23 @@ from tempfile import TemporaryDirectory
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 
+from logitlab.errors import UserError
 from logitlab.tracking.store import Store
 
 PACKAGE = Path(__file__).parents[1]
-NOT_FOR_SCORING = "checks cli conf evaluation pipeline report samples tracking __pycache__"
-REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "threadpoolctl"]
+NOT_FOR_SCORING = (
+    "checks cli.py __main__.py cluster conf evaluation pipeline report samples tracking"
+)
+REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
 
 
 def log_model(store: Store, experiment: str, run: str, model_json: Path) -> None:
     logged = store.client.create_logged_model(experiment, "model", source_run_id=run)
     with TemporaryDirectory() as scratch:
         code, folder = Path(scratch, "logitlab"), Path(scratch, "model")
-        shutil.copytree(PACKAGE, code, ignore=shutil.ignore_patterns(*NOT_FOR_SCORING.split()))
+        shutil.copytree(
+            PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__", *NOT_FOR_SCORING.split())
+        )
         mlflow.pyfunc.save_model(
             str(folder),
             loader_module="logitlab.recipe.serving",
@@ -35,5 +40,12 @@ def log_model(store: Store, experiment: str, run: str, model_json: Path) -> None
 
 def fetch_model(store: Store, uri: str, folder: Path) -> Path:
     """Download the `model.json` behind an MLflow URI. None of the logged code is run."""
-    local = mlflow.artifacts.download_artifacts(uri, dst_path=str(folder), tracking_uri=store.uri)
-    return Path(local) if Path(local).is_file() else Path(local, "data", "model.json")
+    with store.explaining():
+        local = Path(
+            mlflow.artifacts.download_artifacts(
+                uri, dst_path=str(folder), tracking_uri=store.uri, registry_uri=store.uri
+            )
+        )
+    if found := local if local.is_file() else next(local.rglob("model.json"), None):
+        return found
+    raise UserError(f"{uri} holds no logitlab model.")

@@ -3,7 +3,7 @@
 `dvc.yaml` declares the same settings and inputs, and a test keeps the two in step.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ class Build:
 
     source: Path
     folders: dict[str, Path] = field(default_factory=dict)
+    with_page: bool = True  # a sweep makes report.html for its winner alone
 
     def __getitem__(self, stage: str) -> Path:
         return self.folders[stage]
@@ -26,9 +27,10 @@ class Build:
 class Stopped(UserError):
     """A finding of severity `error` ends the run before training."""
 
-    def __init__(self, message: str, findings: list[dict[str, Any]]) -> None:
-        super().__init__(message)
-        self.findings = findings
+    def __init__(self, source: str, findings: list[dict[str, Any]]) -> None:
+        errors = (finding for finding in findings if finding["severity"] == "error")
+        super().__init__("\n\n".join(f"{source}: {e['message']}\n{e['remedy']}" for e in errors))
+        self.source, self.findings = source, findings
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,24 @@ class Stage:
     def run(self, settings: Settings, build: Build) -> None:
         """The stage is shown only what it declares, so a declaration cannot fall behind."""
         build[self.name].mkdir(parents=True, exist_ok=True)
-        visible = Build(build.source, {name: build[name] for name in (self.name, *self.needs)})
+        visible = replace(build, folders={name: build[name] for name in (self.name, *self.needs)})
         import_module(f"{__name__}.{self.name}").run(settings.only(self.reads), visible)
 
 
 _RECIPE = ("features", "strategy", "seed")
+_FIT = (*_RECIPE, "optimizer", "compute")
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("prepare", ("data", "features.missing"), ()),
-        Stage("check", ("features", "checks"), ("prepare",)),
+        Stage("prepare", ("data", "features.missing", "compute"), ()),
+        Stage("check", ("features", "checks", "seed"), ("prepare",)),
         Stage("tune", (*_RECIPE, "penalty", "validation"), ("prepare", "check")),
-        Stage("validate", (*_RECIPE, "optimizer", "validation"), ("prepare", "tune")),
-        Stage("train", (*_RECIPE, "optimizer"), ("prepare", "tune")),
+        Stage("validate", (*_FIT, "validation"), ("prepare", "tune")),
+        Stage("train", (*_FIT, "inference"), ("prepare", "tune")),
         Stage("reference", ("features", "optimizer", "seed"), ("prepare", "tune", "train")),
         Stage(
             "report",
-            (*_RECIPE, "data", "optimizer", "penalty", "validation", "decision", "checks"),
+            (*_FIT, "data", "penalty", "validation", "inference", "decision", "checks"),
             ("prepare", "check", "tune", "validate", "train", "reference"),
         ),
     )

@@ -7,18 +7,16 @@ from logitlab.evaluation.reference import compare
 from logitlab.files import read_json, settled, write_json
 from logitlab.pipeline.stages import Build
 from logitlab.recipe.design import Design
-from logitlab.recipe.fitting import training_from
 from logitlab.recipe.model import Model
 from logitlab.recipe.penalty import Choice
 
 
 def run(settings: Settings, build: Build) -> None:
     comparison = compare(
-        Design.learn(Table.load(build["prepare"])),
+        Design.learn(Table.load(build["prepare"]), settings.features),
         Model.load(build["train"] / "model.json"),
         Choice(**read_json(build["tune"] / "penalty.json")).penalty,
-        training_from(settings.optimizer),
-        settings.seed,
+        settings,
     )
     write_json(build["reference"] / "reference.json", settled(comparison, digits=3))
     if comparison["verdict"] == "disagrees":

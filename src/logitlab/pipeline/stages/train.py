@@ -1,27 +1,35 @@
 """Fit the delivered model on all rows."""
 
 from logitlab.config import Settings
-from logitlab.data.table import Table
+from logitlab.data.writing import write_csv
 from logitlab.evaluation.curves import Curve
-from logitlab.files import read_json, settled, write_json, write_text
-from logitlab.model.strategies import strategy_for
-from logitlab.model.training import train
+from logitlab.files import read_json, settled, write_json
+from logitlab.model.firth import objective_for
 from logitlab.pipeline.stages import Build
-from logitlab.recipe.coefficients import coefficient_table
+from logitlab.pipeline.stages.sources import source_of
+from logitlab.progress import Progress
+from logitlab.recipe.coefficients import coefficients
 from logitlab.recipe.design import Design
-from logitlab.recipe.fitting import model_from, training_from
+from logitlab.recipe.fitting import fit_objective, model_from
 from logitlab.recipe.penalty import Choice
 
 
 def run(settings: Settings, build: Build) -> None:
-    design = Design.learn(Table.load(build["prepare"]))
-    penalty = Choice(**read_json(build["tune"] / "penalty.json")).penalty
-    strategy = strategy_for(settings.strategy.name, len(design.table.schema.classes))
-    curve = Curve(strategy, design.X, design.table)
-    fit = train(design.objective(strategy, penalty), training_from(settings.optimizer), curve)
-    model, folder = model_from(design, fit, settings.strategy.name), build["train"]
+    penalty, folder = Choice(**read_json(build["tune"] / "penalty.json")).penalty, build["train"]
+    with source_of(settings, build).opened() as source, Progress("Training") as progress:
+        design = Design.learn(source.table, settings.features)
+        objective = objective_for(source.training_rows(design), penalty, design.scaling)
+        curve = Curve(objective, progress)
+        fit = fit_objective(design, objective, settings, curve)
+        model = model_from(design, fit, settings.strategy.name)
+        found = coefficients(model, design.table, objective, fit, settings.inference)
     model.save(folder / "model.json")
-    table = coefficient_table(model, penalty)
-    write_text(folder / "coefficients.csv", table.to_csv(index=False, lineterminator="\n"))
-    about = {"status": fit.status, "message": fit.message, "curve": curve.losses}
+    write_csv(found.table, folder / "coefficients.csv")
+    about = {
+        "status": fit.status,
+        "message": fit.message,
+        "inference": found.method,
+        "statistics": found.statistics,
+        "curve": curve.losses,
+    }
     write_json(folder / "fit.json", settled(about))

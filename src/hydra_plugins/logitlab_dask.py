@@ -1,0 +1,25 @@
+"""`hydra/launcher=dask`. Hydra takes launchers only from this package, and imports it always."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher
+
+
+class DaskLauncher(Launcher):
+    def __init__(self, address: str | None, workers: int | None) -> None:
+        self.address, self.workers = address, workers
+
+    def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
+        self.context, self.task, self.config = hydra_context, task_function, config
+
+    def launch(
+        self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
+    ) -> Sequence[JobReturn]:
+        from logitlab.cluster.jobs import run_jobs
+        from logitlab.cluster.session import connected
+
+        jobs = list(enumerate(job_overrides, initial_job_idx))
+        with connected(self.address, self.workers) as client:
+            return run_jobs(client, self.context, self.config, self.task, jobs)

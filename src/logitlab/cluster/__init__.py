@@ -1,0 +1,1 @@
+"""Dask: training on more rows than memory holds, and sweeps across machines."""

@@ -1,0 +1,78 @@
+"""A folder's files as small typed tables, read where they are needed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arrays import Floats, Mask
+from logitlab.data.cells import Cells
+from logitlab.data.labels import match_names
+from logitlab.data.ledger import Census, Ledger
+from logitlab.data.loading import NoRows, labelled_table, reading_for, subject_names
+from logitlab.data.reading import stream_cells, table_files
+from logitlab.data.schema import Schema
+from logitlab.data.table import Table
+
+
+@dataclass(frozen=True)
+class Pieces:
+    path: Path
+    schema: Schema
+    census: Census
+    missing: str
+
+    @property
+    def files(self) -> list[tuple[Path, int]]:
+        """Each with the number of rows before it."""
+        return list(zip(table_files(self.path), self.census.offsets, strict=True))
+
+    def tables(self, file: tuple[Path, int], total: Ledger) -> Iterator[Table]:
+        path, offset = file
+        for cells in stream_cells(path, reading_for(self.census.data)):
+            cells, ledger = (
+                replace(cells, frame=cells.frame.set_axis(cells.frame.index + offset)),
+                Ledger(),
+            )
+            with suppress(NoRows):
+                table = labelled_table(cells, self.schema, ledger, self.missing, self.census.data)
+                yield self.keyed(table, cells)
+            total.rows_read += len(cells.frame)
+            total.dropped = dict(Counter(total.dropped) + Counter(ledger.dropped))
+            total.strays = ledger.strays | total.strays
+
+    def keyed(self, table: Table, cells: Cells) -> Table:
+        """Units become hashes, on which workers agree without talking to one another."""
+        rows = table.rows
+        if self.census.by_content:
+            unit = pd.util.hash_pandas_object(table.features, index=False).to_numpy()
+        else:
+            unit = pd.util.hash_array(rows.index.to_numpy())
+        if group := self.schema.group:
+            names = subject_names(cells.frame[match_names([group], cells.frame)[group]])[rows.index]
+            unit = np.where(names.isna(), unit, pd.util.hash_pandas_object(names, index=False))
+        return replace(table, rows=rows.assign(unit=unit.view(np.int64)))
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Whether a row is held out follows from the row alone."""
+
+    share: float
+    seed: int
+    last_time: float | None  # of training, if the holdout is by time
+
+    def sides(self, table: Table) -> tuple[Mask, Mask]:
+        """For training, and for testing."""
+        salt = pd.util.hash_array(np.array([self.seed]))
+        draw: Floats = pd.util.hash_array(table.unit.view(np.uint64) ^ salt) / 2.0**64
+        if self.last_time is None:
+            return draw >= self.share, draw < self.share
+        later = table.rows["time"].to_numpy() > self.last_time
+        if not table.schema.group:
+            return ~later, later
+        return ~later & (draw >= 1 / 3), later & (draw < 1 / 3)

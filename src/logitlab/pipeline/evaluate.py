@@ -1,0 +1,82 @@
+"""Score a frozen model on labelled rows that it has never seen."""
+
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from logitlab.checks.finding import Finding, notices
+from logitlab.data.cells import Reading
+from logitlab.data.ledger import Ledger
+from logitlab.data.loading import BYTES_A_CELL, labelled_table
+from logitlab.data.reading import estimated_cells, read_cells
+from logitlab.data.table import Table
+from logitlab.errors import UserError, counted, listing
+from logitlab.evaluation.drift import Drift
+from logitlab.evaluation.metrics import baseline, score
+from logitlab.evaluation.predictions import Predictions
+from logitlab.files import md5, settled, write_json, write_text
+from logitlab.memory import require_memory
+from logitlab.pipeline.models import reading_for
+from logitlab.pipeline.results import publish
+from logitlab.pipeline.summary import data_lines, finding_lines, labelled, score_lines
+from logitlab.recipe import prediction
+from logitlab.recipe.coefficients import estimates
+from logitlab.recipe.model import Model
+from logitlab.report.page import Page
+
+
+def evaluate(model: Model, file: Path, out: Path, options: Reading) -> None:
+    if (out / "model.json").exists():
+        raise UserError(f"{out} holds a model's own results. Give another --out.")
+    reading, classes = reading_for(model, options), model.data.classes
+    require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
+    cells = read_cells(file, reading)
+    table = labelled_table(cells, model.data, Ledger(rows_read=len(cells.frame)))
+    flags = prediction.score(model, prediction.typed_for(model, cells))["flags"]
+    findings = _findings(model, table, flags[table.rows.index])
+    predictions = Predictions.of(model.log_probabilities(table.features), table)
+    scores = score(predictions, classes, model.threshold)
+    unaided = score(baseline(predictions, model.class_counts), classes, model.threshold)
+    metrics = scores.flat() | unaided.flat("baseline_", intervals=False)
+    metrics = settled({key: value for key, value in metrics.items() if pd.notna(value)})
+    how = "of a frozen model on this file"
+    about = {"source": file.name, "rows": len(table), "validation": how, "data_md5": md5(file)}
+    about["message"] = f'The fit ended as "{model.status}".'
+    command = f"logitlab evaluate {shlex.quote(file.name)} --model MODEL"
+    page = Page(
+        model,
+        estimates(model),
+        predictions,
+        scores,
+        unaided,
+        table.ledger,
+        findings,
+        about,
+        command,
+    )
+    with TemporaryDirectory() as scratch:
+        write_json(Path(scratch, "metrics.json"), metrics)
+        write_text(Path(scratch, "report.html"), page.html())
+        publish(list(Path(scratch).iterdir()), out)
+    lines = data_lines(file.name, len(table), model.data.target, classes) + score_lines(
+        metrics, how
+    )
+    print(f"{labelled(lines + finding_lines(findings))}\n\nResults: {out}")
+
+
+def _findings(model: Model, table: Table, flags: pd.Series) -> list[dict[str, Any]]:
+    drift, findings = Drift(model), []
+    drift.add(table.features)
+    if drifted := drift.drifted():
+        moved = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in drifted.items())
+        findings.append(
+            Finding("warning", f"These differ from training: {moved}.").as_json("drift")
+        )
+    kinds = flags[flags != ""].str.split("; ").explode().value_counts()
+    if len(odd := kinds[~kinds.index.str.startswith("imputed")]):
+        which = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in odd.items())
+        findings.append(Finding("warning", f"Flagged: {which}.").as_json("data_quality"))
+    return findings + [notice.as_json("data_quality") for notice in notices(table, "data_quality")]

@@ -1,0 +1,142 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import logging
+import os
+import signal
+import socket
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from support import coefficients, findings, free_port, load, patients
+
+from logitlab.cluster.rows import ClusterRows
+from logitlab.cluster.session import connected
+
+
+@pytest.fixture(scope="module")
+def client():
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with connected(None, 2) as client:
+        yield client
+
+
+@pytest.fixture
+def dask(client):
+    return [
+        "compute=dask",
+        f"compute.address={client.scheduler.address}",
+        "compute.sample_rows=500",
+    ]
+
+
+def write_folder(target="ill", rows=12_000):
+    """Sorted by class, in two formats, with a level that is rare and in one file only."""
+    frame = patients(rows).assign(bmi=np.random.default_rng(1).normal(25, 4, rows), site="a")
+    frame.loc[::2, "site"] = "b"
+    frame = frame.sort_values(target, kind="stable", ignore_index=True)
+    rare = frame.groupby(target).head(4).assign(site="rare", bmi=lambda f: f.bmi + 1)
+    Path("parts").mkdir()
+    for i, start in enumerate(range(0, rows, rows // 3)):
+        frame[start : start + rows // 3].to_parquet(f"parts/{i}.parquet", index=False)
+    rare.assign(**{target: rare[target].where(rare.index > 0)}).to_csv("parts/3.csv", index=False)
+
+
+def assert_same_fit(ours, expected):
+    assert list(ours.index) == list(expected.index)
+    assert ((ours.estimate - expected.estimate) / expected.se).abs().max() < 1e-4
+    assert ((ours.se - expected.se) / expected.se).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("target", ["ill", "ward"])
+def test_the_fit_equals_the_one_in_memory(cli, dask, target):
+    write_folder(target)
+    settings = ["penalty=none", "validation=holdout", "inference.errors=robust"]
+    cli.fit("parts", target, *settings)
+    expected, scores, counts = coefficients(), load("results/metrics.json"), findings("target")[0]
+    printed = cli.fit("parts", target, *settings, *dask, page=True)
+    assert_same_fit(coefficients(), expected)
+    ours = load("results/metrics.json")
+    assert ours.keys() == scores.keys()
+    assert ours["train_log_loss"] == pytest.approx(scores["train_log_loss"])
+    assert ours["log_loss"] == pytest.approx(scores["log_loss"], abs=0.03)
+    assert findings("target")[0] == counts
+    assert "Dropped 1 row with no" in printed
+    assert "seeded sample" in Path("results/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("settings", [["optimizer=gd", "strategy=ovo"], ["penalty=lasso"]])
+def test_other_optimisers_and_penalties_are_the_same_code(cli, dask, settings):
+    write_folder("ward", 1500)
+    settings = [*settings, "penalty.strength=0.002", "optimizer.epochs=10"]
+    cli.fit("parts", "ward", *settings)
+    expected = list(coefficients().estimate)
+    cli.fit("parts", "ward", *settings, *dask, "compute.sample_rows=2000")
+    assert list(coefficients().estimate) == pytest.approx(expected, abs=1e-7)
+
+
+def test_stray_text_outside_the_sample_still_stops_the_run(cli, dask):
+    Path("parts").mkdir()
+    frame = patients(9000).astype({"dose": str})
+    frame.loc[8765, "dose"] = "pending"
+    frame[:4000].to_csv("parts/0.csv", index=False)
+    frame[4000:].to_csv("parts/1.csv", index=False)
+    assert '"pending" in row 8766' in cli.fit("parts", "ill", *dask, status=2)
+
+
+@pytest.mark.parametrize("data", [{"group": "who"}, {"time": "day"}])
+def test_the_holdout_honours_groups_and_time(cli, dask, data, monkeypatch):
+    from logitlab.evaluation.resampling import Validation
+
+    frame = patients(3000).assign(who=np.arange(3000) % 300, day=np.arange(3000) // 30)
+    Path("parts").mkdir()
+    for i in range(3):
+        frame[i * 1000 : (i + 1) * 1000].to_parquet(f"parts/{i}.parquet", index=False)
+    seen, save = [], Validation.save
+    monkeypatch.setattr(Validation, "save", lambda own, to: seen.append(own) or save(own, to))
+    ((key, column),) = data.items()
+    cli.fit("parts", "ill", *dask, "validation=holdout", f"data.{key}={column}")
+    tested = pd.Series(np.arange(1, 3001)).isin(seen[0].predictions.rows.index)
+    assert not set(frame[column][tested]) & set(frame[column][~tested])
+    assert 0.15 < tested.mean() < 0.35
+
+
+def test_everything_listens_on_loopback(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    listening = [c for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+
+
+def test_workers_elsewhere_cannot_log_to_sqlite(cli, client, mlflow_client, monkeypatch):
+    monkeypatch.setattr(type(client), "run", lambda *_: {"w": f"not-{socket.gethostname()}"})
+    launcher = ["hydra/launcher=dask", f"hydra.launcher.address={client.scheduler.address}"]
+    assert "cannot log to a SQLite file" in cli("sweep", "seed=0,1", *launcher, status=2)
+
+
+def test_a_missing_cluster_is_named(cli):
+    address = f"compute.address=tcp://127.0.0.1:{free_port()}"
+    assert "No Dask cluster" in cli.fit(patients(), "ill", "compute=dask", address, status=2)
+
+
+def test_killing_a_worker_in_the_middle_changes_nothing(cli, client, dask, monkeypatch):
+    write_folder()
+    cli.fit("parts", "ill", *dask, "penalty=none")
+    expected, total = Path("results/coefficients.csv").read_bytes(), ClusterRows.total
+    victim, driver = next(iter(client.run(os.getpid).values())), os.getpid()
+
+    def fatal(kernel):
+        def run(blocks):
+            if os.getpid() == victim != driver:
+                os.kill(victim, signal.SIGKILL)
+            return kernel(blocks)
+
+        return run
+
+    monkeypatch.setattr(
+        ClusterRows, "total", lambda r, k: total(r, fatal(k) if r.passes > 1 else k)
+    )
+    cli.fit("parts", "ill", *dask, "penalty=none")
+    assert victim not in client.run(os.getpid).values()
+    assert Path("results/coefficients.csv").read_bytes() == expected

@@ -75,11 +75,9 @@ def peers_for(problem: Problem) -> dict[str, Callable[[float], Answer]]:
     binary, narrow = problem.classes == 2, not sparse.issparse(problem.X)
     solvers = ["newton-cg", "lbfgs"]
     if narrow and problem.X.shape[1] * (problem.strategy != "softmax" or problem.classes) < 2500:
-        solvers.insert(0 if binary else 2, "newton-cholesky")
+        solvers.insert(0 if binary or problem.strategy != "softmax" else 2, "newton-cholesky")
     if problem.penalty == "lasso":
         solvers = ["saga"]
-    elif not narrow:
-        solvers.reverse()
     peers = {f"scikit-learn {name}": partial(scikit_learn, problem, name) for name in solvers}
     if binary and narrow and problem.penalty == "lasso":
         return {"glum": partial(glum, problem)} | peers

@@ -45,23 +45,21 @@ def on_one_thread(blas: ThreadpoolController, contender: Contender) -> Answer:
 def tuned_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str, Contender]:
     """Each peer at its loosest tolerance that is exact enough, on all threads and on one.
 
-    A peer is given up once it is still inexact and already half as slow again as another.
+    Tolerances are half a decade apart. A peer is given up once it is slower than another.
     """
     tuned, best, blas = {}, np.inf, ThreadpoolController()
     for name, peer in peers_for(problem).items():
         for tolerance in 10.0 ** np.arange(-1 if problem.X.size < 1e6 else -3, -13, -0.5):
             contender = partial(peer, tolerance)
             seconds, answer = timed(contender)
+            if seconds > 1.15 * best + 0.02:
+                break
             if gap(answer) <= GAP:
-                if seconds < 1.5 * best + 0.02:
-                    tuned[f"{name}, tol {tolerance:.0e}"] = contender
-                    alone = partial(on_one_thread, blas, contender)
-                    tuned[f"{name}, tol {tolerance:.0e}, 1 thread"] = alone
-                best = min(best, seconds)
+                label, best = f"{name}, tol {tolerance:.0e}", min(best, seconds)
+                tuned[label] = seconds, contender
+                tuned[f"{label}, 1 thread"] = seconds, partial(on_one_thread, blas, contender)
                 break
-            if seconds > 1.5 * best + 0.02:
-                break
-    return tuned
+    return {label: own for label, (seconds, own) in tuned.items() if seconds < 1.3 * best + 0.02}
 
 
 def race(name: str, problem: Problem, aim: float) -> str:

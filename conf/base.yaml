@@ -36,7 +36,7 @@ penalty:
 
 validation:
   folds: 5
-  repeats: null         # null is 3 below 500 rows, and otherwise 1
+  repeats: null         # null is 2 below 500 rows, and otherwise 1
   share: 0.25           # of the rows, for a holdout
   resamples: 100        # for the bootstrap
 

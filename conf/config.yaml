@@ -9,6 +9,7 @@ defaults:
   - compute: memory
   - sweep: null
   - _self_
+  - preset: null
 
 features:
   missing: impute       # impute, or drop the rows that have a missing predictor

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -177,7 +178,9 @@ class Clone:
     def runs(self):
         from mlflow import MlflowClient
 
-        client = MlflowClient(f"sqlite:///{self.root / 'mlflow.db'}")
+        # MLflow keeps its connection to a path, even after the file there has been replaced.
+        copy = shutil.copy(self.root / "mlflow.db", tempfile.mkdtemp(dir=self.root.parent))
+        client = MlflowClient(f"sqlite:///{copy}")
         return client.search_runs([client.get_experiment_by_name("logitlab").experiment_id])
 
 

@@ -48,6 +48,7 @@ TEXTS = {
     "padded titles": "Ward survey,,,,\n,,,,\n" + CLEAN + ",,,,\n",
     "two header rows": "About,,,Outcome,\n" + CLEAN,
     "units row": CLEAN.replace("\n", "\nyears,mg,,,EUR\n", 1),
+    "full units row": CLEAN.replace("\n", "\n(years),(mg),name,yes/no,EUR\n", 1),
     "total row": CLEAN + "Total,300,,22,70000\n",
     "footnote": CLEAN + "\nSource: the ward\n",
     "blank rows": CLEAN.replace("\n", "\n\n  \n", 5),

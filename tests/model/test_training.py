@@ -149,6 +149,12 @@ def test_tall_data_takes_a_few_passes():
     assert LogisticRegression(strength=1e-5, standardize=False).fit(X, y).passes_ <= 6
 
 
+def test_many_classes_need_no_exact_hessian(monkeypatch):
+    monkeypatch.setattr("logitlab.model.kernels.hessian", None)
+    X, y = awkward("plain", 20_000, 100, 10)
+    assert LogisticRegression(strength=1e-4, standardize=False).fit(X, y).passes_ <= 40
+
+
 @pytest.mark.parametrize("lr", [30, 1e4, 1e300])
 @pytest.mark.parametrize("optimizer", ["gd", "sgd", "adam"])
 def test_too_high_a_learning_rate_is_named(optimizer, lr):

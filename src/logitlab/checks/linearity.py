@@ -36,7 +36,7 @@ def check(study: Study) -> Iterator[Finding]:
         message = f"The log-odds bend with {which}, {scope}."
         yield Finding("warning", message, f"Set {setting}.", bent, values)
     else:
-        message = f"None of {counted(len(tests), 'number')} clearly bends the log-odds, {scope}."
+        message = f"No number clearly bends the log-odds, {scope}."
         yield Finding("ok", message, values=values)
 
 

@@ -29,7 +29,7 @@ def check(study: Study) -> Iterator[Finding]:
     values = {"rows": len(refits.table), "lr_test": tests}
     scope = f"by likelihood-ratio tests on {counted(len(refits.table), 'row')}"
     if idle := [name for name, test in tests.items() if test["p"] > ALPHA]:
-        message = f"Given the others, there is no clear sign that {quoted(idle)} help, {scope}."
+        message = f"Given the others, there is no clear gain from {quoted(idle)}, {scope}."
         remedy = "Keep them, or use penalty=lasso. Dropping columns by p-value biases the rest."
         yield Finding("ok", message, remedy, idle, values)
     else:

@@ -83,8 +83,8 @@ class ClusterRows(AnyRows):
     def sample(self, count: int) -> Rows:
         return self.local.sample(count)
 
-    def summed_log_loss(self, beta: Floats) -> float:
-        return self._sum(partial(_summed_log_loss, beta))[0]
+    def summed_log_loss(self, betas: Floats) -> Floats:
+        return self._sum(partial(_summed_log_loss, betas))[0]
 
     def _sum(self, function: Any) -> Sums:
         return reduce(
@@ -108,5 +108,5 @@ def _size(rows: Rows) -> Sums:
     return rows.count, rows.cells, rows.class_weights
 
 
-def _summed_log_loss(beta: Floats, rows: Rows) -> Sums:
-    return (rows.summed_log_loss(beta),)
+def _summed_log_loss(betas: Floats, rows: Rows) -> Sums:
+    return (rows.summed_log_loss(betas),)

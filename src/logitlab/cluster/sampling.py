@@ -65,14 +65,12 @@ def _survey(
     number, file, share = job
     rng, kept, keys = np.random.default_rng([compute.seed, number]), None, np.empty(0)
     for cells in stream_cells(file, reading):
-        quota = 100 + int(
-            1.2 * share * min(compute.sample_rows, MOST_CELLS // cells.frame.shape[1])
-        )
-        keys = np.append(keys, rng.random(len(cells.frame)))
-        frame = pd.concat([kept, cells.frame])
-        drawn = keys <= np.partition(keys, min(quota, len(keys) - 1))[min(quota, len(keys) - 1)]
-        keep = drawn | _examples(frame)
-        kept, keys = frame[keep], np.where(drawn, keys, np.inf)[keep]
+        rows = min(compute.sample_rows, MOST_CELLS // cells.frame.shape[1])
+        quota, keys = 100 + int(1.1 * share * rows), np.append(keys, rng.random(len(cells.frame)))
+        kept = pd.concat([kept, cells.frame])
+        drawn = keys <= (np.partition(keys, quota)[quota] if len(keys) > quota else 1.0)
+        keep = drawn | _examples(kept)
+        kept, keys = kept[keep], np.where(drawn, keys, np.inf)[keep]
     return replace(cells, frame=kept), keys, int(cells.frame.index[-1])
 
 

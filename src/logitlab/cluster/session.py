@@ -15,6 +15,7 @@ LOOPBACK = "127.0.0.1"
 @contextmanager
 def connected(address: str | None, workers: int | None, memory: str | None = None) -> Iterator[Any]:
     try:
+        import dask
         from distributed import Client, KilledWorker, LocalCluster
     except ImportError:
         raise UserError(
@@ -22,6 +23,8 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
             "logitlab[cluster]."
         ) from None
     with ExitStack() as stack:
+        # Our tasks hold nothing that Dask could spill, so a worker that paused would never resume.
+        stack.enter_context(dask.config.set({"distributed.worker.memory.pause": False}))
         try:
             cluster = address or stack.enter_context(
                 LocalCluster(

@@ -11,7 +11,7 @@ MOST_COLUMNS = 20_000
 
 def rows_at_a_time(width: int) -> int:
     """Few enough to take little memory, and enough to outweigh the work for each column."""
-    return max(500_000 // width, min(2500, 2_000_000 // width), 50)
+    return max(300_000 // width, min(2500, 2_000_000 // width), 50)
 
 
 @dataclass(frozen=True)

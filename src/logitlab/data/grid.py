@@ -10,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.data.cells import MOST_COLUMNS, rows_at_a_time
-from logitlab.data.labels import name_key, tidy
+from logitlab.data.labels import MISSING_AMONG_NUMBERS, name_key, tidy
 from logitlab.errors import UserError, counted, quoted
 
 HEAD_ROWS = 100  # the header is among these
 FOOT_ROWS = 20
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+_NUMBER = re.compile(r" *[+-]?\d[\d.,]* *")
 Row = list[str]
 
 
@@ -45,7 +46,9 @@ class Grid:
         full = next(i for i, row in enumerate(head) if _filled(row) >= 0.6 * most)
         at = counts.index(max(counts)) if any(counts) else full
         self.skipped["above the header"] = sum(map(bool, map(_filled, head[:at])))
-        self.header, self.rows = head[at], chain(head[at + 1 :], rows)
+        self.header, self.first = head[at], 1 + _names_units(head[at + 1 :])
+        self.skipped["of units below the header"] = self.first - 1
+        self.rows = chain(head[at + self.first :], rows)
         # Columns with no name and nothing in them are margins, or trailing separators.
         used = [i for row in head[at:] for i, c in enumerate(row[: len(self.header)]) if c.strip()]
         self.margin, self.width = min(used), max(used) + 1
@@ -69,7 +72,7 @@ class Grid:
         yield self._frame(rows)
 
     def _numbered(self) -> Iterator[tuple[int, Row]]:
-        for number, row in enumerate(self.rows, 1):
+        for number, row in enumerate(self.rows, self.first):
             if not (row and row[0].strip()) and not _filled(row):
                 self.skipped["with nothing in them"] += 1
             elif row == self.header and self.width > 1:
@@ -117,6 +120,21 @@ class Grid:
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise UserError(f"{self.source} has more than one column {quoted(twice)}. Rename one.")
         return names
+
+
+def _names_units(rows: list[Row]) -> bool:
+    """Whether the first row has words, and no number, above the columns that hold numbers."""
+    if len(rows) < 4:
+        return False
+    words = [
+        top.strip().lower()
+        for top, *below in zip(*(row for row in rows[:10] if _filled(row)), strict=False)
+        if sum(bool(_NUMBER.fullmatch(cell)) for cell in below) > len(below) / 2
+    ]
+    units = [word for word in words if word not in MISSING_AMONG_NUMBERS]
+    if not _filled(rows[0]) or any(re.match(r"[^\w]*\d", unit) for unit in units):
+        return False
+    return len(set(units)) > 1 or any(unit[0] in "([" for unit in units)
 
 
 def _filled(row: Row) -> int:

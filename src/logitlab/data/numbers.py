@@ -29,10 +29,10 @@ def read_numbers(
     cells: pd.Series, decimal: Decimal | None, missing: list[str], unit: str | None = None
 ) -> Numbers:
     """`decimal` settles only what the column leaves open. `unit=None` accepts any one unit."""
-    remark = ""
-    if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(float, na_value=np.nan)
-        blank, unit = np.isnan(values), unit or ""
+    remark, is_text = "", cells.dtype.kind not in "iuf"
+    values = _plain(cells, decimal) if is_text else cells.to_numpy(float, na_value=np.nan)
+    if values is not None:
+        blank, unit = np.isnan(values) | (np.isinf(values) & _names_infinity(missing)), unit or ""
     else:
         text = cells.str.strip()
         words = MISSING_AMONG_NUMBERS | {
@@ -46,9 +46,11 @@ def read_numbers(
             codes, distinct = pd.factorize(text)
             found, unit, remark = _written(pd.Series(distinct, name=cells.name), decimal, unit)
             values = np.append(found, np.nan)[codes]
-    declared = np.isin(values, pd.to_numeric(pd.Series(missing), errors="coerce").to_numpy(float))
     usable = np.isfinite(values)
-    return Numbers(np.where(usable & ~declared, values, np.nan), ~usable & ~blank, unit, remark)
+    stray = ~usable & ~blank
+    if missing:  # -999 also stands for -999.0
+        usable &= ~np.isin(values, pd.to_numeric(missing, errors="coerce"))
+    return Numbers(np.where(usable, values, np.nan), stray, unit, remark)
 
 
 def decimal_of(head: pd.DataFrame, separator: str) -> Decimal | None:
@@ -64,6 +66,10 @@ def decimal_of(head: pd.DataFrame, separator: str) -> Decimal | None:
     if len(shown) == 1:
         return "point" if "point" in shown else "comma"
     return "point" if separator == "," or (separator != ";" and not open_comma) else None
+
+
+def _names_infinity(missing: list[str]) -> bool:
+    return any(token.lower().lstrip("+-") in ("inf", "infinity") for token in missing)
 
 
 def _plain(text: pd.Series, decimal: Decimal | None) -> Floats | None:

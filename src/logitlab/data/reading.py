@@ -109,7 +109,7 @@ def _file_cells(path: Path, reading: Reading) -> Iterator[Cells]:
 
 def _parquet(path: Path) -> pq.ParquetFile:
     try:
-        return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+        return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path.name} cannot be read as Parquet: {error}") from None
 

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from logitlab.errors import UserError
 from logitlab.files import replacing, write_text
 
-_FORMULA = r"\s*[=+@-]|[\t\r]"
-_HARMLESS = r"\s*[+-]*[\d.,' ]*([eE][+-]?\d+)?%?\s*"  # a number, or a lone dash
+_FORMULA = r"[ \n]*[=+@\t\r-]"
+_HARMLESS = r"[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *"  # a number, or a lone dash
 
 
 def defused(frame: pd.DataFrame) -> pd.DataFrame:
@@ -25,10 +25,10 @@ def defused(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _defused(cells: pd.Series) -> pd.Series:
     cells = cells.astype(str)
-    risky = cells.str.match(_FORMULA)
-    if risky.any():
-        cells = cells.mask(risky & ~cells.str.fullmatch(_HARMLESS), "'" + cells)
-    return cells
+    suspects = cells[cells.str.match(_FORMULA)]
+    if suspects.str.fullmatch(_HARMLESS).all():
+        return cells
+    return cells.mask(cells.str.match(_FORMULA) & ~cells.str.fullmatch(_HARMLESS), "'" + cells)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

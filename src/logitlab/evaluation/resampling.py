@@ -25,7 +25,7 @@ from logitlab.recipe.design import Design
 from logitlab.recipe.fitting import fit_objective, model_from
 from logitlab.recipe.model import Model
 
-SMALL_ROWS, SMALL_REPEATS = 500, 3
+SMALL_ROWS, SMALL_REPEATS = 500, 2
 
 
 @dataclass
@@ -116,7 +116,7 @@ def validate(source: InMemory, penalties: list[Penalty]) -> Validation:
             objective = objective_for(source.training_rows(design, split), penalty, design.scaling)
             curve = Curve(objective, progress, source.test_rows(design, split))
             fit = fit_objective(design, objective, settings, curve)
-            curves.append(curve.losses)
+            curves.append(curve.losses())
             weights.append(split.test.sum())
             if fit.status == Status.DIVERGED:
                 failure = fit.message

@@ -91,7 +91,8 @@ class Shared:
         covariance /= np.outer(scaling.scale, scaling.scale)
         covariance.flat[:: len(mean) + 1] += ridge
         factor = Cholesky(covariance)
-        self.solve = factor.inverse().__rmatmul__
+        inverse = factor.inverse()
+        self.solve = lambda gradient: gradient @ inverse
         return factor.least_eigenvalue() > FLOAT32_LIMIT
 
     def __call__(self, gradient: Floats) -> Floats:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from logitlab.arrays import Floats, Ints
 from logitlab.model import kernels
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import AnyRows, Block, Kernel, Sums
+from logitlab.model.rows import BLOCK_CELLS, AnyRows, Block, Kernel, Rows, Sums
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import EVERY
 
@@ -51,9 +51,19 @@ class Objective:
     def total(self, kernel: Callable[..., Sums], theta: Floats, *arguments: Any) -> Sums:
         """One pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
         bound: Kernel = partial(kernel, self.strategy, self.inner.to_units(theta), *arguments)
-        if self.scaling.has_offsets:
-            bound = partial(_on_centred_blocks, bound, self.scaling.centre)
-        return self.rows.total(bound)
+        if not self.scaling.has_offsets:
+            return self.rows.total(bound)
+        if self._centred_copy:
+            return self._centred_copy.total(bound)
+        return self.rows.total(partial(_on_centred_blocks, bound, self.scaling.centre))
+
+    @cached_property
+    def _centred_copy(self) -> Rows | None:
+        """Small data is centred once, and not at every pass."""
+        rows = self.rows
+        if not isinstance(rows, Rows) or rows.cells > BLOCK_CELLS:
+            return None
+        return Rows(rows.X - self.scaling.centre, rows.y, rows.weight, rows.strategy)
 
     def at(self, theta: Floats) -> Point:
         """The value and gradient, from one pass over the rows."""
@@ -64,14 +74,6 @@ class Objective:
             value += np.vecdot(self.l1, np.abs(theta))
         gradient = self.inner.gradient(slope).reshape(self.shape) / self.total_weight + pull
         return Point(theta, value, gradient)
-
-    def log_loss(self, point: Point, rows: AnyRows | None = None) -> float:
-        """The mean log-loss alone, of the training rows or of others."""
-        theta = point.theta
-        if rows is None and len(theta) == 1 and self.penalty.name != "firth":
-            return float(point.value[0] - (self.l2 / 2 * theta**2 + self.l1 * np.abs(theta)).sum())
-        rows = rows or self.rows
-        return rows.summed_log_loss(self.scaling.to_units(theta)) / rows.class_weights.sum()
 
     def steepest(self, point: Point) -> Floats:
         """The gradient with the lasso's pull. A coefficient at zero stays until it outweighs it."""

@@ -63,8 +63,8 @@ class AnyRows(ABC):
         """About this many rows, spread over all of them."""
 
     @abstractmethod
-    def summed_log_loss(self, beta: Floats) -> float:
-        """Of the strategy's own probabilities, which for several problems is no sum of theirs."""
+    def summed_log_loss(self, betas: Floats) -> Floats:
+        """For each of several sets of coefficients, by the strategy's own probabilities."""
 
 
 class Rows(AnyRows):
@@ -94,9 +94,15 @@ class Rows(AnyRows):
             stride += 1
         return self.take(slice(stride // 2, None, stride))
 
-    def summed_log_loss(self, beta: Floats) -> float:
-        log_p = self.strategy.log_probabilities(logits(self.X, beta))[self.y, np.arange(self.count)]
-        return -float(log_p.sum() if self.weight is None else log_p @ self.weight)
+    def summed_log_loss(self, betas: Floats) -> Floats:
+        sums, at_once = [], max(1, 50_000 // (self.count * betas.shape[1]))
+        for start in range(0, len(betas), at_once):
+            some = betas[start : start + at_once].swapaxes(0, 1)
+            z = logits(self.X, some.reshape(-1, some.shape[2])).reshape(len(some), -1)
+            log_p = self.strategy.log_probabilities(z).reshape(-1, some.shape[1], self.count)
+            own = log_p[self.y, :, np.arange(self.count)]
+            sums.append(own.sum(axis=0) if self.weight is None else self.weight @ own)
+        return -np.concatenate(sums)
 
     def take(self, part: slice | Ints) -> "Rows":
         X = self.X[part]

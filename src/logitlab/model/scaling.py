@@ -29,7 +29,7 @@ class Scaling:
         """Intercept and coefficients for X as it is, (logits, 1 + columns)."""
         beta = theta.reshape(-1, 1 + len(self.scale)).copy()
         beta[:, 1:] /= self.scale
-        beta[:, 0] -= np.einsum("kj,j->k", beta[:, 1:], self.centre)
+        beta[:, 0] -= np.vecdot(beta[:, 1:], self.centre)
         return beta
 
     def from_units(self, beta: Floats) -> Floats:

@@ -76,19 +76,21 @@ def _descend(
     watch: Watcher | None,
 ) -> tuple[Floats, Floats, Status]:
     history: list[Floats] = []
-    status = Status.CONVERGED
+    status, unpenalised = Status.CONVERGED, objective.penalty.is_none
+    # Above this, no problem can be within the tolerance of its minimum.
+    near = best.history[-1].sum() + 10 * training.tolerance * len(theta) if best else 0.0
     for point in optimizer.steps(objective, theta, training):
         if not history and not np.isfinite(point.gradient).all():
             raise UserError(NOT_FINITE)
-        if history and not (point.value < 1e6 * (1 + np.abs(history[0]))).all():
+        if not (total := point.value.sum()) < 1e6 and history:
             status = Status.DIVERGED
             break
         theta = point.theta
         history.append(point.value)
         stopped = watch(point) if watch else False
-        if best and _reached(best, point, training.allowed_gap(objective, point)):
+        if best and total <= near and _reached(best, point, training.allowed_gap(objective, point)):
             break
-        if objective.penalty.is_none and _all_rows_right(objective, point):
+        if unpenalised and _all_rows_right(objective, point):
             break
         if stopped or len(history) > training.epochs or (not best and _stalled(history)):
             status = Status.OUT_OF_STEPS

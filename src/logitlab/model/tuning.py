@@ -29,7 +29,7 @@ class Fold:
         self.test = rows.reweighted(held_out).take(np.flatnonzero(held_out))
 
     def loss(self, theta: Floats) -> float:
-        return self.test.summed_log_loss(self.objective.scaling.to_units(theta))
+        return self.test.summed_log_loss(self.objective.scaling.to_units(theta)[None])[0]
 
 
 def cross_validated_strength(

@@ -79,12 +79,19 @@ class Standings:
                 row["run_id"][:8],
             ]
             table.add_row(*map(Text, cells))
-        Console(file=(text := io.StringIO()), width=400, safe_box=True).print(table)
+        Console(
+            file=(text := io.StringIO()), width=400, force_jupyter=False, color_system=None
+        ).print(table)
         lines = [*board["source"].dropna()[:1], *map(str.rstrip, text.getvalue().splitlines())]
         if len(board) > MOST_SHOWN:
             close = board["within_noise"].eq(True).sum()
             lines.append(
                 f"... and {len(board) - MOST_SHOWN} more. In all, {close} are within noise."
+            )
+        sound = board[board["within_noise"].eq(True) & (board["status"] == "converged")]
+        if len(sound) and sound.index[0]:
+            lines.append(
+                f"The best has not converged. Number {sound.index[0] + 1} has, within noise."
             )
         failures = board["message"][board["status"].isin(["failed", "diverged", "separated"])]
         return "\n".join(lines + [f"\n{message}" for message in failures.unique()[:3]])

@@ -19,7 +19,7 @@ from logitlab.files import md5, write_text
 from logitlab.pipeline.data_folder import fill_data_folder
 from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
-from logitlab.pipeline.settings import Request
+from logitlab.pipeline.settings import Request, composed
 from logitlab.pipeline.stages.prepare import prepared
 from logitlab.pipeline.summary import data_lines, labelled, note_lines
 
@@ -49,6 +49,11 @@ def use(project: Project, request: Request, settings: Settings) -> None:
         choices["data"] = _adopt(project, settings)
         keys = {key for key in keys if not key.startswith("data.")}
     changed = _store(project.conf, choices, {key: flat[key] for key in sorted(keys) if key in flat})
+    now = Request().settings(composed(project, Request())).flat()
+    if overruled := [key for key in given if key in flat and now[key] != flat[key]]:
+        raise UserError(f"The chosen file in conf/preset/ overrules {overruled[0]}. Edit it there.")
+    if not any((folder / ".git").exists() for folder in (project.root, *project.root.parents)):
+        print("DVC needs a git repository, and this folder is not one. Run `git init` here first.")
     if "path" in request.data:
         changed = [project.conf / "data" / f"{choices['data']}.yaml"]
     names = " and ".join(path.relative_to(project.root).as_posix() for path in changed)

@@ -59,7 +59,7 @@ def _step(encoder: NumberEncoder | CategoryEncoder) -> float:
     """A round number near the column's usual spread, so that odds ratios can be compared."""
     if isinstance(encoder, CategoryEncoder):
         return 1.0
-    spread = (encoder.edges[-1] - encoder.edges[0]) / 2 if len(encoder.edges) > 2 else 0
+    spread = (encoder.edges[-1] - encoder.edges[0]) / (2 if len(encoder.edges) > 2 else 1)
     return float(f"{spread or encoder.high - encoder.low:.1g}")
 
 

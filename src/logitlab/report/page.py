@@ -64,7 +64,7 @@ class Page:
             words=list(effects.strongest_words(terms)),
             maps=list(effects.weight_maps(model, terms)),
             equation=self._equation(),
-            losses=self.curves is not None and as_uri(partial(loss_curves, self.curves), (6, 3)),
+            losses=self.curves is not None and as_uri(partial(loss_curves, self.curves)),
         )
 
     def _plots(self, plots: Plots) -> dict[str, str]:

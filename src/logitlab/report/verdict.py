@@ -17,6 +17,8 @@ def plain_words(scores: Scores, baseline: Scores, model: Model) -> list[str]:
         if len(classes) == 2
         else f"the {len(classes)} classes apart"
     )
+    if len(classes) == 2 and classes[1].lower() in ("1", "true", "yes"):
+        what = f"the rows where {model.data.target} is “{classes[1]}” from the rest"
     if auc["low"] <= 0.5:
         headline = "The model does not clearly beat guessing."
     else:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 
 # MLflow reads these when it is imported. A server that we start inherits them.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -14,3 +15,4 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 # It warns, at every model, that an environment made by uv has no pip.
 logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", "IProgress not found")  # from its progress bars, in a notebook

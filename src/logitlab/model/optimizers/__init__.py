@@ -1,32 +1,26 @@
-"""One optimiser a file. To add one, list it here and give it a file in `conf/optimizer/`."""
+"""One optimiser a file. Any module here that defines an `OPTIMIZER` can be chosen by its name."""
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 
 from logitlab.errors import UserError, suggestion
-from logitlab.model.optimizers.adam import adam
-from logitlab.model.optimizers.auto import auto
 from logitlab.model.optimizers.base import Optimizer, Training
-from logitlab.model.optimizers.gradient_descent import gradient_descent
-from logitlab.model.optimizers.lbfgs import lbfgs
-from logitlab.model.optimizers.newton import newton
-from logitlab.model.optimizers.sgd import sgd
 
-__all__ = ["OPTIMIZERS", "Optimizer", "Training", "optimizer_for"]
+__all__ = ["Optimizer", "Training", "optimizer_for", "optimizers"]
 
-OPTIMIZERS = {
-    "auto": Optimizer(auto, knows_the_gap=True),
-    "gd": Optimizer(gradient_descent, ("none", "ridge", "firth"), lr=0.3),
-    "sgd": Optimizer(sgd, ("none", "ridge"), lr=0.03, noisy=True),
-    "adam": Optimizer(adam, ("none", "ridge"), lr=0.03, noisy=True),
-    "newton": Optimizer(newton, ("none", "ridge", "firth"), knows_the_gap=True),
-    "lbfgs": Optimizer(lbfgs),
-}
+
+@cache
+def optimizers() -> dict[str, Optimizer]:
+    modules = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
+    return {m.OPTIMIZER.name: m.OPTIMIZER for m in modules if hasattr(m, "OPTIMIZER")}
 
 
 def optimizer_for(name: str, penalty: str) -> Optimizer:
-    if name not in OPTIMIZERS:
-        hint = suggestion(str(name), list(OPTIMIZERS))
-        raise UserError(f'There is no optimizer "{name}". {hint}')
-    if penalty not in OPTIMIZERS[name].penalties:
+    if name not in (known := optimizers()):
+        raise UserError(f'There is no optimizer "{name}". {suggestion(str(name), list(known))}')
+    if penalty not in known[name].penalties:
         raise UserError(
             f"optimizer={name} cannot fit penalty={penalty}. Use optimizer=auto, or penalty=ridge."
         )
-    return OPTIMIZERS[name]
+    return known[name]

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.batches import batches
 
 
@@ -23,3 +23,6 @@ def adam(objective: Objective, theta: Floats, training: Training) -> Iterator[Po
             # Both averages start at zero, and the divisions undo that bias.
             direction = mean / (1 - beta1**step) / (np.sqrt(square / (1 - beta2**step)) + 1e-8)
             theta = theta - training.rate(epoch) * direction
+
+
+OPTIMIZER = Optimizer("adam", adam, ("none", "ridge"), lr=0.03, noisy=True)

@@ -14,7 +14,7 @@ from logitlab.arrays import Floats
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.guided import guided_lbfgs
 from logitlab.model.optimizers.newton import newton
 from logitlab.model.optimizers.proximal import proximal_newton
@@ -68,3 +68,6 @@ def _warm_start(sample: Objective) -> Floats:
         return start.theta
     method = proximal_newton if l1 else guided_lbfgs
     return deque(islice(method(ridged, _sample(ridged, 8), start, enough), 20), maxlen=1)[0].theta
+
+
+OPTIMIZER = Optimizer("auto", auto, knows_the_gap=True)

@@ -65,6 +65,7 @@ class Optimizer:
     the training loop judges them.
     """
 
+    name: str
     steps: Callable[[Objective, Floats, Training], Iterator[Point]]
     penalties: tuple[str, ...] = PENALTIES
     knows_the_gap: bool = False

@@ -5,7 +5,7 @@ from itertools import count
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 
 
 def gradient_descent(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
@@ -13,3 +13,6 @@ def gradient_descent(objective: Objective, theta: Floats, training: Training) ->
         point = objective.at(theta)
         yield point
         theta = theta - training.rate(epoch) * point.gradient
+
+
+OPTIMIZER = Optimizer("gd", gradient_descent, ("none", "ridge", "firth"), lr=0.3)

@@ -35,7 +35,8 @@ def guided_lbfgs(
         window = len(gaps) // 10 + (1 if isinstance(memory.first_guess, Exact) else 2)
         done = (np.sum(gaps[-window:], axis=0) <= allowed) & (len(gaps) >= window)
         # A sample that lacks a rare level sees no curvature there, and promises the impossible.
-        misled = sample is not objective and price < np.inf and not (gaps[-1] < point.value).all()
+        plausible = (gaps[-1] < 1 + 3 * point.value).all()
+        misled = sample is not objective and price < np.inf and not plausible
         if (misled and not renewals) or _worth_renewing(gaps, allowed, done.all(), price):
             if (renewals := renewals + 1) > MOST_RENEWALS and objective.penalty.name != "firth":
                 yield from islice(newton(objective, point.theta, training), 1, None)

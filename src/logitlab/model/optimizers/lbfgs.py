@@ -8,7 +8,7 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.model.curvature import Solver
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.line_search import backtrack
 
 
@@ -63,3 +63,6 @@ class Memory:
         for s, y, rho in self.pairs:
             r += (alphas.pop() - rho * np.vecdot(y, r)[:, None]) * s
         return r
+
+
+OPTIMIZER = Optimizer("lbfgs", lbfgs)

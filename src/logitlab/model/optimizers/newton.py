@@ -8,7 +8,7 @@ from logitlab.arrays import Floats
 from logitlab.errors import UserError
 from logitlab.model.curvature import Exact, fits_exactly
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.line_search import backtrack, last_step
 
 
@@ -27,3 +27,6 @@ def newton(objective: Objective, theta: Floats, training: Training) -> Iterator[
             yield last_step(point, step, gap)
             return
         point, before = backtrack(objective, point, step, slope), gap
+
+
+OPTIMIZER = Optimizer("newton", newton, ("none", "ridge", "firth"), knows_the_gap=True)

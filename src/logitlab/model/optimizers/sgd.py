@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.base import Training
+from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.batches import batches
 
 
@@ -18,3 +18,6 @@ def sgd(objective: Objective, theta: Floats, training: Training) -> Iterator[Poi
         for gradient in batches(objective, training, epoch):
             velocity = training.momentum * velocity + gradient(theta)
             theta = theta - training.rate(epoch) * velocity
+
+
+OPTIMIZER = Optimizer("sgd", sgd, ("none", "ridge"), lr=0.03, noisy=True)

@@ -21,7 +21,7 @@ def run(settings: Settings, build: Build) -> None:
         objective = objective_for(source.training_rows(design), penalty, design.scaling)
         curve = Curve(objective, progress)
         fit = fit_objective(design, objective, settings, curve)
-        model = model_from(design, fit, settings.strategy.name)
+        model, losses = model_from(design, fit, settings.strategy.name), curve.losses()
         found = coefficients(model, design.table, objective, fit, settings.inference)
     model.save(folder / "model.json")
     write_csv(found.table, folder / "coefficients.csv")
@@ -30,6 +30,6 @@ def run(settings: Settings, build: Build) -> None:
         "message": fit.message,
         "inference": found.method,
         "statistics": found.statistics,
-        "curve": curve.losses,
+        "curve": losses,
     }
     write_json(folder / "fit.json", settled(about))

@@ -35,6 +35,13 @@ Count = Annotated[int, Field(ge=1)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError("\n".join(map(_explain, error.errors()))) from None
+
     def only(self, keys: Iterable[str]) -> Self:
         """A copy with nothing but these dotted keys, so that reading any other one fails."""
         wanted: dict[str, list[str]] = {}
@@ -152,13 +159,6 @@ class Settings(Section):
     checks: CheckSettings
     tracking: TrackingSettings
     seed: Annotated[int, Field(ge=0)]
-
-    @classmethod
-    def parse(cls, values: Any) -> "Settings":
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise UserError("\n".join(map(_explain, error.errors()))) from None
 
     def flat(self) -> dict[str, Any]:
         """Dotted keys, spelt as in an override: `optimizer`, `optimizer.lr`, `seed`."""

@@ -143,6 +143,12 @@ def test_a_truncated_file_is_refused(name, tmp_path):
         read(path)
 
 
+def test_a_label_is_not_taken_for_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(UserError, match='no column "yes"'):
+        read(tmp_path / "a.csv", "yes")
+
+
 def test_the_settings_settle_what_the_file_cannot(tmp_path):
     (tmp_path / "a.csv").write_bytes("доза;ill\n1.234;yes\n2.500;no\n".encode("cp1251"))
     table = read(tmp_path / "a.csv", decimal="comma", encoding="cp1251")

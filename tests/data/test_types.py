@@ -42,6 +42,8 @@ def cycle(*values):
         ("x", np.arange(N) + 5000, "a row number"),
         ("x", [f"P{i * 7919}" for i in range(N)], "an identifier"),
         ("PatientID", RNG.integers(10**5, 10**5 + 80, N), "an identifier"),
+        ("patient", cycle(*range(12)), "an identifier"),
+        ("index", np.arange(N).clip(3), "a row number"),
         ("x", cycle("7"), "constant"),
         ("x", cycle(""), "empty"),
     ],
@@ -58,6 +60,7 @@ def test_a_column_is_taken_for_what_it_is(name, values, kind):
         (("None", "mild", "severe", "?"), ["mild", "None", "severe"]),
         (("NA", "EU", ""), ["EU", "NA"]),
         (("male", "female", "NA"), ["female", "male"]),
+        (("1", "1,000", "a", "b", "c"), ["1", "1,000", "a", "b", "c"]),
         (("10", "9", "9.0", "x"), ["9", "10", "x"]),
     ],
 )
@@ -94,6 +97,17 @@ def test_an_ambiguous_date_is_not_guessed():
     with pytest.raises(UserError, match=r"01/02/1970.*data.dayfirst"):
         read_dates(cells, None)
     assert list(read_dates(cells, True)) == [31, 33]
+
+
+def test_a_model_of_iso_dates_does_not_guess_at_other_forms():
+    table = table_of(BASE.assign(x=cycle("2020-01-05", "2021-03-04")), features=["x"])
+    with pytest.raises(UserError, match="day or the month"):
+        table.schema.typed(Cells(pd.DataFrame({"x": ["01/02/2021"]}), "new"))
+
+
+def test_rows_with_no_text_are_not_copies_of_one_another():
+    notes = [" ".join(RNG.choice(WORDS, 9)) if i % 3 else "" for i in range(N)]
+    assert table_of(BASE[["ward", "y"]].assign(note=notes)).ledger.copy_count == 0
 
 
 def test_rare_levels_are_pooled_and_gaps_are_filled_from_the_training_rows():

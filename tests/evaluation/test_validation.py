@@ -101,6 +101,13 @@ def test_each_kind_of_fit_goes_through_the_pipeline(cli, settings):
     assert coefficients().p.isna().all()
 
 
+def test_a_class_called_low_is_not_taken_for_an_interval(cli):
+    cli.fit(patients().replace({"east": "low", "west": "high"}), "ward", "validation=holdout")
+    scores = load("results/metrics.json")
+    by_class = [scores[f"recall_of_{label}"] for label in ("low", "north", "high")]
+    assert scores["recall_low"] < scores["recall"] == pytest.approx(np.mean(by_class))
+
+
 def test_a_group_clusters_the_errors(cli):
     cli.fit(patients(), "ill", "inference.errors=robust")
     single = coefficients().se

@@ -20,7 +20,6 @@ class Reading:
 
     wanted: tuple[str, ...] = ()  # column names, by which the header and the sheet are found
     decimal: Decimal | None = None
-    dayfirst: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
     image_size: int = 28

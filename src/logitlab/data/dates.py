@@ -19,7 +19,8 @@ def look_like_dates(text: pd.Series) -> pd.Series:
     return text.str.strip().str.lower().str.fullmatch(_DATE)
 
 
-def day_comes_first(cells: pd.Series, otherwise: bool | None) -> bool:
+def day_comes_first(cells: pd.Series, otherwise: bool | None) -> bool | None:
+    """None if it makes no difference to these cells."""
     text = cells.str.strip()
     text = text[text.str.match(_DAY_AND_MONTH)].drop_duplicates()
     first, second = text.str.extract(r"(\d+)\D(\d+)").astype(int).to_numpy().T
@@ -29,12 +30,12 @@ def day_comes_first(cells: pd.Series, otherwise: bool | None) -> bool:
     if (first > 12).any() or (second > 12).any():
         return bool((first > 12).any())
     if otherwise is not None or (first == second).all():
-        return bool(otherwise)
+        return otherwise
     if text.str.match(r"\d+\.").all():  # nobody writes month.day.year
         return True
     raise UserError(
         f'In column "{cells.name}", {text[first != second].iloc[0]} may have the day or the month '
-        "first. Set data.dayfirst=true or data.dayfirst=false."
+        "first. Write dates as 2024-01-31, or train with data.dayfirst=true or false."
     )
 
 
@@ -45,7 +46,7 @@ def read_dates(cells: pd.Series, dayfirst: bool | None) -> Floats:
     dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
     rest = text[dates.isna() & look_like_dates(text)]
     for year_first, part in rest.groupby(rest.str.match(r"\d{4}")):
-        order = not year_first and day_comes_first(part, dayfirst)
+        order = not year_first and bool(day_comes_first(part, dayfirst))
         parsed = pd.to_datetime(part, format="mixed", dayfirst=order, errors="coerce", utc=True)
         dates[part.index] = parsed.dt.as_unit("us")
     days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)

@@ -45,6 +45,8 @@ class Grid:
         counts, most = matches(head, wanted), max(map(_filled, head))
         full = next(i for i, row in enumerate(head) if _filled(row) >= 0.6 * most)
         at = counts.index(max(counts)) if any(counts) else full
+        if at > full and _is_data(head[at:], wanted):
+            at = full
         self.skipped["above the header"] = sum(map(bool, map(_filled, head[:at])))
         self.header, self.first = head[at], 1 + _names_units(head[at + 1 :])
         self.skipped["of units below the header"] = self.first - 1
@@ -120,6 +122,13 @@ class Grid:
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise UserError(f"{self.source} has more than one column {quoted(twice)}. Rename one.")
         return names
+
+
+def _is_data(rows: list[Row], wanted: tuple[str, ...]) -> bool:
+    """Whether the first row has a wanted name only as a value, as "spam" in a column of labels."""
+    keys, (first, *rest) = set(map(name_key, wanted)), rows
+    places = [i for i, cell in enumerate(first) if name_key(cell) in keys]
+    return all(any(row != first and row[i : i + 1] == [first[i]] for row in rest) for i in places)
 
 
 def _names_units(rows: list[Row]) -> bool:

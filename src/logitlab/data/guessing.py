@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -35,17 +36,26 @@ class Guesser:
     data: DataSettings  # with names spelt as in the file
     ledger: Ledger
 
-    def schema(self) -> Schema:
-        data, frame = self.data, self.cells.frame
+    @cached_property
+    def candidates(self) -> list[str]:
+        data = self.data
         roles = {data.target, data.weight, data.group, *data.exclude}
-        names = [name for name in data.features or frame if name not in roles]
-        if not data.features and data.time in names:
-            names.remove(data.time)
-        self.pixels = data.pixels or (
-            data.pixels is None and sum(bool(_PIXEL.fullmatch(name)) for name in names) >= 16
-        )
-        self.alone = len(names) == 1
-        guesses = {name: self._column(name) for name in names}
+        roles |= set() if data.features else {data.time}
+        return [name for name in data.features or self.cells.frame if name not in roles]
+
+    @cached_property
+    def pixels(self) -> bool:
+        named = sum(bool(_PIXEL.fullmatch(name)) for name in self.candidates)
+        return named >= 16 if self.data.pixels is None else self.data.pixels
+
+    @property
+    def alone(self) -> bool:
+        """The only candidate gets the benefit of the doubt."""
+        return len(self.candidates) == 1
+
+    def schema(self) -> Schema:
+        data = self.data
+        guesses = {name: self._column(name) for name in self.candidates}
         columns = [guess for guess in guesses.values() if isinstance(guess, Column)]
         self.ledger.set_aside = {n: why for n, why in guesses.items() if isinstance(why, str)}
         self._report(columns)

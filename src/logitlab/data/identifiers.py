@@ -5,12 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.data.labels import MISSING_AMONG_NUMBERS, as_text, name_key
 
 IDENTIFIER, ROW_NUMBER = "an identifier", "a row number"
-_SUBJECT = "subject|subj|patient|participant|person|respondent|customer|client|user|member|account"
-_ID = re.compile(rf"(.*_)?(id|uuid|guid|mrn)|id_.*|({_SUBJECT})_?(id|no|nr|num|number|code)?")
+_SUBJECT = re.compile(
+    "(subject|u?subj|patient|participant|person|respondent|customer|client|user)"
+    "_?(id|no|nr|num|number|code)?|(account|member|case|pat|pt|p)_?(id|no|nr|number)|mrn"
+)
+_ID = re.compile(rf"(.*_)?(id|uuid|guid)|id_.*|{_SUBJECT.pattern}")
 _CODE = re.compile(r"(.*_)?(code|zip|zipcode|postcode)")
 _COUNTER = re.compile(r"unnamed:?_\d+|_?index(_level_\d_)?|row_?(id|no|num|number|names?)?")
 _PERSONAL = re.compile(r"(.*_)?(name|address|email)")
@@ -32,10 +35,10 @@ def is_code(name: str, values: Floats) -> bool:
 
 
 def counts_rows(name: str, values: Floats) -> bool:
-    """Whole numbers, all different, that are named as a count of rows or leave next to no gaps."""
+    """Whole numbers, that hardly repeat and are named as a count of rows or leave few gaps."""
     dense = len(values) >= 20 and np.ptp(values) < 1.5 * len(values)
     named = _COUNTER.fullmatch(name_key(name)) or _COUNTER.fullmatch(_words(name))
-    return bool(named or dense) and len(pd.unique(values)) == len(values)
+    return bool(named or dense) and len(pd.unique(values)) >= 0.9 * len(values)
 
 
 def present(cells: pd.Series) -> pd.Series:
@@ -48,6 +51,8 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
     values = present(frame[name])
     distinct, named = values.nunique(), _ID.fullmatch(_words(name)) or is_personal(name)
     if distinct > len(values) / 2 and (distinct >= 15 or (named and distinct == len(frame))):
+        return True
+    if distinct >= 8 and _SUBJECT.fullmatch(_words(name)):
         return True
     if distinct < 20 or distinct < len(values) / 50:
         return distinct > 1000 and bool(named)
@@ -64,13 +69,13 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
     return bool((fixed & varied).sum() > 2 or (fixed[target] and balanced))
 
 
-def copy_numbers(frame: pd.DataFrame, has_text: bool) -> Ints:
+def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
     """A number for each row, shared by copies: equal rows that chance cannot explain."""
     hashes = pd.util.hash_pandas_object(frame, index=False)
     pattern, own = pd.factorize(hashes)[0], np.arange(len(frame))
     sizes = np.bincount(pattern)
-    if sizes.max() == 1 or has_text:
-        return pattern
+    if sizes.max() == 1 or has_text.any():  # the same words are never chance
+        return pd.factorize(np.where(has_text, pattern, len(sizes) + own))[0]
     repeated = sizes[pattern] > 1
     by_row, by_pair, variety = np.zeros(repeated.sum()), 0.0, []
     for _, cells in frame.items():

@@ -26,7 +26,7 @@ def label_key(text: str) -> str:
     """The same for "Yes" and " yes.", and for "1" and "1.0", but not for "1" and "01"."""
     key = unicodedata.normalize("NFKC", tidy(text)).casefold()
     key = key.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    return re.sub(r"^(-?\d+)[.,]0+$|(?<=\w)\.$", r"\1", key)
+    return re.sub(r"^(-?\d+)[.,](?!000$)0+$|(?<=\w)\.$", r"\1", key)
 
 
 def name_key(name: str) -> str:

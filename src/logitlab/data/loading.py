@@ -33,7 +33,7 @@ class NoRows(UserError):
 
 
 def reading_for(data: DataSettings) -> Reading:
-    known = data.model_dump(include={"decimal", "dayfirst", "encoding", "sheet", "image_size"})
+    known = data.model_dump(include={"decimal", "encoding", "sheet", "image_size"})
     return Reading((data.target,), label=data.target, **known)
 
 
@@ -144,9 +144,9 @@ def _units(cells: Cells, typed: Typed, y: Ints, group: str | None, ledger: Ledge
     """Rows are in one unit if they are copies or share a subject, directly or through others."""
     # Two people with the same measurements are told apart by their names, but not by row numbers.
     named = [name for name, why in ledger.set_aside.items() if why == identifiers.IDENTIFIER]
-    has_text = bool((typed.features.dtypes == "str").any())
+    has_text = typed.features.select_dtypes("str").ne("").any(axis=1).to_numpy()
     parts = [typed.features, pd.Series(y, cells.frame.index)]
-    parts += [] if has_text or cells.are_images else [cells.frame[named]]
+    parts += [] if has_text.any() or cells.are_images else [cells.frame[named]]
     copy = identifiers.copy_numbers(pd.concat(parts, axis=1, ignore_index=True), has_text)
     repeats = cells.frame.index[pd.Series(copy).duplicated().to_numpy()]
     ledger.copies, ledger.copy_count = repeats[:10].tolist(), len(repeats)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ from logitlab.data.grid import Grid
 from logitlab.data.labels import match_names, tidy
 from logitlab.data.numbers import Decimal, decimal_of
 from logitlab.errors import UserError, quoted
+from logitlab.progress import Progress
 
 PARQUET = {".parquet", ".pq"}
 TABLES = {".csv", ".tsv", *OPENERS, *PARQUET}
@@ -24,9 +26,10 @@ def table_files(path: Path) -> list[Path]:
     """The file itself, or a folder's tables. There are none in a folder of images."""
     if not path.is_dir():
         return [path]
-    if any(images.files_below(path, images.SUFFIXES)):
+    files = list(images.files_below(path, TABLES))
+    if any(islice(images.files_below(path, images.SUFFIXES), len(files), None)):  # more of them
         return []
-    if files := list(images.files_below(path, TABLES)):
+    if files:
         return files
     raise UserError(f"The folder {path.name} holds no images, CSV files or Parquet files.")
 
@@ -69,7 +72,12 @@ def joined(pieces: list[Cells], source: str) -> Cells:
 
 
 def read_cells(path: Path, reading: Reading) -> Cells:
-    return joined(list(stream_cells(path, reading)), path.name)
+    pieces = []
+    with Progress("Reading", unit="rows") as progress:
+        for piece in stream_cells(path, reading):
+            pieces.append(piece)
+            progress.advance(len(piece.frame))
+    return joined(pieces, path.name)
 
 
 def estimated_cells(path: Path, reading: Reading) -> float:

@@ -30,7 +30,7 @@ UNBOUNDED = ("log_loss", "brier", "calibration")
 
 @dataclass(frozen=True)
 class Scores:
-    table: pd.DataFrame  # value, low and high; by name, and with several classes also name_class
+    table: pd.DataFrame  # value, low and high; by name, and with several classes also name_of_class
     confusion: Floats  # (true, predicted)
 
     def flat(self, prefix: str = "", intervals: bool = True) -> dict[str, float]:
@@ -59,7 +59,9 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     }
     estimates = {name: estimates[name] for name in NAMES}
     if len(p) > 2:
-        estimates |= {f"{n}_{label}": e for label, own in by_class.items() for n, e in own.items()}
+        estimates |= {
+            f"{n}_of_{label}": e for label, own in by_class.items() for n, e in own.items()
+        }
     rows = {name: (e.value, *e.interval(predictions)) for name, e in estimates.items()}
     confusion = np.bincount(y * len(p) + predicted, weight, len(p) ** 2).reshape(len(p), -1)
     return Scores(pd.DataFrame(rows, ["value", "low", "high"]).T, confusion.astype(float))

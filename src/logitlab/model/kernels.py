@@ -23,13 +23,13 @@ def loss_and_gradient(
     strategy: Strategy, beta: Floats, blocks: Iterable[Block]
 ) -> tuple[Floats, Floats]:
     """The summed log-loss of each problem, and its gradient X'(p - y)."""
-    value, gradient = np.zeros(strategy.problems), np.zeros_like(beta)
+    value, gradient = np.zeros(strategy.problems), np.zeros(beta.shape)
     for block in blocks:
         z = logits(block.X, beta[block.models])
         loss, slope = map(block.weighted, strategy.loss.value_and_slope(z, block.target))
-        value[block.models] += loss.sum(axis=1)
-        gradient[block.models, 0] += slope.sum(axis=1)
-        gradient[block.models, 1:] += column_sums(slope, block.X)
+        value[block.models] += np.add.reduce(loss, axis=1)
+        sums = np.add.reduce(slope, axis=1, keepdims=True), column_sums(slope, block.X)
+        gradient[block.models] += np.concatenate(sums, axis=1)
     return value, gradient
 
 

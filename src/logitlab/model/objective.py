@@ -101,7 +101,7 @@ class Objective:
 
     @cached_property
     def _scale(self) -> Floats:
-        return np.tile(np.append(1.0, self.scaling.scale), self.size // self.width)
+        return np.tile(self.scaling.divisors, self.size // self.width)
 
 
 def _on_centred_blocks(kernel: Kernel, centre: Floats, blocks: Iterable[Block]) -> Sums:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -25,11 +25,19 @@ class Scaling:
     # if the centre were folded in. Then each block is centred as it is read.
     has_offsets: bool = False
 
+    @cached_property
+    def divisors(self) -> Floats:
+        """The scale of each parameter of a logit, the intercept first."""
+        return np.append(1.0, self.scale)
+
+    @cached_property
+    def _centres(self) -> Floats:
+        return np.append(0.0, self.centre)
+
     def to_units(self, theta: Floats) -> Floats:
         """Intercept and coefficients for X as it is, (logits, 1 + columns)."""
-        beta = theta.reshape(-1, 1 + len(self.scale)).copy()
-        beta[:, 1:] /= self.scale
-        beta[:, 0] -= np.vecdot(beta[:, 1:], self.centre)
+        beta = theta.reshape(-1, len(self.divisors)) / self.divisors
+        beta[:, 0] -= np.vecdot(beta, self._centres)
         return beta
 
     def from_units(self, beta: Floats) -> Floats:
@@ -38,10 +46,7 @@ class Scaling:
 
     def gradient(self, by_beta: Floats) -> Floats:
         """The chain rule: derivatives by theta from derivatives by `to_units(theta)`."""
-        by_theta = by_beta.copy()
-        by_theta[:, 1:] -= by_beta[:, :1] * self.centre
-        by_theta[:, 1:] /= self.scale
-        return by_theta
+        return (by_beta - by_beta[:, :1] * self._centres) / self.divisors
 
 
 @dataclass(frozen=True)

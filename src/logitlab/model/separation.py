@@ -76,7 +76,7 @@ def _quasi(objective: Objective, theta: Floats, problem: int, centre: Floats) ->
     gram = objective.total(_doubted_gram, theta, centre)[0][problem]
     squares = gram.diagonal().reshape(-1, objective.width).mean(axis=0)
     constant = squares <= 1e-13 * squares[0] * np.append(0, centre) ** 2
-    spread = np.where(constant, np.append(1, objective.scaling.scale) ** 2, squares / squares[0])
+    spread = np.where(constant, objective.scaling.divisors**2, squares / squares[0])
     scale = np.tile(np.sqrt(spread), objective.size // objective.width)
     values, vectors = np.linalg.eigh(gram / np.outer(scale, scale) / squares[0])
     null = vectors[:, values < 1e-12 * max(1.0, values[-1])]

@@ -23,7 +23,8 @@ def find_model(project: Project, name: str | None) -> Model:
     if found := next((place for place in places if place.is_file()), None):
         return Model.load(found)
     raise UserError(
-        f"There is no model in {path}. Train one with `dvc repro`, or name one with --model."
+        f"There is no model in {path}. Train one with `dvc repro`, or name one, as in "
+        "--model outputs/run."
     )
 
 

@@ -97,6 +97,13 @@ class Standings:
         return "\n".join(lines + [f"\n{message}" for message in failures.unique()[:3]])
 
 
+def remove_other_plots(out: Path, current: list[Path]) -> None:
+    """Those of an earlier leaderboard would pass for this one's."""
+    for plot in [*out.glob("loss_curves*.png"), *out.glob("log_loss_by_*.png")]:
+        if plot.name not in {path.name for path in current}:
+            plot.unlink()
+
+
 def _varying(entries: list[Entry]) -> list[str]:
     keys = dict.fromkeys(key for entry in entries for key in entry.keys)
     return [key for key in keys if len({entry.keys.get(key) for entry in entries}) > 1]

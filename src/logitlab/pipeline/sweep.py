@@ -23,7 +23,7 @@ from logitlab.pipeline.cache import Cache, code_version
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.results import publish, require_writable, result_files
 from logitlab.pipeline.settings import Request, composed, hydra_errors
-from logitlab.pipeline.standings import Standings
+from logitlab.pipeline.standings import Standings, remove_other_plots
 from logitlab.pipeline.track import provenance
 from logitlab.pipeline.trial import Destination, Outcome, Trial
 
@@ -53,17 +53,16 @@ def sweep(project: Project, request: Request, out: Path) -> None:
 
 
 def _tracking(project: Project, request: Request) -> TrackingSettings:
-    """From the first trial's settings, whose mistakes would be every trial's."""
+    """From the settings that are not swept, whose mistakes would be every trial's."""
     with hydra_errors():
         parsed = OverridesParser.create().parse_overrides(request.overrides)
     fixed = [o.input_line or "" for o in parsed if not o.is_sweep_override()]
-    first = Request(fixed, request.data)
-    config = composed(project, first)
+    config = composed(project, Request(fixed, request.data))
     if config.validation.name == "none":
         raise UserError(
             "A sweep ranks by out-of-sample log-loss, so it cannot have validation=none."
         )
-    return TrackingSettings(**config.tracking)
+    return TrackingSettings.parse(dict(config.tracking))
 
 
 def _launch(trial: Trial) -> list[Outcome]:
@@ -98,6 +97,7 @@ def _conclude(
         anything_ranked = any("log_loss" in outcome.entry.metrics for outcome in outcomes)
         if anything_ranked or not (out / "model.json").exists():
             publish(files + results, out)
+            remove_other_plots(out, files)
         cache.keep_only(used)
         print(f"\n{standings}")
         if parent:
@@ -116,8 +116,8 @@ def _how_to_keep(project: Project, best: Outcome) -> str:
     flat, keys = best.settings.flat(), dict(best.entry.keys)
     words = []
     if keys.get("data") == "blank":
-        path, target = flat["data.path"], flat["data.target"]
-        words, _ = [shlex.quote(path), "--target", shlex.quote(target)], keys.pop("data")
+        del keys["data"]
+        words = [shlex.quote(flat["data.path"]), "--target", shlex.quote(flat["data.target"])]
     keys.pop("sweep", None)
     words += [shlex.quote(f"{key}={value}") for key, value in keys.items() if "tracking" not in key]
     if not project.is_clone:

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,8 @@ class Store:
         self._lock = FileLock(f"{self.file}.lock") if self.file else nullcontext()
         with self.explaining(), self.locked():  # two processes that create the tables corrupt them
             if uri.startswith(("http:", "https:")):
-                requests.get(f"{uri.rstrip('/')}/health", timeout=4)  # MLflow retries for minutes
+                with suppress(requests.exceptions.SSLError):  # certificates are MLflow's affair
+                    requests.get(f"{uri.rstrip('/')}/health", timeout=4)  # it would wait minutes
             if self.file:
                 self._open_file(self.file)
             self.client = mlflow.MlflowClient(uri, uri)

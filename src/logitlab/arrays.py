@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the package passes around."""
+"""Names for the kinds of array that the package passes around, and small operations on them."""
 
 from typing import Any, TypeAlias
 
@@ -19,3 +19,7 @@ def deal(cards: Floats, hands: int) -> Floats:
     """Deal out piles of cards in turn. Returns the share of each pile in each hand."""
     last, hand = cards.cumsum(), np.arange(hands)[:, None]
     return ((last + hand) // hands - (last - cards + hand) // hands) / cards
+
+
+def significant(values: Floats, digits: int) -> Floats:
+    return np.reshape([float(f"{value:.{digits}g}") for value in values.flat], values.shape)

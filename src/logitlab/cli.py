@@ -118,10 +118,8 @@ def _reading(project: Project, args: Namespace) -> "Reading":
     from logitlab.data.cells import Reading
 
     given = dict(word.partition("=")[::2] for word in args.words)
-    if given.keys() - set(READING_KEYS) or given.get("data.decimal", "point") not in (
-        "point",
-        "comma",
-    ):
+    decimal = given.get("data.decimal", "point")
+    if given.keys() - set(READING_KEYS) or decimal not in ("point", "comma"):
         raise UserError(f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE.")
     return Reading(**{key.removeprefix("data."): value.strip('"') for key, value in given.items()})
 

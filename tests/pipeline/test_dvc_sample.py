@@ -1,5 +1,7 @@
 """One clone with real DVC, taken through a first day's work. The tests run in order."""
 
+import platform
+
 import pytest
 import yaml
 from support import ROOT, load
@@ -22,6 +24,14 @@ def test_first_run_trains_fills_mlflow_and_leaves_git_clean(clone):
         run.data.metrics["log_loss"] == load(clone.root / "results/metrics.json")["log_loss"] < 0.1
     )
     assert run.data.tags["mlflow.source.git.commit"] == clone.sh("git", "rev-parse", "HEAD").strip()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names kernels of that processor")
+def test_an_older_processor_writes_the_same_results(clone, tmp_path):
+    older = ["env", "OPENBLAS_CORETYPE=Nehalem", "NPY_DISABLE_CPU_FEATURES=X86_V3"]
+    clone.sh(*older, "logitlab", "run", "tracking.enabled=false", "--out", tmp_path)
+    for name in ("model.json", "coefficients.csv", "checks.json", "metrics.json", "curves.csv"):
+        assert (tmp_path / name).read_text() == (clone.root / "results" / name).read_text()
 
 
 def test_second_run_trains_nothing_and_restores_a_deleted_store(clone):

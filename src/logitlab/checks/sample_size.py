@@ -25,11 +25,8 @@ def riley(parameters: int, prevalence: float, r2: float) -> list[int]:
 
 def check(study: Study) -> Iterator[Finding]:
     table, design, expected = study.table, study.design, study.settings.checks.r2
-    counts, parameters, ratio = (
-        table.effective_counts,
-        len(design.terms),
-        design.events_per_parameter,
-    )
+    counts, parameters = table.effective_counts, len(design.terms)
+    ratio = design.events_per_parameter
     rarest, commonest = np.sort(counts)[[0, -1]]
     # With several classes, the rarest against the commonest (after Pate et al., 2023).
     prevalence, share = rarest / (rarest + commonest), (rarest + commonest) / counts.sum()

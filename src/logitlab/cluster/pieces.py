@@ -33,11 +33,9 @@ class Pieces:
 
     def tables(self, file: tuple[Path, int], total: Ledger) -> Iterator[Table]:
         path, offset = file
-        for cells in stream_cells(path, reading_for(self.census.data)):
-            cells, ledger = (
-                replace(cells, frame=cells.frame.set_axis(cells.frame.index + offset)),
-                Ledger(),
-            )
+        for piece in stream_cells(path, reading_for(self.census.data)):
+            cells = replace(piece, frame=piece.frame.set_axis(piece.frame.index + offset))
+            ledger = Ledger()
             with suppress(NoRows):
                 table = labelled_table(cells, self.schema, ledger, self.missing, self.census.data)
                 yield self.keyed(table, cells)

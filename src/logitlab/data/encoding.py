@@ -104,12 +104,11 @@ def learn_encoding(table: Table, settings: FeatureSettings) -> Encoding:
 
 
 def _pair(names: list[str], text: str) -> tuple[str, str]:
+    key = "features.interactions"
     first, colon, second = text.partition(":")
     if not colon:
-        raise UserError(f'features.interactions has "{text}". Write a pair of columns as a:b.')
-    return _one_of(names, first, "features.interactions"), _one_of(
-        names, second, "features.interactions"
-    )
+        raise UserError(f'{key} has "{text}". Write a pair of columns as a:b.')
+    return _one_of(names, first, key), _one_of(names, second, key)
 
 
 def _one_of(names: list[str], name: str, key: str) -> str:

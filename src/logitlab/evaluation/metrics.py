@@ -54,7 +54,7 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     first = by_class[classes[scored[0]]]
     estimates = {name: average([own[name] for own in by_class.values()]) for name in first} | {
         "log_loss": mean(predictions.losses, weight),
-        "brier": mean(sum((p[k] - (y == k)) ** 2 for k in scored) + 0 * weight, weight),
+        "brier": mean(np.sum([(p[k] - (y == k)) ** 2 for k in scored], axis=0), weight),
         "accuracy": share(predicted == y, np.ones(len(y)), weight),
     }
     estimates = {name: estimates[name] for name in NAMES}

@@ -34,10 +34,8 @@ class Ranking:
         if not self.has_both:
             return undefined(len(self.rank))
         m, n = self.hits[-1], self.alarms[-1]
-        beats, beaten_by = (
-            1 - (self.alarms - self.others / 2) / n,
-            (self.hits - self.events / 2) / m,
-        )
+        beats = 1 - (self.alarms - self.others / 2) / n
+        beaten_by = (self.hits - self.events / 2) / m
         auc = self.events @ beats / m
         of_event = (beats - auc) / np.sqrt(m * max(m - 1, m / 2))
         of_other = (beaten_by - auc) / np.sqrt(n * max(n - 1, n / 2))

@@ -20,9 +20,8 @@ def choose_threshold(predictions: Predictions, decision: DecisionSettings) -> tu
         return 0.5, "the likeliest class is predicted"
     if decision.costs:
         false_alarm, miss = decision.costs
-        return false_alarm / (
-            false_alarm + miss
-        ), f"a miss costs {miss / false_alarm:g} false alarms"
+        reason = f"a miss costs {miss / false_alarm:g} false alarms"
+        return false_alarm / (false_alarm + miss), reason
     if not (decision.recall or decision.precision):
         return decision.threshold, "as set"
     threshold, reached = _searched(predictions, decision)

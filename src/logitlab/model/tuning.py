@@ -44,9 +44,8 @@ def cross_validated_strength(
         starts = thetas if penalty.l1 else [2 * a - b for a, b in zip(thetas, earlier, strict=True)]
         earlier, thetas = thetas, []
         for fold, start in zip(folds, starts, strict=True):
-            thetas.append(
-                train(objective.on(fold.objective.rows, penalty), ROUGHLY, start=start).theta
-            )
+            own = objective.on(fold.objective.rows, penalty)
+            thetas.append(train(own, ROUGHLY, start=start).theta)
             tick()
         strengths.append(strength)
         losses.append(sum(fold.loss(theta) for fold, theta in zip(folds, thetas, strict=True)))

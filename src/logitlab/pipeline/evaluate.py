@@ -46,25 +46,15 @@ def evaluate(model: Model, file: Path, out: Path, options: Reading) -> None:
     about = {"source": file.name, "rows": len(table), "validation": how, "data_md5": md5(file)}
     about["message"] = f'The fit ended as "{model.status}".'
     command = f"logitlab evaluate {shlex.quote(file.name)} --model MODEL"
-    page = Page(
-        model,
-        estimates(model),
-        predictions,
-        scores,
-        unaided,
-        table.ledger,
-        findings,
-        about,
-        command,
-    )
+    facts = table.ledger, findings, about, command
+    page = Page(model, estimates(model), predictions, scores, unaided, *facts)
     with TemporaryDirectory() as scratch:
         write_json(Path(scratch, "metrics.json"), metrics)
         write_text(Path(scratch, "report.html"), page.html())
         publish(list(Path(scratch).iterdir()), out)
-    lines = data_lines(file.name, len(table), model.data.target, classes) + score_lines(
-        metrics, how
-    )
-    print(f"{labelled(lines + finding_lines(findings))}\n\nResults: {out}")
+    lines = data_lines(file.name, len(table), model.data.target, classes)
+    lines += score_lines(metrics, how) + finding_lines(findings)
+    print(f"{labelled(lines)}\n\nResults: {out}")
 
 
 def _findings(model: Model, table: Table, flags: pd.Series) -> list[dict[str, Any]]:

@@ -48,9 +48,7 @@ class Standings:
         for i, (group, board) in enumerate(zip(self.groups, boards, strict=True), 1):
             keys, ending = _varying(group), f"_{i}.png" if len(boards) > 1 else ".png"
             named = {
-                " ".join(f"{key}={entry.keys.get(key)}" for key in keys) or "the run": curves[
-                    id(entry)
-                ]
+                _label(entry, keys): curves[id(entry)]
                 for entry in group
                 if id(entry) in curves and "log_loss" in entry.metrics
             }
@@ -79,9 +77,8 @@ class Standings:
                 row["run_id"][:8],
             ]
             table.add_row(*map(Text, cells))
-        Console(
-            file=(text := io.StringIO()), width=400, force_jupyter=False, color_system=None
-        ).print(table)
+        text = io.StringIO()
+        Console(file=text, width=400, force_jupyter=False, color_system=None).print(table)
         lines = [*board["source"].dropna()[:1], *map(str.rstrip, text.getvalue().splitlines())]
         if len(board) > MOST_SHOWN:
             close = board["within_noise"].eq(True).sum()
@@ -107,6 +104,10 @@ def remove_other_plots(out: Path, current: list[Path]) -> None:
 def _varying(entries: list[Entry]) -> list[str]:
     keys = dict.fromkeys(key for entry in entries for key in entry.keys)
     return [key for key in keys if len({entry.keys.get(key) for entry in entries}) > 1]
+
+
+def _label(entry: Entry, keys: list[str]) -> str:
+    return " ".join(f"{key}={entry.keys.get(key)}" for key in keys) or "the run"
 
 
 def _shown(value: object, form: str = "{:.4f}") -> str:

@@ -88,10 +88,8 @@ def _adopt(project: Project, settings: Settings) -> str:
     copy = _copy_in(source, project.root / "data")
     plain = unicodedata.normalize("NFKD", copy.name.partition(".")[0]).encode("ascii", "ignore")
     stem = re.sub(r"[^a-z0-9]+", "_", plain.decode().lower()).strip("_")
-    stem, text = (
-        stem if stem[:1].isalpha() else f"data_{stem}".rstrip("_"),
-        _config(settings, table, copy),
-    )
+    stem = stem if stem[:1].isalpha() else f"data_{stem}".rstrip("_")
+    text = _config(settings, table, copy)
     # Never over a config that differs: it may hold the user's edits.
     paths = (project.conf / "data" / f"{stem}{'' if i == 1 else f'_{i}'}.yaml" for i in count(1))
     path = next(p for p in paths if not p.exists() or p.read_text(encoding="utf-8") == text)

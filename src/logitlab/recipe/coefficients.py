@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from logitlab.arrays import significant
 from logitlab.config import InferenceSettings
 from logitlab.data.table import Table
 from logitlab.model.inference import NotValid, infer
@@ -31,8 +32,8 @@ def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
     terms = ["intercept", *(term.name for term in model.encoding.terms)]
     frame = pd.DataFrame({"class": np.repeat(labels, len(terms)), "term": terms * len(beta)})
     with np.errstate(over="ignore"):
-        frame = frame.assign(estimate=beta.ravel(), odds_ratio=np.exp(beta.ravel()))
-    return frame.reindex(columns=COLUMNS)
+        ratios = significant(np.exp(beta.ravel()), 13)
+    return frame.assign(estimate=beta.ravel(), odds_ratio=ratios).reindex(columns=COLUMNS)
 
 
 def coefficients(
@@ -54,9 +55,7 @@ def coefficients(
         return Coefficients(frame, str(reason), {})
     cells = {"se": found.se, "z": found.z, "p": found.p, "ci_low": found.low, "ci_high": found.high}
     # Nine digits are more than any of them can claim, and are the same on every processor.
-    frame = frame.assign(
-        **{name: [float(f"{v:.9g}") for v in values.flat] for name, values in cells.items()}
-    )
+    frame = frame.assign(**{name: significant(own.ravel(), 9) for name, own in cells.items()})
     kind = "Model-based" if errors == "model" else errors.capitalize()
     method = f"{kind} standard errors, and 95% {'profile' if profile else 'Wald'} intervals."
     # The likelihood-ratio test and its kin assume independent rows.

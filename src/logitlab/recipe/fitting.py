@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from logitlab.arrays import Floats, significant
 from logitlab.config import Settings
 from logitlab.data.folds import holdout
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
+from logitlab.model.scaling import Scaling
 from logitlab.model.training import Fit, Watcher, train
 from logitlab.model.tuning import Fold, train_stopping_early
 from logitlab.recipe.design import Design
@@ -31,14 +33,23 @@ def fit_objective(
 
 
 def model_from(design: Design, fit: Fit, strategy: str) -> Model:
-    # Eleven decimals on the standardised scale are far below any standard error, and far above
-    # the rounding that differs between processors: every machine writes the same file.
-    beta = design.scaling.to_units(np.round(fit.theta, 11) + 0.0)
     return Model(
         data=design.table.schema,
         encoding=design.encoding,
         strategy=strategy,
-        coefficients=beta.tolist(),
+        coefficients=_portable(fit.theta, design.scaling).tolist(),
         status=fit.status.value,
         class_counts=design.table.totals.tolist(),
     )
+
+
+def _portable(theta: Floats, scaling: Scaling) -> Floats:
+    """Coefficients in the user's units, without the last bits, which differ between processors.
+
+    What is cut is far below any standard error. The intercept is worked out from the slopes as
+    they were cut, so that a column far from zero does not magnify the cut.
+    """
+    theta = theta.reshape(-1, len(scaling.divisors)).round(11)
+    slopes = significant(theta[:, 1:] / scaling.scale, 12)
+    intercepts = (theta[:, 0] - slopes @ scaling.centre).round(11)
+    return np.column_stack([intercepts, slopes]) + 0.0

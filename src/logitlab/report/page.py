@@ -45,10 +45,8 @@ class Page:
         )
         environment.filters["number"] = _number
         model, classes = self.model, self.model.data.classes
-        plots, terms = (
-            Plots(self.predictions, classes),
-            effects.with_terms(model, self.coefficients),
-        )
+        plots = Plots(self.predictions, classes)
+        terms = effects.with_terms(model, self.coefficients)
         return environment.get_template("report.html").render(
             vars(self),
             classes=classes,

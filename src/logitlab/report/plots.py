@@ -44,9 +44,8 @@ class Plots:
     def calibration(self, axes: Axes) -> None:
         """With several classes, how often the likeliest is right."""
         p, y = np.exp(self.predictions.log_p), self.predictions.y
-        claimed, came_true = (
-            (p[1], y == 1) if self.binary else (p.max(axis=0), p.argmax(axis=0) == y)
-        )
+        claimed = p[1] if self.binary else p.max(axis=0)
+        came_true = y == (1 if self.binary else p.argmax(axis=0))
         predicted, observed, sizes = reliability(claimed, came_true, self.predictions.weight)
         sizes = sizes / self.predictions.rows["repeat"].nunique()  # repeats add no rows
         centre = (sizes * observed + Z**2 / 2) / (sizes + Z**2)  # Wilson's interval

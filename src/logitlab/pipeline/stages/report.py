@@ -62,9 +62,9 @@ def run(settings: Settings, build: Build) -> None:
     metrics |= {
         f"reference_{k}_gap": about["reference"][f"{k}_gap"] for k in ("objective", "probability")
     }
-    metrics |= {"train_log_loss": fit["curve"][-1]} | (
-        {"threshold": threshold} if len(classes) == 2 else {}
-    )
+    metrics["train_log_loss"] = fit["curve"][-1]
+    if len(classes) == 2:
+        metrics["threshold"] = threshold
     about["validation"] = describe(validation, settings.validation.name, table)
     write_json(folder / "metrics.json", settled({k: v for k, v in metrics.items() if pd.notna(v)}))
     write_json(folder / "run.json", about)

@@ -179,3 +179,12 @@ def test_birth_weight_leaks_and_the_remedy_gives_rs_model(cli):
     for term, r in r_frame("birthwt.main")[0]["mle"]["coefficients"].items():
         expected = [r["estimate"], r["se"], r["z"], r["p"], *r["profile_ci"]]
         assert list(ours.loc[term, "estimate":"ci_high"]) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("most_columns", "offered"), [(1000, True), (1, False)])
+def test_firth_is_offered_only_where_it_would_run(monkeypatch, most_columns, offered):
+    monkeypatch.setattr("logitlab.model.firth.MOST_COLUMNS", most_columns)
+    study = Study(table_of(SOUND.assign(tell=EVENT + RNG.random(600) / 2)), defaults())
+    remedy = next(separation.check(study)).remedy
+    assert "penalty=ridge" in remedy
+    assert ("penalty=firth" in remedy) == offered

@@ -11,6 +11,7 @@ from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.data.encoders import CategoryEncoder
 from logitlab.errors import counted, listing, quoted
+from logitlab.model.firth import firth_applies
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -58,7 +59,8 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
         )
         message += f" {listing(lacking, 4)}."
     message += " So no maximum-likelihood estimate exists."
-    firth = "penalty=firth, which gives intervals, or " * (len(design.table.schema.classes) == 2)
+    has_firth = firth_applies(len(design.table.schema.classes), len(design.terms))
+    firth = "penalty=firth, which gives intervals, or " * has_firth
     remedy = f"Use {firth}penalty=ridge. The default, penalty=auto, uses ridge."
     return Finding("warning", message, remedy, columns, values)
 

@@ -19,11 +19,15 @@ from logitlab.model.strategies import EVERY, Strategy
 MOST_COLUMNS = 1000
 
 
+def firth_applies(classes: int, columns: int) -> bool:
+    return classes == 2 and columns <= MOST_COLUMNS
+
+
 class FirthObjective(Objective):
     """The mean log-loss, less log det(X'WX) / 2 for each unit of weight."""
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
-        if rows.strategy.classes > 2 or rows.columns > MOST_COLUMNS:
+        if not firth_applies(rows.strategy.classes, rows.columns):
             raise UserError(
                 f"penalty=firth is for two classes and up to {MOST_COLUMNS:,} terms, and here are "
                 f"{rows.strategy.classes} and {rows.columns:,}. Use penalty=ridge."

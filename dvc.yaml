@@ -17,6 +17,7 @@ stages:
       - data
       - build/source.md5
       - src/logitlab/pipeline/stages/prepare.py
+      - src/logitlab/arrays.py
       - src/logitlab/cluster
       - src/logitlab/data
       - src/logitlab/files.py
@@ -30,6 +31,7 @@ stages:
     deps:
       - build/prepare
       - src/logitlab/pipeline/stages/check.py
+      - src/logitlab/arrays.py
       - src/logitlab/checks
       - src/logitlab/data
       - src/logitlab/files.py
@@ -45,6 +47,7 @@ stages:
       - build/prepare
       - build/check
       - src/logitlab/pipeline/stages/tune.py
+      - src/logitlab/arrays.py
       - src/logitlab/checks
       - src/logitlab/cluster
       - src/logitlab/data
@@ -70,6 +73,7 @@ stages:
       - build/prepare
       - build/tune/resamples.json
       - src/logitlab/pipeline/stages/validate.py
+      - src/logitlab/arrays.py
       - src/logitlab/cluster
       - src/logitlab/data
       - src/logitlab/evaluation/calibration.py
@@ -94,6 +98,7 @@ stages:
       - build/prepare
       - build/tune/penalty.json
       - src/logitlab/pipeline/stages/train.py
+      - src/logitlab/arrays.py
       - src/logitlab/cluster
       - src/logitlab/data
       - src/logitlab/evaluation/calibration.py
@@ -119,6 +124,7 @@ stages:
       - build/tune/penalty.json
       - build/train
       - src/logitlab/pipeline/stages/reference.py
+      - src/logitlab/arrays.py
       - src/logitlab/data
       - src/logitlab/evaluation/reference.py
       - src/logitlab/files.py
@@ -139,6 +145,7 @@ stages:
       - build/train
       - build/reference
       - src/logitlab/pipeline/stages/report.py
+      - src/logitlab/arrays.py
       - src/logitlab/data
       - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py

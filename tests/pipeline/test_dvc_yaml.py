@@ -9,7 +9,7 @@ from logitlab.pipeline.stages import STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 WHOLE_FOLDERS = {"checks", "cluster", "data", "model", "recipe", "report"}
-DECIDES_NO_RESULT = {"arrays", "config", "errors", "memory", "progress", "pipeline.stages"}
+DECIDES_NO_RESULT = {"config", "errors", "memory", "progress", "pipeline.stages"}
 
 
 def code_of(stage):

@@ -82,6 +82,15 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert trained() == 2
 
 
+def test_an_earlier_sweeps_plots_are_removed(cli):
+    (out := Path("outputs/sweep")).mkdir(parents=True)
+    for name in ("log_loss_by_penalty.png", "loss_curves_2.png", "mine.png"):
+        (out / name).touch()
+    cli("sweep", *UNTRACKED, "seed=0,1")
+    plots = {path.name for path in out.glob("*.png")}
+    assert plots == {"log_loss_by_seed.png", "loss_curves.png", "mine.png"}
+
+
 def test_a_failed_trial_stops_no_other(cli):
     printed = cli("sweep", *UNTRACKED, "optimizer=gd,auto", "optimizer.lr=0.1", "penalty=lasso")
     assert list(board().status) == ["converged", "failed"]

@@ -40,7 +40,8 @@ class Guesser:
     def candidates(self) -> list[str]:
         data = self.data
         roles = {data.target, data.weight, data.group, *data.exclude}
-        roles |= set() if data.features else {data.time}
+        if not data.features:
+            roles.add(data.time)
         return [name for name in data.features or self.cells.frame if name not in roles]
 
     @cached_property

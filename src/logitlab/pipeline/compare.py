@@ -9,8 +9,7 @@ import pandas as pd
 from logitlab.errors import UserError
 from logitlab.evaluation.leaderboard import Entry, ranked
 from logitlab.pipeline.project import Project
-from logitlab.pipeline.results import publish
-from logitlab.pipeline.standings import Standings, remove_other_plots
+from logitlab.pipeline.standings import Standings, publish_standings
 from logitlab.tracking.runs import COMPARISON, PARENT, as_entry
 from logitlab.tracking.store import Store
 
@@ -42,8 +41,7 @@ def compare(project: Project, experiment: str, wanted: list[str], out: Path | No
         leaders = [entry for group in standings.groups for entry in group[:MOST_CURVES]]
         curves = {id(entry): _curve(store, entry) for entry in leaders}
     with TemporaryDirectory() as scratch:
-        publish(files := standings.write(Path(scratch), curves), out)
-        remove_other_plots(out, files)
+        publish_standings(standings.write(Path(scratch), curves), out)
     print(f"{standings}\n\nResults: {out} (leaderboard.csv and plots)")
 
 

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from logitlab.data.writing import write_csv
 from logitlab.evaluation.leaderboard import Entry, leaderboard
+from logitlab.pipeline.results import publish
 
 MOST_SHOWN = 20
 
@@ -94,10 +95,11 @@ class Standings:
         return "\n".join(lines + [f"\n{message}" for message in failures.unique()[:3]])
 
 
-def remove_other_plots(out: Path, current: list[Path]) -> None:
-    """Those of an earlier leaderboard would pass for this one's."""
+def publish_standings(files: list[Path], out: Path) -> None:
+    """Any other plots are removed, since an earlier leaderboard's would pass for this one's."""
+    publish(files, out)
     for plot in [*out.glob("loss_curves*.png"), *out.glob("log_loss_by_*.png")]:
-        if plot.name not in {path.name for path in current}:
+        if plot.name not in {path.name for path in files}:
             plot.unlink()
 
 

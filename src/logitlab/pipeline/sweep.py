@@ -21,9 +21,9 @@ from logitlab.evaluation.leaderboard import ranked
 from logitlab.files import fingerprint, md5, write_json
 from logitlab.pipeline.cache import Cache, code_version
 from logitlab.pipeline.project import Project
-from logitlab.pipeline.results import publish, require_writable, result_files
+from logitlab.pipeline.results import require_writable, result_files
 from logitlab.pipeline.settings import Request, composed, hydra_errors
-from logitlab.pipeline.standings import Standings, remove_other_plots
+from logitlab.pipeline.standings import Standings, publish_standings
 from logitlab.pipeline.track import provenance
 from logitlab.pipeline.trial import Destination, Outcome, Trial
 
@@ -96,8 +96,7 @@ def _conclude(
             files.append(Path(scratch, "checks.json"))
         anything_ranked = any("log_loss" in outcome.entry.metrics for outcome in outcomes)
         if anything_ranked or not (out / "model.json").exists():
-            publish(files + results, out)
-            remove_other_plots(out, files)
+            publish_standings(files + results, out)
         cache.keep_only(used)
         print(f"\n{standings}")
         if parent:

@@ -1,7 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
-import io
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from logitlab.errors import UserError, exit_status
 from logitlab.pipeline.project import Project
+from logitlab.terminal import print_any_character
 
 if TYPE_CHECKING:
     from logitlab.config import Settings
@@ -71,7 +70,7 @@ def promote(project: Project, args: Namespace) -> None:
     """register a run's model and make it the champion"""
     from logitlab.pipeline.promote import promote
 
-    promote(project, args.run, args.name, args.force)
+    promote(project, args.run, args.name, args.force, args.on)
 
 
 def ui(project: Project, args: Namespace) -> None:
@@ -149,13 +148,15 @@ def _parser() -> ArgumentParser:
     subs[promote].add_argument("run", nargs="?", metavar="RUN", help="an id or a results folder")
     subs[promote].add_argument("--name", default="logitlab", help="of the registered model")
     subs[promote].add_argument("--force", action="store_true", help="even if unconverged or worse")
+    subs[promote].add_argument(
+        "--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored"
+    )
     subs[ui].add_argument("--port", type=int, default=5000)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit the terminal
-        sys.stdout.reconfigure(errors="backslashreplace")
+    print_any_character()
     parser = _parser()
     args, rest = parser.parse_known_args(argv)  # overrides may stand on both sides of an option
     if rest:

@@ -3,8 +3,9 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,15 +89,14 @@ class Store:
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
 
+    def experiments(self) -> list[str]:
+        """Return the id of every experiment that is not deleted."""
+        return [entry.experiment_id for entry in every_page(self.client.search_experiments)]
+
     def runs(self, experiments: list[str], tags: dict[str, str]) -> list[Run]:
         """Those with these tags, the newest first."""
         query = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
-        found, page = list[Run](), None
-        while True:
-            batch = self.client.search_runs(experiments, query, page_token=page)
-            found += batch
-            if not (page := batch.token):
-                return found
+        return every_page(partial(self.client.search_runs, experiments, query))
 
     def _open_file(self, file: Path) -> None:
         if not file.exists():
@@ -111,6 +111,16 @@ class Store:
                 for table, column in PATH_COLUMNS.items():
                     update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                     database.execute(update, (old, self.artifacts))
+
+
+def every_page(search: Callable[..., Any]) -> list[Any]:
+    """Collect all the results of an MLflow search, which answers one page at a time."""
+    page = search()
+    results = list(page)
+    while page.token:
+        page = search(page_token=page.token)
+        results += page
+    return results
 
 
 def _create(file: Path) -> None:

@@ -1,34 +1,22 @@
 """Change the project's settings in `conf/`, and make a file the project's data."""
 
-import io
 import re
 import shutil
 import unicodedata
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from logitlab.config import Settings
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.files import md5, write_text
+from logitlab.pipeline.conf_files import as_yaml, store_settings
 from logitlab.pipeline.data_folder import fill_data_folder
 from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.settings import Request, composed
 from logitlab.pipeline.stages.prepare import prepared
 from logitlab.pipeline.summary import data_lines, labelled, note_lines
-
-_yaml = YAML()
-_yaml.preserve_quotes, _yaml.width = True, 100
-_yaml.indent(sequence=4, offset=2)
-_yaml.representer.add_representer(
-    type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-)
 
 
 def use(project: Project, request: Request, settings: Settings) -> None:
@@ -48,7 +36,9 @@ def use(project: Project, request: Request, settings: Settings) -> None:
     if "path" in request.data:
         choices["data"] = _adopt(project, settings)
         keys = {key for key in keys if not key.startswith("data.")}
-    changed = _store(project.conf, choices, {key: flat[key] for key in sorted(keys) if key in flat})
+    changed = store_settings(
+        project.conf, choices, {key: flat[key] for key in sorted(keys) if key in flat}
+    )
     now = Request().settings(composed(project, Request())).flat()
     if overruled := [key for key in given if key in flat and now[key] != flat[key]]:
         raise UserError(f"The chosen file in conf/preset/ overrules {overruled[0]}. Edit it there.")
@@ -58,26 +48,6 @@ def use(project: Project, request: Request, settings: Settings) -> None:
         changed = [project.conf / "data" / f"{choices['data']}.yaml"]
     names = " and ".join(path.relative_to(project.root).as_posix() for path in changed)
     print(f"Look over {names}, then run `uv run dvc repro`.")
-
-
-def _store(conf: Path, choices: dict[str, str], values: dict[str, Any]) -> list[Path]:
-    """A group's key goes into the group's chosen file, and any other into `config.yaml`."""
-    top = conf / "config.yaml"
-    documents = {top: _yaml.load(top)}
-    entries = [entry for entry in documents[top]["defaults"] if isinstance(entry, dict)]
-    for entry in entries:
-        entry.update({group: _quoted(choices[group]) for group in entry if group in choices})
-    chosen = {group: name for entry in entries for group, name in entry.items()}
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        if section in chosen and name not in documents[top].get(section, {}):
-            path = conf / section / f"{chosen[section]}.yaml"
-            documents.setdefault(path, _yaml.load(path))[name] = _quoted(value)
-        else:
-            (documents[top][section] if section else documents[top])[name] = _quoted(value)
-    for path, document in documents.items():
-        write_text(path, _dumped(document))
-    return list(documents)
 
 
 def _adopt(project: Project, settings: Settings) -> str:
@@ -133,33 +103,10 @@ def _config(settings: Settings, table: Table, copy: Path) -> str:
         "text": of_kind("text"),
     }
     asked = {key: value for key, value in settings.data.model_dump().items() if value is not None}
-    values = _quoted(guesses | {k: v for k, v in asked.items() if k not in guesses})
+    values = guesses | {k: v for k, v in asked.items() if k not in guesses}
     values.update({key: values.get(key) for key in ("features", "weight", "group", "time")})
     aside = "".join(f"#   {name}: {why}\n" for name, why in ledger.set_aside.items())
     if aside:
         aside = f"# Set aside. To use one, list it under categorical, numeric or text:\n{aside}"
     head = "# Guesses from the file, for you to edit. conf/base.yaml explains each key.\n"
-    return head + aside + _dumped(values)
-
-
-def _quoted(value: Any) -> Any:
-    """YAML would read yes as true, and OmegaConf would take ${ for a reference."""
-    if isinstance(value, dict):
-        return CommentedMap((_key(key), _quoted(own)) for key, own in value.items())
-    if isinstance(value, list):
-        listed = CommentedSeq(map(_quoted, value))
-        listed.fa.set_flow_style()
-        return listed
-    return (
-        DoubleQuotedScalarString(value.replace("${", "\\${")) if isinstance(value, str) else value
-    )
-
-
-def _key(key: str) -> str:
-    plain = re.fullmatch("[a-z_]{4,}", key) and key not in ("true", "false", "null")
-    return key if plain else DoubleQuotedScalarString(key)
-
-
-def _dumped(document: Any) -> str:
-    _yaml.dump(document, text := io.StringIO())
-    return text.getvalue()
+    return head + aside + as_yaml(values)

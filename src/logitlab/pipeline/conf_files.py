@@ -1,0 +1,89 @@
+"""Write settings into the files of `conf/`, keeping the user's comments and order."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from logitlab.files import write_text
+
+
+def chosen_files(conf: Path) -> dict[str, str]:
+    """Return the name of the file that `config.yaml` picks from each group."""
+    entries = _group_entries(_yaml().load(conf / "config.yaml"))
+    return {group: name for entry in entries for group, name in entry.items()}
+
+
+def store_settings(conf: Path, choices: dict[str, str], values: dict[str, Any]) -> list[Path]:
+    """Pick a file for each group in `choices`, store `values`, and return the files written.
+
+    A group's key goes into the group's chosen file, and any other key into `config.yaml`.
+    """
+    top_file = conf / "config.yaml"
+    top = _yaml().load(top_file)
+    for entry in _group_entries(top):
+        entry.update({group: _quoted(choices[group]) for group in entry if group in choices})
+    chosen = chosen_files(conf) | choices
+    documents = {top_file: top}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        if not section:
+            document = top
+        elif section in chosen and name not in top.get(section, {}):
+            path = conf / section / f"{chosen[section]}.yaml"
+            document = documents.setdefault(path, _yaml().load(path))
+        else:
+            document = top.setdefault(section, CommentedMap())
+        document[name] = _quoted(value)
+    for path, document in documents.items():
+        write_text(path, _dumped(document))
+    return list(documents)
+
+
+def as_yaml(values: dict[str, Any]) -> str:
+    """Write settings so that YAML and OmegaConf read every text back as that text."""
+    return _dumped(_quoted(values))
+
+
+def _group_entries(top: Any) -> list[Any]:
+    return [entry for entry in top["defaults"] if isinstance(entry, dict)]
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 100
+    yaml.indent(sequence=4, offset=2)
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def _quoted(value: Any) -> Any:
+    """Quote all text, since YAML would read yes as true and OmegaConf ${ as a reference."""
+    if isinstance(value, dict):
+        return CommentedMap((_key(key), _quoted(item)) for key, item in value.items())
+    if isinstance(value, list):
+        items = CommentedSeq(map(_quoted, value))
+        items.fa.set_flow_style()
+        return items
+    if isinstance(value, str):
+        return DoubleQuotedScalarString(value.replace("${", "\\${"))
+    return value
+
+
+def _key(key: str) -> str:
+    """Quote a key that YAML might not read as text, such as `on`, `no` or `12`."""
+    is_plain = re.fullmatch("[a-z_]{4,}", key) and key not in ("true", "false", "null")
+    return key if is_plain else DoubleQuotedScalarString(key)
+
+
+def _dumped(document: Any) -> str:
+    text = io.StringIO()
+    _yaml().dump(document, text)
+    return text.getvalue()

@@ -51,7 +51,24 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
 def override(key: str, value: object) -> str:
     """A setting that can be pasted into a shell: quoted once for Hydra and once for the shell."""
     word = f"{key}={_for_hydra(value)}"
-    return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shlex.quote(word)
+    return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shell_word(word)
+
+
+def shell_word(text: str) -> str:
+    """Quote text so that this platform's shell passes it on unchanged, as one argument."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w.=:/\\+-]+", text):
+        return text
+    # cmd.exe expands %NAME% even between quotes, so each % stands outside them, behind a caret.
+    parts = text.split("%") if text.count("%") > 1 else [text]
+    return "^%".join(map(_in_windows_quotes, parts))
+
+
+def _in_windows_quotes(text: str) -> str:
+    """Double each quote, since cmd.exe would take one behind a backslash as the closing quote."""
+    text = re.sub(r'(\\+)(?="|\Z)', r"\1\1", text)  # backslashes are special only before a quote
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _for_hydra(text: object) -> str:

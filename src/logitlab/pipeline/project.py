@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitlab.errors import UserError
+from logitlab.pipeline.privacy import keep_out_of_git
 
 PACKAGE = Path(__file__).parents[1]
 SAMPLES = PACKAGE / "samples"
@@ -46,13 +47,17 @@ class Project:
         return self.root / "outputs"
 
     def data_file(self, setting: str) -> Path:
-        """What `data.path` names. The samples can be read before `data/` is filled."""
+        """Find what `data.path` names, and keep it out of git.
+
+        The samples can be read before `data/` is filled.
+        """
         path = Path(setting).expanduser()
         places = [self.root / path, self.home / path]
         if path.parent == Path("data"):
             places.append(SAMPLES / path.name)
         for place in places:
             if place.exists():
+                keep_out_of_git(place)
                 return place
         advice = " If DVC holds it, run `dvc pull`." if path.parts[0] == "data" else ""
         raise UserError(f"There is no file {setting}.{advice}")

@@ -73,6 +73,14 @@ def promote(project: Project, args: Namespace) -> None:
     promote(project, args.run, args.name, args.force, args.on)
 
 
+def serve(project: Project, args: Namespace) -> None:
+    """answer requests for predictions on this machine"""
+    from logitlab.pipeline.models import find_model
+    from logitlab.pipeline.serve import serve
+
+    serve(find_model(project, args.model), args.port)
+
+
 def ui(project: Project, args: Namespace) -> None:
     """browse and compare the runs in MLflow"""
     from logitlab.tracking.store import Store
@@ -127,7 +135,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser("logitlab", description="Checked and tracked logistic regression.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     subs: dict[Command, ArgumentParser] = {}
-    for command in (use, run, sweep, predict, evaluate, compare, promote, ui):
+    for command in (use, run, sweep, predict, evaluate, compare, promote, serve, ui):
         text = command.__doc__
         subs[command] = commands.add_parser(command.__name__, help=text, description=text)
         subs[command].set_defaults(command=command)
@@ -137,6 +145,7 @@ def _parser() -> ArgumentParser:
     for sub in (subs[predict], subs[evaluate]):
         sub.add_argument("file", type=Path, metavar="FILE")
         sub.add_argument("words", nargs="*", metavar="KEY=VALUE", help=", ".join(READING_KEYS))
+    for sub in (subs[predict], subs[evaluate], subs[serve]):
         sub.add_argument("--model", help="a results folder, its model.json, or an MLflow URI")
     for sub in (subs[run], subs[sweep], subs[evaluate], subs[compare]):
         sub.add_argument("--out", type=Path, metavar="DIR", help="the folder for the results")
@@ -151,6 +160,7 @@ def _parser() -> ArgumentParser:
     subs[promote].add_argument(
         "--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored"
     )
+    subs[serve].add_argument("--port", type=int, default=5001)
     subs[ui].add_argument("--port", type=int, default=5000)
     return parser
 

@@ -8,6 +8,9 @@ import warnings
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
 os.environ["MLFLOW_DISABLE_AGENT_HINT"] = "1"
+# A logged model lists its own few requirements, and takes no copy of the project's uv files.
+os.environ["MLFLOW_LOG_UV_FILES"] = "false"
+os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", logging.getLevelName(logging.WARNING))
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

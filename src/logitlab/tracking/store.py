@@ -3,8 +3,9 @@
 import os
 import re
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,19 @@ from typing import Any
 import mlflow
 import requests
 from filelock import FileLock
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Run
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import path_to_local_sqlite_uri
+from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from logitlab.errors import UserError
 from logitlab.files import replacing
+from logitlab.tracking.moving import ARTIFACTS, KIND, KIND_TAG, mend_paths
 
-OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # and not on LLM traces
-PATH_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+# MLflow's search filters have no way to escape these characters.
+UNQUOTABLE = re.compile(r"['`\\]")
 
 
 class StoreError(UserError):
@@ -34,21 +34,25 @@ class StoreError(UserError):
 
 class Store:
     def __init__(self, uri: str) -> None:
-        self.uri, is_file = uri, uri.startswith("sqlite:///")
-        self.file = Path(uri.removeprefix("sqlite:///")).absolute() if is_file else None
+        self.uri = uri
+        self.is_server = uri.startswith(("http:", "https:"))
+        database = make_url(uri).database if uri.startswith("sqlite:///") else None
+        self.file = Path(database).absolute() if database else None
         self._lock = FileLock(f"{self.file}.lock") if self.file else nullcontext()
         with self.explaining(), self.locked():  # two processes that create the tables corrupt them
-            if uri.startswith(("http:", "https:")):
-                with suppress(requests.exceptions.SSLError):  # certificates are MLflow's affair
-                    requests.get(f"{uri.rstrip('/')}/health", timeout=4)  # it would wait minutes
+            if self.is_server:
+                self._require_answer()
             if self.file:
-                self._open_file(self.file)
+                if not self.file.exists():
+                    _create(self.file)
+                mend_paths(self.file)
             self.client = mlflow.MlflowClient(uri, uri)
         self.make_default()
 
     @classmethod
     def of(cls, project: Path) -> "Store":
-        return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{project / 'mlflow.db'}")
+        in_project = path_to_local_sqlite_uri(project / "mlflow.db")
+        return cls(os.environ.get("MLFLOW_TRACKING_URI") or in_project)
 
     def __str__(self) -> str:
         return str(self.file or re.sub(r"//[^/]*@", "//", self.uri))  # without a password
@@ -63,7 +67,7 @@ class Store:
     @property
     def artifacts(self) -> str | None:
         """Beside a SQLite file, wherever the command runs. A server chooses for itself."""
-        return self.file.with_name("mlartifacts").as_uri() if self.file else None
+        return self.file.with_name(ARTIFACTS).as_uri() if self.file else None
 
     def locked(self) -> AbstractContextManager[Any]:
         return self._lock
@@ -72,6 +76,12 @@ class Store:
     def explaining(self) -> Iterator[None]:
         try:
             yield
+        except requests.Timeout:
+            raise StoreError(
+                f"The MLflow server at {self} does not answer within "
+                f"{MLFLOW_HTTP_REQUEST_TIMEOUT.get()} s. To wait longer, set "
+                "MLFLOW_HTTP_REQUEST_TIMEOUT to a number of seconds."
+            ) from None
         except requests.RequestException:
             raise StoreError(
                 f"The MLflow server at {self} does not answer. Start it, or unset "
@@ -80,37 +90,60 @@ class Store:
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             reason = str(error).replace(self.uri, str(self)).splitlines()[0][:300]
             raise StoreError(f"MLflow, at {self}: {reason}") from None
+        except OSError as error:  # a write that fails on a full disk names no file
+            place = error.filename or (self.file.parent if self.file else self)
+            reason = error.strerror or str(error)[:300]
+            raise StoreError(
+                f"{place}: {reason}. Check that the disk has space and can be written to."
+            ) from None
 
     def experiment(self, name: str) -> str:
+        """Return the id of the experiment with this name, which is created if need be."""
         with self.locked():
-            if (found := self.client.get_experiment_by_name(name)) is None:
-                return self.client.create_experiment(name, self.artifacts, OPENS_ON_RUNS)
-            if found.lifecycle_stage == "deleted":
-                self.client.restore_experiment(found.experiment_id)
-            return found.experiment_id
+            existing = self.client.get_experiment_by_name(name)
+            if existing and existing.lifecycle_stage != "deleted":
+                return existing.experiment_id
+            if existing:
+                self._free_name_of(existing)
+            return self.client.create_experiment(name, self.artifacts, {KIND_TAG: KIND})
 
     def experiments(self) -> list[str]:
         """Return the id of every experiment that is not deleted."""
         return [entry.experiment_id for entry in every_page(self.client.search_experiments)]
 
     def runs(self, experiments: list[str], tags: dict[str, str]) -> list[Run]:
-        """Those with these tags, the newest first."""
-        query = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
-        return every_page(partial(self.client.search_runs, experiments, query))
+        """Return the runs that have these tags, the newest first."""
+        conditions = [
+            f"tags.`{key}` = '{value}'"
+            for key, value in tags.items()
+            if not UNQUOTABLE.search(key + value)
+        ]
+        runs = every_page(partial(self.client.search_runs, experiments, " and ".join(conditions)))
+        return [run for run in runs if tags.items() <= run.data.tags.items()]
 
-    def _open_file(self, file: Path) -> None:
-        if not file.exists():
-            _create(file)
-        # MLflow stores absolute paths, which go stale when the project's folder moves.
-        with closing(sqlite3.connect(file, timeout=60)) as database, database:
-            stored = {
-                place for (place,) in database.execute("SELECT artifact_location FROM experiments")
-            }
-            stale = {p for p in stored if p.endswith("/mlartifacts") and p != self.artifacts}
-            for old in stale if file.with_name("mlartifacts").is_dir() else ():
-                for table, column in PATH_COLUMNS.items():
-                    update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                    database.execute(update, (old, self.artifacts))
+    def _require_answer(self) -> None:
+        """Ask the server once, because MLflow's own calls retry a dead one for long."""
+        health = f"{self.uri.rstrip('/')}/health"
+        with suppress(requests.exceptions.SSLError):  # certificates are MLflow's affair
+            requests.get(health, timeout=MLFLOW_HTTP_REQUEST_TIMEOUT.get())
+
+    def _free_name_of(self, deleted: Experiment) -> None:
+        """Rename a deleted experiment, which would otherwise keep its name from being used.
+
+        Logging to it again would revive all its runs. MLflow renames only an active experiment,
+        so it is restored for that one call.
+        """
+        new_name = f"{deleted.name} (deleted, id {deleted.experiment_id})"
+        self.client.restore_experiment(deleted.experiment_id)
+        try:
+            self.client.rename_experiment(deleted.experiment_id, new_name)
+        finally:
+            self.client.delete_experiment(deleted.experiment_id)
+        print(
+            f'The MLflow experiment "{deleted.name}" was deleted, so a new one is started. '
+            f'The old one stays deleted, as "{new_name}".',
+            file=sys.stderr,
+        )
 
 
 def every_page(search: Callable[..., Any]) -> list[Any]:
@@ -124,12 +157,12 @@ def every_page(search: Callable[..., Any]) -> list[Any]:
 
 
 def _create(file: Path) -> None:
-    """Beside its place, so that a kill leaves no half-made database there."""
+    """Build the database beside its place, so that a kill leaves no half-made database there."""
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine, event
 
     with replacing(file) as draft:
-        engine = create_engine(f"sqlite:///{draft}")
+        engine = create_engine(path_to_local_sqlite_uri(draft))
         event.listen(
             engine, "connect", lambda database, _: database.execute("PRAGMA synchronous=OFF")
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlflow.entities import Run
 
+from logitlab.tracking.runs import IDENTITY as TRIAL_IDENTITY
 from logitlab.tracking.runs import PARENT
 from logitlab.tracking.store import Store
 
@@ -46,18 +47,27 @@ class Parent:
         return cls(store, experiment, run.info.run_id)
 
     def children(self) -> list[Run]:
-        return self.store.runs([self.experiment], {PARENT: self.run_id})
+        """Return the trials, without any run that the user has put under this one."""
+        nested = self.store.runs([self.experiment], {PARENT: self.run_id})
+        return [run for run in nested if TRIAL_IDENTITY in run.data.tags]
 
     def report(self, files: list[Path], log_loss: float, winner: str, trials: set[str]) -> None:
         client = self.store.client
-        for child in self.children():  # a trial that failed last time, and has now been redone
-            if child.info.run_id not in trials:
-                client.delete_run(child.info.run_id)
+        self._delete_redone_failures(trials)
         for path in files:
             client.log_artifact(self.run_id, str(path))
         if winner:
             client.log_metric(self.run_id, "best_log_loss", log_loss)
             client.set_tag(self.run_id, "best_run", winner)
+
+    def _delete_redone_failures(self, trials: set[str]) -> None:
+        """Delete an earlier attempt at a trial only if it gave no model and has been redone."""
+        children = [child.info for child in self.children()]
+        redone = {child.run_name for child in children if child.run_id in trials}
+        for child in children:
+            is_earlier_attempt = child.run_id not in trials and child.run_name in redone
+            if is_earlier_attempt and child.status != "FINISHED":
+                self.store.client.delete_run(child.run_id)
 
     def close(self, status: str) -> None:
         for child in self.children():

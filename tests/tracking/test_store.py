@@ -1,0 +1,138 @@
+"""The store keeps what the user has in it, wherever the project's folder is."""
+
+import errno
+import shutil
+from pathlib import Path
+
+import pytest
+import requests
+from support import patients
+
+from logitlab.tracking import sweeps
+from logitlab.tracking.runs import IDENTITY, PARENT
+from logitlab.tracking.store import Store, StoreError
+
+TRACKED = ["tracking.enabled=true", "validation=holdout"]
+
+
+@pytest.fixture
+def store(empty_store, tmp_path):
+    (tmp_path / "project").mkdir()
+    shutil.copy(empty_store, tmp_path / "project")
+    return Store.of(tmp_path / "project")
+
+
+def logged(store, experiment, tags):
+    run_id = store.client.create_run(experiment, tags=tags).info.run_id
+    store.client.log_text(run_id, "kept", "note.txt")
+    return run_id
+
+
+def test_an_awkward_folder_name_and_no_uv_files(cli, tmp_path, monkeypatch):
+    project = tmp_path / "My%20Project O'Brien? #1 é"
+    project.mkdir()
+    monkeypatch.chdir(project)
+    Path("uv.lock").write_text("version = 1\n")
+    Path("pyproject.toml").write_text('[project]\nname = "private"\n')
+    cli.fit(patients(), "ill", *TRACKED)
+    cli("promote")
+    from_registry = cli.predict("train.csv", "--model", "models:/logitlab@champion")
+    assert from_registry.equals(cli.predict("train.csv"))
+    assert list(tmp_path.iterdir()) == [project]
+    names = {path.name for path in Path("mlartifacts").rglob("*")}
+    assert "MLmodel" in names
+    assert not names & {"uv.lock", "pyproject.toml"}
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_only_our_experiments_follow_the_folder(store, tmp_path, transfer):
+    our_run = logged(store, store.experiment("ours"), {IDENTITY: "a"})
+    store.experiment("empty")
+    shared = (tmp_path / "mlartifacts").as_uri()
+    unchanged = {"foreign": shared, "chosen": shared, "unused": shared, "beside": store.artifacts}
+    ids = {name: store.client.create_experiment(name, place) for name, place in unchanged.items()}
+    foreign_run = logged(store, ids["foreign"], {})
+    logged(store, ids["chosen"], {IDENTITY: "b"})
+    logged(store, ids["beside"], {})
+
+    transfer(tmp_path / "project", tmp_path / "new place")
+    client = Store.of(tmp_path / "new place").client
+    here = (tmp_path / "new place" / "mlartifacts").as_uri()
+    for name, place in (unchanged | {"ours": here, "empty": here}).items():
+        assert client.get_experiment_by_name(name).artifact_location == place
+    assert client.get_run(our_run).info.artifact_uri.startswith(here)
+    for run_id in (our_run, foreign_run):
+        assert [file.path for file in client.list_artifacts(run_id)] == ["note.txt"]
+
+
+def test_a_deleted_experiment_and_its_runs_stay_deleted(store):
+    for _ in range(2):
+        old = store.experiment("study")
+        runs = [logged(store, old, {}) for _ in range(2)]
+        store.client.delete_run(runs[0])
+        store.client.delete_experiment(old)
+        assert store.runs([store.experiment("study")], {}) == []
+        assert old not in store.experiments()
+        assert {store.client.get_run(run).info.lifecycle_stage for run in runs} == {"deleted"}
+
+
+def test_a_sweep_deletes_only_its_own_redone_failures(store):
+    experiment = store.experiment("study")
+    tags = {sweeps.PLACE: "here", sweeps.IDENTITY: "same"}
+    parent = sweeps.Parent.open(store, experiment, "sweep", tags, lambda run: True)
+
+    def child(name, status, tags):
+        run = store.client.create_run(
+            experiment, tags={PARENT: parent.run_id} | tags, run_name=name
+        )
+        store.client.update_run(run.info.run_id, status)
+        return run.info.run_id
+
+    ours = {IDENTITY: "a"}
+    child("lr=1", "FAILED", ours)
+    redone = child("lr=1", "FINISHED", ours)
+    by_hand = child("lr=1", "RUNNING", {})
+    kept = {redone, by_hand, child("lr=1", "FINISHED", ours), child("lr=2", "FAILED", ours)}
+    parent.report([], 0.5, redone, {redone})
+    parent.close("FINISHED")
+    assert {run.info.run_id for run in store.runs([experiment], {PARENT: parent.run_id})} == kept
+    assert store.client.get_run(by_hand).info.status == "RUNNING"
+
+
+def test_any_tag_value_can_be_searched_for(store):
+    experiment = store.experiment("study")
+    values = ["plain", "O'Brien", 'say "no"', "both ' and \"", "C:\\data\\", "50%"]
+    runs = {value: logged(store, experiment, {"place": value}) for value in values}
+    for value, run_id in runs.items():
+        assert [run.info.run_id for run in store.runs([experiment], {"place": value})] == [run_id]
+
+
+def test_experiments_come_from_every_page(store, monkeypatch):
+    ids = {store.experiment(name) for name in "abcde"}
+    search = store.client.search_experiments
+    monkeypatch.setattr(
+        store.client, "search_experiments", lambda **page: search(max_results=2, **page)
+    )
+    assert set(store.experiments()) == ids | {"0"}
+
+
+def test_mlflows_time_out_is_honoured(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "37")
+
+    def too_slow(url, timeout):
+        assert timeout == 37
+        raise requests.ReadTimeout
+
+    monkeypatch.setattr(requests, "get", too_slow)
+    with pytest.raises(StoreError, match=r"within 37 s.*MLFLOW_HTTP_REQUEST_TIMEOUT"):
+        Store("http://127.0.0.1:5000")
+
+
+def test_a_full_disk_is_named(cli, mlflow_client, tmp_path, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(type(mlflow_client), "log_artifact", full)
+    printed = cli.fit(patients(), "ill", *TRACKED, status=2)
+    assert f"{tmp_path}: No space left on device" in printed
+    assert "No results are lost" in printed

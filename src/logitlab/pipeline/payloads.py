@@ -41,8 +41,8 @@ def _records(form: str, content: Any) -> list[dict[str, Any]]:
 
 
 def _records_of_split(content: Any) -> list[dict[str, Any]]:
-    names = content.get("columns") if isinstance(content, dict) else None
-    if not _is_list_of(str, names) or not _is_list_of(list, content.get("data")):
+    has_names = isinstance(content, dict) and _is_list_of(str, content.get("columns"))
+    if not has_names or not _is_list_of(list, content.get("data")):
         raise UserError('"dataframe_split" needs "columns", a list of names, and "data", the rows.')
     names = content["columns"]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

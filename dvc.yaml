@@ -2,7 +2,7 @@
 # Settings are edited in conf/. The setup stage composes them into params.yaml.
 stages:
   setup:
-    desc: Compose conf/, fill data/ in a fresh clone, and hash the selected file.
+    desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected file.
     cmd: python src/stage.py setup
     always_changed: true
     outs:

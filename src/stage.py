@@ -8,6 +8,8 @@ import sys
 
 from logitlab.errors import exit_status
 from logitlab.pipeline.under_dvc import run_stage
+from logitlab.terminal import print_any_character
 
 if __name__ == "__main__":
+    print_any_character()
     sys.exit(exit_status(lambda: run_stage(sys.argv[1])))

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from omegaconf import OmegaConf
 
 from logitlab.config import Settings
-from logitlab.files import md5, write_text
+from logitlab.files import write_text
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.results import keeping_findings, publish, require_model, result_files
 from logitlab.pipeline.stages import STAGES, Build
@@ -28,22 +28,47 @@ def _settings(project: Project) -> Settings:
 
 
 def _setup(project: Project) -> None:
-    from logitlab.pipeline.data_folder import fill_data_folder
+    from logitlab.pipeline.data_folder import fill_data_folder, undo_rewind
+    from logitlab.pipeline.dvc_hashes import dvc_md5
     from logitlab.pipeline.preflight import preflight
-    from logitlab.pipeline.settings import Request, composed
 
     # `dvc exp run` has composed conf/ already, with its -S overrides. `dvc repro` never does.
-    if "DVC_EXP_BASELINE_REV" not in os.environ:
-        config = composed(project, Request())
-        Request().settings(config)
-        write_text(project.root / "params.yaml", OmegaConf.to_yaml(config, resolve=True))
+    is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
+    if is_experiment:
+        undo_rewind(project)
+    else:
+        _compose_params(project)
+    # Before anything can fail, because `dvc commit data.dvc` needs this file.
+    write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     settings = _settings(project)
     for notice in preflight(settings):
         print(notice)
     fill_data_folder(project)
-    write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     # The file may lie outside data/, where DVC would not see it change.
-    write_text(project.root / "build" / "source.md5", md5(project.data_file(settings.data.path)))
+    source = project.data_file(settings.data.path)
+    write_text(project.root / "build" / "source.md5", dvc_md5(project.root, source))
+    if is_experiment:
+        _keep_overrides(project)
+
+
+def _compose_params(project: Project) -> None:
+    from logitlab.pipeline.settings import Request, composed
+
+    config = composed(project, Request())
+    Request().settings(config)
+    write_text(project.root / "params.yaml", OmegaConf.to_yaml(config, resolve=True))
+
+
+def _keep_overrides(project: Project) -> None:
+    from logitlab.pipeline.experiment_settings import read_values, store_experiment
+
+    if keys := store_experiment(project, read_values(project.root / "params.yaml")):
+        print(
+            f"This experiment's settings are now in conf/: {', '.join(keys)}.\n"
+            "They hold for later runs in this workspace. `git diff conf` shows them."
+        )
+    # `dvc repro` must later write the same bytes, down to the order of the keys.
+    _compose_params(project)
 
 
 def _build(project: Project, name: str) -> None:

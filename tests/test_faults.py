@@ -72,7 +72,7 @@ def test_a_kill_while_a_stage_writes(cli, earlier, stage):
     cli(*RUN, "tracking.enabled=false")
     assert results().keys() == earlier.keys()
     assert results() != earlier
-    assert not list(Path("results").glob(".*.json"))
+    assert not list(Path("results").glob(".*publishing"))
 
 
 def test_a_kill_while_logging_leaves_no_half_run(cli, earlier, mlflow_client):
@@ -90,14 +90,14 @@ def test_a_full_disk(cli, earlier, monkeypatch):
     copy = shutil.copyfile
 
     def until_full(source, target, **options):
-        if Path(target).parent.name == "results" and Path(source).name == "metrics.json":
+        if "results" in Path(target).parts and Path(source).name == "metrics.json":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return copy(source, target, **options)
 
     monkeypatch.setattr(shutil, "copyfile", until_full)
     assert "results: No space left" in cli(*RUN, "tracking.enabled=false", status=2)
     assert results() == earlier
-    assert not list(Path("results").glob(".*.json"))
+    assert not list(Path("results").glob(".*publishing"))
 
 
 def test_a_read_only_folder(earlier):
@@ -106,8 +106,8 @@ def test_a_read_only_folder(earlier):
         if os.getuid() == 0:
             from logitlab.pipeline import run
 
-            check = run.require_writable
-            run.require_writable = lambda out: os.setuid(65534) or check(out)
+            check = run.require_publishable
+            run.require_publishable = lambda *arguments: os.setuid(65534) or check(*arguments)
 
     Path("results").chmod(0o555)
     assert status(started("tracking.enabled=false", before=not_root)) == 2

@@ -1,11 +1,14 @@
 """Mistakes that the user can mend, and the wording that their messages share."""
 
+import errno
 import json
 import re
 import shlex
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class UserError(ValueError):
@@ -20,12 +23,27 @@ def exit_status(command: Callable[[], None]) -> int:
         print(error, file=sys.stderr)
         return 2
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print(f"{place}{error.strerror or error}", file=sys.stderr)
+        print(_explained(error), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _explained(error: OSError) -> str:
+    path = error.filename2 or error.filename  # a copy or a rename names its target second
+    reason = str(error.strerror or error)
+    if not is_disk_full(error):
+        return f"{path}: {reason}" if path else reason
+    place = path or f"{Path.cwd()} or {tempfile.gettempdir()}"
+    return (
+        f"Cannot write to {place}: {reason}. Free some space there and run again. "
+        "To move temporary files to another disk, set the variable TMPDIR."
+    )
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -50,7 +68,7 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
 
 def override(key: str, value: object) -> str:
     """A setting that can be pasted into a shell: quoted once for Hydra and once for the shell."""
-    word = f"{key}={_for_hydra(value)}"
+    word = f"{key}={hydra_value(value)}"
     return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shell_word(word)
 
 
@@ -71,9 +89,10 @@ def _in_windows_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _for_hydra(text: object) -> str:
+def hydra_value(text: object) -> str:
+    """Write a value so that Hydra's override grammar reads it back unchanged."""
     if isinstance(text, list):
-        return f"[{','.join(map(_for_hydra, text))}]"
+        return f"[{','.join(map(hydra_value, text))}]"
     if not isinstance(text, str):
         return json.dumps(text)
     plain = re.fullmatch(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", text, re.ASCII)

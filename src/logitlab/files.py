@@ -4,23 +4,47 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 DRAFT_PREFIX = ".logitlab-draft."
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block succeeds."""
+    """Give a path to write to, which takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}.{path.name}")
     try:
-        yield draft
+        with writing_to(path):
+            yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Name the path in an error that names none, as that of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the drafts of processes that were killed."""
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        process_id = draft.name.removeprefix(DRAFT_PREFIX).partition(".")[0]
+        if process_id.isdecimal() and not psutil.pid_exists(int(process_id)):
+            with suppress(OSError):  # in a shared folder it may be another user's
+                draft.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

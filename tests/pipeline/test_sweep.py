@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -82,13 +83,37 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert trained() == 2
 
 
-def test_an_earlier_sweeps_plots_are_removed(cli):
-    (out := Path("outputs/sweep")).mkdir(parents=True)
-    for name in ("log_loss_by_penalty.png", "loss_curves_2.png", "mine.png"):
-        (out / name).touch()
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_an_earlier_sweeps_plots_are_removed_and_the_users_stay(cli, has_manifest):
+    cli("sweep", *UNTRACKED, "penalty=none,firth")
+    out = Path("outputs/sweep")
+    if not has_manifest:
+        (out / ".logitlab-manifest").unlink()
+    copies = {"loss_curves_thesis.png", "loss_curves_2.png", "log_loss_by_hand.png"}
+    for name in copies:
+        shutil.copy(out / "loss_curves.png", out / name)
     cli("sweep", *UNTRACKED, "seed=0,1")
     plots = {path.name for path in out.glob("*.png")}
-    assert plots == {"log_loss_by_seed.png", "loss_curves.png", "mine.png"}
+    assert plots == {"log_loss_by_seed.png", "loss_curves.png", *copies}
+
+
+def test_odd_characters_in_the_project_and_the_temporary_folder(cli, monkeypatch, tmp_path):
+    project = tmp_path / "My%20Project of O'Brien"
+    shutil.copytree(ROOT / "conf", project / "conf")
+    shutil.copy(ROOT / "dvc.yaml", project)
+    shutil.copy("train.csv", project)
+    monkeypatch.chdir(project)
+    monkeypatch.setattr("tempfile.tempdir", str(project))
+    cli("sweep", *UNTRACKED, "seed=0,1")
+    assert board().log_loss.count() == 2
+
+
+def test_a_swept_folder_of_data_does_not_get_the_results(cli):
+    Path("parts").mkdir()
+    shutil.copy("train.csv", "parts")
+    words = ["data=blank", "data.target=ill", "data.path=parts,train.csv", *UNTRACKED[3:]]
+    assert "read it as data" in cli("sweep", *words, "--out", "parts/sweep", status=2)
+    assert not list(Path("parts/sweep").glob("*.csv"))
 
 
 def test_a_failed_trial_stops_no_other(cli):
@@ -106,6 +131,7 @@ def test_a_check_that_stops_every_trial_runs_once(cli, stages):
 
 
 def test_runs_on_different_data_are_not_ranked_together(cli):
+    cli.fit("train.csv", "ill", "--out", "outputs/sweep")
     patients(seed=1).to_csv("other.csv", index=False)
     words = ["data=blank", "data.target=ill", "data.path=train.csv,other.csv", *UNTRACKED[3:]]
     assert "not ranked together" in cli("sweep", *words)

@@ -1,10 +1,13 @@
 """Tables that we write. A cell that a spreadsheet would run as a formula gets an apostrophe."""
 
+import csv
 import gzip
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from logitlab.errors import UserError
-from logitlab.files import replacing, write_text
+from logitlab.files import replacing, write_text, writing_to
 
 _FORMULA = r"[ \n]*[=+@\t\r-]"
 _HARMLESS = r"[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *"  # a number, or a lone dash
@@ -35,14 +38,41 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     write_text(path, defused(frame).to_csv(index=False, lineterminator="\n"))
 
 
+def written_columns(path: Path) -> list[str]:
+    """Read the header of a table that `table_writer` made. Another file may give no names."""
+    name = path.name.lower()
+    try:
+        if name.endswith(".parquet"):
+            return list(pq.read_schema(path).names)
+        open_file: Any = gzip.open if name.endswith(".gz") else open
+        with open_file(path, "rt", encoding="utf-8", newline="") as file:
+            return next(csv.reader(file, delimiter=_separator(name)), [])
+    except (ValueError, EOFError, csv.Error, gzip.BadGzipFile):
+        return []
+
+
+def _separator(name: str) -> str:
+    return "\t" if ".tsv" in name else ","
+
+
+@contextmanager
+def _unnamed_until_complete(path: Path) -> Iterator[IO[bytes]]:
+    """Gather the rows in a file that has no name, which the system removes even after a kill."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing_to(path), TemporaryFile(dir=path.parent) as rows:
+        yield rows
+        rows.seek(0)
+        with replacing(path) as draft, draft.open("wb") as file:
+            shutil.copyfileobj(rows, file)
+
+
 @contextmanager
 def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Write a table a piece at a time, in the format that its name says. It appears at the end."""
     name = path.name.lower()
     if not name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")) and ".parquet" not in name:
         raise UserError(f"Cannot write {path.name}. End its name in .csv, .tsv or .parquet.")
-    with replacing(path) as draft, ExitStack() as closing:
-        file = closing.enter_context(draft.open("wb"))
+    with _unnamed_until_complete(path) as file, ExitStack() as closing:
         sink: Any = file
         if name.endswith(".gz"):
             sink = closing.enter_context(gzip.GzipFile(path.name, "wb", 4, file))
@@ -51,7 +81,8 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
 
         def write_text_rows(frame: pd.DataFrame) -> None:
             nonlocal started
-            separator, frame = "\t" if ".tsv" in name else ",", defused(frame)
+            separator = _separator(name)
+            frame = defused(frame)
             if not started:
                 sink.write(frame[:0].to_csv(index=False, sep=separator).encode())
             started, table = True, pa.Table.from_pandas(frame, preserve_index=False)

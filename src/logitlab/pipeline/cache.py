@@ -1,5 +1,6 @@
 """Stages' folders, each named after all that went into it, so that trials share what they can."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from functools import cache
@@ -10,9 +11,11 @@ from filelock import FileLock
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
-from logitlab.files import fingerprint, md5, read_json, write_json
+from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.project import PACKAGE
 from logitlab.pipeline.stages import STAGES, Build, Stage, Stopped
+
+ENTRY_NAME = re.compile(r"[a-z_]+-[0-9a-f]{32}(\.\w+)?")  # a stage, its key, and perhaps an ending
 
 
 @cache
@@ -43,7 +46,7 @@ class Cache:
 
     def keep_only(self, names: set[str]) -> None:
         for path in self.root.glob("*-*"):
-            if path.name not in names:
+            if ENTRY_NAME.fullmatch(path.name) and path.name not in names:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def _run(self, stage: Stage, settings: Settings, build: Build, folder: Path) -> None:
@@ -54,7 +57,8 @@ class Cache:
         build.folders[stage.name] = draft = folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
         try:
-            stage.run(settings, build)
+            with writing_to(draft):
+                stage.run(settings, build)
         except UserError as error:
             write_json(
                 refusal, vars(error) if isinstance(error, Stopped) else {"message": str(error)}

@@ -1,6 +1,5 @@
 """Score a frozen model on labelled rows that it has never seen."""
 
-import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,14 +12,16 @@ from logitlab.data.ledger import Ledger
 from logitlab.data.loading import BYTES_A_CELL, labelled_table
 from logitlab.data.reading import estimated_cells, read_cells
 from logitlab.data.table import Table
-from logitlab.errors import UserError, counted, listing
+from logitlab.errors import UserError, counted, listing, shell_word
 from logitlab.evaluation.drift import Drift
 from logitlab.evaluation.metrics import baseline, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.files import md5, settled, write_json, write_text
 from logitlab.memory import require_memory
 from logitlab.pipeline.models import reading_for
-from logitlab.pipeline.results import publish
+from logitlab.pipeline.ownership import is_standings_file
+from logitlab.pipeline.privacy import keep_out_of_git
+from logitlab.pipeline.results import publish, recover, require_publishable
 from logitlab.pipeline.summary import data_lines, finding_lines, labelled, score_lines
 from logitlab.recipe import prediction
 from logitlab.recipe.coefficients import estimates
@@ -29,8 +30,11 @@ from logitlab.report.page import Page
 
 
 def evaluate(model: Model, file: Path, out: Path, options: Reading) -> None:
+    keep_out_of_git(file)
+    recover(out)
     if (out / "model.json").exists():
         raise UserError(f"{out} holds a model's own results. Give another --out.")
+    require_publishable(out, ["metrics.json", "report.html"], file)
     reading, classes = reading_for(model, options), model.data.classes
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
     cells = read_cells(file, reading)
@@ -45,13 +49,13 @@ def evaluate(model: Model, file: Path, out: Path, options: Reading) -> None:
     how = "of a frozen model on this file"
     about = {"source": file.name, "rows": len(table), "validation": how, "data_md5": md5(file)}
     about["message"] = f'The fit ended as "{model.status}".'
-    command = f"logitlab evaluate {shlex.quote(file.name)} --model MODEL"
+    command = f"logitlab evaluate {shell_word(file.name)} --model MODEL"
     facts = table.ledger, findings, about, command
     page = Page(model, estimates(model), predictions, scores, unaided, *facts)
     with TemporaryDirectory() as scratch:
         write_json(Path(scratch, "metrics.json"), metrics)
         write_text(Path(scratch, "report.html"), page.html())
-        publish(list(Path(scratch).iterdir()), out)
+        publish(list(Path(scratch).iterdir()), out, keep=is_standings_file)
     lines = data_lines(file.name, len(table), model.data.target, classes)
     lines += score_lines(metrics, how) + finding_lines(findings)
     print(f"{labelled(lines)}\n\nResults: {out}")

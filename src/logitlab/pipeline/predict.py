@@ -1,5 +1,6 @@
 """Score a file with a frozen model, a piece at a time."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -8,21 +9,25 @@ import pandas as pd
 from logitlab.data.cells import Cells, Reading
 from logitlab.data.labels import as_text, match_names
 from logitlab.data.reading import stream_cells
-from logitlab.data.writing import table_writer
-from logitlab.errors import UserError, counted, listing
+from logitlab.data.writing import table_writer, written_columns
+from logitlab.errors import UserError, counted, listing, shell_word
 from logitlab.evaluation.drift import Drift
+from logitlab.pipeline.destinations import require_apart, require_outside_project_data
 from logitlab.pipeline.models import reading_for
+from logitlab.pipeline.privacy import is_tracked, keep_out_of_git
 from logitlab.pipeline.summary import labelled
 from logitlab.progress import Progress
 from logitlab.recipe.model import Model
 from logitlab.recipe.prediction import score, typed_for
 
 MOST_KINDS = 1000  # of flag or spelling that are counted, so that memory stays level
+OUR_COLUMNS = re.compile(r"prediction|probability_.*|flags|reason_\d+", re.DOTALL)
 
 
 def predict(model: Model, file: Path, output: Path, options: Reading) -> None:
-    if output.exists() and output.samefile(file):
-        raise UserError(f"The predictions would replace {file.name}. Give another --output.")
+    keep_out_of_git(file)
+    _require_safe(output, file)
+    keep_out_of_git(output)
     drift, predicted, flags = Drift(model), Counter[str](), Counter[str]()
     flagged, notes = 0, dict[str, list[str]]()
     respelt: set[str] = set()
@@ -54,6 +59,33 @@ def predict(model: Model, file: Path, output: Path, options: Reading) -> None:
         ("Warning", f'The fit ended as "{model.status}".' * (model.status != "converged")),
     ]
     print(f"{labelled(lines)}\n\nPredictions: {output}")
+
+
+def _require_safe(output: Path, file: Path) -> None:
+    """Refuse an output that would cost the user a file, be read as data, or be committed."""
+    require_apart(output, file, "--output")
+    require_outside_project_data(output, "--output")
+    if output.is_dir():
+        raise UserError(f"{output} is a folder. Give the name of a file as --output.")
+    if output.exists() and output.stat().st_size and not _holds_predictions(output):
+        raise UserError(
+            f"The predictions would replace {output}, which is not a file of predictions as "
+            "logitlab writes them. Move it, or give another --output."
+        )
+    if is_tracked(output):
+        raise UserError(
+            f"Git tracks {output}, so the rows would be committed. Give another --output, "
+            f"or first run: git rm --cached {shell_word(str(output))}"
+        )
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Our columns come last. One that follows them is the user's work, such as the outcomes."""
+    columns = written_columns(path)
+    if not {"prediction", "flags"} <= set(columns):
+        return False
+    added = columns[columns.index("prediction") :]
+    return all(OUR_COLUMNS.fullmatch(name) for name in added)
 
 
 def _beside(cells: Cells, scores: pd.DataFrame) -> pd.DataFrame:

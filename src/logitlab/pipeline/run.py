@@ -8,10 +8,11 @@ from logitlab.pipeline.cache import Cache
 from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.results import (
+    FILES,
     keeping_findings,
     publish,
     require_model,
-    require_writable,
+    require_publishable,
     result_files,
 )
 from logitlab.pipeline.summary import summary
@@ -22,7 +23,7 @@ def run(project: Project, settings: Settings, out: Path) -> None:
     for notice in preflight(settings):
         print(notice)
     source = project.data_file(settings.data.path)
-    require_writable(out)
+    require_publishable(out, FILES, source)
     with TemporaryDirectory() as scratch:
         with keeping_findings(out):
             draft = Cache(Path(scratch)).build(source, settings)["report"]

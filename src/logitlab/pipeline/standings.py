@@ -1,7 +1,6 @@
 """A leaderboard as text, as `leaderboard.csv` and as plots."""
 
 import io
-import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,10 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from logitlab.data.writing import write_csv
+from logitlab.errors import UserError
 from logitlab.evaluation.leaderboard import Entry, leaderboard
+from logitlab.pipeline.ownership import is_standings_file, plot_name
 from logitlab.pipeline.results import publish
 
 MOST_SHOWN = 20
+TRIALS_FOLDER = ".trials"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Standings:
             if named:
                 write_png(partial(plots.overlaid_curves, named), folder / f"loss_curves{ending}")
                 for key in keys:
-                    name = f"log_loss_by_{re.sub(r'[^A-Za-z0-9_.]', '_', key)}{ending}"
+                    name = plot_name(key) + ending
                     write_png(partial(plots.against_key, board, key), folder / name, (5.5, 3.6))
         return sorted(folder.iterdir())
 
@@ -96,11 +98,13 @@ class Standings:
 
 
 def publish_standings(files: list[Path], out: Path) -> None:
-    """Any other plots are removed, since an earlier leaderboard's would pass for this one's."""
-    publish(files, out)
-    for plot in [*out.glob("loss_curves*.png"), *out.glob("log_loss_by_*.png")]:
-        if plot.name not in {path.name for path in files}:
-            plot.unlink()
+    """Replace the folder's leaderboard and its plots, and leave other results as they are."""
+    if (out / TRIALS_FOLDER).exists() and (out / "model.json").exists():
+        raise UserError(
+            f"{out} holds a sweep's best model, which would pass for the best of this "
+            "leaderboard. Give another --out."
+        )
+    publish(files, out, keep=lambda name: not is_standings_file(name))
 
 
 def _varying(entries: list[Entry]) -> list[str]:

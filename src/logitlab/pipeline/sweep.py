@@ -1,7 +1,6 @@
 """A Hydra multirun, whose trials are the children of one MLflow run."""
 
 import functools
-import shlex
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,16 +13,20 @@ from filelock import FileLock, Timeout
 from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from omegaconf import DictConfig, OmegaConf
 
 from logitlab.config import TrackingSettings
-from logitlab.errors import UserError
+from logitlab.errors import UserError, hydra_value, shell_word
 from logitlab.evaluation.leaderboard import ranked
 from logitlab.files import fingerprint, md5, write_json
 from logitlab.pipeline.cache import Cache, code_version
+from logitlab.pipeline.ownership import plot_name
+from logitlab.pipeline.privacy import keep_out_of_git
 from logitlab.pipeline.project import Project
-from logitlab.pipeline.results import require_writable, result_files
+from logitlab.pipeline.results import FILES, publish, require_publishable, result_files
 from logitlab.pipeline.settings import Request, composed, hydra_errors
-from logitlab.pipeline.standings import Standings, publish_standings
+from logitlab.pipeline.standings import TRIALS_FOLDER, Standings
 from logitlab.pipeline.track import provenance
 from logitlab.pipeline.trial import Destination, Outcome, Trial
 
@@ -34,9 +37,14 @@ QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logg
 
 
 def sweep(project: Project, request: Request, out: Path) -> None:
-    tracking, problems = _tracking(project, request), list[str]()
-    require_writable(out)
-    cache = Cache(out.absolute() / ".trials", attempt=uuid4().hex)
+    with hydra_errors():
+        overrides = OverridesParser.create().parse_overrides(request.overrides)
+    config = _fixed_config(project, request, overrides)
+    tracking = TrackingSettings.parse(dict(config.tracking))
+    problems: list[str] = []
+    require_publishable(out, _file_names(overrides), _fixed_source(project, request, config))
+    cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex)
+    keep_out_of_git(cache.root)  # it holds a copy of the rows
     with _alone_in(out), _parent(project, request, tracking, out, problems) as parent:
         destination = None
         if parent:
@@ -52,17 +60,29 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     print(f"MLflow: run {parent.run_id} in {parent.store}." if parent else "Tracking is off.")
 
 
-def _tracking(project: Project, request: Request) -> TrackingSettings:
-    """From the settings that are not swept, whose mistakes would be every trial's."""
-    with hydra_errors():
-        parsed = OverridesParser.create().parse_overrides(request.overrides)
-    fixed = [o.input_line or "" for o in parsed if not o.is_sweep_override()]
+def _fixed_config(project: Project, request: Request, overrides: list[Override]) -> DictConfig:
+    """Compose the settings that are not swept, whose mistakes would be every trial's."""
+    fixed = [o.input_line or "" for o in overrides if not o.is_sweep_override()]
     config = composed(project, Request(fixed, request.data))
     if config.validation.name == "none":
         raise UserError(
             "A sweep ranks by out-of-sample log-loss, so it cannot have validation=none."
         )
-    return TrackingSettings.parse(dict(config.tracking))
+    return config
+
+
+def _fixed_source(project: Project, request: Request, config: DictConfig) -> Path | None:
+    """Locate the data before any trial starts. Where it is swept, each trial checks its own."""
+    with hydra_errors():
+        path = request.data.get("path") or OmegaConf.select(config, "data.path")
+    return project.root / Path(str(path)).expanduser() if path else None
+
+
+def _file_names(overrides: list[Override]) -> list[str]:
+    """Name the files that the sweep is going to write."""
+    swept_keys = [override.key_or_group for override in overrides if override.is_sweep_override()]
+    plots = [f"{plot_name(key)}.png" for key in swept_keys]
+    return [*FILES, "leaderboard.csv", "loss_curves.png", *plots]
 
 
 def _launch(trial: Trial) -> list[Outcome]:
@@ -73,7 +93,7 @@ def _launch(trial: Trial) -> list[Outcome]:
     ):
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
-        overrides = [*trial.request.for_hydra, *QUIET, f"hydra.sweep.dir='{scratch}'"]
+        overrides = [*trial.request.for_hydra, *QUIET, f"hydra.sweep.dir={hydra_value(scratch)}"]
         batches = hydra.multirun("config", trial, overrides, with_log_configuration=False)
     return [job.return_value for batch in batches for job in batch]
 
@@ -96,7 +116,7 @@ def _conclude(
             files.append(Path(scratch, "checks.json"))
         anything_ranked = any("log_loss" in outcome.entry.metrics for outcome in outcomes)
         if anything_ranked or not (out / "model.json").exists():
-            publish_standings(files + results, out)
+            publish(files + results, out)
         cache.keep_only(used)
         print(f"\n{standings}")
         if parent:
@@ -104,7 +124,10 @@ def _conclude(
             loss, winner = (best.entry.log_loss, best.entry.run_id) if best else (0.0, "")
             parent.report(files + page, loss, winner, {o.entry.run_id for o in outcomes})
     if not anything_ranked:
-        raise UserError("No trial gave a model.")
+        message = "No trial gave a model."
+        if (out / "model.json").exists():
+            message += f" The results in {out} are from an earlier run."
+        raise UserError(message)
     if best:
         print(f"\n{_how_to_keep(project, best)}")
     print(f"\nResults: {out} (leaderboard.csv, plots{', and the best model' * bool(best)})")
@@ -116,9 +139,9 @@ def _how_to_keep(project: Project, best: Outcome) -> str:
     words = []
     if keys.get("data") == "blank":
         del keys["data"]
-        words = [shlex.quote(flat["data.path"]), "--target", shlex.quote(flat["data.target"])]
+        words = [shell_word(flat["data.path"]), "--target", shell_word(flat["data.target"])]
     keys.pop("sweep", None)
-    words += [shlex.quote(f"{key}={value}") for key, value in keys.items() if "tracking" not in key]
+    words += [shell_word(f"{key}={value}") for key, value in keys.items() if "tracking" not in key]
     if not project.is_clone:
         return f"To run the winner alone:\n  logitlab run {' '.join(words)}"
     return f"To make the winner the pipeline's setting:\n  uv run logitlab use {' '.join(words)}"
@@ -127,7 +150,7 @@ def _how_to_keep(project: Project, best: Outcome) -> str:
 @contextmanager
 def _alone_in(out: Path) -> Iterator[None]:
     try:
-        lock = FileLock(out / ".sweep.lock").acquire(timeout=0)
+        lock = FileLock(out / ".logitlab-sweep-lock").acquire(timeout=0)
     except Timeout:
         raise UserError(f"Another sweep is using {out}. Wait, or give another --out.") from None
     with lock:

@@ -12,10 +12,11 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from logitlab.config import Settings
-from logitlab.errors import UserError, listing
+from logitlab.errors import UserError, is_disk_full, listing
 from logitlab.evaluation.leaderboard import Entry
 from logitlab.files import read_json, write_json
 from logitlab.pipeline.cache import Cache
+from logitlab.pipeline.destinations import UnsafeDestination, require_apart
 from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
 from logitlab.pipeline.results import result_files
@@ -55,7 +56,7 @@ class Trial:
     destination: Destination | None
 
     def __call__(self, config: DictConfig) -> Outcome:
-        """Whatever goes wrong is this trial's result, and stops no other."""
+        """Run the trial. A failure is its result, unless the sweep cannot safely write at all."""
         words = HydraConfig.get().overrides.task
         keys = dict(word.lstrip("+").partition("=")[::2] for word in words)
         outcome = Outcome(Entry(keys, {}))
@@ -63,6 +64,8 @@ class Trial:
             try:
                 folder = self._build(config, outcome)
             except Exception as error:
+                if isinstance(error, UnsafeDestination) or is_disk_full(error):
+                    raise
                 folder = _write_failure(error, outcome, Path(scratch))
             name = " ".join(word for word in words if word not in self.request.for_hydra)
             run_id = self._log(folder, name or "trial", outcome)
@@ -84,6 +87,7 @@ class Trial:
         outcome.settings = settings = self.request.settings(config)
         outcome.notices = preflight(settings)
         source = self.project.data_file(settings.data.path)
+        require_apart(self.cache.root.parent, source)
         build = self.cache.build(source, settings, with_page=False)
         outcome.folders = [folder.name for folder in build.folders.values()]
         outcome.curves = pd.read_csv(build["report"] / "curves.csv")

@@ -1,6 +1,5 @@
 """Score the predictions, and gather everything into a results folder."""
 
-import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 from logitlab.config import Settings
 from logitlab.data.table import Table
 from logitlab.data.writing import write_csv
-from logitlab.errors import override
+from logitlab.errors import override, shell_word
 from logitlab.evaluation.metrics import baseline, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.resampling import Validation, describe
@@ -116,7 +115,7 @@ def _command(settings: Settings) -> str:
     """Every setting is spelt out, so that it does not matter what `conf/` holds by then."""
     flat = settings.flat()
     path, target = Path(flat.pop("data.path")).name, flat.pop("data.target")
-    words = ["logitlab run", shlex.quote(path), "--target", shlex.quote(target)]
+    words = ["logitlab run", shell_word(path), "--target", shell_word(target)]
     if reference := flat.pop("data.reference"):
         flat["data.reference"] = [f"{column}={level}" for column, level in reference.items()]
     said = (k for k, v in flat.items() if v not in (None, []) or k == "optimizer.batch_size")

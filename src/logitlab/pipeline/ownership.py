@@ -1,0 +1,105 @@
+"""Tell the files that logitlab wrote in a results folder from the user's own.
+
+A manifest in the folder holds the hash of each file that was published there. Files can also
+arrive without it, from `dvc pull` or from an earlier release, and those are known by their content.
+"""
+
+import csv
+import re
+from pathlib import Path
+
+from logitlab.files import md5, read_json
+
+MANIFEST = ".logitlab-manifest"
+
+# Each pattern is matched from the start of the file.
+CONTENT = {
+    "model.json": rb'\{\s*"format_version": \d+,.*"target": ',
+    "coefficients.csv": rb"class,term,estimate\b",
+    "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',
+    "metrics.json": rb'\{.*"baseline_log_loss": ',
+    "curves.csv": rb"step,train_log_loss,val_log_loss\r?\n",
+    "report.html": rb"\s*<!doctype html>.*Content-Security-Policy.*logitlab (run|evaluate) ",
+    "run.json": rb'\{\s*"status": .*"data_md5": ',
+    "leaderboard.csv": rb"rank,[^\n]*,difference_se,within_noise,",
+}
+LARGEST_RESULT = 200_000_000  # bytes; a larger file is data, and is not read into memory
+
+
+def our_files(folder: Path) -> dict[str, str]:
+    """Return the name and hash of each file that logitlab wrote and nobody has changed since."""
+    recorded = _read_manifest(folder)
+    names = {*recorded, *CONTENT}
+    if not recorded:
+        names |= _plots_of_leaderboard(folder)
+    names |= {name for name in _dvc_outputs(folder) if "/" not in name}
+    hashes = {name: md5(folder / name) for name in names if (folder / name).is_file()}
+    # Another run.json means that the whole folder was exchanged, and not that one file was edited.
+    if hashes.get("run.json") != recorded.get("run.json") and "run.json" in hashes:
+        recorded = {name: digest for name, digest in recorded.items() if hashes.get(name) == digest}
+
+    def is_ours(name: str) -> bool:
+        if recorded.get(name) == hashes[name] or _dvc_stored(folder / name, hashes[name]):
+            return True
+        return name not in recorded and _has_our_content(folder / name)
+
+    return {name: hashes[name] for name in sorted(hashes) if is_ours(name)}
+
+
+def is_standings_file(name: str) -> bool:
+    """Say whether one of our files is a leaderboard or one of its plots."""
+    return name.startswith(("leaderboard.", "loss_curves", "log_loss_by_"))
+
+
+def plot_name(key: str) -> str:
+    """Name the plot of log-loss against a setting, without its ending."""
+    return "log_loss_by_" + re.sub(r"[^A-Za-z0-9_.]", "_", key)
+
+
+def _read_manifest(folder: Path) -> dict[str, str]:
+    try:
+        recorded = dict(read_json(folder / MANIFEST))
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return {}
+    return {name: digest for name, digest in recorded.items() if Path(name).name == name}
+
+
+def _has_our_content(file: Path) -> bool:
+    if file.stat().st_size > LARGEST_RESULT:
+        return False
+    if file.suffix == ".png":
+        return (
+            file.name in _plots_of_leaderboard(file.parent) and b"Matplotlib" in file.read_bytes()
+        )
+    return file.name in CONTENT and bool(re.match(CONTENT[file.name], file.read_bytes(), re.DOTALL))
+
+
+def _plots_of_leaderboard(folder: Path) -> set[str]:
+    """Name the plots that were drawn for the leaderboard in this folder."""
+    leaderboard = folder / "leaderboard.csv"
+    if not leaderboard.is_file() or not _has_our_content(leaderboard):
+        return set()
+    with leaderboard.open(encoding="utf-8", errors="replace", newline="") as file:
+        header, *rows = csv.reader(file)
+    data_sets = sum(row[:1] == ["1"] for row in rows)
+    endings = [".png"]
+    if data_sets > 1:
+        endings = [f"_{number}.png" for number in range(1, data_sets + 1)]
+    stems = ["loss_curves", *map(plot_name, header)]
+    return {stem + ending for stem in stems for ending in endings}
+
+
+def _dvc_outputs(folder: Path) -> dict[str, str]:
+    """Return the hashes that `dvc.lock` records for the files in the pipeline's results folder."""
+    lock = folder.parent / "dvc.lock"
+    if folder.name != "results" or not lock.is_file():
+        return {}
+    entry = r"- path: results/(.+)\n\s+hash: md5\n\s+md5: (\w+)"
+    return dict(re.findall(entry, lock.read_text(encoding="utf-8")))
+
+
+def _dvc_stored(file: Path, digest: str) -> bool:
+    """Say whether DVC restored this result, for the present commit or for another one."""
+    outputs = _dvc_outputs(file.parent)
+    cached = file.parent.parent / ".dvc/cache/files/md5" / digest[:2] / digest[2:]
+    return file.name in outputs and (outputs[file.name] == digest or cached.exists())

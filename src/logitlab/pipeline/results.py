@@ -45,12 +45,12 @@ def require_model(draft: Path) -> None:
 def require_publishable(out: Path, names: Iterable[str], source: Path | None = None) -> None:
     """Refuse, before the work starts, a folder in which these files could not be published."""
     names = list(names)
+    with _explaining(out):
+        TemporaryFile(dir=next(p for p in (out, *out.absolute().parents) if p.exists())).close()
     require_outside_project_data(out)
     if source:
         for output in (out, *(out / name for name in names)):
             require_apart(output, source)
-    with _explaining(out):
-        TemporaryFile(dir=next(p for p in (out, *out.absolute().parents) if p.exists())).close()
     if out.exists():
         with _locked(out):
             _require_ours(out, names, our_files(out.absolute()))

@@ -30,7 +30,7 @@ def test_promotion_refuses_a_worse_or_unconverged_model(cli, mlflow_client):
     cli("promote", worse, "--force")
     assert champion() == 2
     cli.fit(patients(seed=1), "ill", *TRACKED, "penalty.strength=500")
-    assert "other data" in cli("promote")
+    assert "other data" in cli("promote", status=2)
     assert "not ranked together" in cli("compare")
     assert "neither" in cli("promote", "zzz", status=2)
 

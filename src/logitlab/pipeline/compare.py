@@ -1,4 +1,4 @@
-"""The leaderboard of past runs."""
+"""Rank past runs, separately for each data set and each kind of validation."""
 
 from dataclasses import replace
 from pathlib import Path

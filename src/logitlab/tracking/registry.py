@@ -1,51 +1,91 @@
-"""Register a run's model, and move the `champion` alias to it if it has earned that."""
+"""Read and move the `champion` alias in MLflow's model registry."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 
 from logitlab.errors import UserError
-from logitlab.tracking.runs import as_entry
+from logitlab.evaluation.leaderboard import Entry
+from logitlab.recipe.model import Model
+from logitlab.tracking.packaging import fetch_model
+from logitlab.tracking.runs import COMPARISON, as_entry
 from logitlab.tracking.store import Store
 
 CHAMPION = "champion"
+# A version keeps these as its own tags, because it may outlive its run.
+ORIGIN_KEYS = ("data.md5", "data.path", "data.decimal", "data.encoding", "data.sheet")
+
+T = TypeVar("T")
 
 
-def promote(store: Store, run: Run, name: str, force: bool) -> tuple[str, str]:
-    """The new version, and a remark on how it compares."""
-    client, run_id = store.client, run.info.run_id
-    if not (run.outputs and run.outputs.model_outputs) or run.info.status != "FINISHED":
+@dataclass(frozen=True)
+class Candidate:
+    """A logged model, with what the store still knows of it."""
+
+    uri: str
+    run_id: str
+    entry: Entry | None  # None if the run is gone, or is not a logitlab run
+    origin: dict[str, str]  # the values of ORIGIN_KEYS, which describe the training file
+    is_foreign: bool = False
+    version: str = ""
+
+    def load(self, store: Store) -> Model:
+        with TemporaryDirectory() as scratch:
+            return Model.load(fetch_model(store, self.uri, Path(scratch)))
+
+
+def challenger(store: Store, run_id: str) -> Candidate:
+    """Return the model of a finished logitlab run."""
+    run = store.client.get_run(run_id)
+    models = run.outputs.model_outputs if run.outputs else []
+    if not models or run.info.status != "FINISHED" or COMPARISON not in run.data.tags:
         raise UserError(f"Run {run_id} has no model: it failed, or it is not a logitlab fit.")
-    with store.locked():
-        known = [model for model in client.search_registered_models() if model.name == name]
-        version = known[0].aliases.get(CHAMPION) if known else None
-        champion = version and client.get_run(client.get_model_version(name, version).run_id or "")
-        if champion and champion.info.run_id == run_id:
-            return str(version), "It was the champion already."
-        remark, objection = _compared(run, champion or None)
-        if objection and not force:
-            raise UserError(f"Run {run_id} {objection}. To promote it anyway, add --force.")
-        if not known:
-            client.create_registered_model(name)
-        model_id = run.outputs.model_outputs[0].model_id
-        new = client.create_model_version(name, f"models:/{model_id}", run_id, model_id=model_id)
-        client.set_registered_model_alias(name, CHAMPION, new.version)
-    return str(new.version), f"It {objection}." if objection else remark
+    return Candidate(f"models:/{models[0].model_id}", run_id, as_entry(run), _origin(run))
 
 
-def _compared(run: Run, champion: Run | None) -> tuple[str, str]:
-    """A remark, or an objection."""
-    new = as_entry(run)
-    if new.about["status"] != "converged":
-        return "", f'has not converged: it ended as "{new.about["status"]}"'
-    if champion is None:
-        return "It is the first champion.", ""
-    old = as_entry(champion)
-    if old.about["dataset"] != new.about["dataset"]:
-        return "The last champion was trained on other data, so the two were not compared.", ""
-    if "log_loss" not in old.metrics:
-        return "The last champion had no out-of-sample score.", ""
-    if "log_loss" not in new.metrics:
-        return "", "has no out-of-sample score to set against the champion's"
-    losses = f"{new.log_loss:.6f} against {old.log_loss:.6f}"
-    if new.log_loss > old.log_loss + 1e-7:
-        return "", f"is worse than the champion on the same data: its log-loss is {losses}"
-    return f"Its log-loss is {losses} for the last champion.", ""
+def champion(store: Store, name: str) -> Candidate | None:
+    """Return the version that has the alias, if the registered model has one."""
+    registered = _if_it_exists(store.client.get_registered_model, name)
+    if registered is None or CHAMPION not in registered.aliases:
+        return None
+    number = str(registered.aliases[CHAMPION])
+    version = store.client.get_model_version(name, number)
+    uri = f"models:/{name}/{number}"
+    run_id = version.run_id or ""
+    run = _if_it_exists(store.client.get_run, run_id) if run_id else None
+    if run and COMPARISON in run.data.tags:
+        return Candidate(uri, run_id, as_entry(run), _origin(run), version=number)
+    is_foreign = run is not None or not run_id
+    return Candidate(uri, run_id, None, version.tags, is_foreign, number)
+
+
+def make_champion(store: Store, name: str, model: Candidate) -> str:
+    """Register the model, move the alias to it, and return its version."""
+    client = store.client
+    if _if_it_exists(client.get_registered_model, name) is None:
+        client.create_registered_model(name)
+    model_id = model.uri.removeprefix("models:/")
+    new = client.create_model_version(
+        name, model.uri, model.run_id, tags=model.origin, model_id=model_id
+    )
+    client.set_registered_model_alias(name, CHAMPION, new.version)
+    return str(new.version)
+
+
+def _origin(run: Run) -> dict[str, str]:
+    recorded = run.data.params | run.data.tags
+    return {key: recorded[key] for key in ORIGIN_KEYS if key in recorded}
+
+
+def _if_it_exists(get: Callable[[str], T], key: str) -> T | None:
+    try:
+        return get(key)
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        raise

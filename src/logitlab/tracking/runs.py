@@ -43,9 +43,10 @@ def log_run(
 
 
 def as_entry(run: Run) -> Entry:
-    """What a leaderboard needs, read back from the store."""
+    """Read back from the store what a leaderboard needs."""
     tags = run.data.tags
     about = json.loads(tags[COMPARISON]) | {"message": tags.get("mlflow.note.content", "")}
+    about["settings"] = run.data.params
     return Entry(run.data.params, about, run.data.metrics, run.info.run_id)
 
 

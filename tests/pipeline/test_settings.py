@@ -17,7 +17,7 @@ from logitlab.errors import override
         ("optimizer.lr=-1", "optimizer.lr cannot be -1"),
         ("optimizer.epochs=many", "optimizer.epochs cannot be 'many'"),
         ("decision.threshold=1.5", "less than 1"),
-        ("data.positive=>50K", "double quotes"),
+        ("data.positive=>50K", """as in 'data.positive=">50K"'."""),
         ("optimizer.lr=0.1,1", "logitlab sweep"),
         ("checks.accept=[lekage]", 'Did you mean "leakage"?'),
         ("inference.errors=clustered", "data.group"),

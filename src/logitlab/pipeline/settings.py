@@ -13,7 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from logitlab.config import Settings, no_such_setting
-from logitlab.errors import UserError, suggestion
+from logitlab.errors import UserError, override, suggestion
 from logitlab.pipeline.project import Project
 
 
@@ -48,8 +48,8 @@ def hydra_errors() -> Iterator[None]:
         yield
     except OverrideParseException as error:
         raise UserError(
-            f"Cannot read the setting {error.override}\nWrite KEY=VALUE, with double quotes "
-            "inside single ones around unusual text, as in 'data.positive=\">50K\"'."
+            f"Cannot read the setting {error.override}\nWrite KEY=VALUE, and quote unusual text "
+            f"twice, for the shell and for Hydra, as in {override('data.positive', '>50K')}."
         ) from None
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")

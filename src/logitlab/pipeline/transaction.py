@@ -5,6 +5,7 @@ written, and removed after the last rename. A journal that is still there marks 
 cut short, and says how to undo it. The caller holds the folder's lock.
 """
 
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -47,7 +48,7 @@ def change_together(folder: Path, new_files: list[Path], outdated: set[str]) -> 
 
 def is_unfinished(folder: Path) -> bool:
     """Say whether a change has begun, and has been neither completed nor undone."""
-    return (folder / WORK_FOLDER / "journal").exists()
+    return os.access(folder / WORK_FOLDER / "journal", os.F_OK)  # `exists` can itself be refused
 
 
 def undo_unfinished(folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from logitlab.errors import UserError
-from logitlab.files import read_json
+from logitlab.files import read_json, write_text
 
 
 def described_version(root: Path) -> str | None:
@@ -16,12 +16,13 @@ def described_version(root: Path) -> str | None:
 
 
 def version_at_head(root: Path) -> str | None:
-    text = _run(root, "git", "show", "HEAD:./data.dvc").stdout
+    text = _data_dvc_at_head(root)
     return _version_in(text) if text else None
 
 
 def restore_data_dvc(root: Path) -> None:
-    _run(root, "git", "checkout", "HEAD", "--", "data.dvc").check_returncode()
+    # `git checkout` can overlook a change that kept the size and came within the same second.
+    write_text(root / "data.dvc", _data_dvc_at_head(root))
 
 
 def was_committed(root: Path, version: str) -> bool:
@@ -64,6 +65,10 @@ def check_out(root: Path, version: str) -> None:
             "DVC could not give data/ the files that data.dvc describes. Move data/ out of the "
             f"project, and try again.\n{checkout.stderr.strip()}"
         )
+
+
+def _data_dvc_at_head(root: Path) -> str:
+    return _run(root, "git", "show", "HEAD:./data.dvc").stdout
 
 
 def _version_in(text: str) -> str | None:

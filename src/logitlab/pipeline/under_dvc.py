@@ -65,7 +65,7 @@ def _keep_overrides(project: Project) -> None:
     if keys := store_experiment(project, read_values(project.root / "params.yaml")):
         print(
             f"This experiment's settings are now in conf/: {', '.join(keys)}.\n"
-            "They hold for later runs in this workspace. `git diff conf` shows them."
+            "Once it is applied to your workspace, they hold for later runs too."
         )
     # `dvc repro` must later write the same bytes, down to the order of the keys.
     _compose_params(project)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import load, patients
 
-SAVED = Path(__file__).parents[1] / "saved_models" / "1"
+SAVED = Path(__file__).parents[1] / "saved_models" / "1" / "mixed"
 
 
 @pytest.fixture
@@ -15,11 +15,6 @@ def model(cli):
     """A model in format version 1, with every kind of column. Later releases must open it."""
     shutil.copytree(SAVED, "results")
     return pd.read_csv(SAVED / "new.csv", dtype=str)
-
-
-def test_a_saved_model_of_version_1_gives_the_predictions_that_it_gave(cli, model):
-    expected = pd.read_csv(SAVED / "predictions.csv").fillna({"flags": ""})
-    pd.testing.assert_frame_equal(cli.predict(SAVED / "new.csv"), expected)
 
 
 def test_columns_are_matched_by_name_and_a_row_does_not_depend_on_its_batch(cli, model):

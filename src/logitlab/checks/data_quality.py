@@ -8,7 +8,7 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, Severity, notices
 from logitlab.checks.study import Study
-from logitlab.data.encoders import CategoryEncoder
+from logitlab.data.encoders import OTHER, CategoryEncoder
 from logitlab.errors import counted, listing, override, quoted
 
 _CODE = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-9")
@@ -21,11 +21,16 @@ def check(study: Study) -> Iterator[Finding]:
         if column.kind == "number":
             problems += _codes(study, column.name, table.features[column.name].dropna().to_numpy())
     yield from problems or [Finding("ok", "No stray text, and no code that stands for missing.")]
-    yield from notices(table, "data_quality")
+    for notice in notices(table, "data_quality"):
+        if not _names_a_rare_value(study, notice):
+            yield notice
     for encoder in study.design.encoding.encoders:
-        if isinstance(encoder, CategoryEncoder) and encoder.pooled:
+        if isinstance(encoder, CategoryEncoder) and encoder.pooled is None:
+            counts, _ = table.level_counts(encoder.column)
+            rare = counts[(counts > 0) & ~counts.index.isin(encoder.levels)]
             message = (
-                f'In column "{encoder.column}", rare levels are pooled: {quoted(encoder.pooled)}.'
+                f'In column "{encoder.column}", rare levels are pooled as {OTHER}: '
+                f"{counted(len(rare), 'value')} in {counted(rare.sum(), 'row')}."
             )
             remedy = "To keep them apart, set features.min_level_rows=1."
             yield Finding("ok", message, remedy, [encoder.column], {"notice": True})
@@ -34,6 +39,12 @@ def check(study: Study) -> Iterator[Finding]:
     if constant := [term for term in dropped if term not in study.design.aliases]:
         message = f"Left out as constant: {quoted(term.name for term in constant)}."
         yield Finding("ok", message, "", [term.columns[0] for term in constant], {"notice": True})
+
+
+def _names_a_rare_value(study: Study, notice: Finding) -> bool:
+    """Tell whether a notice lists the spellings of a value that is too rare to be a level."""
+    spellings = notice.values.get("spellings")
+    return bool(spellings) and sum(spellings.values()) < study.settings.features.min_level_rows
 
 
 def _strays(study: Study) -> Iterator[Finding]:

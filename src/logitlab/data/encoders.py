@@ -76,22 +76,25 @@ class CategoryEncoder(Record):
     kind: Literal["category"] = "category"
     column: str
     levels: list[str]  # the reference first
-    pooled: list[str]  # the rare levels that make up OTHER
+    # The values that make up OTHER. None stands for every value that is not a level, so that the
+    # model holds no rare value, which might name a person.
+    pooled: list[str] | None
     shares: list[float]  # of rows in each level, and in none of them
 
     @classmethod
     def learn(cls, column: Column, counts: pd.Series, gaps: float, fewest: int) -> Self:
-        """A single rare level is left alone: pooling it would only rename it."""
+        """Pool every value with fewer than `fewest` rows, unless it is the chosen reference."""
         counts = counts[counts > 0]
         rare = [level for level in counts.index[counts < fewest] if level != column.reference]
-        rare = rare if 1 < len(rare) < len(counts) else []
         order = sorted(counts.drop(rare).index, key=lambda level: level != column.reference)
         rows = counts[order].to_dict() | ({OTHER: counts[rare].sum()} if rare else {})
         if gaps >= fewest or not rows:
             rows[MISSING], gaps = gaps, 0.0
         shares = np.append(list(rows.values()), gaps)
         shares = (shares / shares.sum()).round(12).tolist()
-        return cls(column=column.name, levels=list(rows), pooled=rare, shares=shares)
+        return cls(
+            column=column.name, levels=list(rows), pooled=None if rare else [], shares=shares
+        )
 
     @property
     def terms(self) -> list[Term]:
@@ -102,9 +105,12 @@ class CategoryEncoder(Record):
         average = np.array(self.shares[:-1]) / sum(self.shares[:-1])
         return np.vstack([np.eye(len(self.levels)), average])[:, 1:][self.bins(features)]
 
+    def is_pooled(self, value: str) -> bool:
+        return value not in self.levels if self.pooled is None else value in self.pooled
+
     def bins(self, features: pd.DataFrame) -> Ints:
         values = features[self.column].cat
-        names = [OTHER if name in self.pooled else name for name in values.categories]
+        names = [OTHER if self.is_pooled(name) else name for name in values.categories]
         position = pd.Index(self.levels).get_indexer([*names, MISSING])
         return np.where(position < 0, len(self.levels), position)[values.codes]
 

@@ -1,5 +1,6 @@
 """Score a frozen model on labelled rows that it has never seen."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -69,8 +70,14 @@ def _findings(model: Model, table: Table, flags: pd.Series) -> list[dict[str, An
         findings.append(
             Finding("warning", f"These differ from training: {moved}.").as_json("drift")
         )
-    kinds = flags[flags != ""].str.split("; ").explode().value_counts()
+    # A flag ends in the cell's value, which may be private, so the report counts flags by column.
+    kinds = flags.str.findall(_flag_pattern(model)).explode().value_counts()
     if len(odd := kinds[~kinds.index.str.startswith("imputed")]):
         which = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in odd.items())
         findings.append(Finding("warning", f"Flagged: {which}.").as_json("data_quality"))
     return findings + [notice.as_json("data_quality") for notice in notices(table, "data_quality")]
+
+
+def _flag_pattern(model: Model) -> str:
+    names = "|".join(re.escape(column.name) for column in model.data.columns)
+    return rf"(?:^|; )([a-z ]+: (?:{names}|pixels))(?==|; |$)"

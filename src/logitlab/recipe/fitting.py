@@ -4,7 +4,9 @@ import numpy as np
 
 from logitlab.arrays import Floats, significant
 from logitlab.config import Settings
+from logitlab.data.encoders import CategoryEncoder
 from logitlab.data.folds import holdout
+from logitlab.data.schema import Schema
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.scaling import Scaling
@@ -34,13 +36,26 @@ def fit_objective(
 
 def model_from(design: Design, fit: Fit, strategy: str) -> Model:
     return Model(
-        data=design.table.schema,
+        data=_without_rare_values(design),
         encoding=design.encoding,
         strategy=strategy,
         coefficients=_portable(fit.theta, design.scaling).tolist(),
         status=fit.status.value,
         class_counts=design.table.totals.tolist(),
     )
+
+
+def _without_rare_values(design: Design) -> Schema:
+    """Return the schema with only the values that are levels, since a rare one may be private."""
+    schema = design.table.schema
+    columns = []
+    for column in schema.columns:
+        encoder = design.encoding.by_column.get(column.name)
+        if isinstance(encoder, CategoryEncoder):
+            levels = [level for level in column.levels if level in encoder.levels]
+            column = column.model_copy(update={"levels": levels})
+        columns.append(column)
+    return schema.model_copy(update={"columns": columns})
 
 
 def _portable(theta: Floats, scaling: Scaling) -> Floats:

@@ -15,7 +15,7 @@ from logitlab.files import read_json, write_json
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Model(Record):

@@ -56,6 +56,9 @@ def _flags(model: Model, typed: Typed) -> Iterator[tuple[Mask, str | np.ndarray]
             unseen = (encoder.bins(features) == len(encoder.levels)) & ~gaps
             yield gaps, f"imputed: {name}"
             yield unseen, f"unseen level: {name}=" + levels[unseen].to_numpy(object)
+            if encoder.pooled is None:
+                rare = ~levels.isin(encoder.levels).to_numpy() & ~gaps
+                yield rare, f"rare or unseen level: {name}=" + levels[rare].to_numpy(object)
         else:
             yield np.diff(encoder.encode(features).indptr) == 0, f"no known word: {encoder.column}"
     for name, strays in typed.strays.items():

@@ -24,7 +24,7 @@ def use(project: Project, args: Namespace) -> None:
 
     if not args.words:
         raise UserError("Name a file or a setting: logitlab use FILE --target COLUMN")
-    use(project, _request(args), _settings(project, _request(args)))
+    use(project, _request(args, needs_target=False))
 
 
 def run(project: Project, args: Namespace) -> None:
@@ -89,7 +89,7 @@ def ui(project: Project, args: Namespace) -> None:
     serve(Store.of(project.home), _experiment(project), args.port)
 
 
-def _request(args: Namespace) -> "Request":
+def _request(args: Namespace, needs_target: bool = True) -> "Request":
     from logitlab.pipeline.settings import Request
 
     overrides, data = [], {} if args.target is None else {"target": args.target}
@@ -103,7 +103,7 @@ def _request(args: Namespace) -> "Request":
                 Path(word).resolve() if word.endswith(".") else Path(word).absolute()
             )
     named = args.target is not None or any(o.startswith("data.target=") for o in overrides)
-    if "path" in data and not named:
+    if "path" in data and needs_target and not named:
         name = Path(data["path"]).name
         raise UserError(f"Say which column of {name} to predict: --target COLUMN")
     return Request(overrides, data)

@@ -5,6 +5,7 @@ import shutil
 import unicodedata
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from logitlab.config import Settings
 from logitlab.data.table import Table
@@ -14,31 +15,53 @@ from logitlab.pipeline.conf_files import as_yaml, store_settings
 from logitlab.pipeline.data_folder import fill_data_folder
 from logitlab.pipeline.preflight import preflight
 from logitlab.pipeline.project import Project
+from logitlab.pipeline.refresh import (
+    EarlierData,
+    differences,
+    earlier_version,
+    without_lost_columns,
+)
 from logitlab.pipeline.settings import Request, composed
 from logitlab.pipeline.stages.prepare import prepared
-from logitlab.pipeline.summary import data_lines, labelled, note_lines
+from logitlab.pipeline.summary import Lines, data_lines, labelled, note_lines
 
 
-def use(project: Project, request: Request, settings: Settings) -> None:
+def use(project: Project, request: Request) -> None:
     if not project.is_clone:
         raise UserError("`logitlab use` works in a clone of the template. Try `logitlab run`.")
     given = dict(word.lstrip("+").partition("=")[::2] for word in request.overrides)
-    flat = settings.flat()
     if odd := [key for key in given if key.split(".")[0] in ("hydra", "sweep") or key[0] == "~"]:
         raise UserError(f"`logitlab use` cannot store {odd[0]}. Edit conf/ instead.")
-    preflight(settings)
     choices = {
         key: name.strip("'\"") for key, name in given.items() if (project.conf / key).is_dir()
     }
     keys = {".".join(key.split(".")[:2]) for key in given.keys() - choices.keys()}
     if "target" in request.data:
         keys.add("data.target")
+
+    earlier = None
     if "path" in request.data:
+        file = project.data_file(request.data["path"])
+        fill_data_folder(project)
+        if "data" not in choices:
+            target = request.data.get("target") or given.get("data.target", "").strip("'\"")
+            earlier = earlier_version(project, file, target or None)
+            if not earlier and not target:
+                raise UserError(f"Say which column of {file.name} to predict: --target COLUMN")
+    if earlier:
+        request = Request([f"data='{earlier.name}'", *request.overrides], request.data)
+    settings = request.settings(composed(project, request))
+    preflight(settings)
+    flat = settings.flat()
+    values = {key: flat[key] for key in sorted(keys) if key in flat}
+    if earlier:
+        choices["data"] = earlier.name
+        values |= _refresh(project, earlier, settings, keys)
+    elif "path" in request.data:
         choices["data"] = _adopt(project, settings)
-        keys = {key for key in keys if not key.startswith("data.")}
-    changed = store_settings(
-        project.conf, choices, {key: flat[key] for key in sorted(keys) if key in flat}
-    )
+        values = {key: value for key, value in values.items() if not key.startswith("data.")}
+
+    changed = store_settings(project.conf, choices, values)
     now = Request().settings(composed(project, Request())).flat()
     if overruled := [key for key in given if key in flat and now[key] != flat[key]]:
         raise UserError(f"The chosen file in conf/preset/ overrules {overruled[0]}. Edit it there.")
@@ -50,11 +73,28 @@ def use(project: Project, request: Request, settings: Settings) -> None:
     print(f"Look over {names}, then run `uv run dvc repro`.")
 
 
+def _refresh(
+    project: Project, earlier: EarlierData, settings: Settings, given: set[str]
+) -> dict[str, Any]:
+    """Copy in a later version of the project's data. Return the settings that change."""
+    source = project.data_file(settings.data.path)
+    updates = without_lost_columns(earlier, settings, source, given)
+    settings = settings.model_copy(update={"data": settings.data.model_copy(update=updates)})
+    table = prepared(source, settings)  # a bad file changes nothing
+    copy = _copy_in(source, project.root / "data")
+    lines = _description(copy, table)
+    lines.append(("Settings", f"Those in conf/data/{earlier.name}.yaml are kept."))
+    lines += [("Changed", sentence) for sentence in differences(project, earlier, copy, table)]
+    print(labelled(lines) + "\n")
+    return {f"data.{key}": value for key, value in updates.items()} | {
+        "data.path": f"data/{copy.name}"
+    }
+
+
 def _adopt(project: Project, settings: Settings) -> str:
-    """Copy the file in, and write its config. Returns the config's name."""
+    """Copy in a file that is new to the project, and write its config. Return the config's name."""
     source = project.data_file(settings.data.path)
     table = prepared(source, settings)  # a bad file changes nothing
-    fill_data_folder(project)
     copy = _copy_in(source, project.root / "data")
     plain = unicodedata.normalize("NFKD", copy.name.partition(".")[0]).encode("ascii", "ignore")
     stem = re.sub(r"[^a-z0-9]+", "_", plain.decode().lower()).strip("_")
@@ -64,10 +104,16 @@ def _adopt(project: Project, settings: Settings) -> str:
     paths = (project.conf / "data" / f"{stem}{'' if i == 1 else f'_{i}'}.yaml" for i in count(1))
     path = next(p for p in paths if not p.exists() or p.read_text(encoding="utf-8") == text)
     write_text(path, text)
+    lines = _description(copy, table)
+    lines.append(("Settings", "This data is new to the project, so it has a config of its own."))
+    print(labelled(lines) + "\n")
+    return path.stem
+
+
+def _description(copy: Path, table: Table) -> Lines:
     rows = table.ledger.rows_used
     lines = data_lines(f"data/{copy.name}", rows, table.schema.target, table.schema.classes)
-    print(labelled(lines + note_lines([notice.message for notice in table.ledger.notices])) + "\n")
-    return path.stem
+    return lines + note_lines([notice.message for notice in table.ledger.notices])
 
 
 def _copy_in(source: Path, folder: Path) -> Path:

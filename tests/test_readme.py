@@ -74,8 +74,8 @@ def test_the_commands_work(clone, session):
 )
 def test_nothing_tried_to_call_out(clone, session):
     assert attempts((clone.root / "counters.txt").read_text()) == 0
-    # The counters do see an attempt. The address is one reserved for examples.
-    probe = "import socket; socket.socket().connect_ex(('192.0.2.1', 9))"
+    # The counters do see an attempt: in a new namespace, even loopback has no route.
+    probe = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
     assert attempts(clone.sh(*ALONE, "sh", "-c", f'python -c "{probe}"; cat /proc/net/snmp')) == 1
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from logitlab.errors import UserError
 from logitlab.evaluation.leaderboard import Entry, ranked
 from logitlab.pipeline.project import Project
+from logitlab.pipeline.results import require_publishable
 from logitlab.pipeline.standings import Standings, publish_standings
 from logitlab.tracking.runs import COMPARISON, PARENT, as_entry
 from logitlab.tracking.store import Store
@@ -19,6 +20,8 @@ UNTOLD = ("penalty.used", "data.path")  # they follow from what is shown
 
 def compare(project: Project, experiment: str, wanted: list[str], out: Path | None) -> None:
     """`wanted` holds the starts of ids, of runs or of their sweeps."""
+    out = out or project.outputs / "compare"
+    require_publishable(out, ["leaderboard.csv", "loss_curves.png"])
     store = Store.of(project.home)
     with store.explaining():
         found = store.client.get_experiment_by_name(experiment)
@@ -37,7 +40,7 @@ def compare(project: Project, experiment: str, wanted: list[str], out: Path | No
         entries = [_told(entry) for entry in map(as_entry, runs) if "dataset" in entry.about]
         if not entries:
             raise UserError(f'There are no such runs in the experiment "{experiment}" of {store}.')
-        standings, out = Standings(ranked(entries)), out or project.outputs / "compare"
+        standings = Standings(ranked(entries))
         leaders = [entry for group in standings.groups for entry in group[:MOST_CURVES]]
         curves = {id(entry): _curve(store, entry) for entry in leaders}
     with TemporaryDirectory() as scratch:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from logitlab.data.writing import write_csv
 from logitlab.errors import UserError
-from logitlab.evaluation.leaderboard import Entry, leaderboard
+from logitlab.evaluation.leaderboard import Entry, heading, leaderboard
 from logitlab.pipeline.ownership import is_standings_file, plot_name
 from logitlab.pipeline.results import publish
 
@@ -38,7 +38,9 @@ class Standings:
     def __str__(self) -> str:
         parts = [self._text(group) for group in self.groups]
         if len(parts) > 1:
-            parts.append("Runs on different data are not ranked together.")
+            parts.append(
+                "Runs that differ in their data or kind of validation are not ranked together."
+            )
         return "\n\n".join(parts)
 
     def write(self, folder: Path, curves: dict[int, pd.DataFrame]) -> list[Path]:
@@ -82,7 +84,7 @@ class Standings:
             table.add_row(*map(Text, cells))
         text = io.StringIO()
         Console(file=text, width=400, force_jupyter=False, color_system=None).print(table)
-        lines = [*board["source"].dropna()[:1], *map(str.rstrip, text.getvalue().splitlines())]
+        lines = [*filter(None, [heading(group)]), *map(str.rstrip, text.getvalue().splitlines())]
         if len(board) > MOST_SHOWN:
             close = board["within_noise"].eq(True).sum()
             lines.append(

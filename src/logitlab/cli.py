@@ -60,7 +60,7 @@ def evaluate(project: Project, args: Namespace) -> None:
 
 
 def compare(project: Project, args: Namespace) -> None:
-    """rank past runs, separately for each data set"""
+    """rank past runs, separately for each data set and kind of validation"""
     from logitlab.pipeline.compare import compare
 
     compare(project, args.experiment or _experiment(project), args.runs, args.out)

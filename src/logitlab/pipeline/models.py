@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from logitlab.data.cells import Reading
 from logitlab.errors import UserError
 from logitlab.pipeline.project import Project
+from logitlab.pipeline.results import recover
 from logitlab.recipe.model import Model
 
 
@@ -19,6 +20,8 @@ def find_model(project: Project, name: str | None) -> Model:
         with TemporaryDirectory() as scratch:
             return Model.load(fetch_model(Store.of(project.home), name, Path(scratch)))
     path = Path(name) if name else project.results
+    if path.is_dir():
+        recover(path)
     places = [path, path / "model.json", path / "data" / "model.json"]  # the last is MLflow's
     if found := next((place for place in places if place.is_file()), None):
         return Model.load(found)

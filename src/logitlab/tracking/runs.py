@@ -31,7 +31,8 @@ def log_run(
             if known.info.status in ("FINISHED", "FAILED"):
                 return known.info.run_id, False
             store.client.set_terminated(known.info.run_id, "KILLED")  # while it was being logged
-            store.client.delete_run(known.info.run_id)
+            if store.file:  # a server has no lock, so there it may be a teammate's, still running
+                store.client.delete_run(known.info.run_id)
         tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
         run, outcome = store.client.create_run(experiment, tags=tags, run_name=name), "KILLED"
         try:

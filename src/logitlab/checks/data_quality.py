@@ -43,7 +43,7 @@ def check(study: Study) -> Iterator[Finding]:
 
 def _names_a_rare_value(study: Study, notice: Finding) -> bool:
     """Tell whether a notice lists the spellings of a value that is too rare to be a level."""
-    spellings = notice.values.get("spellings")
+    spellings = notice.values.get("spellings", {})
     return bool(spellings) and sum(spellings.values()) < study.settings.features.min_level_rows
 
 

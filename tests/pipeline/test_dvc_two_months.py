@@ -40,7 +40,7 @@ def test_two_months_in_two_clones(clone):
     assert (clone.root / "data" / source.name).read_bytes() == source.read_bytes()
     clone.sh("logitlab", "use", "validation.repeats=1", "decision.threshold=0.4")
     overrides = ["-S", "penalty=none", "-S", "decision.threshold=0.3"]
-    printed = clone.sh("dvc", "exp", "run", "report", *overrides)
+    printed = clone.sh("dvc", "exp", "run", *overrides)
     assert "now in conf/: penalty, decision.threshold" in printed
     assert_fits(clone, january)
     share(clone)
@@ -54,7 +54,7 @@ def test_two_months_in_two_clones(clone):
     february = pd.concat([january, patients(rows=900, seed=1)])
     february.to_csv(source, index=False)
     clone.sh("logitlab", "use", source, "--target", "ill")
-    clone.repro("report")
+    clone.repro()
     assert_fits(clone, february)
     share(clone)
 

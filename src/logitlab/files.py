@@ -3,14 +3,15 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 DRAFT_PREFIX = ".logitlab-draft."
+# What file managers and office programs leave in a folder, as `.dvcignore` lists it.
+LITTER = re.compile(r"\.DS_Store|[Tt]humbs\.db|[Dd]esktop\.ini|(\._|~\$|\.~lock\.).*")
 
 
 @contextmanager
@@ -40,6 +41,8 @@ def writing_to(path: Path) -> Iterator[None]:
 
 def _remove_abandoned_drafts(folder: Path) -> None:
     """Delete the drafts of processes that were killed."""
+    import psutil  # a served model imports this module, and does without psutil
+
     for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         process_id = draft.name.removeprefix(DRAFT_PREFIX).partition(".")[0]
         if process_id.isdecimal() and not psutil.pid_exists(int(process_id)):
@@ -78,7 +81,8 @@ def settled(content: Any, digits: int = 8) -> Any:
 def md5(path: Path, pattern: str = "*") -> str:
     """The hash of a file, or of the files below a folder, as DVC computes it."""
     if path.is_dir():
-        names = sorted(p.relative_to(path).as_posix() for p in path.rglob(pattern) if p.is_file())
+        files = [p for p in path.rglob(pattern) if p.is_file() and not LITTER.fullmatch(p.name)]
+        names = sorted(file.relative_to(path).as_posix() for file in files)
         return fingerprint([{"md5": md5(path / name), "relpath": name} for name in names]) + ".dir"
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

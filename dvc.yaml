@@ -16,10 +16,12 @@ stages:
     deps:
       - data
       - build/source.md5
-      - src/logitlab/pipeline/stages/prepare.py
+      - src/logitlab/stages/prepare.py
       - src/logitlab/arrays.py
       - src/logitlab/cluster
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/files.py
       - src/logitlab/model
     params: [data, features.missing, compute]
@@ -30,13 +32,16 @@ stages:
     cmd: python src/stage.py check
     deps:
       - build/prepare
-      - src/logitlab/pipeline/stages/check.py
+      - src/logitlab/stages/check.py
       - src/logitlab/arrays.py
       - src/logitlab/checks
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/recipe
+      - src/logitlab/fitting
+      - src/logitlab/scoring
     params: [features, checks, seed]
     outs: [build/check]
 
@@ -46,11 +51,13 @@ stages:
     deps:
       - build/prepare
       - build/check
-      - src/logitlab/pipeline/stages/tune.py
+      - src/logitlab/stages/tune.py
       - src/logitlab/arrays.py
       - src/logitlab/checks
       - src/logitlab/cluster
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
       - src/logitlab/evaluation/estimates.py
@@ -61,8 +68,9 @@ stages:
       - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/pipeline/stages/sources.py
-      - src/logitlab/recipe
+      - src/logitlab/stages/sources.py
+      - src/logitlab/fitting
+      - src/logitlab/scoring
     params: [features, strategy, seed, penalty, validation]
     outs: [build/tune/penalty.json, build/tune/resamples.json]
 
@@ -72,10 +80,12 @@ stages:
     deps:
       - build/prepare
       - build/tune/resamples.json
-      - src/logitlab/pipeline/stages/validate.py
+      - src/logitlab/stages/validate.py
       - src/logitlab/arrays.py
       - src/logitlab/cluster
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
       - src/logitlab/evaluation/estimates.py
@@ -86,8 +96,9 @@ stages:
       - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/pipeline/stages/sources.py
-      - src/logitlab/recipe
+      - src/logitlab/stages/sources.py
+      - src/logitlab/fitting
+      - src/logitlab/scoring
     params: [features, strategy, seed, optimizer, compute, validation]
     outs: [build/validate]
 
@@ -97,10 +108,12 @@ stages:
     deps:
       - build/prepare
       - build/tune/penalty.json
-      - src/logitlab/pipeline/stages/train.py
+      - src/logitlab/stages/train.py
       - src/logitlab/arrays.py
       - src/logitlab/cluster
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
       - src/logitlab/evaluation/estimates.py
@@ -111,8 +124,9 @@ stages:
       - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/pipeline/stages/sources.py
-      - src/logitlab/recipe
+      - src/logitlab/stages/sources.py
+      - src/logitlab/fitting
+      - src/logitlab/scoring
     params: [features, strategy, seed, optimizer, compute, inference]
     outs: [build/train]
 
@@ -123,13 +137,16 @@ stages:
       - build/prepare
       - build/tune/penalty.json
       - build/train
-      - src/logitlab/pipeline/stages/reference.py
+      - src/logitlab/stages/reference.py
       - src/logitlab/arrays.py
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/evaluation/reference.py
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/recipe
+      - src/logitlab/fitting
+      - src/logitlab/scoring
     params: [features, optimizer, seed]
     outs: [build/reference]
 
@@ -144,9 +161,11 @@ stages:
       - build/validate
       - build/train
       - build/reference
-      - src/logitlab/pipeline/stages/report.py
+      - src/logitlab/stages/report.py
       - src/logitlab/arrays.py
-      - src/logitlab/data
+      - src/logitlab/io
+      - src/logitlab/table
+      - src/logitlab/features
       - src/logitlab/evaluation/calibration.py
       - src/logitlab/evaluation/curves.py
       - src/logitlab/evaluation/estimates.py
@@ -157,7 +176,8 @@ stages:
       - src/logitlab/evaluation/thresholds.py
       - src/logitlab/files.py
       - src/logitlab/model
-      - src/logitlab/recipe
+      - src/logitlab/fitting
+      - src/logitlab/scoring
       - src/logitlab/report
     params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks]
     # Without `persist`, DVC would delete the last good results before a run that may fail.

@@ -11,14 +11,14 @@ import pandas as pd
 from scipy.special import expit
 
 from logitlab import LogisticRegression
-from logitlab.data.cells import Cells
-from logitlab.data.loading import table_from
 from logitlab.evaluation.metrics import NAMES, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.resampling import InMemory, validate
+from logitlab.io.raw_table import RawTable
 from logitlab.model.penalties import Penalty
-from logitlab.pipeline.project import Project
-from logitlab.pipeline.settings import Request, composed
+from logitlab.table.loading import table_from
+from logitlab.workspace.project import Project
+from logitlab.workspace.settings import Request, composed
 
 BETA, ROWS, CLASSES = np.array([-1.0, 1.0, -0.5, 0.5, 0.0]), 600, ["0", "1"]
 
@@ -41,7 +41,7 @@ def main(replications: int) -> None:
         X, y = draw(rng, ROWS)
         model = LogisticRegression("none").fit(X, y)
         truth = frozen(model, *draw(rng, 60_000))["value"]  # of the model that is delivered
-        cells = Cells(pd.DataFrame(X).add_prefix("x").assign(y=y), "simulated")
+        cells = RawTable(pd.DataFrame(X).add_prefix("x").assign(y=y), "simulated")
         source = InMemory(table_from(cells, settings.data, "impute"), settings)
         validation = validate(source, [Penalty()] * settings.validation.folds)
         assert validation.predictions

@@ -13,10 +13,10 @@ import workloads
 from commands import logitlab
 
 from logitlab.checks import run_checks
-from logitlab.data.cells import Cells
-from logitlab.data.loading import table_from
-from logitlab.pipeline.project import Project
-from logitlab.pipeline.settings import Request, composed
+from logitlab.io.raw_table import RawTable
+from logitlab.table.loading import table_from
+from logitlab.workspace.project import Project
+from logitlab.workspace.settings import Request, composed
 
 
 def runs() -> None:
@@ -34,7 +34,7 @@ def checks() -> None:
     X, y, _ = workloads.w1()
     request = Request([], {"path": "w1", "target": "y"})
     settings = request.settings(composed(Project.find(), request))
-    cells = Cells(pd.DataFrame(X).add_prefix("x").assign(y=y), "w1")
+    cells = RawTable(pd.DataFrame(X).add_prefix("x").assign(y=y), "w1")
     table, start = table_from(cells, settings.data, "impute"), time.perf_counter()
     run_checks(table, settings)
     print(f"\nAll checks on {len(table):,} rows by 50 columns: {time.perf_counter() - start:.1f} s")

@@ -14,7 +14,7 @@ from sklearn.multiclass import OneVsOneClassifier
 from sklearn.preprocessing import scale
 
 import logitlab.tracking  # noqa: F401  (switches MLflow's telemetry off)
-from logitlab.pipeline.project import SAMPLES
+from logitlab.workspace.project import SAMPLES
 
 
 @hydra.main(version_base="1.3")

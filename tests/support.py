@@ -24,11 +24,11 @@ import requests
 from scipy.special import expit
 
 from logitlab.cli import main
-from logitlab.data.cells import Cells
-from logitlab.data.loading import table_from
-from logitlab.pipeline.project import Project
-from logitlab.pipeline.settings import Request, composed
+from logitlab.io.raw_table import RawTable
 from logitlab.report.page import Page
+from logitlab.table.loading import table_from
+from logitlab.workspace.project import Project
+from logitlab.workspace.settings import Request, composed
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "src" / "logitlab" / "samples"
@@ -70,7 +70,7 @@ def table_of(frame, target="y", **data):
     """A typed table, from cells as a file would give them."""
     cells = frame.astype(str).fillna("").set_axis(range(1, len(frame) + 1))
     settings = defaults().data.model_copy(update={"target": target, **data})
-    return table_from(Cells(cells, "test.csv"), settings, "impute")
+    return table_from(RawTable(cells, "test.csv"), settings, "impute")
 
 
 def simulated(rows=400, columns=4, classes=2, seed=0):

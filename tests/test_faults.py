@@ -13,8 +13,8 @@ from support import load, patients
 
 from logitlab import files
 from logitlab.cli import main
-from logitlab.pipeline.stages import STAGES, Stage
 from logitlab.report.page import Page
+from logitlab.stages import STAGES, Stage
 
 RUN = ["run", "train.csv", "--target", "ill", "validation=holdout"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -104,7 +104,7 @@ def test_a_read_only_folder(earlier):
     def not_root():
         sys.stderr = Path("said.txt").open("w", buffering=1)  # noqa: SIM115
         if os.getuid() == 0:
-            from logitlab.pipeline import run
+            from logitlab.commands import run
 
             check = run.require_publishable
             run.require_publishable = lambda *arguments: os.setuid(65534) or check(*arguments)

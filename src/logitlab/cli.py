@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from logitlab.errors import UserError, exit_status
-from logitlab.pipeline.project import Project
 from logitlab.terminal import print_any_character
+from logitlab.workspace.project import Project
 
 if TYPE_CHECKING:
     from logitlab.config import Settings
-    from logitlab.data.cells import Reading
-    from logitlab.pipeline.settings import Request
+    from logitlab.workspace.settings import Request
 
 Command = Callable[[Project, Namespace], None]
 READING_KEYS = ("data.decimal", "data.encoding", "data.sheet")
@@ -20,7 +19,7 @@ READING_KEYS = ("data.decimal", "data.encoding", "data.sheet")
 
 def use(project: Project, args: Namespace) -> None:
     """make a file the project's data, or store settings in conf/"""
-    from logitlab.pipeline.use import use
+    from logitlab.commands.use import use
 
     if not args.words:
         raise UserError("Name a file or a setting: logitlab use FILE --target COLUMN")
@@ -29,7 +28,7 @@ def use(project: Project, args: Namespace) -> None:
 
 def run(project: Project, args: Namespace) -> None:
     """run the pipeline's stages in one process, without DVC"""
-    from logitlab.pipeline.run import run
+    from logitlab.commands.run import run
 
     usual = project.outputs / "run" if project.is_clone else project.results
     run(project, _settings(project, _request(args)), args.out or usual)
@@ -37,23 +36,23 @@ def run(project: Project, args: Namespace) -> None:
 
 def sweep(project: Project, args: Namespace) -> None:
     """try several settings and rank them"""
-    from logitlab.pipeline.sweep import sweep
+    from logitlab.commands.sweep import sweep
 
     sweep(project, _request(args), args.out or project.outputs / "sweep")
 
 
 def predict(project: Project, args: Namespace) -> None:
     """add predictions to the rows of a file"""
-    from logitlab.pipeline.models import find_model
-    from logitlab.pipeline.predict import predict
+    from logitlab.commands.predict import predict
+    from logitlab.workspace.models import find_model
 
     predict(find_model(project, args.model), args.file, args.output, _reading(project, args))
 
 
 def evaluate(project: Project, args: Namespace) -> None:
     """score a frozen model on new labelled rows"""
-    from logitlab.pipeline.evaluate import evaluate
-    from logitlab.pipeline.models import find_model
+    from logitlab.commands.evaluate import evaluate
+    from logitlab.workspace.models import find_model
 
     out = args.out or project.outputs / "evaluate"
     evaluate(find_model(project, args.model), args.file, out, _reading(project, args))
@@ -61,22 +60,22 @@ def evaluate(project: Project, args: Namespace) -> None:
 
 def compare(project: Project, args: Namespace) -> None:
     """rank past runs, separately for each data set and kind of validation"""
-    from logitlab.pipeline.compare import compare
+    from logitlab.commands.compare import compare
 
     compare(project, args.experiment or _experiment(project), args.runs, args.out)
 
 
 def promote(project: Project, args: Namespace) -> None:
     """register a run's model and make it the champion"""
-    from logitlab.pipeline.promote import promote
+    from logitlab.commands.promote import promote
 
     promote(project, args.run, args.name, args.force, args.on)
 
 
 def serve(project: Project, args: Namespace) -> None:
     """answer requests for predictions on this machine"""
-    from logitlab.pipeline.models import find_model
-    from logitlab.pipeline.serve import serve
+    from logitlab.commands.serve import serve
+    from logitlab.workspace.models import find_model
 
     serve(find_model(project, args.model), args.port)
 
@@ -90,7 +89,7 @@ def ui(project: Project, args: Namespace) -> None:
 
 
 def _request(args: Namespace, needs_target: bool = True) -> "Request":
-    from logitlab.pipeline.settings import Request
+    from logitlab.workspace.settings import Request
 
     overrides, data = [], {} if args.target is None else {"target": args.target}
     for word in args.words:
@@ -110,25 +109,27 @@ def _request(args: Namespace, needs_target: bool = True) -> "Request":
 
 
 def _settings(project: Project, request: "Request") -> "Settings":
-    from logitlab.pipeline.settings import composed
+    from logitlab.workspace.settings import composed
 
     return request.settings(composed(project, request))
 
 
 def _experiment(project: Project) -> str:
-    from logitlab.pipeline.settings import Request
+    from logitlab.workspace.settings import Request
 
     return _settings(project, Request()).tracking.experiment
 
 
-def _reading(project: Project, args: Namespace) -> "Reading":
-    from logitlab.data.cells import Reading
+def _reading(project: Project, args: Namespace) -> "ReadOptions":
+    from logitlab.io.raw_table import ReadOptions
 
     given = dict(word.partition("=")[::2] for word in args.words)
     decimal = given.get("data.decimal", "point")
     if given.keys() - set(READING_KEYS) or decimal not in ("point", "comma"):
         raise UserError(f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE.")
-    return Reading(**{key.removeprefix("data."): value.strip('"') for key, value in given.items()})
+    return ReadOptions(
+        **{key.removeprefix("data."): value.strip('"') for key, value in given.items()}
+    )
 
 
 def _parser() -> ArgumentParser:

@@ -63,19 +63,19 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def settled(content: Any, digits: int = 8) -> Any:
+def round_for_hashing(content: Any, digits: int = 8) -> Any:
     """Nested values with floats cut to significant digits, and None for NaN and infinity.
 
     The last bits of a sum differ between processors. Left in a stage's output they would change
     its hash, and with it `dvc.lock`, on every machine.
     """
     if isinstance(content, dict):
-        return {key: settled(value, digits) for key, value in content.items()}
+        return {key: round_for_hashing(value, digits) for key, value in content.items()}
     if isinstance(content, list | tuple):
-        return [settled(value, digits) for value in content]
+        return [round_for_hashing(value, digits) for value in content]
     if isinstance(content, float):
         return float(f"{round(content, 12):.{digits}g}") + 0.0 if content - content == 0 else None
-    return settled(content.tolist(), digits) if hasattr(content, "tolist") else content
+    return round_for_hashing(content.tolist(), digits) if hasattr(content, "tolist") else content
 
 
 def md5(path: Path, pattern: str = "*") -> str:

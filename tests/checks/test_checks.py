@@ -117,10 +117,10 @@ def test_subjects_are_found_whatever_their_column_is_called():
 
 def test_copies_are_found_but_shared_discrete_values_are_not():
     frame = SOUND.assign(bmi=RNG.normal(25, 4, 600).round(2), pulse=RNG.integers(50, 100, 600))
-    assert table_of(pd.concat([frame, frame[:3]])).ledger.copies == [601, 602, 603]
+    assert table_of(pd.concat([frame, frame[:3]])).read_log.copies == [601, 602, 603]
     trait = RNG.normal(size=(3000, 1))
     survey = pd.DataFrame(trait + 0.4 * RNG.normal(size=(3000, 25)) > 0).add_prefix("q")
-    assert table_of(survey, "q0").ledger.copy_count == 0
+    assert table_of(survey, "q0").read_log.copy_count == 0
 
 
 def test_a_slip_is_named_by_its_row_in_the_file():

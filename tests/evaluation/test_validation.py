@@ -7,9 +7,9 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from support import coefficients, defaults, load, patients, settings_for, table_of
 
-from logitlab.data.folds import cross_validation
-from logitlab.recipe.design import Design
-from logitlab.recipe.penalty import choose_penalty, for_resample
+from logitlab.fitting.design import Design
+from logitlab.fitting.penalty import choose_penalty, for_resample
+from logitlab.fitting.splits import cross_validation
 
 
 def noise(rows, columns):

@@ -5,8 +5,8 @@ from typing import Any
 
 from logitlab.checks.study import Study
 from logitlab.config import Settings
-from logitlab.data.table import Table
 from logitlab.model.rows import one_blas_thread
+from logitlab.table.table import Table
 
 CHECKS = (
     "target",

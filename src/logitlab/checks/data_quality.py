@@ -8,8 +8,8 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, Severity, notices
 from logitlab.checks.study import Study
-from logitlab.data.encoders import OTHER, CategoryEncoder
 from logitlab.errors import counted, listing, override, quoted
+from logitlab.features.encoders import OTHER, CategoryEncoder
 
 _CODE = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-9")
 
@@ -24,7 +24,7 @@ def check(study: Study) -> Iterator[Finding]:
     for notice in notices(table, "data_quality"):
         if not _names_a_rare_value(study, notice):
             yield notice
-    for encoder in study.design.encoding.encoders:
+    for encoder in study.design.recipe.encoders:
         if isinstance(encoder, CategoryEncoder) and encoder.pooled is None:
             counts, _ = table.level_counts(encoder.column)
             rare = counts[(counts > 0) & ~counts.index.isin(encoder.levels)]
@@ -34,8 +34,8 @@ def check(study: Study) -> Iterator[Finding]:
             )
             remedy = "To keep them apart, set features.min_level_rows=1."
             yield Finding("ok", message, remedy, [encoder.column], {"notice": True})
-    encoding = study.design.encoding
-    dropped = [term for i, term in enumerate(encoding.all_terms) if i in encoding.dropped]
+    recipe = study.design.recipe
+    dropped = [term for i, term in enumerate(recipe.all_terms) if i in recipe.dropped]
     if constant := [term for term in dropped if term not in study.design.aliases]:
         message = f"Left out as constant: {quoted(term.name for term in constant)}."
         yield Finding("ok", message, "", [term.columns[0] for term in constant], {"notice": True})
@@ -48,7 +48,7 @@ def _names_a_rare_value(study: Study, notice: Finding) -> bool:
 
 
 def _strays(study: Study) -> Iterator[Finding]:
-    for name, stray in study.table.ledger.strays.items():
+    for name, stray in study.table.read_log.strays.items():
         where = listing(
             (f'"{token}" in row {listing(at, 3)}' for token, at in stray.rows.items()), 5
         )

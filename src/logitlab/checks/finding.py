@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from logitlab.data.table import Table
+from logitlab.table.table import Table
 
 Severity = Literal["ok", "warning", "error"]
 
@@ -31,7 +31,7 @@ def does_not_apply(reason: str) -> Finding:
 
 def notices(table: Table, check: str) -> Iterator[Finding]:
     """What was decided while the file was read."""
-    for notice in table.ledger.notices:
+    for notice in table.read_log.notices:
         if notice.check == check:
             yield Finding(
                 "ok", notice.message, "", notice.columns, notice.values | {"notice": True}

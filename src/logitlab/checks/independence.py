@@ -10,9 +10,9 @@ from logitlab.errors import counted, listing, override
 
 
 def check(study: Study) -> Iterator[Finding]:
-    table, ledger, group = study.table, study.table.ledger, study.table.schema.group
-    values = {"duplicate_rows": ledger.copy_count}
-    repeated = {name: s for name, s in ledger.subjects.items() if s.share > 0.1 and not group}
+    table, read_log, group = study.table, study.table.read_log, study.table.schema.group
+    values = {"duplicate_rows": read_log.copy_count}
+    repeated = {name: s for name, s in read_log.subjects.items() if s.share > 0.1 and not group}
     for name, subjects in repeated.items():
         stops = subjects.share > 0.5
         remedy = f"If they are subjects, set {override('data.group', name)}."
@@ -25,18 +25,18 @@ def check(study: Study) -> Iterator[Finding]:
             [name],
             values | {"subjects": subjects.count},
         )
-    if ledger.copy_count:
-        many = ledger.copy_count > 0.05 * ledger.rows_read and not group
+    if read_log.copy_count:
+        many = read_log.copy_count > 0.05 * read_log.rows_read and not group
         yield Finding(
             "warning" if many else "ok",
-            f"Copies of an earlier row: {counted(ledger.copy_count, 'row')}, the first being "
-            f"{listing(ledger.copies[:5])}. Validation keeps each with its original.",
+            f"Copies of an earlier row: {counted(read_log.copy_count, 'row')}, the first being "
+            f"{listing(read_log.copies[:5])}. Validation keeps each with its original.",
             "If they are accidents, delete them: they make the standard errors too small.",
-            values=values | {"rows": ledger.copies, "notice": True},
+            values=values | {"rows": read_log.copies, "notice": True},
         )
     if group:
         count = len(np.unique(table.unit))
         message = f'Validation keeps together the rows of each of {count:,} subjects in "{group}".'
         yield Finding("ok", message, "", [group], values | {"subjects": count})
-    elif not repeated and not ledger.copy_count:
+    elif not repeated and not read_log.copy_count:
         yield Finding("ok", "No copied rows, and no subject that repeats.", values=values)

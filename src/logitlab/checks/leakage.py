@@ -9,8 +9,8 @@ import pandas as pd
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.data.splines import quantiles
-from logitlab.data.table import Table
+from logitlab.features.splines import quantiles
+from logitlab.table.table import Table
 
 NEARLY_ALL = 0.98  # of every class
 MOST_ROWS = 20_000  # of each class

@@ -8,9 +8,9 @@ from scipy.special import chdtrc
 
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
-from logitlab.data.encoders import NumberEncoder
-from logitlab.data.splines import spline_basis, spline_knots
 from logitlab.errors import counted, listing, override
+from logitlab.features.encoders import NumberEncoder
+from logitlab.features.splines import spline_basis, spline_knots
 
 ALPHA = 0.01  # for all columns together, by Holm's method
 
@@ -46,7 +46,7 @@ def _tests(study: Study) -> Iterator[tuple[str, dict[str, Any]]]:
     X = np.c_[design.X, np.zeros(len(table))]
     start = np.c_[refits.beta, np.zeros(len(refits.beta))]
     for i, term in enumerate(design.terms):
-        encoder = design.encoding.by_column[term.columns[0]]
+        encoder = design.recipe.by_column[term.columns[0]]
         if term.kind == "number" and isinstance(encoder, NumberEncoder) and not encoder.knots:
             known = table.features[term.name].notna().to_numpy()
             if known.any() and (knots := spline_knots(X[known, i], table.weight[known], 3)):

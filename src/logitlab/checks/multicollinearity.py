@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
+from logitlab.fitting.design import correlations
 from logitlab.model.linalg import Cholesky
-from logitlab.recipe.design import correlations
 
 HIGH = 10
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.recipe.penalty import EVENTS_A_PARAMETER
+from logitlab.fitting.penalty import EVENTS_A_PARAMETER
 
 USUAL_SHARE = 0.15  # of the largest possible R², when nothing better is known (Riley et al., 2020)
 

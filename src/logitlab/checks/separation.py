@@ -9,14 +9,14 @@ import pandas as pd
 
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
-from logitlab.data.encoders import CategoryEncoder
 from logitlab.errors import counted, listing, quoted
+from logitlab.features.encoders import CategoryEncoder
+from logitlab.fitting.design import Design, rows_of
 from logitlab.model.firth import firth_applies
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Fit, train
-from logitlab.recipe.design import Design, rows_of
 
 MOST_CELLS_TO_SEARCH = 2e6
 
@@ -85,7 +85,7 @@ def _enough_columns(design: Design, strategy: str, fit: Fit) -> list[str]:
 
 def _levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[str, Any]]:
     table = design.table
-    for encoder in map(design.encoding.by_column.get, columns):
+    for encoder in map(design.recipe.by_column.get, columns):
         if isinstance(encoder, CategoryEncoder):
             counts = np.zeros((len(encoder.levels) + 1, len(table.schema.classes)))
             np.add.at(counts, (encoder.bins(table.features), table.y), table.weight)

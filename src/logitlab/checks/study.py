@@ -7,14 +7,14 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.config import Settings
-from logitlab.data.table import Table
 from logitlab.errors import override
+from logitlab.fitting.design import Design, rows_of
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.scaling import Moments
 from logitlab.model.training import Fit, train
-from logitlab.recipe.design import Design, rows_of
+from logitlab.table.table import Table
 
 MOST_PARAMETERS = 1500  # for the checks that need a maximum-likelihood fit
 REFIT_WORK = 2e8  # cells of X, times the refits that one check may make
@@ -61,7 +61,7 @@ class Study:
         return override("checks.accept", [*self.settings.checks.accept, check])
 
     def excluding(self, columns: list[str]) -> str:
-        return override("data.exclude", [*self.table.ledger.excluded, *columns])
+        return override("data.exclude", [*self.table.read_log.excluded, *columns])
 
     def as_missing(self, tokens: list[str]) -> str:
         return override("data.missing", [*self.table.schema.missing, *tokens])

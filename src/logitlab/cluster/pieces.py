@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Mask
-from logitlab.data.cells import Cells
-from logitlab.data.labels import match_names
-from logitlab.data.ledger import Census, Ledger
-from logitlab.data.loading import NoRows, labelled_table, reading_for, subject_names
-from logitlab.data.reading import stream_cells, table_files
-from logitlab.data.schema import Schema
-from logitlab.data.table import Table
+from logitlab.io.names import match_names
+from logitlab.io.raw_table import RawTable
+from logitlab.io.reading import stream_cells, table_files
+from logitlab.table.loading import NoRows, labelled_table, reading_for, subject_names
+from logitlab.table.read_log import Census, ReadLog
+from logitlab.table.schema import Schema
+from logitlab.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,19 @@ class Pieces:
         """Each with the number of rows before it."""
         return list(zip(table_files(self.path), self.census.offsets, strict=True))
 
-    def tables(self, file: tuple[Path, int], total: Ledger) -> Iterator[Table]:
+    def tables(self, file: tuple[Path, int], total: ReadLog) -> Iterator[Table]:
         path, offset = file
         for piece in stream_cells(path, reading_for(self.census.data)):
             cells = replace(piece, frame=piece.frame.set_axis(piece.frame.index + offset))
-            ledger = Ledger()
+            read_log = ReadLog()
             with suppress(NoRows):
-                table = labelled_table(cells, self.schema, ledger, self.missing, self.census.data)
+                table = labelled_table(cells, self.schema, read_log, self.missing, self.census.data)
                 yield self.keyed(table, cells)
             total.rows_read += len(cells.frame)
-            total.dropped = dict(Counter(total.dropped) + Counter(ledger.dropped))
-            total.strays = ledger.strays | total.strays
+            total.dropped = dict(Counter(total.dropped) + Counter(read_log.dropped))
+            total.strays = read_log.strays | total.strays
 
-    def keyed(self, table: Table, cells: Cells) -> Table:
+    def keyed(self, table: Table, cells: RawTable) -> Table:
         """Units become hashes, on which workers agree without talking to one another."""
         rows = table.rows
         if self.census.by_content:

@@ -15,11 +15,11 @@ from scipy import sparse
 from logitlab.arrays import Floats
 from logitlab.cluster.pieces import Holdout, Pieces
 from logitlab.cluster.session import each
-from logitlab.data.encoding import Encoding
-from logitlab.data.ledger import Ledger
-from logitlab.data.table import Table
+from logitlab.features.recipe import Recipe
 from logitlab.model.rows import AnyRows, Kernel, Rows, Sums, add, one_blas_thread
 from logitlab.model.strategies import Strategy
+from logitlab.table.read_log import ReadLog
+from logitlab.table.table import Table
 
 File = tuple[Path, int]
 
@@ -29,14 +29,14 @@ class Part:
     """All rows, or one side of a holdout, in one encoding."""
 
     pieces: Pieces
-    encoding: Encoding
+    recipe: Recipe
     strategy: Strategy
     scratch: str  # a name of its own below each machine's temporary folder
     holdout: Holdout | None = None
     side: int = 0
 
     def tables(self, file: File) -> Iterator[Table]:
-        for table in self.pieces.tables(file, Ledger()):
+        for table in self.pieces.tables(file, ReadLog()):
             if self.holdout:
                 table = table.weighted(table.weight * self.holdout.sides(table)[self.side])
             if len(table):
@@ -60,7 +60,7 @@ class Part:
         draft = folder.with_suffix(".draft")
         draft.mkdir(exist_ok=True)
         for i, table in enumerate(self.tables(file)):
-            X = self.encoding.matrix(table.features)
+            X = self.recipe.matrix(table.features)
             save: Any = (
                 partial(sparse.save_npz, compressed=False) if sparse.issparse(X) else np.save
             )

@@ -12,13 +12,13 @@ import pandas as pd
 from logitlab.cluster.pieces import Pieces
 from logitlab.cluster.session import each
 from logitlab.config import ComputeSettings, DataSettings
-from logitlab.data.cells import Cells, Reading
-from logitlab.data.guessing import MOST_LEVELS
-from logitlab.data.ledger import Census, Ledger
-from logitlab.data.loading import reading_for, spelt_as_in, table_from
-from logitlab.data.reading import estimated_cells, in_order_of, joined, stream_cells, table_files
-from logitlab.data.table import Table
 from logitlab.errors import UserError, counted
+from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.io.reading import estimated_cells, in_order_of, joined, stream_cells, table_files
+from logitlab.table.infer import MOST_LEVELS
+from logitlab.table.loading import reading_for, spelt_as_in, table_from
+from logitlab.table.read_log import Census, ReadLog
+from logitlab.table.table import Table
 
 EXAMPLES = 5  # rows of each value of a column, so that no level or class is missed
 MOST_CELLS, FEW_NUMBERS = 10_000_000, 100
@@ -51,7 +51,7 @@ def sampled_table(
     census = Census(
         data=spelt_as_in(cells, data).model_copy(update={"path": path.name}),
         offsets=offsets,
-        by_content=distinct or table.ledger.copy_count > 0,
+        by_content=distinct or table.read_log.copy_count > 0,
     )
     source = Pieces(path, table.schema, census, missing)
     _count(table, census, list(each(client, _tally, source.files, source)))
@@ -59,8 +59,8 @@ def sampled_table(
 
 
 def _survey(
-    job: tuple[int, Path, float], reading: Reading, compute: ComputeSettings
-) -> tuple[Cells, np.ndarray, int]:
+    job: tuple[int, Path, float], reading: ReadOptions, compute: ComputeSettings
+) -> tuple[RawTable, np.ndarray, int]:
     """The rows with the lowest random keys, examples of each value, and the last row's number."""
     number, file, share = job
     rng, kept, keys = np.random.default_rng([compute.seed, number]), None, np.empty(0)
@@ -86,28 +86,30 @@ def _examples(frame: pd.DataFrame) -> np.ndarray:
     return needed
 
 
-def _tally(file: tuple[Path, int], source: Pieces) -> tuple[Ledger, Counter[Any]]:
-    ledger, counts = Ledger(), Counter[Any]()
-    for table in source.tables(file, ledger):
+def _tally(file: tuple[Path, int], source: Pieces) -> tuple[ReadLog, Counter[Any]]:
+    read_log, counts = ReadLog(), Counter[Any]()
+    for table in source.tables(file, read_log):
         counts.update(dict(enumerate(table.class_weights)))
         for name in table.features.select_dtypes("category"):
             levels, gaps = table.level_counts(name)
             counts.update({(name, level): n for level, n in levels.items()} | {(name, ""): gaps})
-    return ledger, counts
+    return read_log, counts
 
 
-def _count(table: Table, census: Census, tallies: list[tuple[Ledger, Counter[Any]]]) -> None:
-    """Replace the sample's counts in the table's ledger with those of all rows."""
-    ledger, counts = table.ledger, sum((counts for _, counts in tallies), Counter[Any]())
+def _count(table: Table, census: Census, tallies: list[tuple[ReadLog, Counter[Any]]]) -> None:
+    """Replace the sample's counts in the table's read_log with those of all rows."""
+    read_log, counts = table.read_log, sum((counts for _, counts in tallies), Counter[Any]())
     census.class_weights = [counts[k] for k in range(len(table.schema.classes))]
     census.fraction = table.weight.sum() / sum(census.class_weights)
     for name, level in (key for key in counts if isinstance(key, tuple)):
         census.levels.setdefault(name, {})[level] = counts[name, level]
-    ledger.census, ledger.rows_read = census, sum(own.rows_read for own, _ in tallies)
-    ledger.dropped = dict(sum((Counter(own.dropped) for own, _ in tallies), Counter[str]()))
+    read_log.census, read_log.rows_read = census, sum(own.rows_read for own, _ in tallies)
+    read_log.dropped = dict(sum((Counter(own.dropped) for own, _ in tallies), Counter[str]()))
     for own, _ in tallies:
         for name, stray in own.strays.items():
-            ledger.strays.setdefault(name, stray.model_copy(update={"share": 1 / len(table)}))
-    ledger.notices = [notice for notice in ledger.notices if "dropped_rows" not in notice.values]
-    for reason, rows in ledger.dropped.items():
-        ledger.note("data_quality", [], f"Dropped {counted(rows, 'row')} with {reason}.")
+            read_log.strays.setdefault(name, stray.model_copy(update={"share": 1 / len(table)}))
+    read_log.notices = [
+        notice for notice in read_log.notices if "dropped_rows" not in notice.values
+    ]
+    for reason, rows in read_log.dropped.items():
+        read_log.note("data_quality", [], f"Dropped {counted(rows, 'row')} with {reason}.")

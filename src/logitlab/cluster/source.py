@@ -12,13 +12,13 @@ import numpy as np
 from logitlab.cluster.pieces import Holdout, Pieces
 from logitlab.cluster.rows import ClusterRows, File, Part, remove_scratch
 from logitlab.cluster.session import connected, each
-from logitlab.data.folds import Split
 from logitlab.errors import UserError
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.resampling import InMemory
+from logitlab.fitting.design import Design
+from logitlab.fitting.splits import Split
 from logitlab.model.rows import AnyRows
-from logitlab.recipe.design import Design
-from logitlab.recipe.model import Model
+from logitlab.scoring.model import Model
 
 MOST_HELD_OUT = 4_000_000  # probabilities, which come back to one machine to be scored
 
@@ -63,18 +63,18 @@ class OnCluster(InMemory):
 
     def _holdout(self) -> Holdout:
         table = self.table
-        most = MOST_HELD_OUT / len(table.schema.classes) / table.ledger.rows_read
+        most = MOST_HELD_OUT / len(table.schema.classes) / table.read_log.rows_read
         share, time = min(self.settings.validation.share, most), table.rows.get("time")
         last = None if time is None else np.quantile(time, 1 - share, method="lower")
         return Holdout(share, self.settings.seed, last)
 
     def _part(self, design: Design, side: int | None) -> Part:
-        assert self.table.ledger.census
-        schema, census = self.table.schema, self.table.ledger.census
+        assert self.table.read_log.census
+        schema, census = self.table.schema, self.table.read_log.census
         pieces = Pieces(self.path, schema, census, self.settings.features.missing)
         strategy = design.rows(self.settings.strategy.name).strategy
         holdout = None if side is None else self._holdout()
-        return Part(pieces, design.encoding, strategy, f"{self.scratch}/{side}", holdout, side or 0)
+        return Part(pieces, design.recipe, strategy, f"{self.scratch}/{side}", holdout, side or 0)
 
 
 def _predict(file: File, part: Part, model: Model) -> list[Predictions]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
-from logitlab.recipe.model import Model
+from logitlab.scoring.model import Model
 
 ALPHA = 0.01  # for all columns together
 LEAST_SHIFT = 0.1  # in a large batch, a smaller share of rows moved is real but harmless
@@ -14,7 +14,7 @@ class Drift:
     """Counts rows by decile or level, a piece of the file at a time."""
 
     def __init__(self, model: Model) -> None:
-        self.encoders, self.trained_on = model.encoding.by_column, sum(model.class_counts)
+        self.encoders, self.trained_on = model.recipe.by_column, sum(model.class_counts)
         self.counts = {name: np.zeros(len(e.shares)) for name, e in self.encoders.items()}
 
     def add(self, features: pd.DataFrame) -> None:

@@ -10,7 +10,7 @@ from logitlab.evaluation.calibration import calibration_intercept, calibration_s
 from logitlab.evaluation.estimates import Estimate, average, mean, share
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
-from logitlab.recipe.model import decide
+from logitlab.scoring.model import decide
 
 NAMES = {
     "log_loss": "Log-loss",

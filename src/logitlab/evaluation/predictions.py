@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.data.table import Table
+from logitlab.table.table import Table
 
 BLOCKS = 40
 

@@ -11,13 +11,13 @@ from scipy.special import expit, log_softmax
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.config import Settings
-from logitlab.data.folds import holdout
+from logitlab.fitting.design import Design
+from logitlab.fitting.fit import training_from
+from logitlab.fitting.splits import holdout
 from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import OneVsOne, OneVsRest, Strategy
 from logitlab.model.training import Status, train
-from logitlab.recipe.design import Design
-from logitlab.recipe.fitting import training_from
-from logitlab.recipe.model import Model
+from logitlab.scoring.model import Model
 
 MOST_ROWS = 20_000
 MOST_WORK = 1e7  # cells times logits; a lasso, for which scikit-learn is slower, gets a tenth

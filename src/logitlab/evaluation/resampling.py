@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 
 from logitlab.config import DecisionSettings, Settings
-from logitlab.data.folds import Split, bootstrap, cross_validation, holdout
-from logitlab.data.table import Table
 from logitlab.evaluation.curves import Curve, mean_curve
 from logitlab.evaluation.metrics import Scores, less_optimism, mean_scores, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.thresholds import unseen_thresholds
-from logitlab.files import read_json, settled, write_json
+from logitlab.files import read_json, round_for_hashing, write_json
+from logitlab.fitting.design import Design
+from logitlab.fitting.fit import fit_objective, model_from
+from logitlab.fitting.splits import Split, bootstrap, cross_validation, holdout
 from logitlab.memory import require_memory
 from logitlab.model.firth import objective_for
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.training import Status
 from logitlab.progress import Progress
-from logitlab.recipe.design import Design
-from logitlab.recipe.fitting import fit_objective, model_from
-from logitlab.recipe.model import Model
+from logitlab.scoring.model import Model
+from logitlab.table.table import Table
 
 SMALL_ROWS, SMALL_REPEATS = 500, 2
 
@@ -95,7 +95,9 @@ class Validation:
                 f"log_p{k}": own.round(8) + 0.0 for k, own in enumerate(self.predictions.log_p)
             }
             self.predictions.rows.assign(**log_p).to_parquet(folder / "predictions.parquet")
-        write_json(folder / "curve.json", settled({"curve": self.curve, "failure": self.failure}))
+        write_json(
+            folder / "curve.json", round_for_hashing({"curve": self.curve, "failure": self.failure})
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Validation":

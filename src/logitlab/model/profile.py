@@ -5,7 +5,7 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.model.curvature import Exact
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.lbfgs import Memory
+from logitlab.model.optimizers.lbfgs import LbfgsHistory
 
 
 class Profile:
@@ -65,7 +65,7 @@ class Profile:
                 step = curvature(g - (g[0] @ ridge[0]) * contrast)
                 return step - (step[0] @ contrast) * ridge
 
-            memory = Memory(self.objective, along)
+            memory = LbfgsHistory(self.objective, along)
             for steps in range(8):
                 step, slope = memory.step(point)
                 if -self.n * slope[0] < 10.0 ** -(8 + steps // 2):  # slow steps are less trusted

@@ -9,17 +9,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from logitlab.arrays import Floats
-from logitlab.data.encoders import CategoryEncoder, NumberEncoder, PixelEncoder
-from logitlab.data.images import pixel_grid
-from logitlab.recipe.model import Model
+from logitlab.features.encoders import CategoryEncoder, NumberEncoder, PixelEncoder
+from logitlab.io.images import pixel_grid
 from logitlab.report.figures import as_uri, short
+from logitlab.scoring.model import Model
 
 MOST_IN_FOREST, MOST_WORDS, MOST_PANELS, WIDEST = 120, 15, 12, np.log(100)
 
 
 def with_terms(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
     """The coefficients without intercepts, each with its term's kind and first column."""
-    terms = model.encoding.terms
+    terms = model.recipe.terms
     table = coefficients[np.arange(len(coefficients)) % (1 + len(terms)) > 0]
     logits = len(table) // len(terms)
     kinds, columns = [term.kind for term in terms], [term.columns[0] for term in terms]
@@ -28,7 +28,7 @@ def with_terms(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
 
 def forest(model: Model, table: pd.DataFrame) -> dict[str, Any]:
     """Rows with their place on a logarithmic axis, in percent."""
-    encoders = model.encoding.by_column
+    encoders = model.recipe.by_column
     bent = set(table["column"][table["kind"] == "spline"])
     table = table[table["kind"].isin(["number", "indicator"]) & ~table["column"].isin(bent)]
     steps = np.array([_step(encoders[name]) for name in table["column"]])
@@ -71,9 +71,9 @@ def _describe_step(encoder: NumberEncoder | CategoryEncoder) -> str:
 
 def effect_plots(model: Model) -> list[dict[str, str]]:
     """For each spline and interaction, with every other column at its median or reference."""
-    encoders = model.encoding.by_column
+    encoders = model.recipe.by_column
     pairs: list[tuple[str, ...]] = [(n,) for n, e in encoders.items() if getattr(e, "knots", None)]
-    for pair in model.encoding.interactions:
+    for pair in model.recipe.interactions:
         pairs.append(tuple(sorted(pair, key=lambda n: isinstance(encoders[n], CategoryEncoder))))
     return [
         {"title": " by ".join(names), "uri": as_uri(partial(_effect, model, names))}
@@ -82,7 +82,7 @@ def effect_plots(model: Model) -> list[dict[str, str]]:
 
 
 def _effect(model: Model, names: tuple[str, ...], axes: Axes) -> None:
-    encoders, classes = model.encoding.by_column, model.data.classes
+    encoders, classes = model.recipe.by_column, model.data.classes
     x = _values(encoders[names[0]], 80)
     for value in _values(encoders[names[1]], 3) if len(set(names)) > 1 else [None]:
         given = ({} if value is None else {names[1]: value}) | {names[0]: x}
@@ -111,7 +111,7 @@ def _values(encoder: NumberEncoder | CategoryEncoder, count: int) -> list[Any]:
 
 def _typical_rows(model: Model, count: int, given: dict[str, Any]) -> pd.DataFrame:
     typical = {c.name: "" if c.kind == "text" else np.nan for c in model.data.columns}
-    levels = {n: e.levels[0] for n, e in model.encoding.by_column.items() if e.kind == "category"}
+    levels = {n: e.levels[0] for n, e in model.recipe.by_column.items() if e.kind == "category"}
     frame = pd.DataFrame(typical | levels | given, range(count))
     return frame.astype(dict.fromkeys(levels, "category"))
 
@@ -127,7 +127,7 @@ def strongest_words(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def weight_maps(model: Model, table: pd.DataFrame) -> Iterator[dict[str, str]]:
-    for encoder in model.encoding.encoders:
+    for encoder in model.recipe.encoders:
         if isinstance(encoder, PixelEncoder) and (shape := pixel_grid(encoder.columns)):
             pixels, names = table[table["kind"] == "pixel"], encoder.columns
             if names[0].count("_") == 2 and names[0].startswith("pixel_"):

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from logitlab.data.ledger import Ledger
 from logitlab.evaluation.metrics import NAMES, Scores
 from logitlab.evaluation.predictions import Predictions
-from logitlab.recipe.model import Model
 from logitlab.report import effects
 from logitlab.report.figures import as_uri
 from logitlab.report.plots import Plots, loss_curves
 from logitlab.report.verdict import plain_words
+from logitlab.scoring.model import Model
+from logitlab.table.read_log import ReadLog
 
 MOST_IN_EQUATION, MOST_IN_CONFUSION = 1000, 20
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -28,7 +28,7 @@ class Page:
     predictions: Predictions
     scores: Scores
     baseline: Scores
-    ledger: Ledger
+    read_log: ReadLog
     findings: list[dict[str, Any]]
     about: dict[str, Any]  # as in run.json
     command: str

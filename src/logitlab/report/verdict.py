@@ -1,7 +1,7 @@
 """How good the model is, in plain words. Each claim rests on an interval, not a point."""
 
 from logitlab.evaluation.metrics import Scores
-from logitlab.recipe.model import Model
+from logitlab.scoring.model import Model
 
 GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well", 0.0: "only weakly"}
 

@@ -13,7 +13,8 @@ from logitlab.tracking.store import Store
 
 PACKAGE = Path(__file__).parents[1]
 NOT_FOR_SCORING = (
-    "checks cli.py __main__.py cluster conf evaluation pipeline report samples tracking"
+    "checks cli.py __main__.py cluster commands conf evaluation fitting promotion report samples "
+    "stages sweep tracking workspace"
 )
 REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
 
@@ -27,7 +28,7 @@ def log_model(store: Store, experiment: str, run: str, model_json: Path) -> None
         )
         mlflow.pyfunc.save_model(
             str(folder),
-            loader_module="logitlab.recipe.serving",
+            loader_module="logitlab.scoring.serving",
             data_path=str(model_json),
             code_paths=[str(code)],
             pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from logitlab.evaluation.leaderboard import Entry
+from logitlab.evaluation.comparison import Entry
 from logitlab.files import fingerprint, md5, read_json
 from logitlab.tracking.packaging import log_model
 from logitlab.tracking.store import Store

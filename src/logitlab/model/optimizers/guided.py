@@ -11,7 +11,7 @@ from logitlab.model.curvature import Exact, Shared, Solver
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
 from logitlab.model.optimizers.base import Training
-from logitlab.model.optimizers.lbfgs import Memory
+from logitlab.model.optimizers.lbfgs import LbfgsHistory
 from logitlab.model.optimizers.line_search import last_step
 from logitlab.model.optimizers.newton import newton
 
@@ -24,7 +24,7 @@ def guided_lbfgs(
     """The points after `point`, to convergence."""
     price = np.inf if objective.penalty.l1 else costs.of_exact(objective) / costs.of_step(objective)
     guess: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
-    memory, guessed_at, renewals = Memory(objective, guess(point.theta)), point.value.sum(), 0
+    memory, guessed_at, renewals = LbfgsHistory(objective, guess(point.theta)), point.value.sum(), 0
     gaps: list[Floats] = []  # the estimates since the Hessian was last exact
     while True:
         step, slope = memory.step(point)
@@ -42,7 +42,11 @@ def guided_lbfgs(
                 yield from islice(newton(objective, point.theta, training), 1, None)
                 return
             guess = partial(Exact, objective, rough=True)
-            memory, guessed_at, gaps = Memory(objective, guess(point.theta)), point.value.sum(), []
+            memory, guessed_at, gaps = (
+                LbfgsHistory(objective, guess(point.theta)),
+                point.value.sum(),
+                [],
+            )
             continue
         if done.all():
             yield point if objective.penalty.l1 else last_step(point, step, gaps[-1])
@@ -51,7 +55,7 @@ def guided_lbfgs(
         point = memory.advance(point, step, slope)
         yield point
         if guessed_at - point.value.sum() > 0.4 * abs(guessed_at):  # the curvature has moved too
-            memory, guessed_at = Memory(objective, guess(point.theta)), point.value.sum()
+            memory, guessed_at = LbfgsHistory(objective, guess(point.theta)), point.value.sum()
 
 
 def _first_guess(objective: Objective, sample: Objective, theta: Floats) -> Solver:

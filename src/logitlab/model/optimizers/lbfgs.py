@@ -13,13 +13,13 @@ from logitlab.model.optimizers.line_search import backtrack
 
 
 def lbfgs(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    point, memory = objective.at(theta), Memory(objective, first_guess=np.copy)
+    point, memory = objective.at(theta), LbfgsHistory(objective, first_guess=np.copy)
     while True:
         yield point
         point = memory.advance(point, *memory.step(point))
 
 
-class Memory:
+class LbfgsHistory:
     """The last few steps s, and the changes y that they made to the gradient.
 
     Under a lasso it works on the coefficients that are free to move, and a step ends at zero

@@ -1,0 +1,1 @@
+"""The evidence and the rules by which a model becomes the champion."""

@@ -1,1 +1,0 @@
-"""From a table and settings to a fitted model: encoding, scaling, penalty and training."""

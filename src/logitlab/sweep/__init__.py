@@ -1,0 +1,1 @@
+"""A sweep's trials, and the leaderboard that ranks them."""

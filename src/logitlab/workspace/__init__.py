@@ -1,0 +1,1 @@
+"""The project's folder: its settings, its data and its results."""

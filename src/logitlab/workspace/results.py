@@ -1,0 +1,148 @@
+"""The results folder. It changes only when a run has succeeded, and then all at once."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from filelock import FileLock
+
+from logitlab.checks.stopped import Stopped
+from logitlab.errors import UserError, listing
+from logitlab.files import md5, read_json, write_json
+from logitlab.workspace import transaction
+from logitlab.workspace.destinations import require_apart, require_outside_project_data
+from logitlab.workspace.ownership import MANIFEST, our_files
+
+# Every file that a run can write. A run need not write them all.
+FILES = [
+    "model.json",
+    "coefficients.csv",
+    "checks.json",
+    "metrics.json",
+    "curves.csv",
+    "report.html",
+    "run.json",
+]
+MODEL_CHECKS = "checks_of_model.json"
+STOPPED_NOTE = (
+    "These findings stopped a run. The model in this folder is from an earlier run, "
+    f"and its findings are in {MODEL_CHECKS}."
+)
+
+
+def result_files(folder: Path) -> list[Path]:
+    return [folder / name for name in FILES if (folder / name).exists()]
+
+
+def require_model(draft: Path) -> None:
+    if not (draft / "model.json").exists():
+        raise UserError(read_json(draft / "run.json")["message"])
+
+
+def require_publishable(out: Path, names: Iterable[str], source: Path | None = None) -> None:
+    """Refuse, before the work starts, a folder in which these files could not be published."""
+    names = list(names)
+    with _explaining(out):
+        TemporaryFile(dir=next(p for p in (out, *out.absolute().parents) if p.exists())).close()
+    require_outside_project_data(out)
+    if source:
+        for output in (out, *(out / name for name in names)):
+            require_apart(output, source)
+    if out.exists():
+        with _locked(out):
+            _require_ours(out, names, our_files(out.absolute()))
+
+
+def recover(out: Path) -> None:
+    """Bring the earlier results back if a run was killed while it published its own."""
+    if transaction.is_unfinished(out):
+        with _explaining(out), FileLock(out / ".logitlab-lock"):
+            transaction.undo_unfinished(out)
+
+
+def publish(files: list[Path], out: Path, keep: Callable[[str], bool] = lambda _: False) -> None:
+    """Put the files in `out`, all of them or none.
+
+    Other files that logitlab wrote there would pass for part of these results, so they are
+    deleted, except those whose name `keep` accepts. The user's files are never touched.
+    """
+    require_outside_project_data(out)
+    with _locked(out):
+        _publish(files, out, keep)
+
+
+@contextmanager
+def keeping_findings(out: Path) -> Iterator[None]:
+    """Guard a stage or a run. When a check stops it, `checks.json` alone is written."""
+    require_publishable(out, FILES)
+    try:
+        yield
+    except Stopped as stop:
+        _publish_findings(stop, out)
+        raise
+
+
+def _publish_findings(stop: Stopped, out: Path) -> None:
+    """An earlier model stays, so its findings are kept apart from those that stopped this run."""
+    with TemporaryDirectory() as scratch, _locked(out):
+        content: dict[str, object] = {"findings": stop.findings}
+        has_model = (out / "model.json").exists()
+        if has_model:
+            content["note"] = STOPPED_NOTE
+            if (out / "checks.json").exists() and "note" not in read_json(out / "checks.json"):
+                shutil.copyfile(out / "checks.json", Path(scratch, MODEL_CHECKS))
+        write_json(Path(scratch, "checks.json"), content)
+        _publish(list(Path(scratch).iterdir()), out, keep=lambda _: True)
+    if has_model:
+        print(f"The model in {out} is from an earlier run. This run stopped:\n", file=sys.stderr)
+
+
+def _publish(files: list[Path], out: Path, keep: Callable[[str], bool]) -> None:
+    ours = our_files(out.absolute())
+    _require_ours(out, [file.name for file in files], ours)
+    manifest = {name: digest for name, digest in ours.items() if keep(name)}
+    manifest |= {file.name: md5(file) for file in files}
+    with TemporaryDirectory() as scratch:
+        write_json(Path(scratch, MANIFEST), manifest)
+        outdated = ours.keys() - manifest.keys()
+        transaction.change_together(out, [*files, Path(scratch, MANIFEST)], outdated)
+
+
+def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
+    if foreign := [name for name in names if (out / name).exists() and name not in ours]:
+        raise UserError(
+            f"The results would replace {listing(out / name for name in foreign)}, which logitlab "
+            "did not write, or which someone has changed since. Move or rename what you want to "
+            "keep, or give another --out."
+        )
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """Wait until no other process is publishing, and undo what a killed one left half done."""
+    with _explaining(out), FileLock(out / ".logitlab-lock"):
+        transaction.undo_unfinished(out)
+        yield
+
+
+@contextmanager
+def _explaining(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = str(error.strerror or error)
+        if file := error.filename2 or error.filename:
+            is_result = out.absolute() in Path(file).absolute().parents
+            reason += f" ({Path(file).name if is_result else file})"
+        state = "Earlier results are untouched."
+        if transaction.is_unfinished(out):
+            state = (
+                "The folder is incomplete. The earlier results are safe in "
+                f"{out / transaction.WORK_FOLDER / 'old'}, and the next run puts them back."
+            )
+        if isinstance(error, PermissionError):
+            state += " If another program has the file open, close it and run again."
+        raise UserError(f"Cannot write to {out}: {reason}. {state}") from None

@@ -1,0 +1,68 @@
+"""One clone with real DVC, taken through a first day's work. The tests run in order."""
+
+import platform
+
+import pytest
+import yaml
+from support import ROOT, load
+
+from logitlab.stages import STAGES
+
+FOLDER = "my project"  # DVC itself cannot run a temporary experiment below an accented folder
+pytestmark = pytest.mark.skipif(
+    yaml.safe_load((ROOT / "params.yaml").read_text())["data"]["path"] != "data/breast_cancer.csv",
+    reason="this project has moved on from the default sample",
+)
+
+
+def test_first_run_trains_fills_mlflow_and_leaves_git_clean(clone):
+    assert clone.repro() == list(STAGES)
+    stale = "dvc.lock is stale: run `uv run dvc repro` and commit it"
+    assert clone.sh("git", "status", "--porcelain") == "", stale
+    (run,) = clone.runs()
+    assert (
+        run.data.metrics["log_loss"] == load(clone.root / "results/metrics.json")["log_loss"] < 0.1
+    )
+    assert run.data.tags["mlflow.source.git.commit"] == clone.sh("git", "rev-parse", "HEAD").strip()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names kernels of that processor")
+def test_an_older_processor_writes_the_same_results(clone, tmp_path):
+    older = ["env", "OPENBLAS_CORETYPE=Nehalem", "NPY_DISABLE_CPU_FEATURES=X86_V3"]
+    clone.sh(*older, "logitlab", "run", "tracking.enabled=false", "--out", tmp_path)
+    for name in ("model.json", "coefficients.csv", "checks.json", "metrics.json", "curves.csv"):
+        assert (tmp_path / name).read_text() == (clone.root / "results" / name).read_text()
+
+
+def test_second_run_trains_nothing_and_restores_a_deleted_store(clone):
+    (clone.root / "mlflow.db").unlink()
+    assert clone.repro() == []
+    assert "is now in" not in clone.sh("python", "src/stage.py", "track")
+
+
+def test_a_threshold_reruns_only_the_report(clone):
+    clone.edit("conf/config.yaml", "threshold: 0.5", "threshold: 0.2")
+    assert clone.repro() == ["report"]
+    assert load(clone.root / "results/model.json")["threshold"] == 0.2
+    assert "accuracy" in clone.sh("dvc", "metrics", "diff")
+    clone.sh("dvc", "plots", "show")
+    assert "val_log_loss" in (clone.root / "dvc_plots/index.html").read_text()
+    clone.commit()
+
+
+def test_an_experiment_takes_effect_in_the_code_that_was_queued(clone):
+    clone.edit(
+        "src/logitlab/stages/track.py", '"mlflow.source.name": "logitlab"', '"code": "queued"'
+    )
+    clone.sh("dvc", "exp", "run", "--temp", "-S", "optimizer=gd", "-S", "optimizer.lr=0.1")
+    run = clone.runs()[0]
+    assert (run.data.params["optimizer"], run.data.params["optimizer.lr"]) == ("gd", "0.1")
+    assert run.data.tags["code"] == "queued"
+    assert "optimizer.lr" in clone.sh("dvc", "exp", "show", "--csv")
+
+
+def test_a_misspelt_key_fails_at_once(clone):
+    clone.edit("conf/config.yaml", "threshold:", "treshold:")
+    printed = clone.sh("dvc", "repro", ok=False)
+    assert 'Did you mean "decision.threshold"?' in printed
+    assert "Traceback" not in printed

@@ -1,0 +1,43 @@
+"""After an experiment, `conf/` alone composes to what DVC composed with the overrides."""
+
+import shutil
+
+import pytest
+from dvc.utils.hydra import compose_and_dump
+from support import ROOT
+
+from logitlab.workspace.conf_files import chosen_files, store_settings
+from logitlab.workspace.experiment_settings import read_values, store_experiment
+from logitlab.workspace.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    return Project(tmp_path, is_clone=True)
+
+
+def composed_by_dvc(project, *overrides):
+    params = project.root / "params.yaml"
+    compose_and_dump(params, str(project.conf), None, "config", str(project.root), list(overrides))
+    return read_values(params)
+
+
+def test_one_experiment_after_another(project):
+    for overrides in (
+        ["optimizer=gd", "optimizer.lr=0.1", "seed=3"],
+        ["data=penguins", "data.exclude=[island]", "optimizer=newton"],
+        ["preset=diagnosis"],
+    ):
+        wanted = composed_by_dvc(project, *overrides)
+        assert store_experiment(project, wanted)
+        assert composed_by_dvc(project) == wanted
+    assert chosen_files(project.conf)["data"] == "penguins"
+    assert store_experiment(project, wanted) == []
+
+
+def test_an_override_wins_over_the_chosen_preset(project):
+    store_settings(project.conf, {"preset": "diagnosis"}, {})
+    wanted = composed_by_dvc(project, "decision.recall=0.8")
+    assert store_experiment(project, wanted) == ["decision.recall"]
+    assert composed_by_dvc(project) == wanted

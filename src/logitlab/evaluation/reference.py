@@ -2,15 +2,16 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
-import sklearn.linear_model
 from scipy import sparse
 from scipy.special import expit, log_softmax
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.config import Settings
+from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.fitting.design import Design
 from logitlab.fitting.fit import training_from
 from logitlab.fitting.splits import holdout
@@ -18,13 +19,35 @@ from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import OneVsOne, OneVsRest, Strategy
 from logitlab.model.training import Status, train
 from logitlab.scoring.model import Model
+from logitlab.table.schema import Record
 
 MOST_ROWS = 20_000
 MOST_WORK = 1e7  # cells times logits; a lasso, for which scikit-learn is slower, gets a tenth
 PROBABILITY_LIMIT = 1e-3
 
+Verdict = Literal["agrees", "fits at least as well", "disagrees", "stopped early"]
 
-def compare(design: Design, model: Model, penalty: Penalty, settings: Settings) -> dict[str, Any]:
+
+class ReferenceComparison(Record):
+    """How close our fit is to scikit-learn's fit of the same objective."""
+
+    verdict: Verdict
+    rows: int
+    subsample: bool
+    objective_gap: float | None  # None where a fit that diverged has no finite gap
+    probability_gap: float | None
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "reference.json", round_for_hashing(self.model_dump(), digits=3))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.model_validate(read_json(folder / "reference.json"))
+
+
+def compare(
+    design: Design, model: Model, penalty: Penalty, settings: Settings
+) -> ReferenceComparison:
     """On large data, both sides fit the same subsample."""
     strategy, status, refit = model.classifier, model.status, design.table.fraction < 1
     theta = design.scaling.from_units(np.array(model.coefficients))
@@ -61,16 +84,16 @@ def compare(design: Design, model: Model, penalty: Penalty, settings: Settings) 
         for beta in (theta, np.vstack(fitted))
     )
     gap, apart = (ours - theirs) / theirs, np.abs(p - q).max()
-    return {
-        "verdict": _verdict(status, gap, apart, settings.optimizer.tolerance),
-        "rows": len(y),
-        "subsample": bool(share < 1 or refit),
-        "objective_gap": round(gap, 11),
-        "probability_gap": round(apart, 7),
-    }
+    return ReferenceComparison(
+        verdict=_verdict(status, gap, apart, settings.optimizer.tolerance),
+        rows=len(y),
+        subsample=bool(share < 1 or refit),
+        objective_gap=round(gap, 11),
+        probability_gap=round(apart, 7),
+    )
 
 
-def _verdict(status: str, gap: float, apart: float, tolerance: float) -> str:
+def _verdict(status: str, gap: float, apart: float, tolerance: float) -> Verdict:
     if status != Status.CONVERGED:
         return "stopped early"
     if gap > max(1e-7, 10 * tolerance):
@@ -97,6 +120,8 @@ class _Problem:
     l2: float
 
     def solve(self) -> Floats:
+        import sklearn.linear_model  # slow to import, and not needed to load a comparison
+
         strength, classes = self.l1 + self.l2, self.y.max() + 1
         small = self.X.shape[1] * (1 if classes == 2 else classes) <= 1000
         estimator = sklearn.linear_model.LogisticRegression(

@@ -3,7 +3,7 @@
 from logitlab.config import Settings
 from logitlab.errors import UserError
 from logitlab.evaluation.reference import compare
-from logitlab.files import read_json, round_for_hashing, write_json
+from logitlab.files import read_json
 from logitlab.fitting.design import Design
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.scoring.model import Model
@@ -18,10 +18,10 @@ def run(settings: Settings, build: Build) -> None:
         PenaltyChoice(**read_json(build["tune"] / "penalty.json")).penalty,
         settings,
     )
-    write_json(build["reference"] / "reference.json", round_for_hashing(comparison, digits=3))
-    if comparison["verdict"] == "disagrees":
+    comparison.save(build["reference"])
+    if comparison.verdict == "disagrees":
         raise UserError(
             "The fit claims to have converged, but it disagrees with scikit-learn: by "
-            f"{comparison['objective_gap']:.2g} of the objective and up to "
-            f"{comparison['probability_gap']:.2g} in probability. Try optimizer=newton."
+            f"{comparison.objective_gap:.2g} of the objective and up to "
+            f"{comparison.probability_gap:.2g} in probability. Try optimizer=newton."
         )

@@ -1,6 +1,5 @@
 """How one column becomes terms, with all that is needed learnt from the training rows."""
 
-from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -8,16 +7,10 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Ints
 from logitlab.features.splines import quantiles, spline_basis, spline_knots
+from logitlab.features.terms import Term
 from logitlab.table.schema import Column, Record
 
 OTHER, MISSING = "(other)", "(missing)"
-
-
-@dataclass(frozen=True)
-class Term:
-    name: str
-    columns: tuple[str, ...]  # two for an interaction
-    kind: Literal["number", "spline", "indicator", "interaction", "pixel", "word"]
 
 
 class NumberEncoder(Record):

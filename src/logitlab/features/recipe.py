@@ -9,12 +9,13 @@ import pandas as pd
 from pydantic import Field
 from scipy import sparse
 
-from logitlab.arrays import Floats, Matrix
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.config import FeatureSettings
-from logitlab.errors import UserError, suggestion
+from logitlab.errors import UserError, counted, suggestion
 from logitlab.features.encoders import CategoryEncoder, NumberEncoder, PixelEncoder, Term
 from logitlab.features.text import TextEncoder
 from logitlab.io.names import match_names
+from logitlab.table.read_log import Notice
 from logitlab.table.schema import Record
 from logitlab.table.table import Table
 
@@ -54,6 +55,36 @@ class Recipe(Record):
             for part in self._parts(features):
                 X[:, done : (done := done + part.shape[1])] = part
         return self.without_dropped(X)
+
+    def levels(self, column: str) -> list[str] | None:
+        """Return a category's levels, the reference first, or None for any other column."""
+        return getattr(self.by_column.get(column), "levels", None)
+
+    def level_codes(self, column: str, features: pd.DataFrame) -> Ints:
+        """Return each row's position in `levels(column)`, or their number if it is in none."""
+        return self.by_column[column].bins(features)
+
+    def knots(self, column: str) -> list[float]:
+        """Return the knots of a column's spline, or an empty list if it has no spline."""
+        return getattr(self.by_column.get(column), "knots", [])
+
+    def notices(self, table: Table) -> list[Notice]:
+        """Return what the user should be told. A notice's advice is in `values["remedy"]`."""
+        notices = []
+        for encoder in self.encoders:
+            if isinstance(encoder, CategoryEncoder) and encoder.pooled is None:
+                counts, _ = table.level_counts(encoder.column)
+                rare = counts[(counts > 0) & ~counts.index.isin(encoder.levels)]
+                message = (
+                    f'In column "{encoder.column}", rare levels are pooled as (other): '
+                    f"{counted(len(rare), 'value')} in {counted(rare.sum(), 'row')}."
+                )
+                values = {"remedy": "To keep them apart, set features.min_level_rows=1."}
+                columns = [encoder.column]
+                notices.append(
+                    Notice(check="data_quality", columns=columns, message=message, values=values)
+                )
+        return notices
 
     def without_dropped(self, X: Matrix) -> Matrix:
         if not self.dropped:

@@ -14,6 +14,7 @@ from logitlab.files import read_json, write_json
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.table.schema import Record, Schema
+from logitlab.table.table import Table
 
 FORMAT_VERSION = 2
 
@@ -37,6 +38,36 @@ class Model(Record):
         if not known.issuperset(name for term in terms for name in term.columns):
             raise ValueError("a term has no column")
         return self
+
+    @classmethod
+    def from_fit(
+        cls,
+        table: Table,
+        recipe: Recipe,
+        *,
+        strategy: str,
+        coefficients: Floats,
+        status: str,
+        class_counts: Floats,
+        with_profiles: bool = True,
+    ) -> Self:
+        """Build the model of a fit to `table`. The coefficients are in the user's units.
+
+        A fold's model is never tested for drift, so it saves time with `with_profiles=False`.
+        """
+        columns = []
+        for column in table.schema.columns:
+            kept = set(recipe.levels(column.name) or [])
+            levels = [level for level in column.levels if level in kept]
+            columns.append(column.model_copy(update={"levels": levels}))
+        return cls(
+            data=table.schema.model_copy(update={"columns": columns}),
+            recipe=recipe,
+            strategy=strategy,
+            coefficients=coefficients.tolist(),
+            status=status,
+            class_counts=class_counts.tolist(),
+        )
 
     @property
     def classifier(self) -> Strategy:

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from logitlab.arrays import Floats, deal
+from logitlab.arrays import Floats
 from logitlab.errors import UserError, suggestion
 from logitlab.model.firth import objective_for
+from logitlab.model.folds import FoldWeights, stratified_folds
 from logitlab.model.inference import Inference, infer
 from logitlab.model.inputs import as_classes, as_matrix, as_weights, conventional
 from logitlab.model.objective import Objective
@@ -18,8 +19,8 @@ from logitlab.model.products import logits
 from logitlab.model.rows import Rows, one_blas_thread
 from logitlab.model.scaling import NOT_FINITE, Moments, centring
 from logitlab.model.strategies import strategy_for
-from logitlab.model.training import Status, train
-from logitlab.model.tuning import Fold, cross_validated_strength, train_stopping_early
+from logitlab.model.training import Status
+from logitlab.model.tuning import TUNING_FOLDS, choose_strength, train_with_patience
 from logitlab.progress import Progress
 
 
@@ -60,13 +61,11 @@ class LogisticRegression:
         with one_blas_thread(), Progress("Fitting", self.verbose) as progress:
             objective = self._objective(rows, penalty)
             if self.strength is None and penalty.has_strength:
-                strength = cross_validated_strength(objective, self._folds(objective, rows, 5))
+                strength = choose_strength(objective, self._folds(rows))
                 objective = objective.on(rows, replace(penalty, strength=strength))
-            if self.patience:
-                fold = self._folds(objective, rows, 1)[0]
-                fit = train_stopping_early(objective, training, fold, self.patience, progress.tick)
-            else:
-                fit = train(objective, training, progress.tick)
+            fit = train_with_patience(
+                objective, training, self.patience, lambda: self._folds(rows)[0], progress.tick
+            )
         if fit.status == Status.DIVERGED:
             raise UserError(fit.message)
         if fit.status != Status.CONVERGED and not fit.stopped_early:
@@ -161,12 +160,8 @@ class LogisticRegression:
         scale = moments.standard_scale() if self.standardize else np.ones(rows.columns)
         return objective_for(rows, penalty, moments.scaling(scale))
 
-    def _folds(self, objective: Objective, rows: Rows, count: int) -> list[Fold]:
-        weight = np.ones(rows.count) if rows.weight is None else rows.weight
-        order = np.lexsort((np.random.default_rng(self.seed).permutation(rows.count), rows.y))
-        shares = deal(np.maximum(np.floor(weight[order]), 1.0), 5)
-        held_out = shares[:count, np.argsort(order)] * weight
-        return [Fold(objective, np.maximum(weight - held, 0.0), held) for held in held_out]
+    def _folds(self, rows: Rows) -> list[FoldWeights]:
+        return stratified_folds(rows.y, rows.weight, TUNING_FOLDS, self.seed)
 
     def _logits(self, X: Any) -> Floats:
         if "coef_" not in vars(self):

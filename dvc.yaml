@@ -147,7 +147,7 @@ stages:
       - src/logitlab/model
       - src/logitlab/fitting
       - src/logitlab/scoring
-    params: [features, optimizer, seed]
+    params: [features, strategy, seed, optimizer]
     outs: [build/reference]
 
   report:

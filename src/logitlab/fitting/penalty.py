@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import Self
 
 from logitlab.config import Settings
+from logitlab.files import read_json, write_json
 from logitlab.fitting.design import Design
 from logitlab.fitting.splits import cross_validation
 from logitlab.model.optimizers import Training
@@ -30,6 +33,13 @@ class PenaltyChoice(Record):
     @property
     def penalty(self) -> Penalty:
         return Penalty(self.name, self.strength, self.l1_ratio)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "penalty.json", self.model_dump())
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**read_json(folder / "penalty.json"))
 
 
 def separation_of(design: Design, strategy: str) -> Separation | None:

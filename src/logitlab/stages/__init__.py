@@ -1,25 +1,76 @@
-"""The stages. Each is a module whose `run` reads earlier stages' folders and fills its own.
+"""The stages. Each is a module whose `run` reads earlier stages' results and gives its own.
 
 `dvc.yaml` declares the same settings and inputs, and a test keeps the two in step.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
 
 from logitlab.config import Settings
 
 
+class Result(Protocol):
+    """A stage's result is the same after it has been saved to a folder and loaded again."""
+
+    def save(self, folder: Path) -> None: ...
+
+    @classmethod
+    def load(cls, folder: Path) -> Self: ...
+
+
+ResultType = TypeVar("ResultType", bound=Result)
+Value = TypeVar("Value")
+
+
+class LatestResults:
+    """A process keeps its latest value of each kind, so that a long sweep does not fill memory."""
+
+    def __init__(self) -> None:
+        self._by_kind: dict[object, tuple[object, Any]] = {}
+
+    def put(self, kind: object, key: object, value: object) -> None:
+        self._by_kind[kind] = (key, value)
+
+    def get(self, kind: object, key: object, make: Callable[[], Value]) -> Value:
+        """Return the kept value if it has this key. Otherwise make a new one, and keep that."""
+        if kind not in self._by_kind or self._by_kind[kind][0] != key:
+            self._by_kind.pop(kind, None)  # frees the old value before the new one is made
+            self.put(kind, key, make())
+        return self._by_kind[kind][1]
+
+
 @dataclass(frozen=True)
 class Build:
-    """The data file, and the folder of each stage."""
+    """A build holds the data file, the folder of each stage and the results that are in memory.
+
+    A stage gets an earlier result with, for example, `build.read("prepare", Table)`.
+    """
 
     source: Path
     folders: dict[str, Path] = field(default_factory=dict)
     with_page: bool = True  # a sweep makes report.html for its winner alone
+    saves_results: bool = True  # false if no other process will read them
+    latest: LatestResults = field(default_factory=LatestResults)
 
     def __getitem__(self, stage: str) -> Path:
         return self.folders[stage]
+
+    def key(self, stage: str) -> str:
+        """Return what identifies the stage's results, whether or not its folder is a draft."""
+        return self[stage].stem
+
+    def read(self, stage: str, kind: type[ResultType]) -> ResultType:
+        """Return a stage's result. It is loaded only if this process does not have it yet."""
+        return self.latest.get(kind, self.key(stage), lambda: kind.load(self[stage]))
+
+    def write(self, stage: str, result: Result) -> None:
+        """Hand a stage's result on to the later stages."""
+        if self.saves_results:
+            result.save(self[stage])
+        self.latest.put(type(result), self.key(stage), result)
 
 
 @dataclass(frozen=True)
@@ -29,10 +80,11 @@ class Stage:
     needs: tuple[str, ...]  # earlier stages
 
     def run(self, settings: Settings, build: Build) -> None:
-        """The stage is shown only what it declares, so a declaration cannot fall behind."""
+        """Run the stage. It is shown only what it declares, so a declaration cannot fall behind."""
         build[self.name].mkdir(parents=True, exist_ok=True)
-        visible = replace(build, folders={name: build[name] for name in (self.name, *self.needs)})
-        import_module(f"{__name__}.{self.name}").run(settings.only(self.reads), visible)
+        visible_folders = {name: build[name] for name in (self.name, *self.needs)}
+        module = import_module(f"{__name__}.{self.name}")
+        module.run(settings.only(self.reads), replace(build, folders=visible_folders))
 
 
 _RECIPE = ("features", "strategy", "seed")
@@ -40,16 +92,16 @@ _FIT = (*_RECIPE, "optimizer", "compute")
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("prepare", ("data", "features.missing", "compute"), ()),
-        Stage("check", ("features", "checks", "seed"), ("prepare",)),
-        Stage("tune", (*_RECIPE, "penalty", "validation"), ("prepare", "check")),
-        Stage("validate", (*_FIT, "validation"), ("prepare", "tune")),
-        Stage("train", (*_FIT, "inference"), ("prepare", "tune")),
-        Stage("reference", ("features", "optimizer", "seed"), ("prepare", "tune", "train")),
+        Stage("prepare", reads=("data", "features.missing", "compute"), needs=()),
+        Stage("check", reads=("features", "checks", "seed"), needs=("prepare",)),
+        Stage("tune", reads=(*_RECIPE, "penalty", "validation"), needs=("prepare", "check")),
+        Stage("validate", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
+        Stage("train", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
+        Stage("reference", reads=(*_RECIPE, "optimizer"), needs=("prepare", "tune", "train")),
         Stage(
             "report",
-            (*_FIT, "data", "penalty", "validation", "inference", "decision", "checks"),
-            ("prepare", "check", "tune", "validate", "train", "reference"),
+            reads=(*_FIT, "data", "penalty", "validation", "inference", "decision", "checks"),
+            needs=("prepare", "check", "tune", "validate", "train", "reference"),
         ),
     )
 }

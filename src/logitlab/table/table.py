@@ -75,6 +75,11 @@ class Table:
         return np.array(census.class_weights) if census else self.class_weights
 
     @property
+    def is_sample(self) -> bool:
+        """Say whether the data have more rows than this table holds."""
+        return self.fraction < 1
+
+    @property
     def fraction(self) -> float:
         return self.read_log.census.fraction if self.read_log.census else 1.0
 

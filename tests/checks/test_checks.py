@@ -17,7 +17,7 @@ EVENT, RNG = SOUND.y == "yes", np.random.default_rng(5)
 
 def raised(frame, **data):
     found = run_checks(table_of(frame, **data), defaults())
-    return {(f["check"], f["severity"], *f["columns"]) for f in found if f["severity"] != "ok"}
+    return {(f.check, f.severity, *f.columns) for f in found if f.severity != "ok"}
 
 
 @pytest.mark.parametrize("name", R_MODELS)
@@ -132,15 +132,15 @@ def test_a_slip_is_named_by_its_row_in_the_file():
 
 def test_relevance_is_the_likelihood_ratio_test():
     frame = SOUND.assign(noise=RNG.normal(size=600))
-    (finding,) = (f for f in run_checks(table_of(frame), defaults()) if f["check"] == "relevance")
+    (finding,) = (f for f in run_checks(table_of(frame), defaults()) if f.check == "relevance")
 
     def deviance(columns):
         X = pd.get_dummies(frame[columns], drop_first=True).astype(float)
         return 1200 * LogisticRegression("none").fit(X, EVENT).history_[-1]
 
     expected = deviance(["age", "dose", "noise"]) - deviance(["age", "dose", "noise", "ward"])
-    assert finding["values"]["lr_test"]["ward"]["chi2"] == pytest.approx(expected, abs=1e-4)
-    assert (finding["severity"], finding["columns"]) == ("ok", ["noise"])
+    assert finding.values["lr_test"]["ward"]["chi2"] == pytest.approx(expected, abs=1e-4)
+    assert (finding.severity, finding.columns) == ("ok", ["noise"])
 
 
 @pytest.mark.parametrize("target", [RNG.normal(size=600).round(1), np.arange(600) // 2, "one"])
@@ -152,8 +152,8 @@ def test_an_unusable_target_cannot_be_overruled(cli, target):
 def test_on_text_every_check_runs_or_says_why_not():
     notes = [" ".join(RNG.choice(list("abcdefghij"), 7)) for _ in range(600)]
     found = run_checks(table_of(SOUND.assign(note=notes)), defaults())
-    assert {finding["check"] for finding in found} == set(CHECKS)
-    assert all("words" in f["message"] for f in found if f["values"].get("applies") is False)
+    assert {finding.check for finding in found} == set(CHECKS)
+    assert all("words" in f.message for f in found if f.values.get("applies") is False)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,22 @@
-"""One check a file. To add one, write its `check` function and name the module here."""
+"""The checks that run before training, one in each file.
 
+Your own checks belong in `src/project/checks.py`. To add one to logitlab itself, write a module
+here with a `check` function, and name the module in `CHECKS`.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from logitlab.checks.study import Study
-from logitlab.config import Settings
-from logitlab.model.rows import one_blas_thread
-from logitlab.table.table import Table
+from logitlab.checks.finding import Finding, Findings
+from logitlab.checks.project_checks import load_project_checks
+
+if TYPE_CHECKING:
+    from logitlab.checks.study import Study
+    from logitlab.config import Settings
+    from logitlab.table.table import Table
 
 CHECKS = (
     "target",
@@ -22,16 +32,36 @@ CHECKS = (
 )
 
 
-def run_checks(table: Table, settings: Settings) -> list[dict[str, Any]]:
-    study, findings = Study(table, settings), []
-    for name in CHECKS:
+def check_names(project_root: Path | None = None) -> list[str]:
+    """Return the names that `checks.accept` takes: ours, and then those of the project."""
+    return [*CHECKS, *load_project_checks(project_root, taken_names=CHECKS)]
+
+
+def run_checks(table: "Table", settings: "Settings", project_root: Path | None = None) -> Findings:
+    """Run our checks, and then those of the project, if its root folder is given."""
+    # These load SciPy, which a command that only reads findings should not wait for.
+    from logitlab.checks.study import Study
+    from logitlab.model.rows import one_blas_thread
+
+    checks: dict[str, Callable[[Study], Iterable[Finding]]] = {
+        name: import_module(f"{__name__}.{name}").check for name in CHECKS
+    }
+    checks |= load_project_checks(project_root, taken_names=CHECKS)
+
+    study = Study(table, settings)
+    findings = []
+    for name, check in checks.items():
         with one_blas_thread():
-            found = list(import_module(f"{__name__}.{name}").check(study))
-        for finding in found:
-            entry = finding.as_json(name)
-            if finding.severity == "error" and name in settings.checks.accept and not finding.final:
-                entry |= {"severity": "warning", "remedy": "Overruled by checks.accept."}
-            findings.append(entry)
-        if name == "target" and any(entry["severity"] == "error" for entry in findings):
+            for finding in check(study):
+                named = replace(finding, check=name)
+                findings.append(_overruled(named) if name in settings.checks.accept else named)
+        if name == "target" and Findings(findings).errors:
             break  # the other checks need a usable target
-    return findings
+    return Findings(findings)
+
+
+def _overruled(finding: Finding) -> Finding:
+    """Turn an error that the user has accepted into a warning, unless the error is final."""
+    if finding.severity != "error" or finding.final:
+        return finding
+    return replace(finding, severity="warning", remedy="Overruled by checks.accept.")

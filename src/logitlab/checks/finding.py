@@ -1,38 +1,99 @@
-"""What a check reports."""
+"""A check reports findings, and a run keeps all of them in `checks.json`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from logitlab.table.table import Table
+from logitlab.files import read_json, round_for_hashing, write_json
+
+if TYPE_CHECKING:
+    from logitlab.table.read_log import Notice
+    from logitlab.table.table import Table
 
 Severity = Literal["ok", "warning", "error"]
+
+FILE_NAME = "checks.json"
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A `warning` is for a model that is still right. An `error` stops the run."""
+    """A finding is one thing that a check has to say.
+
+    A `warning` is for a model that is still right. An `error` stops the run.
+    """
 
     severity: Severity
     message: str
     remedy: str = ""
     columns: list[str] = field(default_factory=list)
-    values: dict[str, Any] = field(default_factory=dict)
-    final: bool = False  # an error that `checks.accept` cannot overrule
+    values: dict[str, Any] = field(default_factory=dict)  # the numbers behind the message
+    final: bool = False  # true for an error that `checks.accept` cannot overrule
+    check: str = ""  # the name of the check, which `run_checks` fills in
 
-    def as_json(self, check: str) -> dict[str, Any]:
-        keys = ("severity", "columns", "message", "remedy", "values")
-        return {"check": check} | {key: getattr(self, key) for key in keys}
+    @classmethod
+    def from_notice(cls, notice: "Notice") -> Self:
+        """Report a decision that was made about the data. It needs no remedy."""
+        values = notice.values | {"notice": True}
+        return cls("ok", notice.message, "", notice.columns, values, check=notice.check)
+
+    def as_json(self, check: str = "") -> dict[str, Any]:
+        return {
+            "check": check or self.check,
+            "severity": self.severity,
+            "columns": self.columns,
+            "message": self.message,
+            "remedy": self.remedy,
+            "values": self.values,
+        }
+
+
+@dataclass(frozen=True)
+class Findings:
+    """This is the result of the checks: every finding, in the order in which it was made."""
+
+    items: list[Finding] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self if finding.severity == "error"]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return round_for_hashing([finding.as_json() for finding in self])
+
+    def tolist(self) -> list[dict[str, Any]]:
+        """Let `round_for_hashing` take the findings as it takes an array."""
+        return self.as_json()
+
+    @classmethod
+    def from_json(cls, entries: list[dict[str, Any]]) -> Self:
+        return cls([Finding(**entry) for entry in entries])
+
+    def save(self, folder: Path, note: str = "") -> None:
+        """Write `checks.json`. A note tells its reader something about the whole file."""
+        content: dict[str, Any] = {"findings": self.as_json()}
+        if note:
+            content["note"] = note
+        write_json(folder / FILE_NAME, content)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.from_json(read_json(folder / FILE_NAME)["findings"])
 
 
 def does_not_apply(reason: str) -> Finding:
+    """Say that a check was not made, so that its `ok` is not taken for a pass."""
     return Finding("ok", f"This check does not apply: {reason}.", values={"applies": False})
 
 
-def notices(table: Table, check: str) -> Iterator[Finding]:
-    """What was decided while the file was read."""
+def notices(table: "Table", check: str) -> Iterator[Finding]:
+    """Yield the decisions, made while the file was read, that this check reports."""
     for notice in table.read_log.notices:
         if notice.check == check:
-            yield Finding(
-                "ok", notice.message, "", notice.columns, notice.values | {"notice": True}
-            )
+            yield Finding.from_notice(notice)

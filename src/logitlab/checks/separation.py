@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.checks.finding import Finding, does_not_apply
+from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
 from logitlab.features.encoders import CategoryEncoder
@@ -30,11 +30,16 @@ def check(study: Study) -> Iterator[Finding]:
         yield Finding("ok", "The data are not separated.", values={"status": "none"})
 
 
+def with_separation_as_error(findings: Findings, design: Design, strategy: str) -> Findings:
+    """Return the findings of a run that asks for no penalty, when no such fit exists."""
+    fit = train(design.objective(strategy, Penalty()), Training())
+    error = replace(_finding(design, strategy, fit), severity="error", check="separation")
+    return Findings([error if finding.check == "separation" else finding for finding in findings])
+
+
 def as_error(findings: list[dict[str, Any]], design: Design, strategy: str) -> list[dict[str, Any]]:
-    """The findings of a run that asks for no penalty, when that has no answer."""
-    finding = _finding(design, strategy, train(design.objective(strategy, Penalty()), Training()))
-    error = replace(finding, severity="error").as_json("separation")
-    return [error if entry["check"] == "separation" else entry for entry in findings]
+    """Do the same for findings in the form in which `checks.json` lists them."""
+    return with_separation_as_error(Findings.from_json(findings), design, strategy).as_json()
 
 
 def _finding(design: Design, strategy: str, fit: Fit) -> Finding:

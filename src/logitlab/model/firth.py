@@ -1,22 +1,31 @@
-"""Firth's (1993) penalised likelihood, whose estimates are finite even on separated data."""
+"""Firth's (1993) penalised likelihood has finite estimates even on separated data."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from logitlab.arrays import Floats, Ints, dense
+from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
+from logitlab.model.blocks import Block
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.losses import sigmoid
 from logitlab.model.objective import Objective, Point
 from logitlab.model.penalties import Penalty
-from logitlab.model.products import logits
-from logitlab.model.rows import AnyRows, Block
+from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import EVERY, Strategy
 
-MOST_COLUMNS = 1000
+MOST_COLUMNS = 1000  # every evaluation inverts a matrix of this size
+# Each parameter adds this much rounding error to the log-determinant, times the condition number.
+DETERMINANT_ROUNDING = 1e-14
+
+
+def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> Objective:
+    """Make the objective that this penalty needs."""
+    if penalty.reduces_bias:
+        return FirthObjective(rows, penalty, scaling)
+    return Objective(rows, penalty, scaling)
 
 
 def firth_applies(classes: int, columns: int) -> bool:
@@ -24,7 +33,11 @@ def firth_applies(classes: int, columns: int) -> bool:
 
 
 class FirthObjective(Objective):
-    """The mean log-loss, less log det(X'WX) / 2 for each unit of weight."""
+    """This is the mean log-loss, less log det(X'WX) / 2 for each unit of weight."""
+
+    is_sum_over_rows = False  # the determinant joins all rows
+    hessian_is_exact = False
+    penalises_information = True
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         if not firth_applies(rows.strategy.classes, rows.columns):
@@ -33,55 +46,64 @@ class FirthObjective(Objective):
                 f"{rows.strategy.classes} and {rows.columns:,}. Use penalty=ridge."
             )
         super().__init__(rows, penalty, scaling)
+        self._weight = self.total_weight[0, 0]
         # An aliased column would make the determinant zero whatever the coefficients.
         information = self.information(self.zero())
-        self.kept = np.flatnonzero(independent_columns(information))
-        least = Cholesky(information[np.ix_(self.kept, self.kept)]).least_eigenvalue()
-        self.noise = 1e-14 * self.size / (least * self.total_weight[0, 0])  # of the determinant
+        independent = np.flatnonzero(independent_columns(information))
+        self._unaliased = np.ix_(independent, independent)
+        least_eigenvalue = Cholesky(information[self._unaliased]).least_eigenvalue()
+        self.noise = DETERMINANT_ROUNDING * self.size / (least_eigenvalue * self._weight)
 
-    def information(self, theta: Floats) -> Floats:
-        return super().hessian(theta)[0]
+    @property
+    def profiling_work(self) -> float:
+        """Every evaluation also builds and inverts the information."""
+        return super().profiling_work * (self.size / 3)
+
+    def on(self, rows: AnyRows, penalty: Penalty | None = None) -> Objective:
+        return objective_for(rows, penalty or self.penalty, self.scaling)
 
     def at(self, theta: Floats) -> Point:
-        plain = super().at(theta)
-        log_det, slope, _ = self._terms(theta, with_curvature=False)
-        value = plain.value - log_det / (2 * self.total_weight[0])
-        return Point(theta, value, plain.gradient + slope)
+        unpenalised = super().at(theta)
+        log_determinant, slope, _ = self._penalty_terms(theta, with_curvature=False)
+        value = unpenalised.value - log_determinant / (2 * self._weight)
+        return Point(theta, value, unpenalised.gradient + slope)
+
+    def log_loss(self, point: Point) -> None:
+        """A point does not record how much of its value is the determinant's."""
 
     def hessian(
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
-        """Approximate: each row counts 1 + h times, where h is its leverage."""
-        return (self.information(theta) + self._terms(theta, with_curvature=True)[2])[None]
+        """Approximate the Hessian by counting each row 1 + h times, where h is its leverage."""
+        _, _, curvature = self._penalty_terms(theta, with_curvature=True)
+        return (self.information(theta) + curvature)[None]
 
-    def _terms(self, theta: Floats, with_curvature: bool) -> tuple[float, Floats, Floats]:
-        total, kept = self.total_weight[0, 0], np.ix_(self.kept, self.kept)
-        factor = Cholesky(total * self.information(theta)[kept])
+    def _penalty_terms(self, theta: Floats, with_curvature: bool) -> tuple[float, Floats, Floats]:
+        """Compute log det(X'WX), and the penalty's gradient and approximate Hessian."""
+        factor = Cholesky(self._weight * self.information(theta)[self._unaliased])
         inverse = np.zeros((self.size, self.size))
-        inverse[kept] = factor.inverse()
+        inverse[self._unaliased] = factor.inverse()
         slope, curvature = self.total(_leverage_sums, theta, self.inner, inverse, with_curvature)
-        return factor.log_determinant(), slope / total, curvature / total
+        return factor.log_determinant(), slope / self._weight, curvature / self._weight
 
 
 def _leverage_sums(
     strategy: Strategy,
     beta: Floats,
     scaling: Scaling,
-    inverse: Floats,
+    inverse_information: Floats,
     with_curvature: bool,
     blocks: Iterable[Block],
 ) -> tuple[Floats, Floats]:
-    slope, curvature = np.zeros(len(inverse)), np.zeros_like(inverse)
+    """Firth's penalty acts as if each row gained h / 2 events and h / 2 non-events."""
+    slope = np.zeros(len(inverse_information))
+    curvature = np.zeros_like(inverse_information)
     for block in blocks:
-        (z,) = logits(block.X, beta)
-        A = np.c_[np.ones(len(z)), (dense(block.X) - scaling.centre) / scaling.scale]
+        (z,) = strategy.family.block_logits(beta, block)
+        A = scaling.standardised(block.X)
         variance = strategy.loss.variance(z)
-        leverage = block.weighted(variance) * np.vecdot(A @ inverse, A)
+        leverage = block.weighted(variance) * np.vecdot(A @ inverse_information, A)
         slope += (leverage * (sigmoid(z) - 0.5)) @ A
         if with_curvature:
             curvature += (A.T * (leverage * variance)) @ A
     return slope, curvature
-
-
-def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> Objective:
-    return (FirthObjective if penalty.name == "firth" else Objective)(rows, penalty, scaling)

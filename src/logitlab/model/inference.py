@@ -67,7 +67,7 @@ def infer(
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         firth, total = isinstance(objective, FirthObjective), objective.total_weight[0, 0]
         free = slice(objective.width if objective.strategy.joint else 0, None)
-        information = total * Objective.hessian(objective, fit.theta)[0][free, free]
+        information = total * objective.information(fit.theta)[free, free]
         if not independent_columns(information).all():
             raise NotValid("some columns are aliased")
         covariance = Cholesky(information).inverse()

@@ -1,4 +1,4 @@
-"""The function that training minimises: the weighted mean log-loss plus the penalty."""
+"""Training minimises the objective: the weighted mean log-loss plus the penalty."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -10,46 +10,99 @@ from numpy.typing import DTypeLike
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model import kernels
+from logitlab.model.blocks import Block, Kernel, Sums
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import BLOCK_CELLS, AnyRows, Block, Kernel, Rows, Sums
+from logitlab.model.rows import BLOCK_CELLS, AnyRows, Rows
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import EVERY
 
 
 @dataclass(frozen=True)
 class Point:
+    """A point holds parameters, with the objective's value and gradient there."""
+
     theta: Floats  # (problems, size), on the standardised scale
     value: Floats  # (problems,)
     gradient: Floats  # like theta; of everything but a lasso term, which has none at zero
 
 
 class Objective:
+    """An objective is a function of theta, and says what an optimiser may do with it.
+
+    `width` counts the parameters of one logit, and `size` those of one problem. `l1` and `l2`
+    hold the penalty's factors for each parameter. Make an objective with `objective_for`.
+    """
+
     noise = 1e-16  # the rounding error of a value that is near zero
+    is_sum_over_rows = True  # so a mini-batch or a sample of the rows estimates it
+    hessian_is_exact = True  # so Newton's method converges in a few steps
+    penalises_information = False  # if it did, tests that assume maximum likelihood would fail
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
-        self.rows, self.penalty, self.scaling = rows, penalty, scaling
-        self.strategy, self.width = rows.strategy, 1 + rows.columns
-        self.shape = self.strategy.problems, -1
-        # The scaling of the blocks as kernels see them.
-        self.inner = replace(scaling, centre=0 * scaling.centre) if scaling.has_offsets else scaling
+        self.rows = rows
+        self.penalty = penalty
+        self.scaling = scaling
+        self.strategy = rows.strategy
+        self.family = rows.strategy.family
+        self.width = 1 + rows.columns
+        self.size = self.width * self.family.logits_a_problem
+        self.shape = (self.family.problems, self.size)
+
+        # Kernels use the inner scaling. A block that reaches them centred has no centre left.
+        self.inner = scaling
+        if scaling.has_offsets:
+            self.inner = replace(scaling, centre=0 * scaling.centre)
+
         weights = self.strategy.problem_weights(rows.class_weights)[:, None]
         self.total_weight = np.where(weights > 0, weights, 1.0)
+
+        is_penalised = np.ones((self.family.logits, self.width))
+        is_penalised[:, 0] = 0.0
         # A one-vs-one pair has fewer rows and so a larger strength: all share scikit-learn's C.
-        penalised = np.ones((self.strategy.logits, self.width))
-        penalised[:, 0] = 0.0
-        share = penalised.reshape(self.shape) * (rows.class_weights.sum() / self.total_weight)
-        self.l1, self.l2 = penalty.l1 * share, penalty.l2 * share
-        self.size = share.shape[1]
+        strength_ratio = rows.class_weights.sum() / self.total_weight
+        factors = is_penalised.reshape(self.shape) * strength_ratio
+        self.l1 = penalty.l1 * factors
+        self.l2 = penalty.l2 * factors
+
+    @property
+    def is_smooth(self) -> bool:
+        """Say whether there is a gradient everywhere. A lasso term has none at zero."""
+        return not self.penalty.l1
+
+    @property
+    def free_parameters(self) -> slice:
+        """Select the parameters of a problem that the likelihood identifies."""
+        return self.family.free_parameters(self.width)
+
+    @property
+    def profiling_work(self) -> float:
+        """Estimate the cost of profile intervals for all coefficients, in cells of X read."""
+        return self.rows.cells * self.size * self.family.logits
 
     def on(self, rows: AnyRows, penalty: Penalty | None = None) -> "Objective":
-        """The same model of other rows, or with another penalty."""
+        """Make the same model's objective on other rows, or with another penalty."""
         return Objective(rows, penalty or self.penalty, self.scaling)
 
     def zero(self) -> Floats:
-        return np.zeros_like(self.l2)
+        return np.zeros(self.shape)
+
+    def centre_classes(self, theta: Floats) -> Floats:
+        """Centre the parameters over the classes where that changes no probability.
+
+        A parameter under a lasso stays as it is, since its zeros would be lost.
+        """
+        by_logit = theta.reshape(-1, self.width)
+        movable = self.l1[0, : self.width] == 0
+        return self.family.centre_classes(by_logit, movable).reshape(theta.shape)
+
+    def positions(self, columns: slice | Ints) -> Ints:
+        """Say where the intercepts and these columns stand in one problem's parameters."""
+        within_logit = np.append(0, np.arange(1, self.width)[columns])
+        logit_starts = np.arange(0, self.size, self.width)
+        return (logit_starts[:, None] + within_logit).ravel()
 
     def total(self, kernel: Callable[..., Sums], theta: Floats, *arguments: Any) -> Sums:
-        """One pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
+        """Make one pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
         bound: Kernel = partial(kernel, self.strategy, self.inner.to_units(theta), *arguments)
         if not self.scaling.has_offsets:
             return self.rows.total(bound)
@@ -66,42 +119,68 @@ class Objective:
         return Rows(rows.X - self.scaling.centre, rows.y, rows.weight, rows.strategy)
 
     def at(self, theta: Floats) -> Point:
-        """The value and gradient, from one pass over the rows."""
+        """Compute the value and the gradient, in one pass over the rows."""
         loss, slope = self.total(kernels.loss_and_gradient, theta)
-        pull = self.l2 * theta
-        value = loss / self.total_weight[:, 0] + 0.5 * np.vecdot(pull, theta)
-        if self.penalty.l1:
+        ridge_gradient = self.l2 * theta
+        value = loss / self.total_weight[:, 0] + 0.5 * np.vecdot(ridge_gradient, theta)
+        if not self.is_smooth:
             value += np.vecdot(self.l1, np.abs(theta))
-        gradient = self.inner.gradient(slope).reshape(self.shape) / self.total_weight + pull
-        return Point(theta, value, gradient)
+        loss_gradient = self.inner.gradient(slope).reshape(self.shape) / self.total_weight
+        return Point(theta, value, loss_gradient + ridge_gradient)
+
+    def log_loss(self, point: Point) -> float | None:
+        """Give the mean log-loss without the penalty, or None if that needs another pass.
+
+        With several problems it does, since their losses are not that of the combined model.
+        """
+        if self.family.problems > 1:
+            return None
+        penalty = self.l2 / 2 * point.theta**2 + self.l1 * np.abs(point.theta)
+        return float(point.value[0] - penalty.sum())
+
+    def log_likelihood(self, theta: Floats) -> float:
+        """Compute the log-likelihood of a model that is one problem, without any penalty."""
+        loss, _ = self.total(kernels.loss_and_gradient, theta)
+        return -loss[0]
 
     def steepest(self, point: Point) -> Floats:
-        """The gradient with the lasso's pull. A coefficient at zero stays until it outweighs it."""
-        if not self.penalty.l1:
-            return point.gradient
-        at_zero = np.clip(-point.gradient, -self.l1, self.l1)
-        return point.gradient + np.where(point.theta, self.l1 * np.sign(point.theta), at_zero)
+        """Give the gradient with the lasso's pull towards zero.
 
-    def positions(self, columns: slice | Ints) -> Ints:
-        """Where the intercepts and these columns stand in one problem's parameters."""
-        own = np.append(0, np.arange(1, self.width)[columns])
-        return (np.arange(0, self.size, self.width)[:, None] + own).ravel()
+        A coefficient at zero feels only the part of its gradient that outweighs that pull.
+        """
+        if self.is_smooth:
+            return point.gradient
+        pull_at_zero = np.clip(-point.gradient, -self.l1, self.l1)
+        pull_elsewhere = self.l1 * np.sign(point.theta)
+        return point.gradient + np.where(point.theta, pull_elsewhere, pull_at_zero)
 
     def hessian(
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
-        """Second derivatives, (problems, size, size), or those of `positions(columns)`."""
-        (H,) = self.total(kernels.hessian, theta, self.inner.centre, columns, dtype)
-        own = columns if isinstance(columns, slice) else self.positions(columns)
-        scale = self._scale[own]
-        H /= (self.total_weight * scale)[:, None]
-        H /= scale[:, None]
-        H.reshape(len(H), -1)[:, :: len(scale) + 1] += self.l2[:, own]
+        """Compute second derivatives, (problems, size, size), or those of `positions(columns)`."""
+        H = self._loss_hessian(theta, columns, dtype)
+        diagonals = H.reshape(len(H), -1)[:, :: H.shape[1] + 1]
+        diagonals += self.l2[:, self._selection(columns)]
         return H
 
+    def information(self, theta: Floats) -> Floats:
+        """Compute Fisher's information for each unit of weight, of a model that is one problem."""
+        return self._loss_hessian(theta, EVERY, np.float64)[0]
+
+    def _loss_hessian(self, theta: Floats, columns: slice | Ints, dtype: DTypeLike) -> Floats:
+        (H,) = self.total(kernels.hessian, theta, self.inner.centre, columns, dtype)
+        scale = self._parameter_scales[self._selection(columns)]
+        H /= (self.total_weight * scale)[:, None]
+        H /= scale[:, None]
+        return H
+
+    def _selection(self, columns: slice | Ints) -> slice | Ints:
+        """A slice stands for all columns, and indexes the parameters without a copy."""
+        return columns if isinstance(columns, slice) else self.positions(columns)
+
     @cached_property
-    def _scale(self) -> Floats:
-        return np.tile(self.scaling.divisors, self.size // self.width)
+    def _parameter_scales(self) -> Floats:
+        return np.tile(self.scaling.divisors, self.family.logits_a_problem)
 
 
 def _on_centred_blocks(kernel: Kernel, centre: Floats, blocks: Iterable[Block]) -> Sums:

@@ -1,4 +1,4 @@
-"""What is added to the mean log-loss. The intercept is never penalised."""
+"""A penalty is added to the mean log-loss. The intercept is never penalised."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ PENALTIES = ("none", "ridge", "lasso", "elasticnet", "firth")
 
 @dataclass(frozen=True)
 class Penalty:
+    """Ridge, lasso and elastic net shrink by a strength. Firth's penalty has none."""
+
     name: str = "none"
     strength: float = 0.0
     l1_ratio: float = 0.5  # the lasso's share of an elastic net
@@ -26,12 +28,16 @@ class Penalty:
 
     @property
     def l1(self) -> float:
-        """The factor of sum(abs(w))."""
-        return self.strength * {"lasso": 1.0, "elasticnet": self.l1_ratio}.get(self.name, 0.0)
+        """Give the factor of sum(abs(w)), the lasso term."""
+        if self.name == "lasso":
+            return float(self.strength)
+        if self.name == "elasticnet":
+            return self.strength * self.l1_ratio
+        return 0.0
 
     @property
     def l2(self) -> float:
-        """The factor of sum(w ** 2) / 2."""
+        """Give the factor of sum(w ** 2) / 2, the ridge term."""
         return self.strength - self.l1 if self.has_strength else 0.0
 
     @property
@@ -39,5 +45,11 @@ class Penalty:
         return self.has_strength and self.strength > 0
 
     @property
+    def reduces_bias(self) -> bool:
+        """Say whether this is Firth's penalty, which depends on the rows."""
+        return self.name == "firth"
+
+    @property
     def is_none(self) -> bool:
-        return not self.shrinks and self.name != "firth"
+        """Say whether the fit is by plain maximum likelihood, as it also is at zero strength."""
+        return not self.shrinks and not self.reduces_bias

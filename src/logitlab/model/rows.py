@@ -2,10 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,32 +15,13 @@ from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.model.blocks import Block, Kernel, Sums, add
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
 ROUND_ROWS = 256  # the kernels are quickest on a multiple of this
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@dataclass(frozen=True)
-class Block:
-    X: Matrix
-    target: Ints  # as the strategy's loss wants it
-    weight: Floats | None
-    models: slice | Ints  # the logits that learn from these rows
-    rows: slice | Ints  # where they stand among all rows
-
-    def weighted(self, values: Floats) -> Floats:
-        return values if self.weight is None else values * self.weight
-
-
-Sums = tuple[Any, ...]  # arrays, which are added, and lists, which are joined
-Kernel = Callable[[Iterable[Block]], Sums]
-
-
-def add(a: Sums, b: Sums) -> Sums:
-    return tuple(one + other for one, other in zip(a, b, strict=True))
 
 
 class AnyRows(ABC):

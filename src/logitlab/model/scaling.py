@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Matrix, dense
 from logitlab.errors import UserError
 from logitlab.model.products import column_sums
 from logitlab.model.rows import AnyRows, Block, Sums
@@ -33,6 +33,10 @@ class Scaling:
     @cached_property
     def _centres(self) -> Floats:
         return np.append(0.0, self.centre)
+
+    def standardised(self, X: Matrix) -> Floats:
+        """Give these rows as the optimiser sees them: a dense copy behind a column of ones."""
+        return np.c_[np.ones(X.shape[0]), (dense(X) - self.centre) / self.scale]
 
     def to_units(self, theta: Floats) -> Floats:
         """Intercept and coefficients for X as it is, (logits, 1 + columns)."""

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, dense
 from logitlab.model.curvature import fits_exactly
-from logitlab.model.kernels import Gram, add_hessian, zero_hessian
+from logitlab.model.kernels import Gram
 from logitlab.model.losses import log_sigmoid, log_softmax
 from logitlab.model.objective import Objective
 from logitlab.model.products import column_sums, logits
@@ -105,10 +105,10 @@ def _doubted_gram(
     strategy: Strategy, beta: Floats, centre: Floats, blocks: Iterable[Block]
 ) -> Sums:
     """The Hessian, had the fit ruled out the sure classes and been undecided on the rest."""
-    H = zero_hessian(strategy, beta.shape[1])
+    H = strategy.family.zero_hessian(beta.shape[1])
     for block in blocks:
         z = np.where(_rivals(strategy, beta, block) < DOUBT, -np.inf, 0.0)
-        add_hessian(H, strategy, block, z, Gram(block.X, centre))
+        strategy.family.add_hessian(H, block, z, Gram(block.X, centre))
     return (H,)
 
 

@@ -1,20 +1,22 @@
-"""How classes become models, and how the models' logits become probabilities."""
+"""A strategy says how classes become models, and how their logits become probabilities."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.errors import UserError, suggestion
-from logitlab.model.losses import BinaryLoss, Loss, SoftmaxLoss, log_sigmoid, log_softmax, sigmoid
+from logitlab.model.families import Binomial, Family, Multinomial
+from logitlab.model.losses import Loss, log_sigmoid, log_softmax, sigmoid
 
 
 @dataclass(frozen=True)
 class Share:
-    """Some rows, the models that learn from them, and the target as their loss wants it."""
+    """A share names some rows, the models that learn from them, and their loss's target."""
 
     rows: slice | Ints
     models: slice | Ints
@@ -26,10 +28,20 @@ EVERY = slice(None)
 
 @dataclass(frozen=True)
 class Strategy(ABC):
+    """A strategy chooses a family, and gives each of its models rows and a target."""
+
     classes: int
     name: ClassVar[str]
-    loss: ClassVar[Loss] = BinaryLoss()
-    joint: ClassVar[bool] = False  # whether all logits belong to one problem
+    family_type: ClassVar[type[Family]] = Binomial
+    joint: ClassVar[bool] = False
+
+    @cached_property
+    def family(self) -> Family:
+        return self.family_type(self.logits)
+
+    @property
+    def loss(self) -> Loss:
+        return self.family.loss
 
     @property
     def logits(self) -> int:
@@ -37,29 +49,36 @@ class Strategy(ABC):
 
     @property
     def logits_a_row(self) -> int:
+        """Count the logits that learn from any one row."""
         return self.logits
 
     @property
     def problems(self) -> int:
-        return 1 if self.joint else self.logits
+        return self.family.problems
 
     def problem_weights(self, class_weights: Floats) -> Floats:
-        """The total weight of the rows that each problem learns from."""
+        """Give the total weight of the rows that each problem learns from."""
         return np.full(self.problems, class_weights.sum())
 
     @abstractmethod
-    def shares(self, y: Ints) -> Iterator[Share]: ...
+    def shares(self, y: Ints) -> Iterator[Share]:
+        """Divide the rows into sets from which the same models learn."""
 
     @abstractmethod
     def log_probabilities(self, z: Floats) -> Floats:
-        """(classes, rows) from (logits, rows)."""
+        """Turn logits, (logits, rows), into log-probabilities, (classes, rows)."""
 
     def labels(self, names: list[str]) -> list[str]:
-        """What each logit is the log-odds of."""
+        """Say what each logit is the log-odds of, given the names of the classes."""
         return names
 
+    def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
+        """Restate the logits' coefficients and labels as they are reported without a penalty."""
+        return self.family.against_first_class(beta, labels)
 
-def _signs(is_event: np.ndarray) -> Ints:
+
+def _signs(is_event: Mask) -> Ints:
+    """Give the binary loss its target: -1 for an event, and +1 for any other row."""
     return 1 - 2 * is_event.view(np.int8)
 
 
@@ -83,8 +102,10 @@ class Binary(Strategy):
 
 
 class Softmax(Strategy):
+    """One model has a logit for each class. This is multinomial logistic regression."""
+
     name = "softmax"
-    loss = SoftmaxLoss()
+    family_type = Multinomial
     joint = True
 
     def shares(self, y: Ints) -> Iterator[Share]:
@@ -95,7 +116,7 @@ class Softmax(Strategy):
 
 
 class OneVsRest(Strategy):
-    """K models, each of one class against all others, with probabilities scaled to sum to 1."""
+    """Each class has a model against all others. The probabilities are scaled to sum to 1."""
 
     name = "ovr"
 
@@ -107,10 +128,11 @@ class OneVsRest(Strategy):
 
 
 class OneVsOne(Strategy):
-    """K (K - 1) / 2 models, each of a later class against an earlier one, on their rows alone."""
+    """Each pair of classes has a model of the later against the earlier, on their rows alone."""
 
     name = "ovo"
     SMALLEST_PROBABILITY = 1e-12  # below this, the coupling's solution is rounding error
+    CELLS_AT_ONCE = 2**20  # each row needs a matrix to be coupled, and this many cells take 8 MB
 
     @property
     def logits(self) -> int:
@@ -122,6 +144,7 @@ class OneVsOne(Strategy):
 
     @property
     def pairs(self) -> tuple[Ints, ...]:
+        """Give the earlier class of every pair, and the later class of every pair."""
         return np.triu_indices(self.classes, 1)
 
     def problem_weights(self, class_weights: Floats) -> Floats:
@@ -131,24 +154,27 @@ class OneVsOne(Strategy):
     def shares(self, y: Ints) -> Iterator[Share]:
         earlier, later = self.pairs
         for k in range(self.classes):
-            rows, models = np.flatnonzero(y == k), np.flatnonzero((earlier == k) | (later == k))
+            rows = np.flatnonzero(y == k)
+            models = np.flatnonzero((earlier == k) | (later == k))
             yield Share(rows, models, _signs(later[models, None] == y[rows]))
 
     def log_probabilities(self, z: Floats) -> Floats:
-        at_once = max(1, 2**20 // self.classes**2)
-        parts = [self._couple(z[:, i : i + at_once]) for i in range(0, z.shape[1] or 1, at_once)]
+        rows_at_once = max(1, self.CELLS_AT_ONCE // self.classes**2)
+        starts = range(0, max(z.shape[1], 1), rows_at_once)
+        parts = [self._couple(z[:, start : start + rows_at_once]) for start in starts]
         p = np.maximum(np.hstack(parts), self.SMALLEST_PROBABILITY)
         return np.log(p / p.sum(axis=0))
 
     def _couple(self, z: Floats) -> Floats:
-        """Pairwise coupling, the second method of Wu, Lin and Weng (2004).
+        """Combine the pairs' probabilities by the second method of Wu, Lin and Weng (2004).
 
         With r_ij the probability of i against j, p minimises sum((r_ji p_i - r_ij p_j) ** 2) =
         2 p'Qp subject to sum(p) = 1. So Qp is constant, and (Q + 1) p is too.
         """
         earlier, later = self.pairs
         r = np.zeros((z.shape[1], self.classes, self.classes))
-        r[:, later, earlier], r[:, earlier, later] = sigmoid(z).T, sigmoid(-z).T
+        r[:, later, earlier] = sigmoid(z).T
+        r[:, earlier, later] = sigmoid(-z).T
         Q = -r * r.transpose(0, 2, 1)
         diagonal = np.arange(self.classes)
         Q[:, diagonal, diagonal] = np.einsum("nji,nji->ni", r, r)

@@ -1,0 +1,133 @@
+"""This is all that training, inference and the test for separation ask of a likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from logitlab.arrays import Floats, Ints, Mask
+from logitlab.model.blocks import Block
+from logitlab.model.losses import Loss
+from logitlab.model.products import logits
+
+ArrayFunction = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A family owns its loss, the layout of its parameters, its Hessian and its contrasts.
+
+    A problem is a set of logits that must be fitted together. Its parameters are those of each
+    logit in turn, and each logit has `width` of them: the intercept, then one for each column.
+    """
+
+    logits: int
+    loss: ClassVar[Loss]
+
+    # The layout of the parameters
+
+    @property
+    @abstractmethod
+    def problems(self) -> int:
+        """Count the problems, each of which has a minimum of its own."""
+
+    @property
+    def logits_a_problem(self) -> int:
+        return self.logits // self.problems
+
+    @property
+    @abstractmethod
+    def outcomes(self) -> int:
+        """Count the answers among which one problem chooses."""
+
+    @property
+    def loss_at_zero(self) -> float:
+        """Give the mean log-loss at zero parameters, where all answers are equally likely."""
+        return float(np.log(self.outcomes))
+
+    def block_logits(self, beta: Floats, block: Block) -> Floats:
+        """Compute the logits that learn from a block, as (logits, rows)."""
+        return logits(block.X, beta[block.models])
+
+    @abstractmethod
+    def free_parameters(self, width: int) -> slice:
+        """Select the parameters of a problem that the likelihood identifies."""
+
+    @abstractmethod
+    def centre_classes(self, by_logit: Floats, movable: Mask | bool = True) -> Floats:
+        """Choose, among parameters that give the same probabilities, those that are reported.
+
+        The first axis runs over the logits. Only the `movable` columns may change.
+        """
+
+    # What is reported of an unpenalised fit
+
+    @abstractmethod
+    def contrasts(self) -> Floats:
+        """Give each reported logit as a combination of one problem's logits."""
+
+    @abstractmethod
+    def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
+        """Apply the contrasts to the coefficients, and give the labels of those that remain."""
+
+    # The exact Hessian
+
+    @property
+    @abstractmethod
+    def grams_a_logit(self) -> float:
+        """Count the products X'WX that the Hessian costs for each logit of a row."""
+
+    def zero_hessian(self, width: int) -> Floats:
+        size = width * self.logits_a_problem
+        return np.zeros((self.problems, size, size))
+
+    @abstractmethod
+    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: ArrayFunction) -> None:
+        """Add a block's Hessian at the logits `z` to H. `gram(w)` is its X' diag(w) X."""
+
+    @abstractmethod
+    def curve_flat_directions(self, H: Floats) -> None:
+        """Give H some curvature in the directions that change no probability."""
+
+    # The rough Hessian, in which all logits share one covariance of the columns
+
+    @abstractmethod
+    def zero_logit_hessian(self) -> Floats:
+        """Make room for the second derivatives by the logits, summed over the rows."""
+
+    @abstractmethod
+    def add_logit_hessian(self, total: Floats, block: Block, z: Floats, variance: Floats) -> None:
+        """Add a block to those sums. `variance` is the weighted p (1 - p) of each logit."""
+
+    @abstractmethod
+    def logit_variances(self, logit_hessian: Floats) -> Floats:
+        """Give the diagonal of those sums, which has one number for each logit."""
+
+    @abstractmethod
+    def logit_solver(
+        self, logit_hessian: Floats, variances: Floats, invert: ArrayFunction
+    ) -> ArrayFunction:
+        """Make a function that divides a (logits, width) gradient by the mean logit Hessian.
+
+        `variances` is its diagonal, as a column. `invert` inverts a positive definite matrix.
+        """
+
+    @abstractmethod
+    def column_centres(self, by_logit: Floats, overall: Floats) -> Floats:
+        """Choose between a centre of the columns for each logit and one for all logits."""
+
+    # The test for separation
+
+    @abstractmethod
+    def rival_log_probabilities(self, z: Floats, target: Ints) -> Floats:
+        """Give the log-probability of each wrong answer, shaped like `z`, with NaN elsewhere."""
+
+    @abstractmethod
+    def margins(self, A: Floats, target: Ints, logit: int, directions: Floats) -> Floats:
+        """Say how far each direction moves each row's true answer ahead of a logit's rival.
+
+        A is (rows, width) and `target` is (rows,). Each column of `directions` is a change to
+        the parameters of the logit's problem. The result is (rows, directions).
+        """

@@ -1,22 +1,57 @@
+"""The fixtures that all tests share, and the settings of the test run itself."""
+
 import os
 import shutil
 
 import pytest
 from hypothesis import settings
+from pristine import ROOT, template
 from support import Clone, Terminal
 
 import logitlab.tracking  # noqa: F401  (switches MLflow's telemetry off before any test imports it)
 
 os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# The workers and their subprocesses inherit this. Each worker already keeps a core busy, so more
+# BLAS threads would only spin while they wait for one.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+# A file runs whole on one worker. These start first, so that no worker ends on a long one alone.
+SLOWEST_FILES = [
+    "stages/test_dvc_two_months.py",
+    "test_readme.py",
+    "stages/test_dvc_sample.py",
+    "test_upgrade.py",
+    "test_project.py",
+    "sweep/test_sweep.py",
+    "cluster/test_dask.py",
+    "tracking/test_models.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {ROOT / "tests" / name: rank for rank, name in enumerate(SLOWEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_users_settings():
+    """Outside a clone, logitlab takes the `conf/` beside its code. Make that a pristine one."""
+    source = template() / "src"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("logitlab.workspace.project.PACKAGE", source / "logitlab")
+        patch.setenv("PYTHONPATH", str(source), prepend=os.pathsep)
+        # Subprocesses run temporary copies of the code, and need not compile them at every start.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """The command line, run in this process in an empty folder."""
+    """The command line runs in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return Terminal(capsys)
 
@@ -30,7 +65,7 @@ def empty_store(tmp_path_factory):
 
 @pytest.fixture
 def mlflow_client(cli, empty_store, tmp_path):
-    """A client of the store that `cli` logs to. Copying a new store is faster than making one."""
+    """This client reads the store that `cli` logs to. Copying a store is faster than making one."""
     from mlflow import MlflowClient
 
     shutil.copy(empty_store, tmp_path)
@@ -40,4 +75,5 @@ def mlflow_client(cli, empty_store, tmp_path):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory, request):
+    """A module's tests share one new clone, in a folder that the module names as `FOLDER`."""
     return Clone.of_working_tree(tmp_path_factory.mktemp("clone") / request.module.FOLDER)

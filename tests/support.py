@@ -1,4 +1,4 @@
-"""Helpers for running the product as a user does."""
+"""These helpers run the product as a user does, and supply data for it."""
 
 import json
 import os
@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
+from pristine import ROOT, template
 from scipy.special import expit
 
 from logitlab.cli import main
@@ -30,13 +31,13 @@ from logitlab.table.loading import table_from
 from logitlab.workspace.project import Project
 from logitlab.workspace.settings import Request, composed
 
-ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "src" / "logitlab" / "samples"
+R_VALUES = ROOT / "tests" / "r_values"
 QUICK = ["tracking.enabled=false", "validation=none"]
 
 
 def reference(name):
-    """A public data set or its values from R. They are not ours to ship."""
+    """Find a public data set that is not ours to ship, or its values from R. Skip without it."""
     path = ROOT.parent / "shared" / "reference" / name
     if not path.exists():
         pytest.skip(f"{name} is in ../shared/reference, which is absent")
@@ -52,13 +53,17 @@ def coefficients(folder="results"):
 
 
 def findings(check=None, severity=None, folder="results"):
-    found = load(Path(folder, "checks.json"))["findings"]
-    return [f for f in found if check in (None, f["check"]) and severity in (None, f["severity"])]
+    return [
+        finding
+        for finding in load(Path(folder, "checks.json"))["findings"]
+        if check in (None, finding["check"]) and severity in (None, finding["severity"])
+    ]
 
 
 def settings_for(*overrides, **data):
+    """Compose the settings of a new clone with these overrides."""
     request = Request(list(overrides), data)
-    return request.settings(composed(Project(ROOT, is_clone=True), request))
+    return request.settings(composed(Project(template(), is_clone=True), request))
 
 
 @cache
@@ -67,7 +72,7 @@ def defaults():
 
 
 def table_of(frame, target="y", **data):
-    """A typed table, from cells as a file would give them."""
+    """Make a typed table from cells as a file would give them."""
     cells = frame.astype(str).fillna("").set_axis(range(1, len(frame) + 1))
     settings = defaults().data.model_copy(update={"target": target, **data})
     return table_from(RawTable(cells, "test.csv"), settings, "impute")
@@ -94,11 +99,13 @@ def patients(rows=400, seed=0):
 
 
 class Terminal:
+    """Runs logitlab's commands in this process, and checks their exit status."""
+
     def __init__(self, capsys):
         self.capsys = capsys
 
     def __call__(self, *words, status=0):
-        """Everything that the command printed."""
+        """Run a command, and return everything that it printed."""
         self.capsys.readouterr()
         code = main([str(word) for word in words])
         printed = "".join(self.capsys.readouterr())
@@ -106,14 +113,14 @@ class Terminal:
         return printed
 
     def paste(self, remedy, key):
-        """The override of this key in a printed remedy, as a shell would pass it on."""
+        """Return this key's override from a printed remedy, as a shell would pass it on."""
         (word,) = shlex.split(
             re.search(rf"'{key}=.*?'(?=[.,]( |$))|{key}=\S*[^\s.,]", remedy, re.M)[0]
         )
         return word
 
     def fit(self, data, target, *overrides, status=0, page=False):
-        """`run` on a frame or a file: untracked and, unless asked, with no validation or page."""
+        """Train on a frame or a file. Tracking, validation and the page are off unless asked."""
         if isinstance(data, pd.DataFrame):
             data.to_csv("train.csv", index=False)
             data = "train.csv"
@@ -130,17 +137,22 @@ class Terminal:
         return pd.read_csv("predictions.csv", dtype={"flags": str}).fillna({"flags": ""})
 
 
+def environment():
+    """Return the variables for a subprocess, which finds this Python's programs first."""
+    programs = Path(sys.executable).parent
+    return os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+
+
 @dataclass
 class Clone:
+    """A git repository in which commands run as real processes."""
+
     root: Path
 
     @classmethod
     def of_working_tree(cls, root):
-        listed = cls(ROOT).sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        for name in filter(None, listed.split("\0")):
-            if (ROOT / name).exists():
-                (root / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(ROOT / name, root / name)
+        """Make a repository with today's code and none of the user's data, settings or checks."""
+        shutil.copytree(template(), root, dirs_exist_ok=True)
         clone = cls(root)
         clone.sh("git", "init", "--quiet")
         clone.commit()
@@ -148,11 +160,12 @@ class Clone:
 
     @property
     def env(self):
-        inherited = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        who = {"NAME": "test", "EMAIL": "test@example.invalid"}
-        git = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()}
-        return inherited | git | {"PATH": path}
+        variables = environment()
+        variables.pop("MLFLOW_TRACKING_URI", None)
+        for role in ("AUTHOR", "COMMITTER"):
+            variables[f"GIT_{role}_NAME"] = "test"
+            variables[f"GIT_{role}_EMAIL"] = "test@example.invalid"
+        return variables
 
     def sh(self, *command, ok=True):
         done = subprocess.run(
@@ -166,7 +179,7 @@ class Clone:
         self.sh("git", "commit", "--quiet", "--message", "test")
 
     def repro(self, *arguments):
-        """The stages that ran, apart from the two that always do."""
+        """Run the pipeline. Return the stages that ran, apart from the two that always do."""
         ran = re.findall(r"Running stage '(\w+)'", self.sh("dvc", "repro", *arguments))
         return [stage for stage in ran if stage not in ("setup", "track")]
 
@@ -192,20 +205,32 @@ penguins.adelie_island saheart.esl saheart.all spambase.all titanic.main titanic
 
 
 def r_frame(name):
-    """R's values for one model, and the rows that it used, numbered as in the file."""
-    data, _, key = name.partition(".")
-    about = load(reference(f"{data}.json"))
-    r = about["models"][key]
-    options = {"sep": about["delimiter"], "na_values": about["missing_tokens"]}
-    frame = pd.read_csv(reference(about["file"]), keep_default_na=False, **options)
+    """Return R's values for one model, and the rows that it used, numbered as in the file."""
+    data_name, _, model_name = name.partition(".")
+    shipped_values = R_VALUES / f"{data_name}.json"
+    if shipped_values.exists():
+        values = load(shipped_values)
+        frame = pd.read_csv(SAMPLES / f"{data_name}.csv")
+    else:
+        values = load(reference(f"{data_name}.json"))
+        frame = pd.read_csv(
+            reference(values["file"]),
+            sep=values["delimiter"],
+            na_values=values["missing_tokens"],
+            keep_default_na=False,
+        )
+    r = values["models"][model_name]
     frame = frame.set_axis(frame.index + 1)[[*r["features"], r["target"]]].dropna()
     labels = frame[r["target"]].astype(str)
     if r["kind"] == "binary":
         frame[r["target"]] = (labels == r["positive_class"]).astype(int)
-    return r, frame[labels.isin(r["only_classes"] or labels)]
+    if r["only_classes"]:
+        frame = frame[labels.isin(r["only_classes"])]
+    return r, frame
 
 
 def r_model(name):
+    """Return R's values for one model, with its design matrix and its outcome."""
     r, frame = r_frame(name)
     X = pd.get_dummies(frame, columns=list(r["categorical"] or []), prefix_sep="=")
     return r, X[r["terms"][1:]].astype(float), frame[r["target"]].to_numpy()
@@ -218,9 +243,9 @@ def free_port():
 
 @contextmanager
 def serving(command, port, **variables):
-    """A server's address, once it answers. Afterwards all its processes are stopped."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env, url = os.environ | {"PATH": path} | variables, f"http://127.0.0.1:{port}"
+    """Start a server, and give its address once it answers. Stop all its processes afterwards."""
+    env = environment() | variables
+    url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(list(map(str, command)), env=env, start_new_session=True) as server:
         try:
             for _ in range(600):

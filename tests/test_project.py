@@ -10,6 +10,7 @@ import zipfile
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from pristine import RELEASED_CONF, copy_conf, template
 from support import ROOT, findings, load, patients, settings_for
 
 from logitlab import checks
@@ -25,7 +26,7 @@ def test_the_configuration_reference_is_complete_and_no_more():
     text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     rows = dict(re.findall(r"^\| `([\w./]+)` \|(.*)", text, re.M))
     assert rows.keys() == {*setting_keys(), "data", "sweep", "preset", "hydra/launcher"}
-    for path in (ROOT / "conf").glob("*/*.yaml"):
+    for path in RELEASED_CONF.glob("*/*.yaml"):
         assert path.parent.name == "data" or f"`{path.stem}`" in rows[path.parent.name]
 
 
@@ -35,13 +36,13 @@ def test_links_in_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
-def test_a_notebook_runs_and_is_stored_with_its_output(path, tmp_path):
+@pytest.mark.parametrize("name", ["1_how_it_works", "2_assumptions", "3_comparing_a_sweep"])
+def test_a_notebook_runs_and_is_stored_with_its_output(name, tmp_path):
     def pictures(notebook):
         outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
         return sum("image/png" in output.get("data", {}) for output in outputs)
 
-    notebook = nbformat.read(path, 4)
+    notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     stored = pictures(notebook)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == stored > 0
@@ -49,7 +50,7 @@ def test_a_notebook_runs_and_is_stored_with_its_output(path, tmp_path):
 
 def test_the_wheel_does_the_whole_job_in_an_empty_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    subprocess.run(build, cwd=template(), check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     (tmp_path / "empty").mkdir()
     code = "import logitlab.cli as c; print(c.__file__); c.main(['run', 'tracking.enabled=false'])"
@@ -68,7 +69,7 @@ def test_help_loads_no_library():
 
 
 def test_a_download_with_no_git_history_is_told_what_to_do(cli, tmp_path):
-    shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    copy_conf(tmp_path)
     shutil.copy(ROOT / "dvc.yaml", tmp_path)
     assert "git init" in cli("use", "penalty=ridge")
 
@@ -105,7 +106,7 @@ def test_the_documented_check_takes_one_file_and_a_line(cli, tmp_path, monkeypat
 
 
 def test_every_choice_in_conf_composes():
-    for path in (ROOT / "conf").glob("*/*.yaml"):
+    for path in RELEASED_CONF.glob("*/*.yaml"):
         if path.parent.name not in ("data", "sweep", "preset"):
             flat = settings_for(f"{path.parent.name}={path.stem}").flat()
             assert flat[path.parent.name] == path.stem

@@ -59,7 +59,7 @@ def test_it_agrees_with_r(name):
         limits = np.stack([ours.low, ours.high], -1) - column(theirs, "profile_ci")
         if name == "spambase.all":
             # R's limit for this term raises the deviance by 3.820, where 3.841 is due.
-            j = r["terms"].index("word_freq_857")
+            j = r["terms"].index("num857")
             rise = deviance_held(X, y, ours.estimate[0], j, ours.high[0, j]) - r["mle"]["deviance"]
             limits[0, j, 1] = (rise - 3.8414588) * se[0, j]
         assert np.abs(limits / se[..., None]).max() < 1e-4

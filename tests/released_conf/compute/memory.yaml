@@ -1,0 +1,2 @@
+# All rows in this process.
+name: memory

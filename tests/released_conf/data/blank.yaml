@@ -1,0 +1,2 @@
+# No data. `logitlab run FILE --target COLUMN` starts from here.
+path: null

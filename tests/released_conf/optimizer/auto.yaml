@@ -1,0 +1,3 @@
+# The fastest exact method for the problem at hand.
+name: auto
+epochs: 5000

@@ -1,0 +1,3 @@
+# Textbook L-BFGS.
+name: lbfgs
+epochs: 1000

@@ -1,0 +1,2 @@
+# Newton's method with the exact Hessian.
+name: newton

@@ -1,0 +1,2 @@
+# Lasso and ridge, mixed by l1_ratio.
+name: elasticnet

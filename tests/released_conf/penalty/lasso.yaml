@@ -1,0 +1,2 @@
+# strength * sum(abs(w))
+name: lasso

@@ -1,0 +1,2 @@
+# Plain maximum likelihood.
+name: none

@@ -1,0 +1,2 @@
+# strength / 2 * sum(w ** 2)
+name: ridge

@@ -1,0 +1,2 @@
+# One-vs-rest: K binary models.
+name: ovr

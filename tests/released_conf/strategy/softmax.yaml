@@ -1,0 +1,2 @@
+# One joint model of all classes.
+name: softmax

@@ -1,0 +1,2 @@
+# In-sample scores, corrected by the optimism that the bootstrap finds.
+name: bootstrap

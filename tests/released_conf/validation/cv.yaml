@@ -1,0 +1,2 @@
+# Stratified cross-validation.
+name: cv

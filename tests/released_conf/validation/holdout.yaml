@@ -1,0 +1,2 @@
+# One split: `share` of the rows are kept for scoring.
+name: holdout

@@ -1,0 +1,2 @@
+# No out-of-sample scores.
+name: none

@@ -1,0 +1,1 @@
+"""This folder holds your own code. logitlab finds it here, with nothing to register."""

@@ -13,7 +13,8 @@ from support import defaults, patients
 
 from logitlab.errors import UserError
 from logitlab.table.loading import read_table
-from logitlab.table.numbers import read_numbers
+from logitlab.table.number_formats import infer_number_format
+from logitlab.table.numbers import parse_numbers
 
 FRAME = patients(60).assign(
     coût=lambda frame: (frame.dose * 731.7 - 2500).round(2),
@@ -168,7 +169,8 @@ def test_too_large_a_file_is_refused_before_it_is_read(tmp_path, monkeypatch):
 )
 def test_any_amount_survives_any_marks(cents, marks):
     text = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
-    assert list(read_numbers(pd.Series(text), None, []).values) == [c / 100 for c in cents]
+    numbers = parse_numbers(pd.Series(text), infer_number_format(pd.Series(text), None))
+    assert list(numbers.values) == [c / 100 for c in cents]
 
 
 def test_a_folder_of_images_trains_and_is_scored(cli, tmp_path):

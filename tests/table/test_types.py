@@ -13,12 +13,17 @@ from logitlab.features.splines import quantiles, spline_basis
 from logitlab.features.text import TextEncoder, words_of
 from logitlab.fitting.design import Design
 from logitlab.io.raw_table import RawTable
-from logitlab.table.dates import read_dates
+from logitlab.table.date_formats import infer_date_format
+from logitlab.table.dates import parse_dates
 from logitlab.table.parse import parse_predictors
 
 N, RNG = 300, np.random.default_rng(0)
 BASE = patients(N).rename(columns={"ill": "y"})
 WORDS = np.array(["the", "pain", "was", "worse", "at", "night", "and", "mild", "by", "day"])
+
+
+def read_dates(cells, dayfirst):
+    return parse_dates(cells, infer_date_format(cells, dayfirst))
 
 
 def cycle(*values):
@@ -87,7 +92,9 @@ def test_too_many_levels_are_refused():
         table_of(frame, "ill", categorical=["x"])
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d %b %Y"])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%d %b %Y"]
+)
 def test_dates(form):
     days = pd.date_range("2020-01-01", periods=60)
     assert list(read_dates(pd.Series(days.strftime(form)), None)) == list(range(18262, 18322))
@@ -102,8 +109,10 @@ def test_an_ambiguous_date_is_not_guessed():
 
 def test_a_model_of_iso_dates_does_not_guess_at_other_forms():
     table = table_of(BASE.assign(x=cycle("2020-01-05", "2021-03-04")), features=["x"])
-    with pytest.raises(UserError, match="day or the month"):
-        parse_predictors(table.schema, RawTable(pd.DataFrame({"x": ["01/02/2021"]}), "new"))
+    new = RawTable(pd.DataFrame({"x": ["01/02/2021", "25/02/2021"]}), "new")
+    typed = parse_predictors(table.schema, new)
+    assert list(typed.strays["x"]) == ["01/02/2021"]
+    assert typed.features.x[1] == (pd.Timestamp("2021-02-25") - pd.Timestamp(0)).days
 
 
 def test_rows_with_no_text_are_not_copies_of_one_another():

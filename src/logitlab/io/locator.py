@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.errors import UserError, counted, quoted
+from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.names import name_key, tidy
 from logitlab.io.raw_table import MOST_COLUMNS, rows_at_a_time
-from logitlab.table.labels import MISSING_AMONG_NUMBERS
 
 HEAD_ROWS = 100  # the header is among these
 FOOT_ROWS = 20

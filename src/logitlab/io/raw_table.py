@@ -1,17 +1,25 @@
 """What a reader gives: named columns of cells, before anything is known of their meaning."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import pandas as pd
 
-from logitlab.table.numbers import Decimal
+Decimal = Literal["point", "comma"]
 
 MOST_COLUMNS = 20_000
 
+# A piece of a file should take little memory, yet have enough rows to outweigh the work that is
+# done once for each column. So a wide file gets more cells, up to a limit.
+USUAL_CELLS_AT_A_TIME = 300_000
+MOST_CELLS_AT_A_TIME = 2_000_000
+ENOUGH_ROWS = 2500
+
 
 def rows_at_a_time(width: int) -> int:
-    """Few enough to take little memory, and enough to outweigh the work for each column."""
-    return max(300_000 // width, min(2500, 2_000_000 // width), 50)
+    """Return how many rows of this width make one piece of a file."""
+    for_wide_file = min(ENOUGH_ROWS, MOST_CELLS_AT_A_TIME // width)
+    return max(USUAL_CELLS_AT_A_TIME // width, for_wide_file)
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,11 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class RawTable:
-    frame: pd.DataFrame  # text, or numbers where the file has types; indexed by row number
-    source: str
-    decimal: Decimal | None = "point"
+    """Rows of a file. A column holds text, or numbers where the file stores them as numbers."""
+
+    frame: pd.DataFrame  # indexed by row number in the file
+    source: str  # the file's name, for messages
+    decimal: Decimal | None = None  # only if the user or the kind of file declares it
     notes: list[str] = field(default_factory=list)  # what was skipped, and why
     are_images: bool = False
+    separator: str = ","  # of a delimited file; semicolons often go with decimal commas

@@ -16,7 +16,6 @@ from logitlab.io.locator import TableLocator
 from logitlab.io.names import match_names, tidy
 from logitlab.io.raw_table import MOST_COLUMNS, RawTable, ReadOptions, rows_at_a_time
 from logitlab.progress import Progress
-from logitlab.table.numbers import Decimal, decimal_of
 
 PARQUET = {".parquet", ".pq"}
 TABLES = {".csv", ".tsv", *OPENERS, *PARQUET}
@@ -68,6 +67,7 @@ def joined(pieces: list[RawTable], source: str) -> RawTable:
         marks.pop() if len(marks) == 1 else None,
         [note for of_file in notes.values() for note in of_file],
         pieces[0].are_images,
+        pieces[0].separator,
     )
 
 
@@ -105,14 +105,14 @@ def _file_cells(path: Path, reading: ReadOptions) -> Iterator[RawTable]:
     if suffix in PARQUET:
         yield from _parquet_cells(path)
         return
-    decimal: Decimal | None = "point"
     text = None if suffix in workbooks.SUFFIXES else Delimited(path, reading.encoding)
     rows = text.rows() if text else workbooks.workbook_rows(path, reading)
     grid = TableLocator(rows, path.name, reading.wanted)
-    for i, frame in enumerate(grid.frames()):
-        if text and i == 0:
-            decimal = reading.decimal or decimal_of(frame.iloc[:1000, :100], text.separator)
-        yield RawTable(frame, path.name, decimal, grid.notes)
+    for frame in grid.frames():
+        if text:
+            yield RawTable(frame, path.name, reading.decimal, grid.notes, separator=text.separator)
+        else:
+            yield RawTable(frame, path.name, "point", grid.notes)
 
 
 def _parquet(path: Path) -> pq.ParquetFile:

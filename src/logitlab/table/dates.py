@@ -1,53 +1,118 @@
-"""Dates, as days since 1970."""
+"""Read dates as days since 1970, in a format that is already known.
+
+A cell's value depends on that cell and the format alone. `date_formats.py` finds the format.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.errors import UserError
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY_AND_MONTH = r"\d{1,2}[/.-]\d{1,2}[/.-](\d{4}|\d{2})"
-_DATE = (
-    rf"(\d{{4}}[/.-]\d\d?[/.-]\d\d?|(19|20)\d\d-(0\d|1[0-2])|{_DAY_AND_MONTH}"
-    rf"|\d\d?(st|nd|rd|th)?[ -]{_MONTH},?[ -]\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}})"
-    r"(,?[ t]\d\d?:\d\d.*)?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAME = rf"(?P<name>{'|'.join(MONTHS)})[a-z]*\.?"
+_DAY = r"(?P<day>[0-9][0-9]?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
+_TIME = r"(?:,?[ t](?P<time>[0-9][0-9]?:[0-9][0-9].*))?"
+# In the last form, `first` and `second` are the day and the month, in either order.
+_FORMS = (
+    r"(?P<year>[0-9]{4})[/.-](?P<month>[0-9][0-9]?)[/.-](?P<day>[0-9][0-9]?)",
+    r"(?P<year>(?:19|20)[0-9][0-9])-(?P<month>0[0-9]|1[0-2])",
+    rf"{_DAY}[ -]{_MONTH_NAME},?[ -]{_YEAR}",
+    rf"{_MONTH_NAME} {_DAY},? (?P<year>[0-9]{{4}})",
+    rf"(?P<first>[0-9][0-9]?)[/.-](?P<second>[0-9][0-9]?)[/.-]{_YEAR}",
 )
+# 20240131 is read in a column of dates, but it does not show that a column holds dates.
+_COMPACT_FORM = r"(?P<year>(?:19|20)[0-9][0-9])(?P<month>[0-9][0-9])(?P<day>[0-9][0-9])"
+_PARTS = ["year", "month", "day", "name", "first", "second", "time"]
+
+
+@dataclass(frozen=True)
+class DateFormat:
+    """How the dates of one column are written. None means that it is not known."""
+
+    dayfirst: bool | None = None
+    first_year: int | None = None  # of the hundred years that two digits can stand for
 
 
 def look_like_dates(text: pd.Series) -> pd.Series:
-    return text.str.strip().str.lower().str.fullmatch(_DATE)
+    """Tell which cells have the form of a date, whether or not that date exists."""
+    any_form = "|".join(_FORMS)
+    for part in _PARTS:
+        any_form = any_form.replace(f"?P<{part}>", "?:")
+    return text.str.strip().str.lower().str.fullmatch(f"(?:{any_form}){_TIME}")
 
 
-def day_comes_first(cells: pd.Series, otherwise: bool | None) -> bool | None:
-    """None if it makes no difference to these cells."""
-    text = cells.str.strip()
-    text = text[text.str.match(_DAY_AND_MONTH)].drop_duplicates()
-    first, second = text.str.extract(r"(\d+)\D(\d+)").astype(int).to_numpy().T
-    if (first > 12).any() and (second > 12).any():
-        examples = f"{text[first > 12].iloc[0]} and {text[second > 12].iloc[0]}"
-        raise UserError(f'Column "{cells.name}" has both {examples}. Write its dates one way.')
-    if (first > 12).any() or (second > 12).any():
-        return bool((first > 12).any())
-    if otherwise is not None or (first == second).all():
-        return otherwise
-    if text.str.match(r"\d+\.").all():  # nobody writes month.day.year
-        return True
-    raise UserError(
-        f'In column "{cells.name}", {text[first != second].iloc[0]} may have the day or the month '
-        "first. Write dates as 2024-01-31, or train with data.dayfirst=true or false."
+def date_parts(text: pd.Series) -> pd.DataFrame:
+    """Split each date into its written parts. A part that its form lacks is missing."""
+    rest = text.str.strip().str.lower()
+    parts = []
+    for form in (*_FORMS, _COMPACT_FORM):
+        matches = rest.str.fullmatch(form + _TIME)
+        if matches.any():
+            parts.append(rest[matches].str.extract(f"^{form}{_TIME}$"))
+            rest = rest[~matches]
+    found = pd.concat(parts) if parts else pd.DataFrame()
+    return found.reindex(index=text.index, columns=_PARTS).astype("str")
+
+
+def parse_dates(cells: pd.Series, written: DateFormat) -> Floats:
+    """Read each cell as days since 1970. One that is no date, or may be two, is NaN."""
+    codes, spellings = pd.factorize(cells.fillna(""))
+    parts = date_parts(pd.Series(spellings, dtype="str"))
+    numbers = parts[["year", "month", "day", "first", "second"]].astype(float)
+    day, month = _day_and_month(numbers["first"], numbers["second"], written.dayfirst)
+    named_month = parts["name"].map({name: number for number, name in enumerate(MONTHS, 1)})
+    iso_dates = (
+        _digits(_full_year(parts["year"], written.first_year), 4)
+        + _digits(numbers["month"].fillna(named_month).fillna(month), 2)
+        + _digits(numbers["day"].fillna(day).fillna(1), 2)
     )
+    midnights = pd.to_datetime(iso_dates, format="%Y%m%d", errors="coerce", utc=True)
+    return (_days(midnights) + _time_of_day(parts["time"]))[codes]
 
 
-def read_dates(cells: pd.Series, dayfirst: bool | None) -> Floats:
-    """NaN where there is no date."""
-    codes, distinct = pd.factorize(cells.str.strip())
-    text = pd.Series(distinct, name=cells.name)
-    dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
-    rest = text[dates.isna() & look_like_dates(text)]
-    for year_first, part in rest.groupby(rest.str.match(r"\d{4}")):
-        order = not year_first and bool(day_comes_first(part, dayfirst))
-        parsed = pd.to_datetime(part, format="mixed", dayfirst=order, errors="coerce", utc=True)
-        dates[part.index] = parsed.dt.as_unit("us")
-    days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return days.to_numpy(float, na_value=np.nan)[codes]
+def _day_and_month(
+    first: pd.Series, second: pd.Series, dayfirst: bool | None
+) -> tuple[pd.Series, pd.Series]:
+    if dayfirst is not None:
+        return (first, second) if dayfirst else (second, first)
+    # With no known order, only a date that can be read in one way is read.
+    day = np.maximum(first, second)
+    return day, np.minimum(first, second).where((day > len(MONTHS)) | (first == second))
+
+
+def _full_year(year: pd.Series, first_year: int | None) -> pd.Series:
+    number = year.astype(float)
+    in_century = np.nan if first_year is None else first_year + (number - first_year) % 100
+    return number.mask(year.str.len() == 2, in_century)
+
+
+def _digits(numbers: pd.Series, width: int) -> pd.Series:
+    return numbers.astype("Int64").astype("str").str.zfill(width)
+
+
+def _time_of_day(times: pd.Series) -> Floats:
+    """Return each time as a share of a day, in UTC. It is 0 if none is written, and NaN if bad."""
+    shares = np.zeros(len(times))
+    has_time = times.notna().to_numpy()
+    stamps = "1970-01-01 " + times[has_time].str.upper()
+    days = _days(pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True))
+    unusual = np.isnan(days)  # such as 5:30 PM
+    days[unusual] = [_unusual_time(stamp) for stamp in stamps[unusual]]
+    shares[has_time] = days
+    return shares
+
+
+def _unusual_time(stamp: str) -> float:
+    for form in ("%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p", "%H:%M:%S %Z", "%H:%M %Z"):
+        time = pd.to_datetime(stamp, format=f"%Y-%m-%d {form}", errors="coerce", utc=True)
+        if time is not pd.NaT:
+            return time.timestamp() / pd.Timedelta(days=1).total_seconds()
+    return np.nan
+
+
+def _days(stamps: pd.Series) -> Floats:
+    days = (stamps.dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return days.to_numpy(float, na_value=np.nan, copy=True)

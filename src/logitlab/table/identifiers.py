@@ -1,13 +1,14 @@
-"""Columns that name a row or a subject, and rows that are copies of one another."""
+"""Columns that name a row or a subject."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints, Mask
+from logitlab.arrays import Floats
+from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.names import name_key
-from logitlab.table.labels import MISSING_AMONG_NUMBERS, as_text
+from logitlab.table.labels import as_text
 
 IDENTIFIER, ROW_NUMBER = "an identifier", "a row number"
 _SUBJECT = re.compile(
@@ -68,30 +69,3 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
     repeats = len(some) - subjects.ngroups
     balanced = some[target].value_counts(normalize=True).max() ** repeats < 1e-9
     return bool((fixed & varied).sum() > 2 or (fixed[target] and balanced))
-
-
-def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
-    """A number for each row, shared by copies: equal rows that chance cannot explain."""
-    hashes = pd.util.hash_pandas_object(frame, index=False)
-    pattern, own = pd.factorize(hashes)[0], np.arange(len(frame))
-    sizes = np.bincount(pattern)
-    if sizes.max() == 1 or has_text.any():  # the same words are never chance
-        return pd.factorize(np.where(has_text, pattern, len(sizes) + own))[0]
-    repeated = sizes[pattern] > 1
-    by_row, by_pair, variety = np.zeros(repeated.sum()), 0.0, []
-    for _, cells in frame.items():
-        codes = pd.factorize(cells, use_na_sentinel=False)[0]
-        counts = np.bincount(codes)
-        # The chance that two rows agree here: for each repeated row, and for any two.
-        by_row += np.log((counts[codes[repeated]] - 1) / len(frame))
-        by_pair += np.log((counts * (counts - 1.0)).sum() / len(frame) ** 2)
-        variety.append(len(counts))
-    # Discrete columns may be correlated, and then agree far more often than this supposes.
-    if max(variety) < min(100, max(15, len(sizes) / 10)) and len(variety) < 40:
-        return own
-    pairs, seen = len(frame) ** 2 / 2, (sizes * (sizes - 1.0)).sum() / 2
-    expected = pairs * np.exp(by_pair)
-    wholesale = seen > 20 * expected + 5 and repeated.mean() > 0.5
-    copied = repeated.copy()
-    copied[repeated] = wholesale | (pairs * np.exp(by_row) < 0.01)
-    return pd.factorize(np.where(copied, pattern, len(sizes) + own))[0]

@@ -1,7 +1,7 @@
 """Decide each column's type from its cells, and write down every decision."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,20 +9,22 @@ import pandas as pd
 
 from logitlab.config import DataSettings
 from logitlab.errors import UserError, counted, listing, quoted, suggestion
+from logitlab.io.blanks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from logitlab.io.names import tidy
-from logitlab.io.raw_table import RawTable
+from logitlab.io.raw_table import Decimal, RawTable
 from logitlab.table import identifiers
-from logitlab.table.dates import day_comes_first, look_like_dates
+from logitlab.table.date_formats import infer_date_format
+from logitlab.table.dates import look_like_dates
 from logitlab.table.labels import (
-    MISSING_AMONG_NUMBERS,
-    MISSING_ANYWHERE,
     as_text,
     in_order,
     label_key,
     spellings,
 )
-from logitlab.table.numbers import Numbers, read_numbers
+from logitlab.table.number_formats import file_decimal, infer_number_format
+from logitlab.table.numbers import NumberFormat, Numbers, parse_numbers
 from logitlab.table.read_log import ReadLog
+from logitlab.table.roles import read_weights
 from logitlab.table.schema import Column, Schema
 
 MOST_LEVELS = 1000
@@ -30,8 +32,13 @@ LOOK = 5000  # rows, spread over the file, on which words are told from dates an
 _PIXEL = re.compile(r"(pixel|pix|px)[ _]?\d+(_\d+)?|\d+x\d+", re.IGNORECASE)
 
 
+def infer_schema(cells: RawTable, data: DataSettings, read_log: ReadLog) -> Schema:
+    """Decide each column's type and format, and note every decision in `read_log`."""
+    return _Guesser(cells, data, read_log).schema()
+
+
 @dataclass
-class Guesser:
+class _Guesser:
     cells: RawTable
     data: DataSettings  # with names spelt as in the file
     read_log: ReadLog
@@ -48,6 +55,10 @@ class Guesser:
     def pixels(self) -> bool:
         named = sum(bool(_PIXEL.fullmatch(name)) for name in self.candidates)
         return named >= 16 if self.data.pixels is None else self.data.pixels
+
+    @cached_property
+    def decimal(self) -> Decimal | None:
+        return file_decimal(self.cells)
 
     @property
     def alone(self) -> bool:
@@ -85,13 +96,15 @@ class Guesser:
         some = as_text(cells.iloc[:: max(1, len(cells) // LOOK)]).str.strip()
         some = some[~some.str.lower().isin(MISSING_AMONG_NUMBERS)]
         if name in data.numeric or not len(some) or some.str.contains(r"\d").mean() >= 0.5:
-            numbers = read_numbers(cells, self.cells.decimal, data.missing)
+            written = infer_number_format(cells, self.decimal, bool(self.cells.decimal))
+            numbers = parse_numbers(cells, written, data.missing)
             padded = not self.pixels and some.str.fullmatch(r"0\d+").any()
             if name in data.numeric or (not padded and self._mostly_numbers(cells, numbers)):
-                return self._number(name, numbers, asked)
+                return self._number(name, numbers, written, asked)
         if len(some) and look_like_dates(some).mean() >= 0.9:
-            order = day_comes_first(cells, data.dayfirst) if asked else None
-            return Column(name=name, kind="date", dayfirst=order) if asked else "a date"
+            if not asked:
+                return "a date"
+            return Column(name=name, kind="date", **asdict(infer_date_format(cells, data.dayfirst)))
         words, varied = some.str.count(r"\S+").mean(), some.nunique() > min(len(some) / 2, 50)
         if varied and words >= (1.5 if self.alone else 5) and not identifiers.is_personal(name):
             return Column(name=name, kind="text")
@@ -108,12 +121,14 @@ class Guesser:
         varied = pd.Series(numbers.values).nunique() > 10
         return bool(count >= strays and varied and cells[numbers.stray].nunique() <= 10)
 
-    def _number(self, name: str, numbers: Numbers, asked: bool) -> Column | str:
+    def _number(
+        self, name: str, numbers: Numbers, written: NumberFormat, asked: bool
+    ) -> Column | str:
         values = numbers.values[np.isfinite(numbers.values)]
         if not len(values):
             return "empty"
         if self.pixels:
-            return Column(name=name, kind="pixel")
+            return Column(name=name, kind="pixel", **asdict(written))
         if values.min() == values.max() and not numbers.stray.any():
             # A tick box: one value, or nothing.
             return "constant" if len(values) >= 0.95 * len(numbers.values) else self._category(name)
@@ -123,11 +138,24 @@ class Guesser:
             if identifiers.is_code(name, values):
                 is_id = identifiers.is_identifier(name, self.cells.frame, self.data.target)
                 return identifiers.IDENTIFIER if is_id else self._category(name)
-        how = [numbers.remark, f'"{numbers.unit}" is taken for a unit' if numbers.unit else ""]
+        how = [
+            self._example(name, numbers, written),
+            f'"{written.unit}" is taken for a unit' if written.unit else "",
+        ]
         if any(how):
             message = f'In column "{name}", {" and ".join(filter(None, how))}.'
             self.read_log.note("data_quality", [name], message)
-        return Column(name=name, kind="number", unit=numbers.unit)
+        return Column(name=name, kind="number", **asdict(written))
+
+    def _example(self, name: str, numbers: Numbers, written: NumberFormat) -> str:
+        """Show how one cell was read, if the column's marks took a decision."""
+        cells = self.cells.frame[name][:LOOK]
+        if cells.dtype != "str":
+            return ""
+        has_mark = cells.str.contains("[.,]" if written.decimal == "comma" else ",").to_numpy()
+        for row in np.flatnonzero(has_mark & np.isfinite(numbers.values[:LOOK]))[:1]:
+            return f"{cells.iloc[row].strip()} is read as {numbers.values[row]:.15g}"
+        return ""
 
     def _category(self, name: str) -> Column | str:
         if (distinct := self.cells.frame[name].nunique()) > MOST_LEVELS:
@@ -195,8 +223,8 @@ class Guesser:
         written = spellings(frame[self.data.target])[label_key(label)]
         if not weight:
             return sum(written.values())
-        own = frame[weight][as_text(frame[self.data.target]).isin(written)]
-        return float(np.nansum(read_numbers(own, self.cells.decimal, []).values))
+        has_label = as_text(frame[self.data.target]).isin(written).to_numpy()
+        return float(read_weights(self.cells, weight)[has_label].sum())
 
     def _spelt_as_in(self, labels: dict[str, int], label: str, complaint: str) -> str:
         by_key = {label_key(known): known for known in labels}

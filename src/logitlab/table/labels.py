@@ -1,4 +1,4 @@
-"""When two spellings are the same name or label, and which words mean missing."""
+"""When two spellings are the same label, and which words mean missing."""
 
 import re
 import unicodedata
@@ -7,60 +7,76 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from logitlab.arrays import Mask
+from logitlab.io.blanks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from logitlab.io.names import tidy
 
-SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-MISSING_ANYWHERE = {"", "?", "n/a", "nan", "null", "<na>", "\\n", *SPREADSHEET_ERRORS}
-# "NA" may be North America, and "none" is an ordinary answer.
-MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"na", "n.a.", "none", "missing", ".", "-", "--"}
-MISSING_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
+# The zeros of 1.0 go, but those of 1.000 stay, since that may be a thousand.
+_WHOLE_NUMBER_WITH_DECIMALS = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
+_FINAL_FULL_STOP = re.compile(r"(?<=\w)\.$")
 
 
 def label_key(text: str) -> str:
-    """The same for "Yes" and " yes.", and for "1" and "1.0", but not for "1" and "01"."""
+    """Give the same key to "Yes" and " yes.", and to "1" and "1.0", but not to "1" and "01"."""
     key = unicodedata.normalize("NFKC", tidy(text)).casefold()
     key = key.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    return re.sub(r"^(-?\d+)[.,](?!000$)0+$|(?<=\w)\.$", r"\1", key)
+    return _FINAL_FULL_STOP.sub("", _WHOLE_NUMBER_WITH_DECIMALS.sub(r"\1", key))
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    """Parquet and images give numbers, where text files give their spelling."""
+    """Spell out a column that its file stores as numbers. Text is returned as it is."""
     if cells.dtype.kind not in "iuf":
         return cells
     return cells.astype(str).str.removesuffix(".0").fillna("")
 
 
+def missing_among_numbers(text: pd.Series, missing: Iterable[str] = ()) -> Mask:
+    """Mark the cells of a column of numbers or dates that mean missing."""
+    tokens = set(MISSING_AMONG_NUMBERS)
+    for token in missing:
+        tokens |= {token.lower(), label_key(token)}
+    return text.str.strip().str.lower().isin(tokens).to_numpy()
+
+
 def spellings(cells: pd.Series) -> dict[str, dict[str, int]]:
-    """For each label's key, how often each spelling occurs, the commonest first."""
+    """Count the spellings of each label, the commonest first, under the label's key."""
     counts = as_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    found: dict[str, dict[str, int]] = defaultdict(dict)
+    by_key: dict[str, dict[str, int]] = defaultdict(dict)
     for text, count in zip(counts.index.tolist(), counts.tolist(), strict=True):
-        found[label_key(text)][text] = count
-    return found
+        by_key[label_key(text)][text] = count
+    return by_key
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
-    """Numbers by their value, and words by the alphabet."""
+    """Sort numbers by their value, and after them words by the alphabet."""
 
     def position(label: str) -> tuple[bool, float, str]:
-        number = re.fullmatch(r"-?\d+(\.\d+)?", label)
-        return not number, float(label) if number else 0.0, label_key(label)
+        is_number = re.fullmatch(r"-?\d+(\.\d+)?", label)
+        return not is_number, float(label) if is_number else 0.0, label_key(label)
 
     return sorted(labels, key=position)
 
 
 def as_labels(cells: pd.Series, known: list[str], missing: Iterable[str]) -> pd.Categorical:
-    """Known labels in their own spelling, then any new ones. What means missing becomes NaN."""
-    by_key = {label_key(label): label for label in known}
-    # A spreadsheet takes the zeros off the front of a code.
-    unpadded = {key.lstrip("0") or "0": key for key in by_key if key.isdigit()}
-    if len(unpadded) == sum(key.isdigit() for key in by_key):
-        by_key = {short: by_key[key] for short, key in unpadded.items()} | by_key
-    absent = MISSING_ANYWHERE | {"na"} | set(map(label_key, missing))
+    """Read cells as the known labels, followed by any new ones. What means missing becomes NaN."""
+    by_key = _labels_by_key(known)
+    missing_keys = MISSING_ANYWHERE | {"na"} | set(map(label_key, missing))
+
+    def label_of(text: str) -> str | None:
+        key = label_key(text)
+        if key in by_key:
+            return by_key[key]
+        return None if key in missing_keys else tidy(text)
+
     codes, texts = pd.factorize(as_text(cells))
-    labels = [
-        by_key.get(key := label_key(text), None if key in absent else tidy(text))
-        for text in texts.tolist()
-    ]
+    labels = [label_of(text) for text in texts.tolist()]
     levels = pd.Index(dict.fromkeys([*known, *filter(None, labels)]), dtype=str)
     return pd.Categorical.from_codes(levels.get_indexer(labels)[codes], levels)
+
+
+def _labels_by_key(known: list[str]) -> dict[str, str]:
+    """Also find a code without its leading zeros, which a spreadsheet takes off, if that is safe."""
+    by_key = {label_key(label): label for label in known}
+    codes = [key for key in by_key if key.isdigit()]
+    unpadded = {code.lstrip("0") or "0": by_key[code] for code in codes}
+    return unpadded | by_key if len(unpadded) == len(codes) else by_key

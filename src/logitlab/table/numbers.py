@@ -1,133 +1,155 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and 12 kg."""
+"""Read numbers as people write them, in a format that is already known.
 
+Examples are 1,234.5 and 1.234,5 and (12) and 12 kg. A cell's value depends on that cell and the
+format alone. `number_formats.py` finds the format, in training.
+"""
+
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Mask
-from logitlab.errors import UserError
-from logitlab.table.labels import MISSING_AMONG_NUMBERS, label_key
+from logitlab.io.raw_table import Decimal
+from logitlab.table.labels import label_key, missing_among_numbers
 
-Decimal = Literal["point", "comma"]
-_POINT = r"[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
-_COMMA = r"[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?|,\d+)([eE][+-]?\d+)?"
-_UNIT = r"^[^\d]{0,2}?[$€£¥₹] ?|(?: ?[%$€£¥₹]| ?[^\W\d][^\d]{0,10}\d?|\s?°\w?)$"
+_EXPONENT = r"([eE][+-]?[0-9]+)?"
+# Commas group by threes or, as in India, by twos before the last three.
+WITH_POINT = (
+    r"[+-]?(([1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}|[0-9]+)(\.[0-9]*)?"
+    rf"|\.[0-9]+){_EXPONENT}"
+)
+WITH_COMMA = rf"[+-]?(([1-9][0-9]{{0,2}}(\.[0-9]{{3}})+|[0-9]+)(,[0-9]+)?|,[0-9]+){_EXPONENT}"
+_PLAIN = rf"^-?[0-9]+(\.[0-9]+)?{_EXPONENT}$"
+_GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}]"  # marks that can only group thousands
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How the numbers of one column are written."""
+
+    decimal: Decimal = "point"
+    # Whether the other mark groups thousands. If it does not, as in a column of 12.5 and 7.25,
+    # then 12,5 has one reading and is accepted, while 1,250 has two and is not.
+    groups_thousands: bool = True
+    unit: str = ""
+    # Among percentages, a bare 0.5 may be 0.5% or 50%.
+    needs_unit: bool = False
 
 
 @dataclass(frozen=True)
 class Numbers:
+    """The numbers of one column, and the cells that are neither numbers nor missing."""
+
     values: Floats  # NaN where there is no number
-    stray: Mask  # neither a number nor missing
-    unit: str = ""  # what stood beside the numbers
-    remark: str = ""  # how they were read, if that took a decision
+    stray: Mask
 
 
-def read_numbers(
-    cells: pd.Series, decimal: Decimal | None, missing: list[str], unit: str | None = None
-) -> Numbers:
-    """`decimal` settles only what the column leaves open. `unit=None` accepts any one unit."""
-    remark, is_text = "", cells.dtype.kind not in "iuf"
-    values = _plain(cells, decimal) if is_text else cells.to_numpy(float, na_value=np.nan)
-    if values is not None:
-        blank, unit = np.isnan(values) | (np.isinf(values) & _names_infinity(missing)), unit or ""
+def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str] = ()) -> Numbers:
+    """Read a column of text, or one that its file stores as numbers."""
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(float, na_value=np.nan)
+        stray = np.isinf(values) & (not _names_infinity(missing))
+        if written.needs_unit:
+            stray |= np.isfinite(values) & (values != 0)
     else:
-        text = cells.str.strip()
-        words = MISSING_AMONG_NUMBERS | {
-            tidy for m in missing for tidy in (m.lower(), label_key(m))
-        }
-        blank = text.str.lower().isin(words).to_numpy()
-        text = text.mask(blank)
-        if (plain := _plain(text, decimal)) is not None:
-            values, unit = plain, unit or ""
-        else:
-            codes, distinct = pd.factorize(text)
-            found, unit, remark = _written(pd.Series(distinct, name=cells.name), decimal, unit)
-            values = np.append(found, np.nan)[codes]
-    usable = np.isfinite(values)
-    stray = ~usable & ~blank
-    if missing:  # -999 also stands for -999.0
-        usable &= ~np.isin(values, pd.to_numeric(missing, errors="coerce"))
-    return Numbers(np.where(usable, values, np.nan), stray, unit, remark)
+        values, stray = _parse_text(cells, written, missing)
+    usable = np.isfinite(values) & ~stray
+    if missing:
+        is_code = np.isin(values, _codes(missing))  # so that -999 also stands for -999.0
+        usable &= ~is_code
+        stray = stray & ~is_code
+    return Numbers(np.where(usable, values, np.nan), stray)
 
 
-def decimal_of(head: pd.DataFrame, separator: str) -> Decimal | None:
-    """A file's decimal mark: what its numbers show or else, where safe, its separator implies."""
-    shown, open_comma = set(), False
-    for _, cells in head.items():
-        text = _bare(cells[cells != ""])
-        point, comma = text.str.fullmatch(_POINT), text.str.fullmatch(_COMMA)
-        if (point | comma).sum() > len(text) / 2:
-            shown |= {"point"} if (point & ~comma).any() else set()
-            shown |= {"comma"} if (comma & ~point).any() else set()
-            open_comma |= (point & comma & text.str.contains(",")).any()
-    if len(shown) == 1:
-        return "point" if "point" in shown else "comma"
-    return "point" if separator == "," or (separator != ";" and not open_comma) else None
+def without_unit(text: pd.Series, unit: str) -> pd.Series:
+    """Remove the unit from before or after each number, as in -$12, (12 kg) and 12%."""
+    if not unit:
+        return text
+    unit = re.sub(r"([^\w ])", lambda sign: re.escape(sign[0]), unit)
+    before = text.str.replace(rf"^([-+(\x{{2212}}]?) ?{unit} ?", r"\1", regex=True)
+    return before.where(before != text, text.str.replace(rf" ?{unit}(\)?)$", r"\1", regex=True))
 
 
-def _names_infinity(missing: list[str]) -> bool:
-    return any(token.lower().lstrip("+-") in ("inf", "infinity") for token in missing)
+def normalised(text: pd.Series) -> pd.Series:
+    """Give wide digits and special spaces their ordinary forms, so that patterns match them."""
+    unusual = text.str.contains(r"[^\x00-\x7f]")
+    # The ordinary form of a power or a fraction would run into the digits before it.
+    unusual &= ~text.str.contains("[0-9][\u00b2\u00b3\u00b9\u00bc-\u00be\u2070-\u2189]")
+    if unusual.any():
+        text = text.mask(unusual, text[unusual].str.normalize("NFKC"))
+    return text.str.strip()
 
 
-def _plain(text: pd.Series, decimal: Decimal | None) -> Floats | None:
-    """The quick way, for a column with nothing but digits and the file's decimal mark."""
-    if decimal != "point" and text.str.contains(".", regex=False).any():
-        return None
-    if decimal == "comma":
-        text = text.str.replace(",", ".")
-    try:
-        return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _written(text: pd.Series, decimal: Decimal | None, unit: str | None) -> tuple[Floats, str, str]:
-    text = text.str.normalize("NFKC")
-    if unit is None:
-        unit = _one_unit(text)
-    text = _bare(text.str.replace(unit, "", regex=False) if unit else text)
-    point, comma = text.str.fullmatch(_POINT), text.str.fullmatch(_COMMA)
-    either = point & comma & text.str.contains("[.,]")
-    points, commas = (point & ~comma).any(), (comma & ~point).any()
-    if points != commas:
-        decimal = "point" if points else "comma"
-    elif either.any() and (decimal is None or points) and (point | comma).mean() > 0.5:
-        value = text[either].iloc[0]
-        advice = "Set data.decimal=point or data.decimal=comma, whichever marks the decimals."
-        raise UserError(
-            f'In column "{text.name}", {value} may be {value.replace(",", ".")} or '
-            f"{value.replace(',', '').replace('.', '')}. "
-            + ("The column mixes both decimal marks: use one throughout." if points else advice)
-        )
-    by_comma = comma & (~point | (decimal == "comma"))
-    plain = text.str.replace(",", "").where(point)
-    plain = plain.mask(by_comma, text.str.replace(".", "", regex=False).str.replace(",", "."))
-    values = plain.astype(float).to_numpy()
-    marked = text[(point | comma) & text.str.contains("[.,]" if decimal == "comma" else ",")]
-    remark = f"{marked.iloc[0]} is read as {values[marked.index[0]]:.15g}" if len(marked) else ""
-    return values, unit, remark
-
-
-def _one_unit(text: pd.Series) -> str:
-    """A currency or unit that stands beside the numbers, if there is only one."""
-    some = text[:2000][~_bare(text[:2000]).str.fullmatch(f"{_POINT}|{_COMMA}")]
-    some = some[some.str.contains(r"\d")]
-    units = some.str.extract(f"({_UNIT})")[0].str.strip(" -+(").dropna().unique()
-    if len(units) != 1:
-        return ""
-    glued = units[0].isalpha() and not some.str.contains(" ").any()
-    return "" if glued and len(some) <= 10 else units[0]  # 1A, 2A and 3A are codes
-
-
-def _bare(text: pd.Series) -> pd.Series:
-    """Without thousands marks that cannot be decimal, and with an ordinary minus in front."""
+def without_ornaments(text: pd.Series) -> pd.Series:
+    """Remove spaces between thousands, and write (12), 12- and - 12 as -12."""
     text = text.str.strip().str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-", regex=True)
-    gap = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
-    grouped = text.str.fullmatch(rf"[(+-]?\d{{1,3}}({gap}\d{{3}})+([.,]\d+)?[)-]?")
-    text = text.mask(grouped, text.str.replace(gap, "", regex=True))
-    return text.str.replace(
-        r"^\( ?([\d.,]+) ?\)$|^([\d.,]+)-$|^- ([\d.,]+)$", r"-\1\2\3", regex=True
-    )
+    spaced = text.str.fullmatch(rf"[(+-]?[0-9]{{1,3}}({_GAP}[0-9]{{3}})+([.,][0-9]+)?[)-]?")
+    text = text.mask(spaced, text.str.replace(_GAP, "", regex=True))
+    negative = r"^\( ?([0-9.,]+) ?\)$|^([0-9.,]+)-$|^- ([0-9.,]+)$"
+    return text.str.replace(negative, r"-\1\2\3", regex=True)
+
+
+def _parse_text(
+    cells: pd.Series, written: NumberFormat, missing: Sequence[str]
+) -> tuple[Floats, Mask]:
+    """Read plain numbers in one step, and then each different spelling of the rest once."""
+    values = _plain_values(pa.array(cells, pa.large_string()), written)
+    stray = np.zeros(len(cells), bool)
+    rest = ~np.isfinite(values)
+    if rest.any():
+        codes, spellings = pd.factorize(cells[rest].fillna(""))
+        text = pd.Series(spellings, dtype="str")
+        is_missing = missing_among_numbers(text, missing)
+        rest_values = np.full(len(text), np.nan)
+        if not is_missing.all():
+            rest_values[~is_missing] = _written_values(text[~is_missing], written)
+        values[rest] = rest_values[codes]
+        stray[rest] = (~np.isfinite(rest_values) & ~is_missing)[codes]
+    return values, stray
+
+
+def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
+    """Read the cells that hold only digits and the column's decimal mark. The rest are NaN."""
+    if written.needs_unit:
+        return np.full(len(text), np.nan)
+    if written.decimal == "comma":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "x"), ",", ".")
+    try:
+        numbers = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None).cast(pa.float64())
+    return np.array(numbers.to_numpy(zero_copy_only=False))
+
+
+def _written_values(text: pd.Series, written: NumberFormat) -> Floats:
+    text = normalised(text)
+    digits = without_unit(text, written.unit)
+    has_unit = (digits != text).to_numpy()
+    digits = without_ornaments(digits)
+    by_point = digits.where(digits.str.fullmatch(WITH_POINT)).str.replace(",", "")
+    by_comma = digits.where(digits.str.fullmatch(WITH_COMMA)).str.replace(".", "")
+    by_comma = by_comma.str.replace(",", ".")
+    if written.decimal == "point":
+        usual, other = by_point, by_comma
+    else:
+        usual, other = by_comma, by_point
+    if not written.groups_thousands:
+        has_other_mark = digits.str.contains("," if written.decimal == "point" else r"\.")
+        usual = usual.mask(has_other_mark & other.notna()).fillna(other.where(usual.isna()))
+    values = usual.astype(float).to_numpy()
+    if written.needs_unit:
+        return np.where(has_unit | (values == 0), values, np.nan)
+    return values
+
+
+def _codes(missing: Sequence[str]) -> Floats:
+    return pd.to_numeric([label_key(token) for token in missing], errors="coerce")
+
+
+def _names_infinity(missing: Sequence[str]) -> bool:
+    return any(token.lower().lstrip("+-") in ("inf", "infinity") for token in missing)

@@ -1,8 +1,10 @@
-"""The type of each column. It is decided once, on the training file, and stored in the model."""
+"""The type of each column, and how it is written. Training decides, and the model stores it."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
+
+from logitlab.io.raw_table import Decimal
 
 
 class Record(BaseModel):
@@ -12,15 +14,29 @@ class Record(BaseModel):
 
 
 class Column(Record):
+    """One predictor. The fields after `kind` each apply to the kind that is named above them."""
+
     name: str
     kind: Literal["number", "pixel", "date", "category", "text"]
+
+    # A category
     levels: list[str] = []
     reference: str | None = None
+
+    # A number or a pixel: the fields of `NumberFormat`. Version 1 models stored no decimal mark.
+    decimal: Decimal | None = None
+    groups_thousands: bool = True
     unit: str = ""
+    needs_unit: bool = False
+
+    # A date: the fields of `DateFormat`. Version 1 models read two-digit years from about 1977.
     dayfirst: bool | None = None
+    first_year: int | None = 1977
 
 
 class Schema(Record):
+    """The outcome, the predictors, and the columns that weight and group the rows."""
+
     target: str
     classes: list[str]  # of two classes, the event is the second
     others: list[str] = []  # the labels that make up the first class, if there are several

@@ -1,0 +1,147 @@
+"""Find how a column's numbers are written: its decimal mark and its unit."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from logitlab.errors import UserError
+from logitlab.io.raw_table import Decimal, RawTable
+from logitlab.table.labels import missing_among_numbers
+from logitlab.table.numbers import (
+    WITH_COMMA,
+    WITH_POINT,
+    NumberFormat,
+    normalised,
+    without_ornaments,
+    without_unit,
+)
+
+# A file's decimal mark shows in its first rows and columns, if it shows at all.
+ROWS_FOR_FILE_MARK = 1000
+COLUMNS_FOR_FILE_MARK = 100
+# This many different spellings of a column, spread over it, show its mark and its unit.
+MOST_SPELLINGS = 2000
+# Letters joined to this many different numbers or fewer make codes, such as 1A, 2A and 3A.
+MOST_CODES = 10
+# A mark shown by a twentieth of the telling cells or fewer is a slip, and not the column's way.
+SLIP_SHARE = 0.05
+
+_UNIT = r"^[^\d]{0,2}?[$€£¥₹] ?|(?: ?[%$€£¥₹]| ?[^\W\d][^\d]{0,10}\d?|\s?°\w?)$"
+
+
+@dataclass(frozen=True)
+class _Marks:
+    """Some cells, sorted by the decimal mark with which they can be read."""
+
+    point_only: pd.Series  # such as 12.5 and 1,234,567
+    comma_only: pd.Series  # such as 12,5 and 1.234.567
+    either: pd.Series  # such as 1,234, which has two different values
+    are_mostly_numbers: bool
+
+    @classmethod
+    def of(cls, digits: pd.Series) -> "_Marks":
+        by_point = digits.str.fullmatch(WITH_POINT)
+        by_comma = digits.str.fullmatch(WITH_COMMA)
+        return cls(
+            point_only=digits[by_point & ~by_comma],
+            comma_only=digits[by_comma & ~by_point],
+            either=digits[by_point & by_comma & digits.str.contains("[.,]")],
+            are_mostly_numbers=bool((by_point | by_comma).sum() > len(digits) / 2),
+        )
+
+    def shown(self) -> set[Decimal]:
+        """Return the marks that more than a slip shows."""
+        slips = SLIP_SHARE * (len(self.point_only) + len(self.comma_only) + len(self.either))
+        marks: set[Decimal] = set()
+        if len(self.point_only) > slips:
+            marks.add("point")
+        if len(self.comma_only) > slips:
+            marks.add("comma")
+        return marks
+
+
+def file_decimal(cells: RawTable) -> Decimal | None:
+    """Find the decimal mark that a file's numbers show or, where safe, its separator implies."""
+    if cells.decimal:
+        return cells.decimal
+    head = cells.frame.iloc[:ROWS_FOR_FILE_MARK, :COLUMNS_FOR_FILE_MARK].select_dtypes("str")
+    shown: set[Decimal] = set()
+    has_ambiguous_comma = False
+    has_any_comma = any(text.str.contains(",", regex=False).any() for _, text in head.items())
+    if not has_any_comma and cells.separator != ";":
+        return "point"
+    for _, text in head.items():
+        marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
+        if marks.are_mostly_numbers:
+            shown |= marks.shown()
+            has_ambiguous_comma |= bool(marks.either.str.contains(",").any())
+    if len(shown) == 1:
+        return shown.pop()
+    if cells.separator == "," or (cells.separator != ";" and not has_ambiguous_comma):
+        return "point"
+    return None
+
+
+def infer_number_format(
+    cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool = False
+) -> NumberFormat:
+    """Find a column's format. The file's mark settles only what the column leaves open.
+
+    A mark that `is_declared` was set by the user, and no cell can overrule it.
+    """
+    if cells.dtype.kind in "iuf":
+        return NumberFormat(groups_thousands=bool((cells.dropna() % 1 == 0).all()))
+    spread = cells.iloc[:: max(1, len(cells) // MOST_SPELLINGS)]
+    if decimal_of_file == "point" and spread.str.fullmatch(r"-?[0-9]*\.?[0-9]*").all():
+        has_fractions = spread.str.contains(".", regex=False).any()
+        return NumberFormat(groups_thousands=is_declared or not has_fractions)
+
+    text = normalised(spread.drop_duplicates())
+    text = text[~missing_among_numbers(text)]
+    unit = _only_unit(text)
+    digits = without_unit(text, unit)
+    marks = _Marks.of(without_ornaments(digits))
+    decimal = decimal_of_file if is_declared else _decimal(marks, decimal_of_file, cells.name)
+    decimal = decimal or "point"
+    numbers = pd.concat(
+        [marks.point_only if decimal == "point" else marks.comma_only, marks.either]
+    )
+    mark, other_mark = (".", ",") if decimal == "point" else (",", ".")
+    has_fractions = numbers.str.contains(mark, regex=False).any()
+    has_groups = numbers.str.contains(other_mark, regex=False).any()
+    bare = text[(digits == text) & text.str.contains("[1-9]")]
+    return NumberFormat(
+        decimal=decimal,
+        groups_thousands=bool(is_declared or has_groups or not has_fractions),
+        unit=unit,
+        needs_unit=unit == "%" and not (bare.str.fullmatch("[0-9.,]+")).any(),
+    )
+
+
+def _decimal(marks: _Marks, decimal_of_file: Decimal | None, column: object) -> Decimal | None:
+    shown = marks.shown()
+    if len(shown) == 1:
+        return shown.pop()
+    if len(marks.either) and marks.are_mostly_numbers and (shown or decimal_of_file is None):
+        example = marks.either.iloc[0]
+        advice = "Set data.decimal=point or data.decimal=comma, whichever marks the decimals."
+        if shown:
+            advice = "The column mixes both decimal marks: use one throughout."
+        raise UserError(
+            f'In column "{column}", {example} may be {example.replace(",", ".")} or '
+            f"{example.replace(',', '').replace('.', '')}. {advice}"
+        )
+    return decimal_of_file
+
+
+def _only_unit(text: pd.Series) -> str:
+    """Return the currency or unit that stands beside the numbers, if there is only one."""
+    is_number = without_ornaments(text).str.fullmatch(f"{WITH_POINT}|{WITH_COMMA}")
+    marked = text[~is_number & text.str.contains(r"\d")]
+    units = marked.str.extract(f"({_UNIT})")[0].str.strip(" -+(").dropna().unique()
+    if len(units) != 1:
+        return ""
+    is_joined = units[0].isalpha() and not marked.str.contains(" ").any()
+    if is_joined and len(marked) <= MOST_CODES:
+        return ""
+    return units[0]

@@ -13,6 +13,7 @@ from support import load, patients, table_of
 from logitlab.evaluation.comparison import Entry, heading, ranked
 from logitlab.evaluation.differences import on_rows
 from logitlab.evaluation.predictions import Predictions
+from logitlab.evaluation.run_record import RunRecord
 from logitlab.io.raw_table import RawTable
 from logitlab.promotion.overlap import trained_on
 from logitlab.promotion.rules import contest_on_rows, skill_in_validation
@@ -52,7 +53,7 @@ def test_a_first_champion_must_beat_no_predictors(cli, mlflow_client):
 def test_a_log_loss_that_is_lower_by_luck_is_not_enough(auc, passes):
     metrics = {"log_loss": 0.690, "baseline_log_loss": 0.693}
     metrics |= {"roc_auc": auc, "roc_auc_low": auc - 0.06}
-    entry = Entry({}, {"settings": {"validation": "cv"}}, metrics)
+    entry = Entry({}, RunRecord("converged", settings={"validation": "cv"}), metrics)
     assert skill_in_validation(entry).passed == passes
 
 
@@ -105,8 +106,8 @@ def test_other_kinds_of_validation_are_neither_compared_nor_ranked_together(cli,
 
 def test_seeds_and_numbers_of_folds_share_a_leaderboard():
     def entry(**settings):
-        about = {"dataset": "a", "source": "a.csv", "status": "converged"}
-        return Entry({}, about | {"settings": {"validation": "cv"} | settings})
+        settings = {"validation": "cv"} | settings
+        return Entry({}, RunRecord("converged", settings=settings, source="a.csv", dataset="a"))
 
     entries = [entry(), entry(seed=1), entry(**{"validation.folds": 10})]
     entries += [entry(**{"data.time": "day"}), entry(**{"data.group": "id"})]

@@ -1,1 +1,1 @@
-"""The commands of the command line, one in each file."""
+"""Each file here is one command of the command line. `cli.py` lists them."""

@@ -1,9 +1,8 @@
-"""The stages in one process, without DVC."""
+"""`logitlab run` takes the pipeline's stages in one process, without DVC."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from logitlab.config import Settings
 from logitlab.report.summary import summary
 from logitlab.stages.cache import Cache
 from logitlab.stages.track import track
@@ -17,16 +16,24 @@ from logitlab.workspace.results import (
     require_publishable,
     result_files,
 )
+from logitlab.workspace.settings import Request, load_settings
 
 
-def run(project: Project, settings: Settings, out: Path) -> None:
+def run(project: Project, request: Request, out: Path | None) -> None:
+    """Fit one model, publish its results and log them. A failed fit is logged too."""
+    request.require_target()
+    settings = load_settings(project, request)
+    if out is None:
+        # In a clone, results/ belongs to DVC.
+        out = project.outputs / "run" if project.is_clone else project.results
     for notice in preflight(settings):
         print(notice)
     source = project.data_file(settings.data.path)
     require_publishable(out, FILES, source)
     with TemporaryDirectory() as scratch:
         with keeping_findings(out):
-            draft = Cache(Path(scratch)).build(source, settings)["report"]
+            build = Cache(Path(scratch)).build(source, settings)
+        draft = build["report"]
         if (draft / "model.json").exists():
             publish(result_files(draft), out)
             print(f"{summary(draft)}\n\nResults: {out} (open report.html)")

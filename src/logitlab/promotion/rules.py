@@ -23,7 +23,7 @@ USE_A_FILE = "Give labelled rows that are new to both models, with --on FILE."
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether one rule lets the challenger pass, and the reason in whole sentences."""
+    """A verdict says whether one rule lets the challenger pass, and why, in whole sentences."""
 
     passed: bool
     reason: str
@@ -31,7 +31,7 @@ class Verdict:
 
 def convergence(challenger: Entry) -> list[Verdict]:
     """Object to a fit that has not converged."""
-    status = challenger.about["status"]
+    status = challenger.record.status
     if status == "converged":
         return []
     return [Verdict(False, f'It has not converged: it ended as "{status}".')]
@@ -39,7 +39,7 @@ def convergence(challenger: Entry) -> list[Verdict]:
 
 def skill_in_validation(challenger: Entry) -> Verdict:
     """Judge by the run's own validation whether it beats a model with no predictors."""
-    if "log_loss" not in challenger.metrics:
+    if not challenger.is_scored:
         return Verdict(
             False,
             "It has no out-of-sample score to show that it beats a model with no predictors. "
@@ -48,7 +48,7 @@ def skill_in_validation(challenger: Entry) -> Verdict:
     metrics = dict(challenger.metrics)
     if challenger.method == "bootstrap":
         # The correction for optimism is too small for a model of noise, so rows left out decide.
-        metrics["log_loss"] = sum(challenger.about["block_losses"])
+        metrics["log_loss"] = sum(challenger.record.block_losses)
     widening = 1.0 if challenger.method == "holdout" else RESAMPLING_WIDENING
     return _skill(metrics, widening, "In validation")
 
@@ -76,7 +76,7 @@ def contest_on_folds(challenger: Entry, champion: Entry) -> Verdict:
     """Compare two runs by their validation, which is fair only if they had the same folds."""
     if challenger.has_folds_of(champion):
         return _contest(challenger.log_loss, challenger.minus(champion), "on the same folds")
-    if challenger.about["dataset"] != champion.about["dataset"]:
+    if challenger.record.dataset != champion.record.dataset:
         obstacle = "the champion was trained on other data"
     elif challenger.validation != champion.validation:
         obstacle = f"it had {challenger.validation}, and the champion had {champion.validation}"

@@ -1,1 +1,1 @@
-"""A sweep's trials, and the leaderboard that ranks them."""
+"""A sweep is planned, searched trial by trial, and concluded with a leaderboard."""

@@ -1,4 +1,4 @@
-"""One trial of a sweep. Hydra's launcher may run it in another process, or on another machine."""
+"""Run one trial of a sweep. A launcher may do this in another process, or on another machine."""
 
 import socket
 from dataclasses import dataclass, field
@@ -15,13 +15,14 @@ from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.errors import UserError, is_disk_full, listing
 from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import read_json, write_json
 from logitlab.stages.cache import Cache
 from logitlab.workspace.destinations import UnsafeDestination, require_apart
 from logitlab.workspace.preflight import preflight
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import result_files
-from logitlab.workspace.settings import Request
+from logitlab.workspace.settings import Request, split_overrides
 
 if TYPE_CHECKING:
     from logitlab.tracking.store import Store
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Destination:
-    """Where trials are logged."""
+    """A destination says where trials are logged, in a form that another process can be sent."""
 
     uri: str
     experiment: str
@@ -39,87 +40,106 @@ class Destination:
 
 @dataclass
 class Outcome:
+    """An outcome is filled in as the trial goes on, so a failed trial keeps what it reached."""
+
     entry: Entry
     settings: Settings | None = None
     notices: list[str] = field(default_factory=list)
     curves: pd.DataFrame | None = None
-    folders: list[str] = field(default_factory=list)  # in the cache
+    cache_folders: list[str] = field(default_factory=list)
     findings: list[dict[str, Any]] = field(default_factory=list)  # if a check stopped it
-    not_logged: str = ""
+    logging_error: str = ""
 
 
 @dataclass(frozen=True)
 class Trial:
+    """A search calls this once for each set of settings."""
+
     project: Project
     request: Request
     cache: Cache
     destination: Destination | None
 
     def __call__(self, config: DictConfig) -> Outcome:
+        """Run the trial for Hydra's launcher, which keeps the overrides in a global."""
+        return self.run(config, list(HydraConfig.get().overrides.task))
+
+    def run(self, config: DictConfig, overrides: list[str]) -> Outcome:
         """Run the trial. A failure is its result, unless the sweep cannot safely write at all."""
-        words = HydraConfig.get().overrides.task
-        keys = dict(word.lstrip("+").partition("=")[::2] for word in words)
-        outcome = Outcome(Entry(keys, {}))
+        keys = split_overrides(overrides)
+        swept_words = [word for word in overrides if word not in self.request.for_hydra]
+        name = " ".join(swept_words) or "trial"
+        outcome = Outcome(Entry(keys, RunRecord(status="failed")))
         with TemporaryDirectory() as scratch:
             try:
                 folder = self._build(config, outcome)
             except Exception as error:
                 if isinstance(error, UnsafeDestination) or is_disk_full(error):
                     raise
-                folder = _write_failure(error, outcome, Path(scratch))
-            name = " ".join(word for word in words if word not in self.request.for_hydra)
-            run_id = self._log(folder, name or "trial", outcome)
-            metrics = read_json(folder / "metrics.json") if (folder / "model.json").exists() else {}
-            outcome.entry = Entry(keys, read_json(folder / "run.json"), metrics, run_id)
-        print(f"{name or 'trial'}: {outcome.entry.about['status']}", flush=True)
+                folder = Path(scratch)
+                _write_failure(error, outcome, folder)
+            run_id = self._log(folder, name, outcome)
+            has_model = (folder / "model.json").exists()
+            metrics = read_json(folder / "metrics.json") if has_model else {}
+            outcome.entry = Entry(keys, RunRecord.load(folder), metrics, run_id)
+        print(f"{name}: {outcome.entry.record.status}", flush=True)
         return outcome
 
     def require_reach(self, hosts: set[str]) -> None:
-        """A launcher asks this before it sends trials to these machines."""
-        to = self.destination
-        if to and to.uri.startswith("sqlite") and (others := sorted(hosts - {to.host})):
+        """Refuse machines that cannot reach the store. A launcher asks before it sends trials."""
+        destination = self.destination
+        if destination is None or not destination.uri.startswith("sqlite"):
+            return
+        if other_hosts := sorted(hosts - {destination.host}):
             raise UserError(
-                f"Workers on {listing(others)} cannot log to a SQLite file on this machine. "
+                f"Workers on {listing(other_hosts)} cannot log to a SQLite file on this machine. "
                 "Set MLFLOW_TRACKING_URI to an MLflow server that they can reach."
             )
 
     def _build(self, config: DictConfig, outcome: Outcome) -> Path:
-        outcome.settings = settings = self.request.settings(config)
+        """Run the stages that the cache lacks, and return the folder of the results."""
+        settings = self.request.settings(config)
+        outcome.settings = settings
         outcome.notices = preflight(settings)
         source = self.project.data_file(settings.data.path)
         require_apart(self.cache.root.parent, source)
         build = self.cache.build(source, settings, with_page=False)
-        outcome.folders = [folder.name for folder in build.folders.values()]
+        outcome.cache_folders = [folder.name for folder in build.folders.values()]
         outcome.curves = pd.read_csv(build["report"] / "curves.csv")
         return build["report"]
 
     def _log(self, folder: Path, name: str, outcome: Outcome) -> str:
-        if not (to := self.destination):
+        """Log the results and return the run's id, which is empty if they were not logged."""
+        destination = self.destination
+        if destination is None:
             return ""
         from logitlab.tracking.runs import log_run
         from logitlab.tracking.store import StoreError
 
+        files = result_files(folder)
         try:
-            store = _store(to.uri, self.cache.attempt)
+            store = _open_store(destination.uri, self.cache.attempt)
             with store.explaining():
-                return log_run(store, to.experiment, result_files(folder), name, to.tags)[0]
+                run_id, _ = log_run(store, destination.experiment, files, name, destination.tags)
         except StoreError as error:
-            outcome.not_logged = str(error)
+            outcome.logging_error = str(error)
             return ""
+        return run_id
 
 
-def _write_failure(error: Exception, outcome: Outcome, folder: Path) -> Path:
+def _write_failure(error: Exception, outcome: Outcome, folder: Path) -> None:
+    """Write the results of a trial that raised an error, so that it is logged like any other."""
     message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
     settings = outcome.settings.flat() if outcome.settings else outcome.entry.keys
     write_json(folder / "run.json", {"status": "failed", "message": message, "settings": settings})
     if isinstance(error, Stopped):
         outcome.findings = error.findings
         write_json(folder / "checks.json", {"findings": error.findings})
-    return folder
 
 
 @cache
-def _store(uri: str, attempt: str) -> "Store":
+def _open_store(uri: str, attempt: str) -> "Store":
+    """Open the store once in each process. `attempt` makes a later sweep open it afresh."""
     from logitlab.tracking.store import Store
 
     return Store(uri)

@@ -1,4 +1,4 @@
-"""`model.json` as an MLflow model that carries its own code and holds no pickle."""
+"""Wrap `model.json` as an MLflow model that carries its own code and holds no pickle."""
 
 import shutil
 from importlib.metadata import version
@@ -12,41 +12,51 @@ from logitlab.errors import UserError
 from logitlab.tracking.store import Store
 
 PACKAGE = Path(__file__).parents[1]
-NOT_FOR_SCORING = (
-    "checks cli.py __main__.py cluster commands conf evaluation fitting promotion report samples "
-    "stages sweep tracking workspace"
-)
+LOADER = "logitlab.scoring.serving"
+# A served model needs the scoring layer, the layers below it, and the modules that they import.
+SCORING_FOLDERS = ["scoring", "features", "model", "table", "io"]
+SCORING_MODULES = ["__init__", "arrays", "config", "errors", "files", "memory", "progress"]
 REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
 
 
-def log_model(store: Store, experiment: str, run: str, model_json: Path) -> None:
-    logged = store.client.create_logged_model(experiment, "model", source_run_id=run)
+def log_model(store: Store, experiment: str, run_id: str, model_json: Path) -> None:
+    """Log the model as an output of the run."""
+    logged = store.client.create_logged_model(experiment, "model", source_run_id=run_id)
     with TemporaryDirectory() as scratch:
-        code, folder = Path(scratch, "logitlab"), Path(scratch, "model")
-        shutil.copytree(
-            PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__", *NOT_FOR_SCORING.split())
-        )
+        code_folder = Path(scratch, "logitlab")
+        model_folder = Path(scratch, "model")
+        _copy_scoring_code(code_folder)
         mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module="logitlab.scoring.serving",
+            str(model_folder),
+            loader_module=LOADER,
             data_path=str(model_json),
-            code_paths=[str(code)],
+            code_paths=[str(code_folder)],
             pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
-            mlflow_model=mlflow.models.Model(run_id=run, model_id=logged.model_id),
+            mlflow_model=mlflow.models.Model(run_id=run_id, model_id=logged.model_id),
         )
-        store.client.log_model_artifacts(logged.model_id, str(folder))
+        store.client.log_model_artifacts(logged.model_id, str(model_folder))
     store.client.finalize_logged_model(logged.model_id, "READY")
-    store.client.log_outputs(run, [LoggedModelOutput(logged.model_id, step=0)])
+    store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
 
 
 def fetch_model(store: Store, uri: str, folder: Path) -> Path:
     """Download the `model.json` behind an MLflow URI. None of the logged code is run."""
     with store.explaining():
-        local = Path(
-            mlflow.artifacts.download_artifacts(
-                uri, dst_path=str(folder), tracking_uri=store.uri, registry_uri=store.uri
-            )
+        downloaded = mlflow.artifacts.download_artifacts(
+            uri, dst_path=str(folder), tracking_uri=store.uri, registry_uri=store.uri
         )
-    if found := local if local.is_file() else next(local.rglob("model.json"), None):
-        return found
-    raise UserError(f"{uri} holds no logitlab model.")
+    path = Path(downloaded)
+    if path.is_file():
+        return path
+    model_json = next(path.rglob("model.json"), None)
+    if model_json is None:
+        raise UserError(f"{uri} holds no logitlab model.")
+    return model_json
+
+
+def _copy_scoring_code(destination: Path) -> None:
+    without_bytecode = shutil.ignore_patterns("__pycache__")
+    for name in SCORING_FOLDERS:
+        shutil.copytree(PACKAGE / name, destination / name, ignore=without_bytecode)
+    for name in SCORING_MODULES:
+        shutil.copyfile(PACKAGE / f"{name}.py", destination / f"{name}.py")

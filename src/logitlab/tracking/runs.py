@@ -1,6 +1,7 @@
-"""Log a results folder as one complete MLflow run."""
+"""Log a results folder as one complete MLflow run, and read such a run back."""
 
 import json
+import math
 import re
 import time
 from pathlib import Path
@@ -10,55 +11,75 @@ import pandas as pd
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import fingerprint, md5, read_json
 from logitlab.tracking.packaging import log_model
 from logitlab.tracking.store import Store
 
-IDENTITY, COMPARISON, MODEL_MD5 = "logitlab.fingerprint", "logitlab.comparison", "model.md5"
+# These tags are in users' stores, so their names must not change.
+IDENTITY = "logitlab.fingerprint"
+COMPARISON = "logitlab.comparison"
+MODEL_MD5 = "model.md5"
 PARENT = "mlflow.parentRunId"
-MOST_STEPS = 1000  # of a curve; a longer one is thinned
+DESCRIPTION = "mlflow.note.content"
+
+COMPLETE_STATUSES = ("FINISHED", "FAILED")  # a fit that gave no model is logged whole, as FAILED
+MOST_STEPS = 1000  # a longer curve is thinned, because each step is a row in the store
+
+# MLflow's stores refuse longer texts.
+LONGEST_PARAMETER = 6000
+LONGEST_TAG = 5000
+LONGEST_METRIC_NAME = 250
 
 
 def log_run(
     store: Store, experiment: str, files: list[Path], name: str, tags: dict[str, str]
 ) -> tuple[str, bool]:
-    """The run's id, and whether it is new: the same results are logged only once."""
-    by_name = {path.name: path for path in files}
-    hashes = {key: md5(path) for key, path in by_name.items() if key != "report.html"}
-    identity = fingerprint([tags.get(PARENT), name if PARENT in tags else "", hashes])
+    """Return the run's id, and whether it is new. The same results are logged only once."""
+    files_by_name = {path.name: path for path in files}
+    # The page only shows what the other files hold, and a sweep's trials have none.
+    hashes = {path.name: md5(path) for path in files if path.name != "report.html"}
+    trial_name = name if PARENT in tags else ""
+    identity = fingerprint([tags.get(PARENT), trial_name, hashes])
     with store.locked():
-        for known in store.runs([experiment], {IDENTITY: identity}):
-            if known.info.status in ("FINISHED", "FAILED"):
-                return known.info.run_id, False
-            store.client.set_terminated(known.info.run_id, "KILLED")  # while it was being logged
-            if store.file:  # a server has no lock, so there it may be a teammate's, still running
-                store.client.delete_run(known.info.run_id)
+        for earlier in store.runs([experiment], {IDENTITY: identity}):
+            if earlier.info.status in COMPLETE_STATUSES:
+                return earlier.info.run_id, False
+            _discard_half_logged(store, earlier.info.run_id)
         tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
-        run, outcome = store.client.create_run(experiment, tags=tags, run_name=name), "KILLED"
+        run = store.client.create_run(experiment, tags=tags, run_name=name)
+        status = "KILLED"
         try:
-            _fill(store, run, by_name)
-            outcome = "FINISHED" if "model.json" in by_name else "FAILED"
+            _log_contents(store, run, files_by_name)
+            status = "FINISHED" if "model.json" in files_by_name else "FAILED"
         finally:
-            store.client.set_terminated(run.info.run_id, outcome)
+            store.client.set_terminated(run.info.run_id, status)
     return run.info.run_id, True
 
 
 def as_entry(run: Run) -> Entry:
     """Read back from the store what a leaderboard needs."""
-    tags = run.data.tags
-    about = json.loads(tags[COMPARISON]) | {"message": tags.get("mlflow.note.content", "")}
-    about["settings"] = run.data.params
-    return Entry(run.data.params, about, run.data.metrics, run.info.run_id)
+    content = json.loads(run.data.tags[COMPARISON])
+    content["message"] = run.data.tags.get(DESCRIPTION, "")
+    content["settings"] = run.data.params
+    return Entry(run.data.params, RunRecord.from_json(content), run.data.metrics, run.info.run_id)
 
 
-def _fill(store: Store, run: Run, files: dict[str, Path]) -> None:
-    about, run_id = read_json(files["run.json"]), run.info.run_id
-    store.client.log_batch(
-        run_id,
-        _metrics(files),
-        [Param(key, str(value)[:6000]) for key, value in _parameters(about).items()],
-        [RunTag(key, value[:5000]) for key, value in _tags(about, files).items()],
-    )
+def _discard_half_logged(store: Store, run_id: str) -> None:
+    store.client.set_terminated(run_id, "KILLED")
+    if store.file:  # a server has no lock, so there it may be a teammate's, still running
+        store.client.delete_run(run_id)
+
+
+def _log_contents(store: Store, run: Run, files: dict[str, Path]) -> None:
+    run_id = run.info.run_id
+    record = RunRecord.load(files["run.json"].parent)
+    parameters = [
+        Param(key, str(value)[:LONGEST_PARAMETER]) for key, value in _parameters(record).items()
+    ]
+    all_tags = _record_tags(record) | _check_tags(files)
+    tags = [RunTag(key, value[:LONGEST_TAG]) for key, value in all_tags.items()]
+    store.client.log_batch(run_id, _metrics(files), parameters, tags)
     for path in files.values():
         store.client.log_artifact(run_id, str(path))
     if "model.json" in files:
@@ -66,45 +87,61 @@ def _fill(store: Store, run: Run, files: dict[str, Path]) -> None:
 
 
 def _metrics(files: dict[str, Path]) -> list[Metric]:
-    now = int(time.time() * 1000)
-    final = read_json(files["metrics.json"]) if "metrics.json" in files else {}
+    """Collect the final scores and the curves. A score that ends a curve is not logged twice."""
+    milliseconds = int(time.time() * 1000)
+    scores = read_json(files["metrics.json"]) if "metrics.json" in files else {}
     curves = pd.read_csv(files["curves.csv"], index_col="step") if "curves.csv" in files else {}
-    metrics = [
-        Metric(_allowed(key), value, now, 0)
-        for key, value in final.items()
-        if key not in curves and value is not None
-    ]
-    for key, curve in curves.items():
-        steps = curve.dropna()
-        steps = pd.concat([steps[: -1 : 1 + (len(steps) - 2) // MOST_STEPS or 1], steps[-1:]])
-        metrics += [Metric(key, value, now, step) for step, value in steps.items()]
+    metrics = []
+    for name, value in scores.items():
+        if name not in curves and value is not None:
+            metrics.append(Metric(_metric_name(name), value, milliseconds, 0))
+    for name, curve in curves.items():
+        for step, value in _thinned(curve.dropna()).items():
+            metrics.append(Metric(name, value, milliseconds, step))
     return metrics
 
 
-def _allowed(key: str) -> str:
-    """A class's name may hold signs that MLflow refuses in a metric's."""
-    return re.sub(r"[^\w -]", lambda sign: f"_{ord(sign[0]):x}_", key)[:250]
+def _thinned(curve: pd.Series) -> pd.Series:
+    """Keep evenly spaced steps, and always the last one."""
+    earlier_steps = curve.iloc[:-1]
+    stride = max(math.ceil(len(earlier_steps) / MOST_STEPS), 1)
+    return pd.concat([earlier_steps.iloc[::stride], curve.iloc[-1:]])
 
 
-def _parameters(about: dict[str, Any]) -> dict[str, Any]:
-    parameters = {k: v for k, v in about["settings"].items() if v not in (None, [], {})}
-    if penalty := about.get("penalty"):
-        parameters |= {"penalty.used": penalty["name"], "penalty.strength": penalty["strength"]}
+def _metric_name(name: str) -> str:
+    """Replace each sign that MLflow refuses by its code. Such signs come from a class's name."""
+    return re.sub(r"[^\w -]", lambda sign: f"_{ord(sign[0]):x}_", name)[:LONGEST_METRIC_NAME]
+
+
+def _parameters(record: RunRecord) -> dict[str, Any]:
+    empty_values: tuple[object, ...] = (None, [], {})
+    parameters = {key: value for key, value in record.settings.items() if value not in empty_values}
+    if record.penalty:
+        parameters["penalty.used"] = record.penalty.name
+        parameters["penalty.strength"] = record.penalty.strength
     return parameters
 
 
-def _tags(about: dict[str, Any], files: dict[str, Path]) -> dict[str, str]:
-    compared = ("status", "source", "dataset", "folds", "block_losses")
+def _record_tags(record: RunRecord) -> dict[str, str]:
     tags = {
-        "status": about["status"],
-        "mlflow.note.content": about["message"],
-        COMPARISON: json.dumps({key: about[key] for key in compared if key in about}),
+        "status": record.status,
+        DESCRIPTION: record.message,
+        COMPARISON: json.dumps(record.for_comparison()),
+        "data.md5": record.data_md5,
+        "penalty.reason": record.penalty.reason if record.penalty else None,
+        "reference": record.reference_verdict,
     }
-    if "penalty" in about:
-        tags["data.md5"] = about["data_md5"]
-        tags["penalty.reason"] = about["penalty"]["reason"]
-        tags["reference"] = about["reference"]["verdict"]
-    findings = read_json(files["checks.json"])["findings"] if "checks.json" in files else []
-    for severity in ("ok", "warning", "error"):  # the gravest is written last
-        tags |= {f"check.{f['check']}": severity for f in findings if f["severity"] == severity}
+    return {key: value for key, value in tags.items() if value is not None}
+
+
+def _check_tags(files: dict[str, Path]) -> dict[str, str]:
+    """Tag the run with the gravest severity that each check reported."""
+    if "checks.json" not in files:
+        return {}
+    findings = read_json(files["checks.json"])["findings"]
+    tags = {}
+    for severity in ("ok", "warning", "error"):  # a graver one overwrites a milder one
+        for finding in findings:
+            if finding["severity"] == severity:
+                tags[f"check.{finding['check']}"] = severity
     return tags

@@ -13,7 +13,7 @@ from logitlab.errors import UserError
 from logitlab.files import fingerprint, read_json, write_json
 from logitlab.workspace import data_versions
 from logitlab.workspace.dvc_hashes import dvc_md5, file_hashes, versioned_files
-from logitlab.workspace.project import SAMPLES, Project
+from logitlab.workspace.project import SAMPLES, Project, is_in_git_repository
 
 STATE_FILE = Path(".dvc", "tmp", "logitlab_data.json")  # git ignores this folder
 
@@ -27,7 +27,7 @@ To keep data/ as it is, in place of that data, run `uv run dvc commit --force da
 
 @dataclass(frozen=True)
 class DataState:
-    """The versions of the data at one moment."""
+    """A state holds the versions of the data at one moment."""
 
     in_folder: str
     described: str | None  # by data.dvc
@@ -46,7 +46,7 @@ def fill_data_folder(project: Project) -> None:
     else:
         previous = _previous_state(project)
         now = _current_state(root, previous)
-        if now.in_folder != now.described and _has_git(root) and _is_outdated(root, now, previous):
+        if now.in_folder != now.described and project.has_git and _is_outdated(root, now, previous):
             assert now.described is not None
             data_versions.check_out(root, now.described)
             print("data.dvc has changed, so data/ now holds the data that it describes.")
@@ -138,10 +138,6 @@ def _folder_changed_last(root: Path) -> bool:
     return max(times) > (root / "data.dvc").stat().st_mtime_ns
 
 
-def _has_git(root: Path) -> bool:
-    return any((folder / ".git").exists() for folder in (root, *root.parents))
-
-
 def _previous_state(project: Project) -> DataState | None:
     path = project.home / STATE_FILE
     return DataState(**read_json(path)) if path.exists() else None
@@ -159,6 +155,6 @@ def _current_state(root: Path, previous: DataState | None) -> DataState:
     return DataState(
         in_folder=in_folder,
         described=data_versions.described_version(root),
-        at_head=data_versions.version_at_head(root) if _has_git(root) else None,
+        at_head=data_versions.version_at_head(root) if is_in_git_repository(root) else None,
         file_stats=file_stats,
     )

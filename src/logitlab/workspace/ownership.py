@@ -11,6 +11,7 @@ from pathlib import Path
 from logitlab.files import md5, read_json
 
 MANIFEST = ".logitlab-manifest"
+LEADERBOARD_FILES = ["leaderboard.csv", "loss_curves.png"]  # beside one plot for each setting
 
 # Each pattern is matched from the start of the file.
 CONTENT = {

@@ -1,4 +1,4 @@
-"""Where things are: the project's folder, its settings, its data and its results."""
+"""Locate the project's folder, its settings, its data and its results."""
 
 import os
 from dataclasses import dataclass
@@ -11,15 +11,20 @@ PACKAGE = Path(__file__).parents[1]
 SAMPLES = PACKAGE / "samples"
 
 
+def is_in_git_repository(folder: Path) -> bool:
+    return any((place / ".git").exists() for place in (folder, *folder.parents))
+
+
 @dataclass(frozen=True)
 class Project:
-    """A clone of the template or, for an installed wheel, just the current folder."""
+    """A project is a clone of the template or, for an installed wheel, just the current folder."""
 
     root: Path
     is_clone: bool
 
     @classmethod
     def find(cls) -> "Project":
+        """Look for a clone in the current folder and in those above it."""
         for folder in (Path.cwd(), *Path.cwd().parents):
             if (folder / "dvc.yaml").is_file() and (folder / "conf" / "base.yaml").is_file():
                 return cls(folder, is_clone=True)
@@ -27,11 +32,16 @@ class Project:
 
     @property
     def home(self) -> Path:
-        """The real repository, also while a queued experiment runs in a temporary copy of it."""
+        """Give the real repository, even while a queued experiment runs in a temporary copy."""
         return Path(os.environ.get("DVC_ROOT", self.root)) if self.is_clone else self.root
 
     @property
+    def has_git(self) -> bool:
+        return is_in_git_repository(self.root)
+
+    @property
     def conf(self) -> Path:
+        """Give the clone's own settings, or else those that were installed with logitlab."""
         if self.is_clone:
             return self.root / "conf"
         in_wheel = PACKAGE / "conf"
@@ -43,7 +53,7 @@ class Project:
 
     @property
     def outputs(self) -> Path:
-        """For what is made outside DVC."""
+        """Give the folder for whatever is made outside DVC."""
         return self.root / "outputs"
 
     def data_file(self, setting: str) -> Path:

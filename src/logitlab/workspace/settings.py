@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
@@ -16,34 +17,77 @@ from logitlab.config import Settings, no_such_setting
 from logitlab.errors import UserError, override, suggestion
 from logitlab.workspace.project import Project
 
+# These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
+NEW_KEY_PREFIXES = ("data.reference.", "data.reference={")
+
 
 @dataclass(frozen=True)
 class Request:
-    """What was asked for on the command line."""
+    """A request holds the data and the settings that were given on the command line."""
 
     overrides: list[str] = field(default_factory=list)
-    data: dict[str, str] = field(default_factory=dict)  # FILE and --target, which need no quoting
+    # FILE and --target bypass Hydra, so that they need no quoting. The keys are path and target.
+    data: dict[str, str] = field(default_factory=dict)
 
     @property
     def for_hydra(self) -> list[str]:
-        blank = ["data=blank"] if "path" in self.data else []
-        # Hydra wants a + before a key that the dictionary does not have yet.
-        return blank + [re.sub(r"^(?=data\.reference(\.|=\{))", "++", o) for o in self.overrides]
+        """Give the overrides to compose. A FILE starts from the empty config, `data=blank`."""
+        words = ["data=blank"] if "path" in self.data else []
+        for word in self.overrides:
+            if word.startswith(NEW_KEY_PREFIXES):
+                words.append(f"++{word}")
+            else:
+                words.append(word)
+        return words
+
+    @property
+    def values_by_key(self) -> dict[str, str]:
+        """Give the text of each override's value, without its quotes."""
+        return {key: value.strip("'\"") for key, value in split_overrides(self.overrides).items()}
+
+    def with_data_config(self, name: str) -> "Request":
+        """Return this request, starting from the file `conf/data/NAME.yaml`."""
+        return Request([f"data='{name}'", *self.overrides], self.data)
+
+    def require_target(self) -> None:
+        """Refuse a FILE that comes without the name of its target."""
+        has_target = "target" in self.data or "data.target" in self.values_by_key
+        if "path" in self.data and not has_target:
+            file_name = Path(self.data["path"]).name
+            raise UserError(f"Say which column of {file_name} to predict: --target COLUMN")
 
     def settings(self, composed: DictConfig) -> Settings:
+        """Add FILE and --target to what Hydra composed, and check the result."""
         with hydra_errors():
             values: Any = OmegaConf.to_container(composed, resolve=True)
         values["data"] |= self.data
         return Settings.parse(values)
 
 
+def load_settings(project: Project, request: Request | None = None) -> Settings:
+    """Return the checked settings of the project, as changed by the request if there is one."""
+    request = request or Request()
+    return request.settings(composed(project, request))
+
+
 def composed(project: Project, request: Request) -> DictConfig:
+    """Compose the settings without checking them."""
     with hydra_errors(), initialize_config_dir(str(project.conf), version_base="1.3"):
         return compose("config", request.for_hydra)
 
 
+def split_overrides(words: list[str]) -> dict[str, str]:
+    """Turn words such as `+optimizer.lr=0.1` into keys and values, both as they were written."""
+    values = {}
+    for word in words:
+        key, _, value = word.lstrip("+").partition("=")
+        values[key] = value
+    return values
+
+
 @contextmanager
 def hydra_errors() -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML into messages that say what to do."""
     try:
         yield
     except OverrideParseException as error:

@@ -1,0 +1,113 @@
+"""The arguments that commands take: how each is spelt, and what value the command receives.
+
+`logitlab --help` imports this module, so anything slow to import is imported where it is used.
+"""
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from logitlab.errors import UserError
+from logitlab.workspace.project import Project
+
+if TYPE_CHECKING:
+    from logitlab.io.raw_table import ReadOptions
+    from logitlab.scoring.model import Model
+    from logitlab.workspace.settings import Request
+
+# These settings describe a file. Every other setting is frozen in the model that scores it.
+READING_KEYS = ("data.decimal", "data.encoding", "data.sheet")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument supplies one parameter of a command's function."""
+
+    flags: dict[str, dict[str, Any]]  # each name or flag, with its options for `add_argument`
+    read: Callable[[Project, Namespace], Any]
+
+
+def plain(flag: str, **options: Any) -> Argument:
+    """Make an argument whose value reaches the command just as argparse read it."""
+    attribute = flag.removeprefix("--").replace("-", "_")
+    return Argument({flag: options}, lambda project, parsed: getattr(parsed, attribute))
+
+
+def port(default: int) -> Argument:
+    return plain("--port", type=int, default=default)
+
+
+def out_below_outputs(name: str) -> Argument:
+    """Make an `--out` whose default is the folder `outputs/NAME` of the project."""
+    return Argument(OUT.flags, lambda project, parsed: parsed.out or project.outputs / name)
+
+
+def _read_request(project: Project, parsed: Namespace) -> "Request":
+    """Sort the words into at most one data file and any number of Hydra overrides."""
+    from logitlab.workspace.settings import Request
+
+    overrides = []
+    data = {}
+    if parsed.target is not None:
+        data["target"] = parsed.target
+    for word in parsed.words:
+        path = Path(word)
+        looks_like_override = "=" in word or word.startswith("~")
+        if looks_like_override and not path.exists():
+            overrides.append(word)
+        elif "path" in data:
+            raise UserError(f'Cannot use "{word}": give one FILE, and settings as KEY=VALUE.')
+        elif word.endswith("."):
+            data["path"] = str(path.resolve())  # "." and ".." have no name until they are resolved
+        else:
+            data["path"] = str(path.absolute())
+    return Request(overrides, data)
+
+
+def _read_model(project: Project, parsed: Namespace) -> "Model":
+    from logitlab.workspace.models import find_model
+
+    return find_model(project, parsed.model)
+
+
+def _read_file_options(project: Project, parsed: Namespace) -> "ReadOptions":
+    from logitlab.io.raw_table import ReadOptions
+
+    advice = f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE."
+    options: dict[str, Any] = {}
+    for word in parsed.words:
+        key, _, value = word.partition("=")
+        if key not in READING_KEYS:
+            raise UserError(advice)
+        options[key.removeprefix("data.")] = value.strip('"')
+    if options.get("decimal") not in (None, "point", "comma"):
+        raise UserError(advice)
+    return ReadOptions(**options)
+
+
+PROJECT = Argument({}, lambda project, parsed: project)
+REQUEST = Argument(
+    {
+        "words": {"nargs": "*", "metavar": "FILE | KEY=VALUE", "help": "data and overrides"},
+        "--target": {"metavar": "COLUMN", "help": "the column to predict"},
+    },
+    _read_request,
+)
+MODEL = Argument(
+    {"--model": {"help": "a results folder, its model.json, or an MLflow URI"}}, _read_model
+)
+READING = Argument(
+    {"words": {"nargs": "*", "metavar": "KEY=VALUE", "help": ", ".join(READING_KEYS)}},
+    _read_file_options,
+)
+FILE = plain("file", type=Path, metavar="FILE")
+OUT = plain("--out", type=Path, metavar="DIR", help="the folder for the results")
+OUTPUT = plain("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")
+RUNS = plain("runs", nargs="*", metavar="RUN", help="ids of runs or sweeps")
+EXPERIMENT = plain("--experiment", help="by default, tracking.experiment")
+CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id or a results folder")
+NAME = plain("--name", default="logitlab", help="the name of the registered model")
+FORCE = plain("--force", action="store_true", help="promote it even if it is unconverged or worse")
+ON = plain("--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored")

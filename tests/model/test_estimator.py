@@ -1,3 +1,5 @@
+"""The estimator follows scikit-learn's protocol, and the form of its input does not matter."""
+
 import subprocess
 import sys
 
@@ -58,7 +60,9 @@ def test_weights_equal_repeated_rows(model, seed):
 def test_units_offsets_order_and_names_do_not_matter(model, seed):
     X, y = simulated(rows=150, classes=3, seed=seed)
     rng = np.random.default_rng(seed)
-    rows, columns, names = rng.permutation(150), rng.permutation(4), np.array(["z", "a", "m"])
+    rows = rng.permutation(150)
+    columns = rng.permutation(4)
+    names = np.array(["z", "a", "m"])
     other = ((X + np.array([1e8, 0, -50, 3])) * [1e-9, 1e9, -1, 1])[:, columns]
     plain = model.fit(X, y).predict_proba(X)
     changed = model.fit(other[rows], names[y][rows]).predict_proba(other)

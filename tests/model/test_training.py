@@ -1,4 +1,4 @@
-"""Every optimiser and penalty against scikit-learn, and the truth of each ending."""
+"""Every optimiser and penalty agrees with scikit-learn, and each fit says truly how it ended."""
 
 import numpy as np
 import pytest
@@ -12,14 +12,21 @@ from support import simulated
 from logitlab import LogisticRegression
 from logitlab.errors import UserError
 
+# With these settings, a stochastic optimiser has no noise and enough time to converge.
+STEADY = {"batch_size": None, "schedule": "constant", "epochs": 5000}
+
 
 def peer(strength, rows, **options):
+    """Return scikit-learn's estimator for the same objective."""
     return Peer(C=1 / (strength * rows), **{"solver": "newton-cholesky", "tol": 1e-13} | options)
 
 
 def objective(model, X, y, l1=0.0, l2=0.0):
+    """Compute the penalised mean log-loss of either library's model, independently of both."""
     z = X @ model.coef_.T + model.intercept_
-    log_p = log_softmax(z if z.shape[1] > 1 else np.c_[0 * z, z], axis=1)
+    if z.shape[1] == 1:
+        z = np.c_[np.zeros_like(z), z]
+    log_p = log_softmax(z, axis=1)
     w = model.coef_
     return -log_p[np.arange(len(y)), y].mean() + l1 * np.abs(w).sum() + l2 / 2 * (w**2).sum()
 
@@ -30,9 +37,9 @@ def objective(model, X, y, l1=0.0, l2=0.0):
         {"optimizer": "auto"},
         {"optimizer": "newton"},
         {"optimizer": "lbfgs"},
-        {"optimizer": "gd", "lr": 1.0},
-        {"optimizer": "sgd", "lr": 0.3, "batch_size": None},
-        {"optimizer": "adam", "batch_size": None},
+        {"optimizer": "gd", "lr": 1.0, **STEADY},
+        {"optimizer": "sgd", "lr": 0.3, **STEADY},
+        {"optimizer": "adam", **STEADY},
     ],
     ids=lambda options: options["optimizer"],
 )
@@ -75,8 +82,10 @@ def test_lasso_and_elastic_net_match_saga(classes, ratio, optimizer, form):
 
 
 def awkward(kind, rows, columns, classes, seed=0):
+    """Simulate data that could fool a shortcut. The rows are sorted by class, to fool a sample."""
     rng = np.random.default_rng(seed)
-    X, spread = rng.normal(size=(rows, columns)), 2.0
+    X = rng.normal(size=(rows, columns))
+    spread = 2.0
     if kind == "heavy tails":
         X = rng.standard_t(1.5, size=X.shape)
     elif kind == "collinear":
@@ -112,7 +121,8 @@ def test_no_shortcut_costs_exactness_on_sorted_awkward_data(kind, rows, columns,
 def test_a_lasso_fit_meets_the_optimality_conditions(kind, rows, columns):
     X, y = awkward(kind, rows, columns, 2)
     model = LogisticRegression("lasso", 1e-3, standardize=False).fit(X, y)
-    X_centred, (w,) = X - X.mean(axis=0), model.coef_
+    X_centred = X - X.mean(axis=0)
+    (w,) = model.coef_
     gradient = (expit(X @ w + model.intercept_) - y) @ X_centred / rows
     excess = np.where(w, gradient + 1e-3 * np.sign(w), np.maximum(np.abs(gradient) - 1e-3, 0))
     assert model.status_ == "converged"
@@ -132,7 +142,8 @@ def test_float32_curvature_hides_no_flat_direction(strategy):
 def test_a_lasso_copes_with_levels_that_its_sample_lacks():
     X, y = awkward("rare levels", 20_000, 20, 3)
     model = LogisticRegression("lasso", 5e-6).fit(X, y)
-    assert (model.status_, model.passes_ < 40) == ("converged", True)
+    assert model.status_ == "converged"
+    assert model.passes_ < 40
 
 
 def test_wide_sparse_data_reaches_the_minimum():
@@ -158,8 +169,9 @@ def test_many_classes_need_no_exact_hessian(monkeypatch):
 @pytest.mark.parametrize("lr", [30, 1e4, 1e300])
 @pytest.mark.parametrize("optimizer", ["gd", "sgd", "adam"])
 def test_too_high_a_learning_rate_is_named(optimizer, lr):
+    model = LogisticRegression(optimizer=optimizer, lr=lr, epochs=60, schedule="constant")
     with pytest.raises(UserError, match=r"learning rate .* is too high"):
-        LogisticRegression(optimizer=optimizer, lr=lr, epochs=60).fit(*simulated())
+        model.fit(*simulated())
 
 
 def test_a_tiny_learning_rate_is_not_taken_for_convergence():
@@ -182,7 +194,9 @@ def test_the_cross_validated_strength_is_near_scikit_learns():
     X, y = simulated(rows=600, columns=60)
     ours = LogisticRegression(strength=None, standardize=False).fit(X, y)
     theirs = LogisticRegressionCV(Cs=30, scoring="neg_log_loss").fit(X, y)
-    assert 0.4 < ours.strength_ * np.ravel(theirs.C_)[0] * 480 < 2.5
+    rows_a_fold = 480
+    their_strength = 1 / (np.ravel(theirs.C_)[0] * rows_a_fold)
+    assert 0.4 < ours.strength_ / their_strength < 2.5
 
 
 def test_a_cross_validated_lasso_keeps_the_signal_and_drops_most_noise():

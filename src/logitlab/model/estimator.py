@@ -1,4 +1,4 @@
-"""The trainer behind scikit-learn's estimator protocol, without importing scikit-learn."""
+"""The estimator offers the trainer through scikit-learn's protocol, without importing it."""
 
 import warnings
 from dataclasses import dataclass, fields, replace
@@ -11,7 +11,7 @@ from logitlab.errors import UserError, suggestion
 from logitlab.model.firth import objective_for
 from logitlab.model.folds import FoldWeights, stratified_folds
 from logitlab.model.inference import Inference, infer
-from logitlab.model.inputs import as_classes, as_matrix, as_weights, conventional
+from logitlab.model.inputs import as_classes, as_matrix, as_weights, column_names, sklearn_class
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training, optimizer_for
 from logitlab.model.penalties import Penalty
@@ -19,45 +19,46 @@ from logitlab.model.products import logits
 from logitlab.model.rows import Rows, one_blas_thread
 from logitlab.model.scaling import NOT_FINITE, Moments, centring
 from logitlab.model.strategies import strategy_for
-from logitlab.model.training import Status
+from logitlab.model.training import Fit, Status
 from logitlab.model.tuning import TUNING_FOLDS, choose_strength, train_with_patience
 from logitlab.progress import Progress
 
 
 class NotFittedError(UserError, AttributeError):
-    pass
+    """The estimator was asked to predict before it was fitted."""
 
 
 @dataclass(eq=False)
 class LogisticRegression:
-    """Logistic regression for dense or sparse X. The parameters are those of `conf/`.
+    """This is logistic regression for dense or sparse X. The parameters are those of `conf/`.
 
-    `strength=None` is chosen by cross-validation. After `fit`, `coef_` and `intercept_` are in
-    X's units, and `status_` says how the fit ended. One that diverged raises an error, and one
-    that is separated or out of steps warns.
+    `strength=None` is chosen by cross-validation. For `lr`, `epochs` and `schedule`, None is the
+    optimiser's own default. After `fit`, `coef_` and `intercept_` are in X's units, and `status_`
+    says how the fit ended.
     """
 
     penalty: str = "ridge"
     strength: float | None = 1e-4
     strategy: str = "softmax"
-    optimizer: str = "auto"
+    optimizer: str = Training.optimizer
     standardize: bool = True
-    l1_ratio: float = 0.5
+    l1_ratio: float = Penalty.l1_ratio
     lr: float | None = None
-    epochs: int = 5000
-    tolerance: float = 1e-10
-    batch_size: int | None = 64
-    momentum: float = 0.9
-    schedule: str = "constant"
+    epochs: int | None = None
+    tolerance: float = Training.tolerance
+    batch_size: int | None = Training.batch_size
+    momentum: float = Training.momentum
+    schedule: str | None = None
     patience: int | None = None
-    seed: int = 0
+    seed: int = Training.seed
     verbose: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A fit that diverges raises an error, and one that falls short warns."""
         training = Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
         penalty = Penalty(self.penalty or "none", self.strength or 0.0, self.l1_ratio)
-        optimizer_for(self.optimizer, penalty.name)
-        classes, rows = self._rows(X, y, sample_weight)
+        optimizer_for(self.optimizer, penalty.name)  # Refuse a bad pairing before any work.
+        classes, rows = self._classes_and_rows(X, y, sample_weight)
         with one_blas_thread(), Progress("Fitting", self.verbose) as progress:
             objective = self._objective(rows, penalty)
             if self.strength is None and penalty.has_strength:
@@ -69,58 +70,53 @@ class LogisticRegression:
         if fit.status == Status.DIVERGED:
             raise UserError(fit.message)
         if fit.status != Status.CONVERGED and not fit.stopped_early:
-            warnings.warn(
-                fit.message, conventional("ConvergenceWarning", UserWarning), stacklevel=2
-            )
-        beta = objective.scaling.to_units(fit.theta)
-        if rows.strategy.joint:
-            beta[:, 0] -= beta[:, 0].mean()
-        self.classes_, self.intercept_, self.coef_ = classes, beta[:, 0], beta[:, 1:]
-        self.status_, self.n_iter_, self.passes_ = fit.status.value, fit.steps, rows.passes
-        self.strength_ = objective.penalty.l1 + objective.penalty.l2
-        self.history_, self.n_features_in_ = fit.history.mean(axis=1), rows.columns
-        self._fit, self._strategy, self._scaling = fit, rows.strategy, objective.scaling
-        self._penalty = objective.penalty
-        vars(self).pop("feature_names_in_", None)
-        if (names := _names(X)) is not None:
-            self.feature_names_in_ = names
+            category = sklearn_class("ConvergenceWarning", UserWarning)
+            warnings.warn(fit.message, category, stacklevel=2)
+        self.classes_ = classes
+        self._store_fit(objective, rows, fit)
+        self._store_names(column_names(X))
         return self
 
     def inference(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **options: Any
     ) -> Inference:
-        """Standard errors, tests and intervals, given the data that was fitted.
+        """Return standard errors, tests and intervals, given the data that was fitted.
 
         `groups` clusters the errors. The options are `robust`, `profile` and `level`.
         """
-        self._logits(X)
-        _, rows = self._rows(X, y, sample_weight)
+        self._logits(X)  # This refuses an unfitted model, and an X with other columns.
+        _, rows = self._classes_and_rows(X, y, sample_weight)
+        clusters = None
         if groups is not None:
-            kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
-            groups = np.unique(np.asarray(groups)[kept], return_inverse=True)[1]
+            groups = np.asarray(groups)
+            if sample_weight is not None:
+                groups = groups[np.asarray(sample_weight) > 0]
+            _, clusters = np.unique(groups, return_inverse=True)
         objective = objective_for(rows, self._penalty, self._scaling)
-        return infer(objective, self._fit, clusters=groups, **options)
+        return infer(objective, self._fit, clusters=clusters, **options)
 
     def predict_log_proba(self, X: Any) -> Floats:
         z = self._logits(X)
         return self._strategy.log_probabilities(z).T
 
     def predict_proba(self, X: Any) -> Floats:
+        """Return the probabilities, (rows, classes), in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """The logits. One-vs-one has one for each pair, and gives log-probabilities instead."""
+        """Return the logits. One-vs-one has none for a class, so it gives log-probabilities."""
         z = self._logits(X)
         if self._strategy.name == "ovo":
             return self._strategy.log_probabilities(z).T
         return z[0] if len(z) == 1 else z.T
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """Return the most probable class of each row."""
+        most_probable = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, as scikit-learn expects. Log-loss is the better guide."""
+        """Return the accuracy, as scikit-learn expects. Log-loss is the better guide."""
         return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -128,8 +124,9 @@ class LogisticRegression:
 
     def set_params(self, **values: Any) -> Self:
         known = list(self.get_params())
-        for name in values.keys() - known:
-            raise UserError(f'There is no parameter "{name}". {suggestion(name, known)}')
+        for name in values:
+            if name not in known:
+                raise UserError(f'There is no parameter "{name}". {suggestion(name, known)}')
         vars(self).update(values)
         return self
 
@@ -143,18 +140,24 @@ class LogisticRegression:
             input_tags=InputTags(sparse=True),
         )
 
-    def _rows(self, X: Any, y: Any, weight: Any) -> tuple[np.ndarray, Rows]:
+    def _classes_and_rows(self, X: Any, y: Any, weight: Any) -> tuple[np.ndarray, Rows]:
+        """Check the data. Rows without weight are dropped, as is a class that has only those."""
         X = as_matrix(X)
-        (classes, y), weight = as_classes(y, X.shape[0]), as_weights(weight, X.shape[0])
+        classes, y = as_classes(y, X.shape[0])
+        weight = as_weights(weight, X.shape[0])
         if weight is not None and not weight.all():
-            X, (present, y) = X[weight > 0], np.unique(y[weight > 0], return_inverse=True)
-            classes, weight = classes[present], weight[weight > 0]
+            kept = weight > 0
+            X = X[kept]
+            weight = weight[kept]
+            present, y = np.unique(y[kept], return_inverse=True)
+            classes = classes[present]
         if len(classes) < 2:
             raise UserError(f"y holds only one class, {classes[0]}. A model needs two or more.")
         return classes, Rows(X, y, weight, strategy_for(self.strategy, len(classes)))
 
     def _objective(self, rows: Rows, penalty: Penalty) -> Objective:
         if not self.standardize and self.optimizer == "auto":
+            # This optimiser needs no exact means, which saves a pass over the rows.
             return objective_for(rows, penalty, centring(rows))
         moments = Moments.of(rows)
         scale = moments.standard_scale() if self.standardize else np.ones(rows.columns)
@@ -163,11 +166,35 @@ class LogisticRegression:
     def _folds(self, rows: Rows) -> list[FoldWeights]:
         return stratified_folds(rows.y, rows.weight, TUNING_FOLDS, self.seed)
 
+    def _store_fit(self, objective: Objective, rows: Rows, fit: Fit) -> None:
+        beta = objective.scaling.to_units(fit.theta)
+        self.intercept_ = objective.family.centre_classes(beta[:, 0])
+        self.coef_ = beta[:, 1:]
+        self.strength_ = objective.penalty.l1 + objective.penalty.l2
+        self.status_ = fit.status.value
+        self.history_ = fit.history.mean(axis=1)
+        self.n_iter_ = fit.steps
+        self.passes_ = rows.passes
+        self.n_features_in_ = rows.columns
+        # The objective itself is not kept, because it holds the user's rows.
+        self._fit = fit
+        self._strategy = objective.strategy
+        self._scaling = objective.scaling
+        self._penalty = objective.penalty
+
+    def _store_names(self, names: np.ndarray | None) -> None:
+        if names is None:
+            vars(self).pop("feature_names_in_", None)  # An earlier fit may have left them.
+        else:
+            self.feature_names_in_ = names
+
     def _logits(self, X: Any) -> Floats:
+        """Check that X is like the fitted data, and return its logits, (logits, rows)."""
         if "coef_" not in vars(self):
-            raise conventional("NotFittedError", NotFittedError)("Call fit before predicting.")
-        names, known = _names(X), getattr(self, "feature_names_in_", None)
-        if names is not None and known is not None and list(names) != list(known):
+            raise sklearn_class("NotFittedError", NotFittedError)("Call fit before predicting.")
+        names = column_names(X)
+        fitted_names = getattr(self, "feature_names_in_", None)
+        if names is not None and fitted_names is not None and list(names) != list(fitted_names):
             raise UserError("The feature names should match those that were passed during fit.")
         X = as_matrix(X)
         if X.shape[1] != self.n_features_in_:
@@ -180,8 +207,3 @@ class LogisticRegression:
         if not np.isfinite(z).all():
             raise UserError(NOT_FINITE)
         return z
-
-
-def _names(X: Any) -> np.ndarray | None:
-    names = np.asarray(getattr(X, "columns", [None]), dtype=object)
-    return names if all(isinstance(name, str) for name in names) else None

@@ -1,4 +1,4 @@
-"""One optimiser a file. Any module here that defines an `OPTIMIZER` can be chosen by its name."""
+"""Each optimiser is one file. A module here that defines `OPTIMIZER` can be chosen by its name."""
 
 from functools import cache
 from importlib import import_module
@@ -6,21 +6,32 @@ from pkgutil import iter_modules
 
 from logitlab.errors import UserError, suggestion
 from logitlab.model.optimizers.base import Optimizer, Training
+from logitlab.model.penalties import Penalty
 
-__all__ = ["Optimizer", "Training", "optimizer_for", "optimizers"]
+__all__ = ["Optimizer", "Training", "optimizer_for", "optimizer_named", "optimizers"]
 
 
 @cache
 def optimizers() -> dict[str, Optimizer]:
-    modules = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
-    return {m.OPTIMIZER.name: m.OPTIMIZER for m in modules if hasattr(m, "OPTIMIZER")}
+    """Return the optimisers of this folder, by name."""
+    by_name = {}
+    for module_info in iter_modules(__path__):
+        module = import_module(f"{__name__}.{module_info.name}")
+        if hasattr(module, "OPTIMIZER"):
+            by_name[module.OPTIMIZER.name] = module.OPTIMIZER
+    return by_name
 
 
-def optimizer_for(name: str, penalty: str) -> Optimizer:
-    if name not in (known := optimizers()):
+def optimizer_named(name: str) -> Optimizer:
+    known = optimizers()
+    if name not in known:
         raise UserError(f'There is no optimizer "{name}". {suggestion(str(name), list(known))}')
-    if penalty not in known[name].penalties:
-        raise UserError(
-            f"optimizer={name} cannot fit penalty={penalty}. Use optimizer=auto, or penalty=ridge."
-        )
     return known[name]
+
+
+def optimizer_for(name: str, penalty_name: str) -> Optimizer:
+    """Return the optimiser, or refuse it for this penalty before any data has been read."""
+    optimizer = optimizer_named(name)
+    penalty = Penalty(penalty_name, strength=1.0)
+    optimizer.require(penalty, is_smooth=not penalty.l1, is_sum_over_rows=not penalty.reduces_bias)
+    return optimizer

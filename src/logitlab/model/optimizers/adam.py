@@ -1,4 +1,4 @@
-"""Adam (Kingma and Ba, 2015): each parameter's step is its mean gradient over its typical size."""
+"""Adam (Kingma and Ba, 2015) divides each parameter's mean gradient by its typical size."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -10,19 +10,36 @@ from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.batches import batches
 
+# Both values are the paper's.
+BETA2 = 0.999  # Each step keeps this share of the mean squared gradient.
+EPSILON = 1e-8  # This prevents a division by zero.
+
 
 def adam(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    beta1, beta2, step = training.momentum, 0.999, 0
-    mean = square = 0.0 * theta
+    beta1 = training.momentum
+    mean: Floats = np.zeros_like(theta)
+    mean_square: Floats = np.zeros_like(theta)
+    step = 0
     for epoch in count():
         yield objective.at(theta)
-        for gradient in batches(objective, training, epoch):
-            g, step = gradient(theta), step + 1
-            mean = beta1 * mean + (1 - beta1) * g
-            square = beta2 * square + (1 - beta2) * g**2
-            # Both averages start at zero, and the divisions undo that bias.
-            direction = mean / (1 - beta1**step) / (np.sqrt(square / (1 - beta2**step)) + 1e-8)
+        for batch_gradient in batches(objective, training, epoch):
+            step += 1
+            gradient = batch_gradient(theta)
+            mean = beta1 * mean + (1 - beta1) * gradient
+            mean_square = BETA2 * mean_square + (1 - BETA2) * gradient**2
+            # Both averages start at zero, and these divisions undo that bias.
+            unbiased_mean = mean / (1 - beta1**step)
+            typical_size = np.sqrt(mean_square / (1 - BETA2**step))
+            direction = unbiased_mean / (typical_size + EPSILON)
             theta = theta - training.rate(epoch) * direction
 
 
-OPTIMIZER = Optimizer("adam", adam, ("none", "ridge"), lr=0.03, noisy=True)
+OPTIMIZER = Optimizer(
+    "adam",
+    adam,
+    needs_smooth=True,
+    needs_sum_over_rows=True,
+    noisy=True,
+    lr=0.03,
+    schedule="cosine",
+)

@@ -1,10 +1,9 @@
-"""The tuned path. It picks a method by the problem's shape; the minimum is the same for all.
+"""The automatic optimiser picks a method by the problem's shape. All find the same minimum.
 
 Small problems get Newton's method. Larger ones get L-BFGS on exact gradients, started from a fit
 to a sample of the rows and guided by that sample's Hessian, so that a few passes suffice.
 """
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,58 +15,108 @@ from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
 from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.guided import guided_lbfgs
-from logitlab.model.optimizers.newton import newton
+from logitlab.model.optimizers.newton import finish_with_newton, newton
 from logitlab.model.optimizers.proximal import proximal_newton
 from logitlab.model.penalties import Penalty
 
+CHEAP_HESSIAN = 3e5  # In nanoseconds. At this price, no method saves much over Newton's.
+
+# A sample is a small share of the rows, within bounds, so that its work costs about one pass.
+ROWS_A_SAMPLED_ROW = 30
+FEWEST_SAMPLED_ROWS = 2000
+MOST_SAMPLED_ROWS = 100_000
+# It grows beyond that where it would otherwise be too thin to show the curvature.
+ROWS_OF_RAREST_CLASS = 200
+ROWS_A_COLUMN = 40
+
+# The warm start is only a rough fit, so it gets a thinner sample and few steps.
+WARM_START_ROWS_A_COLUMN = 8
+WARM_START_STEPS = 20
+# A sample's minimum misses that of all rows by about its parameters over its rows. To come closer
+# to it than this share of that distance would be wasted effort.
+WARM_START_SHARE = 0.05
+LOOSEST_WARM_START = 0.02
+
 
 def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    penalty = objective.penalty
-    small = not penalty.l1 and penalty.name != "firth" and costs.of_exact(objective) < 3e5
-    if small and not theta.any():
+    if _suits_newton(objective):
+        if theta.any():
+            theta = _starting_point(objective, theta).theta
         yield from newton(objective, theta, training)
         return
-    sample = objective if small else _sample(objective)
-    point = objective.at(theta if theta.any() or sample is objective else _warm_start(sample))
-    at_zero = np.log(objective.strategy.classes if objective.strategy.joint else 2)
-    if point.theta.any() and not (point.value <= at_zero).all():  # a misleading start
-        point = objective.at(objective.zero())
-    if small:
-        yield from newton(objective, point.theta, training)
-        return
-    yield point
-    method = proximal_newton if penalty.l1 else guided_lbfgs
-    for point in method(objective, sample, point, training):  # noqa: B020
-        yield point
-    if penalty.is_none and fits_exactly(objective):
+    sample = _sample_of(objective, ROWS_A_COLUMN)
+    if sample is not objective and not theta.any():
+        theta = _warm_start(sample)
+    start = _starting_point(objective, theta)
+    yield start
+    latest = start
+    for latest in _descend_with_sample(objective, sample, start, training):
+        yield latest
+    if objective.penalty.is_none and fits_exactly(objective):
         # Without a penalty the curvature may be near zero anywhere, and only the exact Hessian
         # can vouch for the result.
-        yield from islice(newton(objective, point.theta, training), 1, None)
+        yield from finish_with_newton(objective, latest, training)
 
 
-def _sample(objective: Objective, rows_a_column: int = 40) -> Objective:
-    """Rows enough to show the curvature, or all of them if that would save little."""
+def _suits_newton(objective: Objective) -> bool:
+    """Say whether the objective has an exact Hessian that is cheap enough to take at every step."""
+    if not (objective.is_smooth and objective.hessian_is_exact):
+        return False
+    return costs.of_exact(objective) < CHEAP_HESSIAN
+
+
+def _descend_with_sample(
+    objective: Objective, sample: Objective, start: Point, training: Training
+) -> Iterator[Point]:
+    if objective.is_smooth:
+        return guided_lbfgs(objective, sample, start, training)
+    return proximal_newton(objective, sample, start, training)
+
+
+def _starting_point(objective: Objective, theta: Floats) -> Point:
+    """Return the point at theta, or the point at zero if theta is worse than that."""
+    point = objective.at(theta)
+    if theta.any() and not (point.value <= objective.family.loss_at_zero).all():
+        return objective.at(objective.zero())
+    return point
+
+
+def _sample_of(objective: Objective, rows_a_column: int) -> Objective:
+    """Return the objective on enough rows to show the curvature, or itself if that saves little."""
+    if not objective.is_sum_over_rows:
+        return objective
     rows = objective.rows
-    rarest = rows.class_weights.min() / rows.class_weights.sum()
-    wanted = max(min(rows.count / 30, 1e5), 2000, 200 / max(rarest, 1e-12))
-    wanted = max(wanted, rows_a_column * objective.width)
-    if rows.count < 2 * wanted or objective.penalty.name == "firth":
+    rarest_share = rows.class_weights.min() / rows.class_weights.sum()
+    if rarest_share == 0:
+        return objective
+    wanted = max(
+        min(rows.count / ROWS_A_SAMPLED_ROW, MOST_SAMPLED_ROWS),
+        FEWEST_SAMPLED_ROWS,
+        ROWS_OF_RAREST_CLASS / rarest_share,
+        rows_a_column * objective.width,
+    )
+    if wanted > rows.count / 2:
         return objective
     sample = rows.sample(int(wanted))
-    return objective.on(sample) if sample.class_weights.all() else objective
+    has_every_class = sample.class_weights.all()
+    return objective.on(sample) if has_every_class else objective
 
 
 def _warm_start(sample: Objective) -> Floats:
-    """A rough fit to the sample, with ridge enough to keep a rare level's coefficient sensible."""
-    l1, l2 = sample.penalty.l1, max(sample.penalty.l2, 1 / sample.rows.count)
+    """Fit the sample roughly, with enough ridge to keep a rare level's coefficient sensible."""
+    l1 = sample.penalty.l1
+    l2 = max(sample.penalty.l2, 1 / sample.rows.count)
     ridged = sample.on(sample.rows, Penalty("elasticnet", l1 + l2, l1 / (l1 + l2)))
-    # Closer to the sample's minimum than the sample is to the whole would be effort wasted.
-    enough = Training(tolerance=min(0.02, 0.05 * sample.size / sample.rows.count))
     start = ridged.at(ridged.zero())
-    if not np.isfinite(start.gradient).all():
+    if not np.isfinite(start.gradient).all():  # The training loop reports the bad value.
         return start.theta
-    method = proximal_newton if l1 else guided_lbfgs
-    return deque(islice(method(ridged, _sample(ridged, 8), start, enough), 20), maxlen=1)[0].theta
+    tolerance = min(LOOSEST_WARM_START, WARM_START_SHARE * sample.size / sample.rows.count)
+    guide = _sample_of(ridged, WARM_START_ROWS_A_COLUMN)
+    theta = start.theta
+    points = _descend_with_sample(ridged, guide, start, Training(tolerance=tolerance))
+    for point in islice(points, WARM_START_STEPS):
+        theta = point.theta
+    return theta
 
 
-OPTIMIZER = Optimizer("auto", auto, knows_the_gap=True)
+OPTIMIZER = Optimizer("auto", auto, knows_the_gap=True, epochs=5000)

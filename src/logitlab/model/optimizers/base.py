@@ -1,16 +1,16 @@
-"""What an optimiser is, and what it is told."""
+"""An `Optimizer` describes a method and its defaults, and a `Training` holds a fit's settings."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError
 from logitlab.model.objective import Objective, Point
-from logitlab.model.penalties import PENALTIES
+from logitlab.model.penalties import PENALTIES, Penalty
 
-# The share of the learning rate that is left when `done` of the epochs have passed.
+# Each gives the share of the learning rate that is left when a share `done` of the epochs is over.
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1.0 - done,
@@ -18,56 +18,102 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "exponential": lambda done: 0.01**done,
 }
 
+# A minimum may be zero, as on separated data, and no relative tolerance reaches that.
+# So the allowed gap has a floor.
+LEAST_PENALISED_GAP = 1e-20
+LEAST_UNPENALISED_SHARE = 1e-3  # This is a share of the largest gap that is allowed.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """These are the settings of one fit.
+
+    `lr`, `epochs` and `schedule` differ between optimisers, so None stands for the optimiser's own
+    default. They are filled in before the optimiser sees them.
+    """
+
     optimizer: str = "auto"
     lr: float | None = None
-    epochs: int = 5000
+    epochs: int | None = None
+    schedule: str | None = None
     tolerance: float = 1e-10
-    batch_size: int | None = None  # None is all rows
+    batch_size: int | None = 64  # None means all rows.
     momentum: float = 0.9
-    schedule: str = "constant"
     seed: int = 0
 
     def __post_init__(self) -> None:
-        valid = {
+        is_valid = {
             "lr": self.lr is None or self.lr > 0,
-            "epochs": self.epochs >= 0,
+            "epochs": self.epochs is None or self.epochs >= 0,
+            "schedule": self.schedule is None or self.schedule in SCHEDULES,
             "tolerance": 0 < self.tolerance < 1,
             "batch_size": self.batch_size is None or self.batch_size >= 1,
             "momentum": 0 <= self.momentum < 1,
-            "schedule": self.schedule in SCHEDULES,
         }
-        for name in (name for name, holds in valid.items() if not holds):
-            raise UserError(f"The optimizer's {name} cannot be {getattr(self, name)!r}.")
+        for name, valid in is_valid.items():
+            if not valid:
+                raise UserError(f"The optimizer's {name} cannot be {getattr(self, name)!r}.")
+
+    def with_defaults_of(self, optimizer: "Optimizer") -> "Training":
+        """Return these settings with the optimiser's defaults in place of None."""
+        return replace(
+            self,
+            lr=optimizer.lr if self.lr is None else self.lr,
+            epochs=optimizer.epochs if self.epochs is None else self.epochs,
+            schedule=optimizer.schedule if self.schedule is None else self.schedule,
+        )
 
     def rate(self, epoch: int) -> float:
+        """Return the learning rate that the schedule gives for this epoch."""
         assert self.lr is not None
+        assert self.epochs is not None
+        assert self.schedule is not None
         return self.lr * SCHEDULES[self.schedule](epoch / max(self.epochs, 1))
 
     def allowed_gap(self, objective: Objective, point: Point) -> Floats:
-        """How far above its minimum each problem may be and count as converged."""
+        """Return how far above its minimum each problem may be and still count as converged."""
         gap = self.tolerance * np.abs(point.value)
         if objective.penalty.shrinks:
-            return gap + 1e-20
-        # An estimate that is e standard errors out leaves a gap of e**2 / (2 n). On separated
-        # data the minimum is zero, which no relative tolerance reaches.
-        most = self.tolerance / min(objective.rows.count, objective.rows.class_weights.sum() + 1)
-        return np.clip(gap, 1e-3 * most, most)
+            return gap + LEAST_PENALISED_GAP
+        # An estimate that is e standard errors out leaves a gap of e**2 / (2 n). So the gap must
+        # fall with n for the estimates to be exact enough for inference.
+        n = min(objective.rows.count, objective.rows.class_weights.sum() + 1)
+        largest_gap = self.tolerance / n
+        return np.clip(gap, LEAST_UNPENALISED_SHARE * largest_gap, largest_gap)
 
 
 @dataclass(frozen=True)
 class Optimizer:
-    """`steps` yields the starting point and then one point an epoch.
+    """An optimiser is a way to step downhill, together with its needs and its defaults.
 
-    One that `knows_the_gap` to the minimum returns when it has converged. The others go on, and
-    the training loop judges them.
+    `steps` yields the starting point and then one point for each epoch. If the optimiser
+    `knows_the_gap` to the minimum, it returns when it has converged. Otherwise it goes on for
+    ever, and the training loop judges it.
     """
 
     name: str
     steps: Callable[[Objective, Floats, Training], Iterator[Point]]
-    penalties: tuple[str, ...] = PENALTIES
+    penalties: tuple[str, ...] = PENALTIES  # Listing them is an alternative to stating needs.
+    _: KW_ONLY
+    needs_smooth: bool = False  # It needs a gradient everywhere, which a lasso lacks at zero.
+    needs_sum_over_rows: bool = False  # It takes some of the rows to stand for all of them.
     knows_the_gap: bool = False
-    lr: float | None = None  # the default, if it has a learning rate
-    noisy: bool = False  # whether a sound fit's loss may rise now and then
+    noisy: bool = False  # The loss of a sound fit may rise now and then.
+    lr: float | None = None  # None means that it has no learning rate.
+    epochs: int = 100
+    schedule: str = "constant"
+
+    def require(self, penalty: Penalty, *, is_smooth: bool, is_sum_over_rows: bool) -> None:
+        """Raise an error unless an objective with these properties meets the optimiser's needs."""
+        if self.needs_smooth and not is_smooth:
+            reason = "it needs a gradient everywhere, and a lasso has none at zero"
+        elif self.needs_sum_over_rows and not is_sum_over_rows:
+            reason = "it works on batches of rows, and this objective needs all rows at once"
+        elif penalty.name not in self.penalties:
+            reason = f"it is only for {', '.join(self.penalties)}"
+        else:
+            return
+        raise UserError(
+            f"optimizer={self.name} cannot fit penalty={penalty.name}: {reason}. "
+            "Use optimizer=auto, or penalty=ridge."
+        )

@@ -1,7 +1,8 @@
-"""Mini-batches, for the stochastic optimisers."""
+"""The stochastic optimisers take their gradients from mini-batches of the rows."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -16,21 +17,23 @@ from logitlab.model.rows import Rows
 def batches(
     objective: Objective, training: Training, epoch: int
 ) -> Iterator[Callable[[Floats], Floats]]:
-    """For each batch of one shuffled epoch, its unbiased estimate of the gradient."""
+    """Shuffle the rows, and yield for each batch a function from theta to its gradient."""
     rows = objective.rows
-    count = -(-rows.count // (training.batch_size or rows.count))
-    if count == 1:
+    batch_count = ceil(rows.count / (training.batch_size or rows.count))
+    if batch_count == 1:
         yield lambda theta: objective.at(theta).gradient
     elif isinstance(rows, Rows):
         order = np.random.default_rng([training.seed, epoch]).permutation(rows.count)
-        for part in np.array_split(order, count):
-            yield partial(_gradient, objective, rows.take(part))
+        for positions in np.array_split(order, batch_count):
+            yield partial(_batch_gradient, objective, rows.take(positions))
     else:
         raise UserError("Mini-batches need the rows in memory. Set optimizer.batch_size=null.")
 
 
-def _gradient(objective: Objective, batch: Rows, theta: Floats) -> Floats:
+def _batch_gradient(objective: Objective, batch: Rows, theta: Floats) -> Floats:
+    """Estimate the objective's gradient from one batch."""
     scaling = objective.scaling
     _, slope = loss_and_gradient(objective.strategy, scaling.to_units(theta), batch.blocks)
+    # Dividing by the batch's actual weight would bias the estimate when the weights differ.
     expected_weight = objective.total_weight * batch.count / objective.rows.count
     return scaling.gradient(slope).reshape(theta.shape) / expected_weight + objective.l2 * theta

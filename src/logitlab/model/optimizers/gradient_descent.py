@@ -1,4 +1,4 @@
-"""Gradient descent: step against the gradient, by the learning rate."""
+"""Gradient descent steps against the gradient, as far as the learning rate says."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,4 +15,4 @@ def gradient_descent(objective: Objective, theta: Floats, training: Training) ->
         theta = theta - training.rate(epoch) * point.gradient
 
 
-OPTIMIZER = Optimizer("gd", gradient_descent, ("none", "ridge", "firth"), lr=0.3)
+OPTIMIZER = Optimizer("gd", gradient_descent, needs_smooth=True, lr=0.3, epochs=500)

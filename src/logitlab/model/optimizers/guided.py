@@ -1,81 +1,121 @@
-"""L-BFGS whose first guess at the Hessian is good, and is renewed when that pays."""
+"""Guided L-BFGS starts from a good guess at the Hessian, and renews the guess when that pays.
+
+The gap is the estimated distance from the present value down to the minimum. Prices are counted
+in steps. The guide changes only the number of steps, since every gradient comes from all rows.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Mask
 from logitlab.model.curvature import Exact, Shared, Solver
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
 from logitlab.model.optimizers.base import Training
 from logitlab.model.optimizers.lbfgs import LbfgsHistory
 from logitlab.model.optimizers.line_search import last_step
-from logitlab.model.optimizers.newton import newton
+from logitlab.model.optimizers.newton import finish_with_newton
 
-MOST_RENEWALS = 5  # a fit that needs more has a curvature that only Newton keeps up with
+MOST_RENEWALS = 5  # A fit that needs more has a curvature that only Newton keeps up with.
+# When the objective has fallen by this share, the curvature has changed too much for the guess.
+STALE_AFTER_FALL = 0.4
+# A sample's exact Hessian is too noisy to help unless it has this many rows for each parameter.
+ROWS_A_PARAMETER = 6
+# These are the most steps that a first guess may cost. The exact one has a good second choice,
+# but after the shared one there is only a diagonal, which may need many more steps.
+EXACT_GUESS_BUDGET = 5
+SHARED_GUESS_BUDGET = 30
+LONG_DESCENT = 10  # After more steps than this, the estimated gap is worth checking.
+TINY = 1e-300  # This keeps a logarithm finite.
 
 
 def guided_lbfgs(
     objective: Objective, sample: Objective, point: Point, training: Training
 ) -> Iterator[Point]:
-    """The points after `point`, to convergence."""
-    price = np.inf if objective.penalty.l1 else costs.of_exact(objective) / costs.of_step(objective)
-    guess: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
-    memory, guessed_at, renewals = LbfgsHistory(objective, guess(point.theta)), point.value.sum(), 0
-    gaps: list[Floats] = []  # the estimates since the Hessian was last exact
+    """Yield the points after `point` until the fit converges. `sample` gives the first guess."""
+    renewal_price = costs.UNAFFORDABLE
+    if objective.is_smooth:
+        renewal_price = costs.of_exact(objective) / costs.of_step(objective)
+    can_replace_sample = sample is not objective and renewal_price < costs.UNAFFORDABLE
+    guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
+    history = LbfgsHistory(objective, guess_at(point.theta))
+    value_at_guess = point.value.sum()
+    renewals = 0
+    gaps: list[Floats] = []  # These are the estimates since the last renewal.
     while True:
-        step, slope = memory.step(point)
+        step, slope = history.step(point)
         gaps.append(np.abs(slope) / 2)
-        allowed = training.allowed_gap(objective, point) / 2
-        # One estimate can be far too low. A slow descent must have gained next to nothing in
-        # the last tenth of its steps.
-        window = len(gaps) // 10 + (1 if isinstance(memory.first_guess, Exact) else 2)
-        done = (np.sum(gaps[-window:], axis=0) <= allowed) & (len(gaps) >= window)
-        # A sample that lacks a rare level sees no curvature there, and promises the impossible.
-        plausible = (gaps[-1] < 1 + 3 * point.value).all()
-        misled = sample is not objective and price < np.inf and not plausible
-        if (misled and not renewals) or _worth_renewing(gaps, allowed, done.all(), price):
-            if (renewals := renewals + 1) > MOST_RENEWALS and objective.penalty.name != "firth":
-                yield from islice(newton(objective, point.theta, training), 1, None)
+        allowed = training.allowed_gap(objective, point) / 2  # Half, since a gap is an estimate.
+        converged = _has_converged(gaps, allowed, isinstance(history.first_guess, Exact))
+        is_misled = can_replace_sample and renewals == 0 and not _is_plausible(gaps[-1], point)
+        if is_misled or _is_worth_renewing(gaps, allowed, converged.all(), renewal_price):
+            renewals += 1
+            if renewals > MOST_RENEWALS and objective.hessian_is_exact:
+                yield from finish_with_newton(objective, point, training)
                 return
-            guess = partial(Exact, objective, rough=True)
-            memory, guessed_at, gaps = (
-                LbfgsHistory(objective, guess(point.theta)),
-                point.value.sum(),
-                [],
-            )
+            guess_at = partial(Exact, objective, rough=True)
+            history = LbfgsHistory(objective, guess_at(point.theta))
+            value_at_guess = point.value.sum()
+            gaps = []
             continue
-        if done.all():
-            yield point if objective.penalty.l1 else last_step(point, step, gaps[-1])
+        if converged.all():
+            # Under a lasso, an unchecked last step could carry a coefficient across zero.
+            yield last_step(point, step, gaps[-1]) if objective.is_smooth else point
             return
-        step[done] = slope[done] = 0.0
-        point = memory.advance(point, step, slope)
+        step[converged] = 0.0
+        slope[converged] = 0.0
+        point = history.advance(point, step, slope)
         yield point
-        if guessed_at - point.value.sum() > 0.4 * abs(guessed_at):  # the curvature has moved too
-            memory, guessed_at = LbfgsHistory(objective, guess(point.theta)), point.value.sum()
+        if value_at_guess - point.value.sum() > STALE_AFTER_FALL * abs(value_at_guess):
+            history = LbfgsHistory(objective, guess_at(point.theta))
+            value_at_guess = point.value.sum()
 
 
 def _first_guess(objective: Objective, sample: Objective, theta: Floats) -> Solver:
-    """The best that costs no more than a modest number of steps."""
-    step, lasso = costs.of_step(objective), objective.penalty.l1
-    rows_a_problem = sample.rows.count * sample.strategy.logits_a_row / sample.strategy.logits
-    telling = sample is objective or rows_a_problem > 6 * sample.l2.size
-    cheap = not lasso and telling and costs.of_exact(sample) < 5 * step
-    if cheap or objective.penalty.name == "firth":
+    """Return the best stand-in for the inverse Hessian that costs only a modest number of steps."""
+    if not objective.is_sum_over_rows:  # The cheaper guesses see only the sum over rows.
         return Exact(sample, theta, rough=True)
-    return Shared(sample, theta, diagonal=bool(lasso) or costs.of_shared(sample) > 30 * step)
+    if not objective.is_smooth:
+        return Shared(sample, theta, diagonal=True)
+    step_cost = costs.of_step(objective)
+    rows_a_problem = sample.rows.count * sample.strategy.logits_a_row / sample.strategy.logits
+    has_enough_rows = sample is objective or rows_a_problem > ROWS_A_PARAMETER * sample.l2.size
+    if has_enough_rows and costs.of_exact(sample) < EXACT_GUESS_BUDGET * step_cost:
+        return Exact(sample, theta, rough=True)
+    is_too_costly = costs.of_shared(sample) > SHARED_GUESS_BUDGET * step_cost
+    return Shared(sample, theta, diagonal=is_too_costly)
 
 
-def _worth_renewing(gaps: list[Floats], allowed: Floats, done: bool, price: float) -> bool:
-    """Whether to pay `price` steps for the exact Hessian of all rows."""
-    spent = len(gaps) - 1
-    if spent < max(2, price / 2):
+def _has_converged(gaps: list[Floats], allowed: Floats, guess_is_exact: bool) -> Mask:
+    """Say for each problem whether its latest gaps add up to no more than is allowed.
+
+    One estimate can be far too low. So a slow descent must have gained next to nothing in the
+    last tenth of its steps, and a rough guess must be confirmed by one step more.
+    """
+    window = len(gaps) // 10 + (1 if guess_is_exact else 2)
+    return (np.sum(gaps[-window:], axis=0) <= allowed) & (len(gaps) >= window)
+
+
+def _is_plausible(gap: Floats, point: Point) -> bool:
+    """Say whether the gap could be real. The loss is never negative, so it cannot fall far.
+
+    A sample that lacks a rare level sees no curvature there, and promises the impossible.
+    """
+    return bool((gap < 1 + 3 * point.value).all())
+
+
+def _is_worth_renewing(gaps: list[Floats], allowed: Floats, converged: bool, price: float) -> bool:
+    """Say whether to pay `price` steps for the exact Hessian of all rows."""
+    steps_taken = len(gaps) - 1
+    if steps_taken < max(2, price / 2):  # It is too early to judge the pace.
         return False
-    if done:  # after a long descent, a check costs little
-        return spent > 10 + 2 * price
-    recent = max(2, spent // 3)
-    now, before = (np.max(gaps[i] / allowed) + 1e-300 for i in (-1, -1 - recent))
-    return bool(np.log(now) > (price + 2) * np.log(before / now) / recent)
+    if converged:  # After a long descent, a check adds little to the cost.
+        return steps_taken > LONG_DESCENT + 2 * price
+    recent_steps = max(2, steps_taken // 3)
+    excess_now = np.max(gaps[-1] / allowed) + TINY
+    excess_before = np.max(gaps[-1 - recent_steps] / allowed) + TINY
+    # Renew if the recent pace would not close the gap in the time of a renewal and two steps.
+    expected_progress = (price + 2) * np.log(excess_before / excess_now) / recent_steps
+    return bool(np.log(excess_now) > expected_progress)

@@ -1,6 +1,7 @@
-"""Newton's method: jump to the minimum of the local quadratic. R's glm does the same."""
+"""Newton's method jumps to the minimum of the local quadratic. R's glm does the same."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -11,22 +12,34 @@ from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.line_search import backtrack, last_step
 
+# A gap that has stopped falling below this share of the tolerance is only rounding error.
+ROUNDING_SHARE = 1e-3
+
 
 def newton(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
     if not fits_exactly(objective):
         raise UserError(f"{theta.size:,} parameters are too many for Newton. Use optimizer=auto.")
-    point, before = objective.at(theta), np.full(len(theta), np.inf)
+    point = objective.at(theta)
+    previous_gap = np.full(len(theta), np.inf)
     while True:
         yield point
-        step = -Exact(objective, point.theta)(point.gradient)
+        inverse_hessian = Exact(objective, point.theta)
+        step = -inverse_hessian(point.gradient)
         slope = np.vecdot(point.gradient, step)
-        gap = -slope / 2  # how far the quadratic's minimum lies below the present value
-        only_rounding = (before <= gap) & (gap <= 1e-3 * training.tolerance * point.value)
-        done = (gap <= training.allowed_gap(objective, point)) | only_rounding
-        if done.all():
+        gap = -slope / 2  # The quadratic's minimum lies this far below the present value.
+        is_tiny = gap <= ROUNDING_SHARE * training.tolerance * point.value
+        only_rounding = is_tiny & (previous_gap <= gap)
+        converged = (gap <= training.allowed_gap(objective, point)) | only_rounding
+        if converged.all():
             yield last_step(point, step, gap)
             return
-        point, before = backtrack(objective, point, step, slope), gap
+        point = backtrack(objective, point, step, slope)
+        previous_gap = gap
 
 
-OPTIMIZER = Optimizer("newton", newton, ("none", "ridge", "firth"), knows_the_gap=True)
+def finish_with_newton(objective: Objective, point: Point, training: Training) -> Iterator[Point]:
+    """Yield the points after `point`, for a method that hands over to Newton's."""
+    return islice(newton(objective, point.theta, training), 1, None)
+
+
+OPTIMIZER = Optimizer("newton", newton, needs_smooth=True, knows_the_gap=True)

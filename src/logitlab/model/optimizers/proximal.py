@@ -1,7 +1,8 @@
-"""Proximal Newton, for the lasso and the elastic net.
+"""Proximal Newton fits the lasso and the elastic net.
 
 Each step minimises the loss's local quadratic plus the exact lasso term, over a working set: the
-columns in use, and those that press hardest to enter.
+columns in use, and those that press hardest to enter. A gap here is the fall that a step
+promises, as a share of the objective.
 """
 
 from collections.abc import Iterator
@@ -9,111 +10,96 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.arrays import Floats, Ints
-from logitlab.model.linalg import Cholesky
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers.base import Training
 from logitlab.model.optimizers.guided import guided_lbfgs
+from logitlab.model.optimizers.lasso_quadratic import minimise_lasso_quadratic
 from logitlab.model.optimizers.line_search import backtrack, last_step
 
-MOST_PARAMETERS = 700  # beyond this, L-BFGS's many cheap steps win
+MOST_PARAMETERS = 700  # Beyond this, the many cheap steps of L-BFGS win.
+SLOW_PACE = 0.1  # A step that leaves more than this share of the gap had a poor Hessian.
+LONG_STEP = 0.1  # A step that closes a larger gap than this changes the curvature.
+# A sample's Hessian resolves gaps down to about this many times its parameters over its rows.
+SAMPLE_RESOLUTION = 0.2
+IMPOSSIBLE_GAP = 10  # The loss is never negative, so no sound Hessian promises such a fall.
+# The working set may double at each step. A small one may grow by the larger of these two,
+# since small systems cost next to nothing.
+ENTERING_PARAMETERS = 100
+ENTERING_COLUMNS = 10
 
 
 def proximal_newton(
     objective: Objective, sample: Objective, point: Point, training: Training
 ) -> Iterator[Point]:
-    """The points after `point`, to convergence."""
-    columns, H, gaps = np.empty(0, int), None, [np.inf, np.inf]
+    """Yield the points after `point` until the fit converges. `sample` gives the Hessians."""
+    columns = np.empty(0, int)
+    hessians = None
+    gap = np.inf
+    previous_gap = np.inf
     while True:
-        needed, complete = _working_set(objective, point)
-        slow = gaps[-1] > 0.1 * gaps[-2]
-        if H is None or slow or gaps[-1] > 0.1 or not np.isin(needed, columns).all():
+        needed, is_complete = _working_set(objective, point)
+        is_slow = gap > SLOW_PACE * previous_gap
+        if hessians is None or is_slow or gap > LONG_STEP or not np.isin(needed, columns).all():
             if len(objective.positions(needed)) > MOST_PARAMETERS:
                 yield from guided_lbfgs(objective, sample, point, training)
                 return
-            if slow and not 0.2 * objective.size / sample.rows.count < gaps[-1] < gaps[-2] / 2:
-                sample = objective  # the sample's Hessian is what holds the fit back
+            if is_slow and not _sample_still_helps(sample, gap, previous_gap):
+                sample = objective
             columns = np.union1d(needed, _next_in_line(objective, point, len(needed) // 2))
-            H = sample.hessian(point.theta, columns)
-        step, own = np.zeros_like(point.theta), objective.positions(columns)
-        for k, matrix in enumerate(H):
-            x, gradient, l1 = point.theta[k, own], point.gradient[k, own], objective.l1[k, own]
-            step[k, own] = _lasso_quadratic(matrix, gradient, x, l1) - x
-        change = np.abs(point.theta + step) - np.abs(point.theta)
-        slope = np.vecdot(point.gradient, step) + np.vecdot(objective.l1, change)
-        if complete and (-slope <= training.allowed_gap(objective, point)).all():
+            hessians = sample.hessian(point.theta, columns)
+        step, slope = _proximal_step(objective, point, hessians, columns)
+        if is_complete and (-slope <= training.allowed_gap(objective, point)).all():
             yield last_step(point, step, -slope / 2)
             return
-        if sample is not objective and (-slope > 10 * point.value).any():
-            sample, H = objective, None  # the sample lacks a rare level, and sees no curvature
+        if sample is not objective and (-slope > IMPOSSIBLE_GAP * point.value).any():
+            # The sample lacks a rare level, and sees no curvature there.
+            sample = objective
+            hessians = None
             continue
-        gaps.append(float(np.max(-slope / point.value)))
+        previous_gap = gap
+        gap = float(np.max(-slope / point.value))
         point = backtrack(objective, point, step, slope)
         yield point
 
 
+def _proximal_step(
+    objective: Objective, point: Point, hessians: Floats, columns: Ints
+) -> tuple[Floats, Floats]:
+    """Return the step in these columns, and the objective's slope along it."""
+    step = np.zeros_like(point.theta)
+    positions = objective.positions(columns)
+    for problem, hessian in enumerate(hessians):
+        start = point.theta[problem, positions]
+        gradient = point.gradient[problem, positions]
+        l1 = objective.l1[problem, positions]
+        step[problem, positions] = minimise_lasso_quadratic(hessian, gradient, start, l1) - start
+    growth = np.abs(point.theta + step) - np.abs(point.theta)
+    return step, np.vecdot(point.gradient, step) + np.vecdot(objective.l1, growth)
+
+
+def _sample_still_helps(sample: Objective, gap: float, previous_gap: float) -> bool:
+    """Say whether the gap still halves at each step, and is large enough for the sample to see."""
+    return SAMPLE_RESOLUTION * sample.size / sample.rows.count < gap < previous_gap / 2
+
+
 def _working_set(objective: Objective, point: Point) -> tuple[Ints, bool]:
-    """Columns, and whether every one that wants to move is among them."""
-    used = (point.theta != 0).reshape(-1, objective.width)[:, 1:].max(axis=0)
-    pressure = np.abs(objective.steepest(point)).reshape(-1, objective.width)[:, 1:].max(axis=0)
-    waiting = np.flatnonzero(~used & (pressure > 0))
-    room = max(100 * objective.width // objective.size, used.sum(), 10)
-    used[waiting[np.argsort(-pressure[waiting])[:room]]] = True
-    return np.flatnonzero(used), len(waiting) <= room
+    """Return the columns to work on, and whether every one that wants to move is among them."""
+    chosen = _largest_by_column(objective, point.theta) > 0
+    pressure = _largest_by_column(objective, objective.steepest(point))
+    waiting = np.flatnonzero(~chosen & (pressure > 0))
+    parameters_a_column = objective.size // objective.width
+    room = max(ENTERING_PARAMETERS // parameters_a_column, ENTERING_COLUMNS, int(chosen.sum()))
+    hardest_first = waiting[np.argsort(-pressure[waiting])]
+    chosen[hardest_first[:room]] = True
+    return np.flatnonzero(chosen), len(waiting) <= room
 
 
 def _next_in_line(objective: Objective, point: Point, count: int) -> Ints:
-    """Unused columns that may soon enter. With them in it, a Hessian lasts several steps."""
-    pull = np.abs(point.gradient * (point.theta == 0)).reshape(-1, objective.width)[:, 1:]
-    return np.argsort(-pull.max(axis=0))[:count]
+    """Return unused columns that may soon enter. With them in it, a Hessian lasts several steps."""
+    pull = _largest_by_column(objective, point.gradient * (point.theta == 0))
+    return np.argsort(-pull)[:count]
 
 
-def _lasso_quadratic(H: Floats, gradient: Floats, start: Floats, l1: Floats) -> Floats:
-    """The x that minimises g'd + d'Hd / 2 + l1'|x|, where d = x - start.
-
-    Once the signs are known this is a linear system, so the search is for the signs.
-    """
-    H = H + np.diag(1e-12 * H.diagonal())
-
-    def value(x: Floats) -> float:
-        return float((x - start) @ (gradient + H @ (x - start) / 2) + l1 @ (abs(x) - abs(start)))
-
-    x = start
-    for _ in range(50 + len(start)):
-        slope = gradient + H @ (x - start)
-        signs = np.where(x != 0, np.sign(x), -np.sign(slope) * (np.abs(slope) > l1 * (1 + 1e-10)))
-        # The bold move: drop every coefficient that gets the wrong sign, until none does.
-        new, free = x, (signs != 0) | (l1 == 0)
-        while True:
-            new = _on_face(H, slope + l1 * signs, x, free)
-            if not (wrong := (new * signs < 0) & (l1 > 0)).any():
-                break
-            free &= ~wrong
-        if value(new) >= value(x):
-            new = _cautious_move(H, slope + l1 * signs, x, signs * (l1 > 0), l1 == 0)
-            if value(new) >= value(x):
-                break
-        elif not (np.abs(gradient + H @ (new - start)) > l1 * (1 + 1e-10))[~free].any():
-            return new
-        x = new
-    return x
-
-
-def _on_face(H: Floats, slope: Floats, x: Floats, free: np.ndarray) -> Floats:
-    """The minimum with all but the free coefficients at zero, if no sign changed."""
-    new = np.where(free, x, 0.0)
-    new[free] -= Cholesky(H[free][:, free]).solve((slope + H @ (new - x))[free])
-    return new
-
-
-def _cautious_move(
-    H: Floats, slope: Floats, x: Floats, signs: Floats, unpenalised: np.ndarray
-) -> Floats:
-    """Go only as far as the first change of sign, which cannot fail to descend."""
-    free = (signs != 0) | unpenalised
-    while (blocked := (x == 0) & ((new := _on_face(H, slope, x, free)) * signs < 0)).any():
-        free &= ~blocked
-    crossing = new * signs < 0
-    if not crossing.any():
-        return new
-    reach = np.divide(x, x - new, out=np.full_like(x, np.inf), where=crossing)
-    return np.where(reach == reach.min(), 0.0, x + reach.min() * (new - x))
+def _largest_by_column(objective: Objective, values: Floats) -> Floats:
+    """Return each column's largest absolute value over all logits, without the intercept."""
+    return np.abs(values).reshape(-1, objective.width)[:, 1:].max(axis=0)

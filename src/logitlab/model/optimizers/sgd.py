@@ -1,4 +1,4 @@
-"""Stochastic gradient descent: a step for each mini-batch, with momentum."""
+"""Stochastic gradient descent takes a step for each mini-batch, with momentum."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,9 +15,17 @@ def sgd(objective: Objective, theta: Floats, training: Training) -> Iterator[Poi
     velocity: Floats = np.zeros_like(theta)
     for epoch in count():
         yield objective.at(theta)
-        for gradient in batches(objective, training, epoch):
-            velocity = training.momentum * velocity + gradient(theta)
+        for batch_gradient in batches(objective, training, epoch):
+            velocity = training.momentum * velocity + batch_gradient(theta)
             theta = theta - training.rate(epoch) * velocity
 
 
-OPTIMIZER = Optimizer("sgd", sgd, ("none", "ridge"), lr=0.03, noisy=True)
+OPTIMIZER = Optimizer(
+    "sgd",
+    sgd,
+    needs_smooth=True,
+    needs_sum_over_rows=True,
+    noisy=True,
+    lr=0.03,
+    schedule="cosine",
+)

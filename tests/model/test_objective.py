@@ -1,12 +1,14 @@
-"""Losses and their derivatives, against finite differences and SciPy."""
+"""Losses, families and objectives are checked against finite differences and other libraries."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special
+from sklearn.metrics import log_loss
 from support import simulated
 
+from logitlab.model.curvature import Exact, Shared
 from logitlab.model.firth import objective_for
 from logitlab.model.losses import BinaryLoss, log_sigmoid, sigmoid
 from logitlab.model.penalties import Penalty
@@ -14,8 +16,11 @@ from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
 from logitlab.model.strategies import strategy_for
 
+STRATEGIES = [("softmax", 2), ("softmax", 3), ("ovr", 3), ("ovo", 4)]
+
 
 def objective_of(strategy, classes, penalty, form=np.asarray, offset=3.0):
+    """Make an objective on weighted rows with unlike scales, and a point at which to test it."""
     X, y = simulated(rows=60, columns=3, classes=classes)
     weight = np.random.default_rng(1).uniform(0.5, 2, len(y))
     rows = Rows(form(X * [1, 10, 0.1] + offset), y, weight, strategy_for(strategy, classes))
@@ -25,6 +30,7 @@ def objective_of(strategy, classes, penalty, form=np.asarray, offset=3.0):
 
 
 def differences(function, theta, h=1e-5):
+    """Differentiate by central differences, adding an axis for the parameters."""
     steps = h * np.eye(theta.shape[1])
     return np.stack([(function(theta + s) - function(theta - s)) / (2 * h) for s in steps], -1)
 
@@ -32,18 +38,16 @@ def differences(function, theta, h=1e-5):
 @pytest.mark.parametrize(
     ("form", "offset"), [(np.asarray, 3), (np.asarray, 1e9), (sparse.csr_array, 3)]
 )
-@pytest.mark.parametrize(
-    ("strategy", "classes"), [("softmax", 2), ("softmax", 3), ("ovr", 3), ("ovo", 4)]
-)
+@pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
 def test_gradient_and_hessian_match_differences(strategy, classes, form, offset):
     objective, theta = objective_of(strategy, classes, Penalty("ridge", 0.1), form, offset)
     gradient = differences(lambda t: objective.at(t).value, theta)
     assert objective.at(theta).gradient == pytest.approx(gradient, abs=1e-8)
     hessian = differences(lambda t: objective.at(t).gradient, theta)
     assert objective.hessian(theta) == pytest.approx(hessian, abs=1e-8)
-    own = objective.positions(np.array([2]))
+    positions = objective.positions(np.array([2]))
     assert objective.hessian(theta, np.array([2])) == pytest.approx(
-        hessian[:, own][:, :, own], abs=1e-8
+        hessian[:, positions][:, :, positions], abs=1e-8
     )
 
 
@@ -65,7 +69,74 @@ def test_sigmoid_and_log_loss_never_overflow(z):
 
 @given(st.lists(st.floats(0.01, 1), min_size=3, max_size=6))
 def test_coupling_recovers_consistent_probabilities(shares):
-    p, strategy = np.array(shares) / sum(shares), strategy_for("ovo", len(shares))
+    p = np.array(shares) / sum(shares)
+    strategy = strategy_for("ovo", len(shares))
     earlier, later = strategy.pairs
     z = np.log(p[later] / p[earlier])[:, None]
     assert np.exp(strategy.log_probabilities(z))[:, 0] == pytest.approx(p)
+
+
+@pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
+def test_a_family_knows_its_loss_at_zero(strategy, classes):
+    objective, _ = objective_of(strategy, classes, Penalty())
+    assert objective.at(objective.zero()).value == pytest.approx(objective.family.loss_at_zero)
+
+
+@pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
+@pytest.mark.parametrize("penalty", [Penalty(), Penalty("elasticnet", 0.1)])
+def test_centring_the_classes_changes_no_loss(strategy, classes, penalty):
+    objective, theta = objective_of(strategy, classes, penalty)
+    centred = objective.centre_classes(theta)
+    assert objective.unpenalised_value(centred) == pytest.approx(objective.unpenalised_value(theta))
+    under_lasso = objective.l1 > 0
+    assert (centred[under_lasso] == theta[under_lasso]).all()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_free_parameters_are_as_many_as_the_information_identifies(classes):
+    objective, theta = objective_of("softmax", classes, Penalty())
+    information = objective.information(theta)
+    free = information[objective.free_parameters, objective.free_parameters]
+    assert len(free) == np.linalg.matrix_rank(free) == np.linalg.matrix_rank(information)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_point_gives_its_log_loss_without_the_penalty(classes):
+    objective, theta = objective_of("softmax", classes, Penalty("elasticnet", 0.1))
+    rows = objective.rows
+    beta = objective.scaling.to_units(theta)
+    z = rows.X @ beta[:, 1:].T + beta[:, 0]
+    p = special.expit(z[:, 0]) if classes == 2 else special.softmax(z, axis=1)
+    expected = log_loss(rows.y, p, sample_weight=rows.weight)
+    assert objective.log_loss(objective.at(theta)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "classes", "penalty"), [("ovr", 3, "none"), ("ovr", 2, "firth")]
+)
+def test_a_point_withholds_a_log_loss_that_it_does_not_know(strategy, classes, penalty):
+    objective, theta = objective_of(strategy, classes, Penalty(penalty))
+    assert objective.log_loss(objective.at(theta)) is None
+
+
+def test_firths_penalty_follows_the_objective_to_other_rows():
+    objective, theta = objective_of("softmax", 2, Penalty("firth"))
+    rows = objective.rows.take(slice(0, 40))
+    A = objective.scaling.standardised(rows.X)
+    p = special.expit(A @ theta[0])
+    _, log_determinant = np.linalg.slogdet((A.T * (rows.weight * p * (1 - p))) @ A)
+    loss = log_loss(rows.y, p, sample_weight=rows.weight)
+    expected = loss - log_determinant / (2 * rows.weight.sum())
+    assert objective.on(rows).at(theta).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("strategy", "classes"), [("softmax", 2), ("softmax", 3), ("ovr", 3)])
+def test_the_shared_hessian_is_exact_where_all_rows_have_one_probability(strategy, classes, form):
+    objective, _ = objective_of(strategy, classes, Penalty(), form)
+    zero = objective.zero()
+    gradient = objective.at(zero).gradient
+    newtons_step = np.linalg.pinv(objective.hessian(zero), rcond=1e-10) @ gradient[:, :, None]
+    shared = Shared(objective, zero, diagonal=False)
+    assert shared(gradient) == pytest.approx(newtons_step[:, :, 0], abs=1e-4)
+    assert Exact(objective, zero)(gradient) == pytest.approx(newtons_step[:, :, 0])

@@ -1,4 +1,4 @@
-"""Against the textbook linear programme, which is exact but needs a row for every row."""
+"""Separation is checked against the textbook linear programme, which is exact but slow."""
 
 import warnings
 
@@ -12,22 +12,24 @@ from support import simulated
 from logitlab import LogisticRegression
 
 
-def separation(X, y, **options):
+def separation_of(X, y, **options):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model = LogisticRegression("none", **options).fit(X, y)
-    found = model._fit.separation
-    assert model.status_ == ("separated" if found else "converged")
-    return found
+    separation = model._fit.separation
+    assert model.status_ == ("separated" if separation else "converged")
+    return separation
 
 
 def by_linear_programme(X, y):
-    A, one_hot = np.c_[np.ones(len(X)), X], np.eye(y.max() + 1)
+    """Count the pairs of a row and a wrong class that one direction can separate."""
+    A = np.c_[np.ones(len(X)), X]
+    one_hot = np.eye(y.max() + 1)
     M = np.array(
         [
-            np.kron(one_hot[own] - one_hot[rival], a)
-            for a, own in zip(A, y, strict=True)
+            np.kron(one_hot[true_class] - one_hot[rival], row)
+            for row, true_class in zip(A, y, strict=True)
             for rival in range(len(one_hot))
-            if rival != own
+            if rival != true_class
         ]
     )
     pairs, size = M.shape
@@ -45,22 +47,22 @@ def test_it_agrees_with_the_linear_programme(seed, classes, columns, values):
     z = X @ rng.normal(size=(columns, classes)) * 3 / values
     y = (z - z.mean(axis=0) + rng.gumbel(size=z.shape)).argmax(axis=1)
     y[:classes] = range(classes)
-    found = separation(X, y)
-    assert (found and found.kind) == by_linear_programme(X, y)
+    separation = separation_of(X, y)
+    assert (separation and separation.kind) == by_linear_programme(X, y)
 
 
 def test_columns_that_separate_only_jointly_are_named():
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(0, 9, (20_000, 2)), rng.normal(size=(20_000, 12))]
     y = np.where(X[:, 0] == X[:, 1], rng.random(20_000) < 0.5, X[:, 0] > X[:, 1])
-    found = separation(X, y)
-    assert (found.kind, found.columns) == ("quasi", (0, 1))
-    assert found.rows == (X[:, 0] != X[:, 1]).sum()
+    separation = separation_of(X, y)
+    assert (separation.kind, separation.columns) == ("quasi", (0, 1))
+    assert separation.rows == (X[:, 0] != X[:, 1]).sum()
 
 
 def test_one_row_of_a_rare_level_among_many_is_found():
     X, y = simulated(rows=100_000, columns=10)
-    assert separation(np.c_[X, np.arange(len(y)) == 777], y).columns == (10,)
+    assert separation_of(np.c_[X, np.arange(len(y)) == 777], y).columns == (10,)
 
 
 @pytest.mark.parametrize("size", [1e3, 1e9])
@@ -68,10 +70,10 @@ def test_an_outlier_or_an_aliased_column_is_no_separation(size):
     X, y = simulated()
     y = (X[:, 0] + np.random.default_rng(1).logistic(size=len(y)) > 0).astype(int)
     X[0, 0], y[0] = size, 1
-    assert separation(np.c_[X, X[:, 1] + X[:, 2], np.ones(len(y))], y) is None
+    assert separation_of(np.c_[X, X[:, 1] + X[:, 2], np.ones(len(y))], y) is None
 
 
 @pytest.mark.parametrize("optimizer", ["gd", "lbfgs", "newton"])
 def test_every_optimiser_ends_as_separated(optimizer):
     X, _ = simulated()
-    assert separation(X, X[:, 0] > X[:, 1], optimizer=optimizer, epochs=100).kind == "complete"
+    assert separation_of(X, X[:, 0] > X[:, 1], optimizer=optimizer, epochs=100).kind == "complete"

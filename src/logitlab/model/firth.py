@@ -37,7 +37,8 @@ class FirthObjective(Objective):
 
     is_sum_over_rows = False  # the determinant joins all rows
     hessian_is_exact = False
-    penalises_information = True
+    maximises_likelihood = False
+    suits_wald_tests = False  # where this method is needed, the likelihood is far from quadratic
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         if not firth_applies(rows.strategy.classes, rows.columns):

@@ -1,4 +1,4 @@
-"""The sigmoid, the softmax and their log-losses, computed from logits so that none overflows."""
+"""The sigmoid, the softmax and their log-losses are computed from logits, so none overflows."""
 
 from typing import Protocol
 
@@ -10,41 +10,42 @@ LARGEST_EXPONENT = 700.0  # exp(710) is beyond float64
 
 
 def log_sigmoid(z: Floats) -> Floats:
-    """log(1 / (1 + exp(-z))), with the exponent kept at or below zero."""
+    """Compute log(1 / (1 + exp(-z))), with the exponent kept at or below zero."""
     return np.minimum(z, 0.0) - np.log1p(np.exp(-np.abs(z)))
 
 
 def sigmoid(z: Floats) -> Floats:
-    """The inverse link: from log-odds to probability."""
+    """Turn log-odds into probabilities. This is the inverse of the logit link."""
     return np.exp(log_sigmoid(z))
 
 
 def log_softmax(z: Floats) -> Floats:
-    """Log-probabilities, (classes, rows). A shift of a row's logits does not change them."""
+    """Give log-probabilities, (classes, rows). Shifting a row's logits does not change them."""
     z = z - z.max(axis=0)
     return z - np.log(np.exp(z).sum(axis=0))
 
 
 class Loss(Protocol):
-    """A log-loss as a function of logits. Both methods may overwrite `z`."""
+    """A loss is a function of the logits. `value_and_slope` overwrites `z`, to save memory."""
 
     def value_and_slope(self, z: Floats, target: Ints) -> tuple[Floats, Floats]:
-        """Each row's loss, (problems, rows), and its derivative by the logits."""
+        """Give each row's loss, (problems, rows), and its derivative by the logits."""
 
     def variance(self, z: Floats) -> Floats:
-        """p (1 - p): the second derivative by each logit."""
+        """Give p (1 - p), which is the second derivative by each logit."""
 
 
 class BinaryLoss:
-    """One yes-or-no model for each logit. `target` is -1 for an event and +1 otherwise."""
+    """Each logit is a yes-or-no model. `target` is -1 for an event and +1 otherwise."""
 
     def value_and_slope(self, z: Floats, target: Ints) -> tuple[Floats, Floats]:
         z *= target  # now the log-odds of the wrong answer
         odds = np.exp(np.minimum(z, LARGEST_EXPONENT))
         loss = np.maximum(np.log1p(odds), z)  # past the cap, log(1 + exp(z)) is z itself
-        odds /= 1.0 + odds
-        odds *= target  # p - y
-        return loss, odds
+        slope = odds  # reused, since fresh memory costs more than this arithmetic
+        slope /= 1.0 + odds  # the probability of the wrong answer
+        slope *= target  # p - y
+        return loss, slope
 
     def variance(self, z: Floats) -> Floats:
         odds = np.exp(-np.abs(z))
@@ -52,19 +53,20 @@ class BinaryLoss:
 
 
 class SoftmaxLoss:
-    """One joint model with a logit for each class. `target` is the class number, (1, rows)."""
+    """One model has a logit for each class. `target` is the class number, (1, rows)."""
 
     def value_and_slope(self, z: Floats, target: Ints) -> tuple[Floats, Floats]:
-        observed = target[0], np.arange(z.shape[1])
+        true_class = (target[0], np.arange(z.shape[1]))
         z -= z.max(axis=0)
-        own = z[observed]
-        p = np.exp(z, out=z)
-        p[observed] = 0.0
-        others = p.sum(axis=0)
-        p[observed] = -others  # p - 1 would lose the digits of a row that is nearly certain
-        total = (others + np.exp(own))[None]
-        p *= 1.0 / total  # p - y
-        return np.log(total) - own, p
+        true_logit = z[true_class]
+        # The slope p - y is built in the memory of z, and is divided by the total last.
+        slope = np.exp(z, out=z)
+        slope[true_class] = 0.0
+        rivals = slope.sum(axis=0)
+        slope[true_class] = -rivals  # p - 1 would lose the digits of a row that is nearly certain
+        total = (rivals + np.exp(true_logit))[None]
+        slope *= 1.0 / total
+        return np.log(total) - true_logit, slope
 
     def variance(self, z: Floats) -> Floats:
         p = np.exp(log_softmax(z))

@@ -36,7 +36,8 @@ class Objective:
     noise = 1e-16  # the rounding error of a value that is near zero
     is_sum_over_rows = True  # so a mini-batch or a sample of the rows estimates it
     hessian_is_exact = True  # so Newton's method converges in a few steps
-    penalises_information = False  # if it did, tests that assume maximum likelihood would fail
+    maximises_likelihood = True  # without shrinkage; AIC and the pseudo R-squares assume so
+    suits_wald_tests = True  # otherwise p-values come from the profile likelihood
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         self.rows = rows
@@ -138,10 +139,10 @@ class Objective:
         penalty = self.l2 / 2 * point.theta**2 + self.l1 * np.abs(point.theta)
         return float(point.value[0] - penalty.sum())
 
-    def log_likelihood(self, theta: Floats) -> float:
-        """Compute the log-likelihood of a model that is one problem, without any penalty."""
+    def unpenalised_value(self, theta: Floats) -> Floats:
+        """Compute each problem's mean log-loss without any penalty, in one pass over the rows."""
         loss, _ = self.total(kernels.loss_and_gradient, theta)
-        return -loss[0]
+        return loss / self.total_weight[:, 0]
 
     def steepest(self, point: Point) -> Floats:
         """Give the gradient with the lasso's pull towards zero.

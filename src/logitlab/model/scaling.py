@@ -1,4 +1,4 @@
-"""Standardisation without a copy of X: the centre and scale are folded into the coefficients."""
+"""Standardising needs no copy of X: the centre and scale are folded into the coefficients."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,10 +9,17 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Matrix, dense
 from logitlab.errors import UserError
+from logitlab.model.blocks import Block, Sums
 from logitlab.model.products import column_sums
-from logitlab.model.rows import AnyRows, Block, Sums
+from logitlab.model.rows import AnyRows
 
 NOT_FINITE = "X contains NaN or infinity, or values too large to square."
+BULK_ROWS = 64  # enough for a rough median and quartiles, which change no answer
+# A mean this many interquartile ranges from the median has been dragged there by an outlier.
+DRAGGED_MEAN = 100
+# A centre this many spreads from zero would cost the Hessian six digits if it were folded in.
+FAR_FROM_ZERO = 1e3
+VARIANCE_ROUNDING = 1e-7  # a variance within this share of its upper bound has reached it
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Scaling:
 
     @cached_property
     def divisors(self) -> Floats:
-        """The scale of each parameter of a logit, the intercept first."""
+        """Give the scale of each parameter of a logit, the intercept first."""
         return np.append(1.0, self.scale)
 
     @cached_property
@@ -39,64 +46,94 @@ class Scaling:
         return np.c_[np.ones(X.shape[0]), (dense(X) - self.centre) / self.scale]
 
     def to_units(self, theta: Floats) -> Floats:
-        """Intercept and coefficients for X as it is, (logits, 1 + columns)."""
+        """Give the intercept and coefficients for X as it is, (logits, 1 + columns)."""
         beta = theta.reshape(-1, len(self.divisors)) / self.divisors
         beta[:, 0] -= np.vecdot(beta, self._centres)
         return beta
 
     def from_units(self, beta: Floats) -> Floats:
+        """Undo `to_units`."""
         intercept = beta[:, :1] + (beta[:, 1:] * self.centre).sum(axis=1, keepdims=True)
         return np.hstack([intercept, beta[:, 1:] * self.scale])
 
     def gradient(self, by_beta: Floats) -> Floats:
-        """The chain rule: derivatives by theta from derivatives by `to_units(theta)`."""
+        """Turn derivatives by `to_units(theta)` into derivatives by theta, by the chain rule."""
         return (by_beta - by_beta[:, :1] * self._centres) / self.divisors
 
 
 @dataclass(frozen=True)
 class Moments:
+    """These summarise each column of X. The median and spread are rough, from a few rows."""
+
     mean: Floats
     variance: Floats
     low: Floats
     high: Floats
     is_sparse: bool
     median: Floats
-    spread: Floats
+    spread: Floats  # the interquartile range
 
     @classmethod
     def of(cls, rows: AnyRows) -> "Moments":
-        median, spread = _bulk(rows)  # squares are summed about the median, to keep their digits
-        sums, squares, lows, highs = rows.total(partial(_moments, median))
+        """Summarise in one pass. Squares are summed about the median, to keep their digits."""
+        median, spread = _median_and_spread(rows)
+        sums, squares, lows, highs = rows.total(partial(_moment_sums, median))
         if not np.isfinite(squares).all():
             raise UserError(NOT_FINITE)
-        shift = sums / (total := rows.class_weights.sum())
-        variance = np.maximum(squares / total - shift**2, 0.0)
-        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-        return cls(median + shift, variance, low, high, rows.is_sparse, median, spread)
+        total_weight = rows.class_weights.sum()
+        mean_above_median = sums / total_weight
+        return cls(
+            mean=median + mean_above_median,
+            variance=np.maximum(squares / total_weight - mean_above_median**2, 0.0),
+            low=np.min(lows, axis=0),
+            high=np.max(highs, axis=0),
+            is_sparse=rows.is_sparse,
+            median=median,
+            spread=spread,
+        )
 
     def standard_scale(self) -> Floats:
-        """The standard deviation, or the range for a column of two values.
+        """Give the standard deviation, or the range for a column of two values.
 
         Standardising a rare indicator would all but remove its penalty. The variance reaches
         (high - mean) (mean - low) only if no value lies in between (Bhatia and Davis, 2000).
         """
-        two_valued = self.variance >= (1 - 1e-7) * (self.high - self.mean) * (self.mean - self.low)
-        scale = np.where(two_valued, self.high - self.low, np.sqrt(self.variance))
+        upper_bound = (self.high - self.mean) * (self.mean - self.low)
+        has_two_values = self.variance >= (1 - VARIANCE_ROUNDING) * upper_bound
+        scale = np.where(has_two_values, self.high - self.low, np.sqrt(self.variance))
         return np.where(scale > 0, scale, 1.0)
 
     def scaling(self, scale: Floats) -> Scaling:
-        """About a mean that an outlier has dragged away, a column looks like the intercept."""
-        dragged = (self.spread > 0) & (np.abs(self.mean - self.median) > 100 * self.spread)
-        centre = np.where(dragged, self.median, self.mean)
-        far = np.abs(centre) > 1e3 * np.sqrt(self.variance)
-        return Scaling(centre, scale, not self.is_sparse and bool(far.any()))
+        """Centre each column on its mean, or on its median if an outlier has dragged the mean.
+
+        About such a mean, nearly all of the column would be constant, like the intercept.
+        """
+        gap = np.abs(self.mean - self.median)
+        is_dragged = (self.spread > 0) & (gap > DRAGGED_MEAN * self.spread)
+        centre = np.where(is_dragged, self.median, self.mean)
+        is_far = np.abs(centre) > FAR_FROM_ZERO * np.sqrt(self.variance)
+        return Scaling(centre, scale, has_offsets=not self.is_sparse and bool(is_far.any()))
 
 
-def _moments(origin: Floats, blocks: Iterable[Block]) -> Sums:
-    sums, squares, lows, highs = 0.0 * origin, 0.0 * origin, [], []
+def centring(rows: AnyRows) -> Scaling:
+    """Leave the columns at their own scale, and centre them roughly, which costs no pass.
+
+    The intercept is free, so the choice of a centre changes no answer.
+    """
+    median, spread = _median_and_spread(rows)
+    is_far = np.abs(median) > FAR_FROM_ZERO * np.where(spread > 0, spread, 1.0)
+    return Scaling(median, np.ones(rows.columns), has_offsets=bool(is_far.any()))
+
+
+def _moment_sums(origin: Floats, blocks: Iterable[Block]) -> Sums:
+    """Sum the columns and their squares about `origin`, and list each block's extremes."""
+    sums = np.zeros(len(origin))
+    squares = np.zeros(len(origin))
+    lows = []
+    highs = []
     for block in blocks:
-        X, weight = block.X, block.weighted(np.ones(block.X.shape[0]))
-        if sparse.issparse(X):
+        X = block.X
+        if sparse.issparse(X):  # then the origin is zero
             X = X.copy()  # SciPy sorts a matrix in place to find its extremes
             lows.append(X.min(axis=0).toarray())
             highs.append(X.max(axis=0).toarray())
@@ -104,23 +141,18 @@ def _moments(origin: Floats, blocks: Iterable[Block]) -> Sums:
             lows.append(X.min(axis=0))
             highs.append(X.max(axis=0))
             X = X - origin
-        sums += column_sums(weight[None], X)[0]
-        squares += column_sums(weight[None], X * X)[0]
+        weights = block.weighted(np.ones((1, X.shape[0])))
+        sums += column_sums(weights, X)[0]
+        squares += column_sums(weights, X * X)[0]
     return sums, squares, lows, highs
 
 
-def centring(rows: AnyRows) -> Scaling:
-    """Columns at their own scale. The intercept is free, so a rough centre changes no answer."""
-    median, spread = _bulk(rows)
-    far = np.abs(median) > 1e3 * np.where(spread > 0, spread, 1.0)
-    return Scaling(median, np.ones(rows.columns), bool(far.any()))
-
-
-def _bulk(rows: AnyRows) -> tuple[Floats, Floats]:
-    """The median of a few rows, and the range of their middle half. Zeros for sparse rows."""
+def _median_and_spread(rows: AnyRows) -> tuple[Floats, Floats]:
+    """Give the median of a few rows and the range of their middle half, or zeros if sparse."""
     if rows.is_sparse:
         return np.zeros(rows.columns), np.zeros(rows.columns)
-    X = np.sort(rows.sample(64).X, axis=0)
-    if not np.isfinite(X).all():
+    ordered = np.sort(rows.sample(BULK_ROWS).X, axis=0)
+    if not np.isfinite(ordered).all():
         raise UserError(NOT_FINITE)
-    return X[len(X) // 2], X[len(X) * 3 // 4] - X[len(X) // 4]
+    count = len(ordered)
+    return ordered[count // 2], ordered[count * 3 // 4] - ordered[count // 4]

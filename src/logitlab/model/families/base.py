@@ -65,12 +65,15 @@ class Family(ABC):
     # What is reported of an unpenalised fit
 
     @abstractmethod
-    def contrasts(self) -> Floats:
-        """Give each reported logit as a combination of one problem's logits."""
+    def contrasts(self, of_one_logit: Floats) -> Floats:
+        """Give a row for each reported coefficient, as a combination of a problem's parameters.
+
+        `of_one_logit` gives a logit's coefficients as combinations of its own parameters.
+        """
 
     @abstractmethod
     def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
-        """Apply the contrasts to the coefficients, and give the labels of those that remain."""
+        """State the coefficients as the contrasts do, with the labels of the logits that remain."""
 
     # The exact Hessian
 
@@ -103,7 +106,7 @@ class Family(ABC):
 
     @abstractmethod
     def logit_variances(self, logit_hessian: Floats) -> Floats:
-        """Give the diagonal of those sums, which has one number for each logit."""
+        """Give the diagonal of those sums, as a column with one number for each logit."""
 
     @abstractmethod
     def logit_solver(
@@ -123,6 +126,10 @@ class Family(ABC):
     @abstractmethod
     def rival_log_probabilities(self, z: Floats, target: Ints) -> Floats:
         """Give the log-probability of each wrong answer, shaped like `z`, with NaN elsewhere."""
+
+    @abstractmethod
+    def chance_of_error_exceeds(self, rivals: Floats, chance: float) -> Mask:
+        """Say where those wrong answers together have more than this chance: (problems, rows)."""
 
     @abstractmethod
     def margins(self, A: Floats, target: Ints, logit: int, directions: Floats) -> Floats:

@@ -27,8 +27,8 @@ class Binomial(Family):
     def centre_classes(self, by_logit: Floats, movable: Mask | bool = True) -> Floats:
         return by_logit
 
-    def contrasts(self) -> Floats:
-        return np.eye(1)
+    def contrasts(self, of_one_logit: Floats) -> Floats:
+        return of_one_logit
 
     def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
         return beta, labels
@@ -49,10 +49,10 @@ class Binomial(Family):
 
     def zero_logit_hessian(self) -> Floats:
         """The models are independent, so only the diagonal is kept."""
-        return np.zeros(self.logits)
+        return np.zeros((self.logits, 1))
 
     def add_logit_hessian(self, total: Floats, block: Block, z: Floats, variance: Floats) -> None:
-        total[block.models] += variance.sum(axis=1)
+        total[block.models] += variance.sum(axis=1, keepdims=True)
 
     def logit_variances(self, logit_hessian: Floats) -> Floats:
         return logit_hessian
@@ -67,6 +67,9 @@ class Binomial(Family):
 
     def rival_log_probabilities(self, z: Floats, target: Ints) -> Floats:
         return log_sigmoid(z * target)
+
+    def chance_of_error_exceeds(self, rivals: Floats, chance: float) -> Mask:
+        return rivals > np.log(chance)
 
     def margins(self, A: Floats, target: Ints, logit: int, directions: Floats) -> Floats:
         """An event, whose target is -1, gains when its logit rises. Any other row loses."""

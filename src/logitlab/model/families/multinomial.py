@@ -37,9 +37,9 @@ class Multinomial(Family):
     def centre_classes(self, by_logit: Floats, movable: Mask | bool = True) -> Floats:
         return by_logit - by_logit.mean(axis=0) * movable
 
-    def contrasts(self) -> Floats:
+    def contrasts(self, of_one_logit: Floats) -> Floats:
         classes = np.eye(self.logits)
-        return classes[1:] - classes[0]
+        return np.kron(classes[1:] - classes[0], of_one_logit)
 
     def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
         return beta[1:] - beta[0], labels[1:]
@@ -81,7 +81,7 @@ class Multinomial(Family):
         total += np.diag(pairs.sum(axis=1)) - pairs
 
     def logit_variances(self, logit_hessian: Floats) -> Floats:
-        return logit_hessian.diagonal()
+        return logit_hessian.diagonal()[:, None]
 
     def logit_solver(
         self, logit_hessian: Floats, variances: Floats, invert: ArrayFunction
@@ -100,6 +100,9 @@ class Multinomial(Family):
         log_p = log_softmax(z)
         log_p[target[0], np.arange(z.shape[1])] = np.nan
         return log_p
+
+    def chance_of_error_exceeds(self, rivals: Floats, chance: float) -> Mask:
+        return np.nansum(np.exp(rivals), axis=0, keepdims=True) > chance
 
     def margins(self, A: Floats, target: Ints, logit: int, directions: Floats) -> Floats:
         """A margin is the change in the true class's logit, less the change in the rival's."""

@@ -1,0 +1,53 @@
+"""This kernel sums what the rough Hessian of `curvature.Shared` is made of."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from logitlab.arrays import Floats, Matrix
+from logitlab.model.blocks import Block
+from logitlab.model.kernels.gram import Gram
+from logitlab.model.products import column_sums
+from logitlab.model.strategies import Strategy
+
+
+def shared_sums(
+    strategy: Strategy,
+    beta: Floats,
+    centre: Floats,
+    dtype: DTypeLike | None,
+    blocks: Iterable[Block],
+) -> tuple[Floats, Floats, Floats]:
+    """Sum three things, in which each row counts by its p (1 - p).
+
+    They are the second derivatives by the logits, the columns' sums for each logit, and the
+    squares of the centred columns. With a `dtype` the squares are a whole Gram matrix in that
+    precision. Without one there is a single number for each column.
+    """
+    family = strategy.family
+    columns = len(centre)
+    logit_hessian = family.zero_logit_hessian()
+    sums = np.zeros((family.logits, columns))
+    squares = np.zeros(columns if dtype is None else (1 + columns, 1 + columns))
+    for block in blocks:
+        z = family.block_logits(beta, block)
+        variance = block.weighted(family.loss.variance(z))
+        family.add_logit_hessian(logit_hessian, block, z, variance)
+        block_sums = column_sums(variance, block.X)
+        sums[block.models] += block_sums
+        row_weights = variance.sum(axis=0)
+        if dtype is not None:
+            squares += Gram(block.X, centre, dtype)(row_weights)
+        elif sparse.issparse(block.X):
+            squares += _sparse_squares(block.X, centre, row_weights, block_sums.sum(axis=0))
+        else:
+            squares += row_weights @ (block.X - centre) ** 2
+    return logit_hessian, sums, squares
+
+
+def _sparse_squares(X: Matrix, centre: Floats, weights: Floats, sums: Floats) -> Floats:
+    """Sum w (x - c) ** 2 as w x ** 2 - c (2 w x - c w), which keeps X sparse."""
+    squared = sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+    return squared.T @ weights - centre * (2 * sums - centre * weights.sum())

@@ -14,7 +14,6 @@ from logitlab.checks.finding import Finding, Findings
 from logitlab.checks.project_checks import load_project_checks
 
 if TYPE_CHECKING:
-    from logitlab.checks.study import Study
     from logitlab.config import Settings
     from logitlab.table.table import Table
 

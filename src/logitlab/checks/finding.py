@@ -33,9 +33,10 @@ class Finding:
 
     @classmethod
     def from_notice(cls, notice: "Notice") -> Self:
-        """Report a decision that was made about the data. It needs no remedy."""
+        """Report a decision that was made about the data, with its remedy if it has one."""
         values = notice.values | {"notice": True}
-        return cls("ok", notice.message, "", notice.columns, values, check=notice.check)
+        remedy = values.pop("remedy", "")
+        return cls("ok", notice.message, remedy, notice.columns, values, check=notice.check)
 
     def as_json(self, check: str = "") -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
-"""No single row steers the fit: leverage and Cook's distance, as R computes them."""
+"""Check that no single row steers the fit, by leverage and Cook's distance as R computes them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,61 +18,132 @@ from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 from logitlab.model.training import train
 
-LARGE, SHOWN = 0.5, 5
+# R's diagnostic plot draws its first line here. The other usual limit, 4 / rows, flags some rows
+# of nearly every sound data set.
+LARGE_DISTANCE = 0.5
+
+# The finding lists this many rows, which is few enough to look up by hand.
+ROWS_SHOWN = 5
+
+# A row that alone decides a coefficient has a leverage of 1. This keeps its distance finite.
+LEVERAGE_MARGIN = 1e-12
+
+
+@dataclass(frozen=True)
+class Influence:
+    """This says how strongly one observation of a row pulls on the fit."""
+
+    position: int  # in the table, which may have dropped rows of the file
+    distance: float
+    leverage: float
 
 
 def check(study: Study) -> Iterator[Finding]:
     if study.too_wide:
         yield does_not_apply(study.too_wide)
         return
-    total, separated = study.table.weight.sum(), study.fit.separation
-    penalty = Penalty("ridge", 1 / total) if separated else Penalty()
-    objective = study.design.objective("softmax", penalty)
-    theta = (train(objective, Training()) if separated else study.fit).theta
-    free = slice(objective.width if objective.strategy.joint else 0, None)
-    covariance = Cholesky(total * objective.hessian(theta)[0][free, free]).inverse()
-    (found,) = objective.total(_largest, theta, objective.inner, covariance)
-    numbers = study.table.features.index
-    top = [
-        {"row": int(numbers[row]), "cooks_d": distance, "hat": leverage}
-        for distance, leverage, row in sorted(found, key=lambda f: (-f[0], f[2]))[:SHOWN]
+    row_numbers = study.table.features.index
+    top_rows = [
+        {"row": int(row_numbers[row.position]), "cooks_d": row.distance, "hat": row.leverage}
+        for row in _most_influential(study)
     ]
-    large = [row for row in top if row["cooks_d"] > LARGE]
-    which = listing(
-        f"row {row['row']} (distance {row['cooks_d']:.2g}, leverage {row['hat']:.2g})"
-        for row in large or top[:1]
-    )
-    basis = " The data are separated, so these are from a light ridge." if separated else ""
-    if large:
-        message = f"Cook's distance is above {LARGE} for {which}.{basis}"
+    values = {"top": top_rows}
+    caveat = ""
+    if study.fit.separation:
+        caveat = " The data are separated, so these are from a light ridge."
+
+    large_rows = [row for row in top_rows if row["cooks_d"] > LARGE_DISTANCE]
+    if large_rows:
+        message = f"Cook's distance is above {LARGE_DISTANCE} for {_described(large_rows)}."
         remedy = (
             "Look for a slip in those rows. If they are right, penalty=ridge limits their pull."
         )
-        yield Finding("warning", message, remedy, values={"top": top})
+        yield Finding("warning", message + caveat, remedy, values=values)
     else:
-        message = f"No row steers the fit. Cook's distance is largest for {which}.{basis}"
-        yield Finding("ok", message, values={"top": top})
+        largest = _described(top_rows[:1])
+        message = f"No row steers the fit. Cook's distance is largest for {largest}."
+        yield Finding("ok", message + caveat, values=values)
 
 
-def _largest(
+def _described(rows: list[dict[str, float]]) -> str:
+    return listing(
+        f"row {row['row']} (distance {row['cooks_d']:.2g}, leverage {row['hat']:.2g})"
+        for row in rows
+    )
+
+
+def _most_influential(study: Study) -> list[Influence]:
+    """Return the rows with the largest Cook's distances, the largest first."""
+    observations = study.table.weight.sum()
+    if study.fit.separation:
+        # No unpenalised estimate exists, so a light ridge stands in for it.
+        objective = study.design.objective("softmax", Penalty("ridge", 1 / observations))
+        theta = train(objective, Training()).theta
+    else:
+        objective = study.design.objective("softmax", Penalty())
+        theta = study.fit.theta
+
+    free = objective.free_parameters
+    information = observations * objective.hessian(theta)[0][free, free]
+    covariance = Cholesky(information).inverse()
+    (candidates,) = objective.total(_largest_of_each_block, theta, objective.inner, covariance)
+    return sorted(candidates, key=lambda row: (-row.distance, row.position))[:ROWS_SHOWN]
+
+
+def _largest_of_each_block(
     strategy: Strategy, beta: Floats, scaling: Scaling, covariance: Floats, blocks: Iterable[Block]
 ) -> Sums:
-    """For one observation of each row. With several classes, leverage is a matrix's trace."""
-    found, width, others = [], beta.shape[1], strategy.classes - 1
-    by_class = covariance.reshape(others, width, -1)
+    """Collect each block's most influential rows. Adding the threads' lists joins them."""
+    candidates = []
     for block in blocks:
-        A = np.c_[np.ones(len(block.X)), (block.X - scaling.centre) / scaling.scale]
-        z = logits(block.X, beta)
-        p = np.exp(strategy.log_probabilities(z))[1:].T
-        residual = strategy.loss.value_and_slope(z, block.target)[1][-others:].T[:, :, None]
-        M = np.stack(
-            [np.vecdot((A @ C).reshape(len(A), others, -1), A[:, None]) for C in by_class], 1
-        )
-        leverage = (p[:, :, None] * (np.eye(others) - p[:, None, :])) @ M
-        rest = (1 + 1e-12) * np.eye(others) - leverage
-        deleted = residual / rest if others == 1 else np.linalg.solve(rest, residual)
-        distance = (deleted * (M @ deleted)).sum(axis=(1, 2)) / len(covariance)
         assert isinstance(block.rows, slice)
-        for i in np.argsort(-distance, kind="stable")[:SHOWN]:
-            found.append((distance[i], leverage[i].trace(), block.rows.start + i))
-    return (found,)
+        distance, leverage = _distance_and_leverage(strategy, beta, scaling, covariance, block)
+        for i in np.argsort(-distance, kind="stable")[:ROWS_SHOWN]:
+            candidates.append(Influence(block.rows.start + i, distance[i], leverage[i].trace()))
+    return (candidates,)
+
+
+def _distance_and_leverage(
+    strategy: Strategy, beta: Floats, scaling: Scaling, covariance: Floats, block: Block
+) -> tuple[Floats, Floats]:
+    """Return Cook's distances, of shape (rows,), and leverages, of shape (rows, K, K).
+
+    K counts the classes after the first. With two classes K is 1, and the formulas are these:
+
+        leverage = p (1 - p) * variance of the row's logit
+        distance = (residual / (1 - leverage)) ** 2 * variance of the row's logit / parameters
+
+    With more classes each factor is a matrix, and the leverage that is reported is its trace.
+    """
+    K = strategy.classes - 1
+    identity = np.eye(K)
+    z = logits(block.X, beta)
+    p = np.exp(strategy.log_probabilities(z))[1:].T
+    _, slope = strategy.loss.value_and_slope(z, block.target)
+    residual = slope[-K:].T[:, :, None]
+
+    logit_variance = _variance_of_logits(block.X, scaling, covariance, K)
+    outcome_variance = p[:, :, None] * (identity - p[:, None, :])
+    leverage = outcome_variance @ logit_variance
+
+    one_less_leverage = (1 + LEVERAGE_MARGIN) * identity - leverage
+    if K == 1:  # dividing is much quicker than solving systems of one equation
+        deleted_residual = residual / one_less_leverage
+    else:
+        deleted_residual = np.linalg.solve(one_less_leverage, residual)
+    squared_shift = (deleted_residual * (logit_variance @ deleted_residual)).sum(axis=(1, 2))
+    return squared_shift / len(covariance), leverage
+
+
+def _variance_of_logits(X: Floats, scaling: Scaling, covariance: Floats, K: int) -> Floats:
+    """Return x' C x for each row x and each pair of classes, with shape (rows, K, K).
+
+    C is the part of the parameters' covariance that belongs to that pair of classes.
+    """
+    scaled = np.c_[np.ones(len(X)), (X - scaling.centre) / scaling.scale]
+    rows, width = scaled.shape
+    by_class = []
+    for class_covariance in covariance.reshape(K, width, K * width):
+        products = (scaled @ class_covariance).reshape(rows, K, width)
+        by_class.append(np.vecdot(products, scaled[:, None]))
+    return np.stack(by_class, axis=1)

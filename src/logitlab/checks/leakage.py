@@ -1,4 +1,4 @@
-"""No single column gives the answer away, by its value or by being missing."""
+"""Check that no single column gives the answer away, by its value or by being missing."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,69 +12,117 @@ from logitlab.checks.study import Study
 from logitlab.features.splines import quantiles
 from logitlab.table.table import Table
 
-NEARLY_ALL = 0.98  # of every class
-MOST_ROWS = 20_000  # of each class
+# A column leaks if it tells the class of this share of every class. The share is below 1 because
+# even a copy of the outcome has a few slips in it.
+NEARLY_ALL = 0.98
+
+# Two percent of a common class can outnumber a rare one. So the rows that a leak gets wrong must
+# also be no more than this share of the rarest class.
+MOST_MISTAKES = 0.25
+
+# This many rows of each class measure a share of 98% to about 0.1%, so more only cost time.
+ENOUGH_ROWS = 20_000
+
+# A column with more different values is a measurement or an identifier, and has no real levels.
+MOST_LEVELS = 1000
+
+# Shares that differ by less than this differ only by rounding, and count as a tie.
+TIE_MARGIN = 1e-12
 
 
 def check(study: Study) -> Iterator[Finding]:
-    table, found = _thinned(study.table), False
-    examined = [c.name for c in table.schema.columns if c.kind not in ("text", "pixel")]
+    table = _thinned(study.table)
+    columns = table.schema.columns
+    examined = [column.name for column in columns if column.kind not in ("text", "pixel")]
+    has_leak = False
     for name in examined:
-        if how := _how_it_leaks(table.features[name], table):
-            found = True
-            yield Finding(
-                "error",
-                f'Column "{name}" gives "{table.schema.target}" away: {how} tells the class of at '
-                f"least {NEARLY_ALL:.0%} of the rows of every class.",
-                f"If it is not known before the outcome, set {study.excluding([name])}. "
-                f"If it is, set {study.accepting('leakage')}.",
-                [name],
-            )
-    if not found:
-        skipped = len(examined) < len(table.schema.columns)
-        aside = " This check does not apply to words and pixels." if skipped else ""
-        yield Finding("ok", f"No single column gives the answer away.{aside}")
+        clue = _what_tells_the_class(table.features[name], table)
+        if clue:
+            has_leak = True
+            yield _leak(study, name, clue)
+    if not has_leak:
+        message = "No single column gives the answer away."
+        if len(examined) < len(columns):
+            message += " This check does not apply to words and pixels."
+        yield Finding("ok", message)
+
+
+def _leak(study: Study, name: str, clue: str) -> Finding:
+    message = (
+        f'Column "{name}" gives "{study.table.schema.target}" away: {clue} tells the class of at '
+        f"least {NEARLY_ALL:.0%} of the rows of every class."
+    )
+    remedy = (
+        f"If it is not known before the outcome, set {study.excluding([name])}. "
+        f"If it is, set {study.accepting('leakage')}."
+    )
+    return Finding("error", message, remedy, [name])
 
 
 def _thinned(table: Table) -> Table:
-    stride = np.maximum(np.bincount(table.y) // MOST_ROWS, 1)[table.y]
-    return table.weighted(
-        table.weight * (table.rows.groupby("y").cumcount().to_numpy() % stride == 0)
-    )
+    """Keep every n-th row of each large class, and all rows of the other classes."""
+    class_strides = np.maximum(np.bincount(table.y) // ENOUGH_ROWS, 1)
+    position_in_class = table.rows.groupby("y").cumcount().to_numpy()
+    is_kept = position_in_class % class_strides[table.y] == 0
+    return table.weighted(table.weight * is_kept)
 
 
-def _how_it_leaks(values: pd.Series, table: Table) -> str:
-    if _levels_tell(values.isna().to_numpy(int), table):
+def _what_tells_the_class(values: pd.Series, table: Table) -> str:
+    """Return the words for the way in which a column leaks, or "" if it does not leak."""
+    if _levels_tell_the_class(values.isna().to_numpy(int), table):
         return "whether it is missing"
-    if _levels_tell(pd.factorize(values, use_na_sentinel=False)[0], table):
+    level_codes, _ = pd.factorize(values, use_na_sentinel=False)
+    if _levels_tell_the_class(level_codes, table):
         return "its value"
     is_number = values.dtype.kind == "f"
-    return "its value" if is_number and _ranges_tell(values.to_numpy(), table) else ""
+    if is_number and _ranges_tell_the_class(values.to_numpy(), table):
+        return "its value"
+    return ""
 
 
-def _levels_tell(level: Ints, table: Table) -> bool:
-    """Each row is predicted from the other rows of its level, so a level of one tells nothing."""
-    classes, totals = len(table.class_weights), table.class_weights
-    if level.max() >= min(len(level) / 2, 1000) and table.weight.max() < 2:
+def _levels_tell_the_class(level_codes: Ints, table: Table) -> bool:
+    """Tell whether nearly every row's class can be predicted from the other rows of its level.
+
+    A level predicts the class of which it holds the largest share, so rare classes count as much
+    as common ones. A level with a single observation predicts nothing.
+    """
+    levels = level_codes.max() + 1
+    has_too_many_levels = levels > MOST_LEVELS or level_codes.max() >= len(table) / 2
+    has_counted_rows = table.weight.max() >= 2  # then even a level of one row can predict
+    if has_too_many_levels and not has_counted_rows:
         return False
-    counts = np.bincount(level * classes + table.y, table.weight, (level.max() + 1) * classes)
-    counts = counts.reshape(-1, classes)
-    # With copies left in, a level could vouch for itself.
-    others = counts - max(1.0, table.design_effect)
-    rivals = np.array([np.delete(counts / totals, k, axis=1).max(axis=1) for k in range(classes)])
-    right = (counts * (others / totals > rivals.T + 1e-12)).sum(axis=0)
-    wrong = totals.sum() - right.sum()
-    return bool((right >= NEARLY_ALL * totals).all() and wrong <= 0.25 * totals.min())
+
+    class_totals = table.class_weights
+    classes = len(class_totals)
+    cells = level_codes * classes + table.y
+    counts = np.bincount(cells, table.weight, levels * classes).reshape(levels, classes)
+
+    # A row's copies are left out with it, or they would predict it.
+    left_out = max(1.0, table.design_effect)
+    share_without_row = (counts - left_out) / class_totals
+    shares = counts / class_totals
+    best_rival_share = np.column_stack(
+        [np.delete(shares, k, axis=1).max(axis=1) for k in range(classes)]
+    )
+    is_predicted = share_without_row > best_rival_share + TIE_MARGIN
+
+    right = (counts * is_predicted).sum(axis=0)
+    mistakes = class_totals.sum() - right.sum()
+    tells_every_class = (right >= NEARLY_ALL * class_totals).all()
+    return bool(tells_every_class and mistakes <= MOST_MISTAKES * class_totals.min())
 
 
-def _ranges_tell(values: Floats, table: Table) -> bool:
+def _ranges_tell_the_class(values: Floats, table: Table) -> bool:
+    """Tell whether the classes lie in ranges that do not overlap, apart from their thin tails."""
     ranges = []
-    for k, total in enumerate(table.class_weights):
-        own = (table.y == k) & ~np.isnan(values)
-        if table.weight[own].sum() < total / 2:
+    for k, class_total in enumerate(table.class_weights):
+        rows = (table.y == k) & ~np.isnan(values)
+        is_mostly_missing = table.weight[rows].sum() < class_total / 2
+        if is_mostly_missing:
             return False
-        # Two percent of a common class could swamp a rare one.
-        tail = min(1 - NEARLY_ALL, 0.25 * table.class_weights.min() / total)
-        tail = np.floor(tail * total) / max(total - 1, 1)
-        ranges.append(tuple(quantiles(values[own], table.weight[own], np.array([tail, 1 - tail]))))
-    return all(lower[1] < upper[0] for lower, upper in pairwise(sorted(ranges)))
+        tail_share = min(1 - NEARLY_ALL, MOST_MISTAKES * table.class_weights.min() / class_total)
+        # A tail is a whole number of observations, so a small class is not trimmed at all.
+        tail = np.floor(tail_share * class_total) / max(class_total - 1, 1)
+        low, high = quantiles(values[rows], table.weight[rows], np.array([tail, 1 - tail]))
+        ranges.append((low, high))
+    return all(high < next_low for (_, high), (next_low, _) in pairwise(sorted(ranges)))

@@ -1,16 +1,14 @@
-"""A maximum-likelihood estimate exists: no columns predict some rows perfectly."""
+"""Check that a maximum-likelihood estimate exists: no columns predict some rows perfectly."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
-from logitlab.features.encoders import CategoryEncoder
 from logitlab.fitting.design import Design, rows_of
 from logitlab.model.firth import firth_applies
 from logitlab.model.objective import Objective
@@ -18,7 +16,11 @@ from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Fit, train
 
+# Each try in the search for a few columns that separate costs one fit, and the search only makes
+# the message shorter. So it is skipped on a large design, and its tries are few.
 MOST_CELLS_TO_SEARCH = 2e6
+SINGLE_COLUMNS_TO_TRY = 5
+LONGER_LISTS_TO_TRY = 10
 
 
 def check(study: Study) -> Iterator[Finding]:
@@ -43,63 +45,89 @@ def as_error(findings: list[dict[str, Any]], design: Design, strategy: str) -> l
 
 
 def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
-    found = fit.separation
-    assert found
-    values: dict[str, Any] = {"status": found.kind, "rows": found.rows}
-    if found.kind == "quasi":
-        terms = [design.terms[i] for i in found.columns]
-        columns = list(dict.fromkeys(name for term in terms for name in term.columns))
+    """Describe the separation that an unpenalised fit has met."""
+    separation = fit.separation
+    assert separation
+    values: dict[str, Any] = {"status": separation.kind, "rows": separation.rows}
+    if separation.kind == "quasi":
+        terms = [design.terms[i] for i in separation.columns]
         values["infinite_terms"] = [term.name for term in terms]
-        message = f"The data are quasi-completely separated by {quoted(columns)}"
+        columns = list(dict.fromkeys(name for term in terms for name in term.columns))
+        message = f"The data are quasi-completely separated by {quoted(columns)}."
     else:
-        columns = _enough_columns(design, strategy, fit)
-        extent = "completely" if found.kind == "complete" else "probably"
-        message = f"The data are {extent} separated by {quoted(columns)}"
-    message += " together." if len(columns) > 1 and found.kind != "quasi" else "."
-    if levels := list(_levels_lacking_a_class(design, columns)):
+        columns = _separating_columns(design, strategy, fit)
+        extent = "completely" if separation.kind == "complete" else "probably"
+        ending = " together." if len(columns) > 1 else "."
+        message = f"The data are {extent} separated by {quoted(columns)}{ending}"
+
+    levels = list(_levels_lacking_a_class(design, columns))
+    if levels:
         values["levels"] = levels
-        lacking = (
-            f'{v["column"]}={v["level"]} has no "{v["class"]}" in {counted(v["rows"], "row")}'
-            for v in levels
-        )
-        message += f" {listing(lacking, 4)}."
+        message += f" {listing(map(_describe_level, levels), 4)}."
     message += " So no maximum-likelihood estimate exists."
-    has_firth = firth_applies(len(design.table.schema.classes), len(design.terms))
-    firth = "penalty=firth, which gives intervals, or " * has_firth
-    remedy = f"Use {firth}penalty=ridge. The default, penalty=auto, uses ridge."
-    return Finding("warning", message, remedy, columns, values)
+    return Finding("warning", message, _remedy(design), columns, values)
 
 
-def _enough_columns(design: Design, strategy: str, fit: Fit) -> list[str]:
-    """A short list that separates by itself: the weightiest one, two, three, ... until it does."""
-    size = np.abs(fit.theta.reshape(-1, 1 + len(design.terms))[:, 1:]).max(axis=0)
-    sources = pd.Series([term.columns[0] for term in design.terms])
-    ranked = list(dict.fromkeys(sources[np.argsort(-size)]))
-    if design.X.size > MOST_CELLS_TO_SEARCH or design.has_text or design.has_pixels:
+def _remedy(design: Design) -> str:
+    choices = "penalty=ridge"
+    if firth_applies(len(design.table.schema.classes), len(design.terms)):
+        choices = "penalty=firth, which gives intervals, or penalty=ridge"
+    return f"Use {choices}. The default, penalty=auto, uses ridge."
+
+
+def _separating_columns(design: Design, strategy: str, fit: Fit) -> list[str]:
+    """Return a short list of columns that separate by themselves, or else all columns.
+
+    The columns with the largest coefficients are tried alone, and then in ever longer lists.
+    """
+    slopes = fit.theta.reshape(-1, 1 + len(design.terms))[:, 1:]
+    largest_first = np.argsort(-np.abs(slopes).max(axis=0))
+    ranked = list(dict.fromkeys(design.terms[i].columns[0] for i in largest_first))
+    if design.has_text or design.has_pixels or design.X.size > MOST_CELLS_TO_SEARCH:
         return ranked
-    counts = np.unique(np.geomspace(2, max(2, len(ranked)), 10).round().astype(int))
-    for names in [[name] for name in ranked[:5]] + [ranked[:count] for count in counts]:
-        own, scaling = sources.isin(names).to_numpy(), design.scaling
-        scaling = replace(scaling, centre=scaling.centre[own], scale=scaling.scale[own])
-        objective = Objective(rows_of(design.X[:, own], design.table, strategy), Penalty(), scaling)
-        found = train(objective, Training()).separation
-        if found and found.kind == "complete":
-            return names
+
+    lengths = np.geomspace(2, max(2, len(ranked)), LONGER_LISTS_TO_TRY).round().astype(int)
+    candidates = [[name] for name in ranked[:SINGLE_COLUMNS_TO_TRY]]
+    candidates += [ranked[:length] for length in np.unique(lengths)]
+    for columns in candidates:
+        if _separate_completely(design, strategy, columns):
+            return columns
     return ranked
 
 
+def _separate_completely(design: Design, strategy: str, columns: list[str]) -> bool:
+    """Tell whether a model of these columns alone classifies every row rightly."""
+    is_used = np.array([term.columns[0] in columns for term in design.terms])
+    scaling = replace(
+        design.scaling, centre=design.scaling.centre[is_used], scale=design.scaling.scale[is_used]
+    )
+    rows = rows_of(design.X[:, is_used], design.table, strategy)
+    separation = train(Objective(rows, Penalty(), scaling), Training()).separation
+    return separation is not None and separation.kind == "complete"
+
+
 def _levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[str, Any]]:
+    """Yield each level of these columns in which some class never occurs."""
     table = design.table
-    for encoder in map(design.recipe.by_column.get, columns):
-        if isinstance(encoder, CategoryEncoder):
-            counts = np.zeros((len(encoder.levels) + 1, len(table.schema.classes)))
-            np.add.at(counts, (encoder.bins(table.features), table.y), table.weight)
-            for level, own in zip(encoder.levels, counts, strict=False):
-                if own.any() and not own.all():
-                    absent = table.schema.classes[own.argmin()]
-                    yield {
-                        "column": encoder.column,
-                        "level": level,
-                        "rows": own.sum(),
-                        "class": absent,
-                    }
+    classes = table.schema.classes
+    for column in columns:
+        levels = design.recipe.levels(column)
+        if levels is None:
+            continue
+        # The last row counts the observations that are in no level.
+        counts = np.zeros((len(levels) + 1, len(classes)))
+        level_codes = design.recipe.level_codes(column, table.features)
+        np.add.at(counts, (level_codes, table.y), table.weight)
+        for level, class_counts in zip(levels, counts[:-1], strict=True):
+            if class_counts.any() and not class_counts.all():
+                yield {
+                    "column": column,
+                    "level": level,
+                    "rows": class_counts.sum(),
+                    "class": classes[class_counts.argmin()],
+                }
+
+
+def _describe_level(level: dict[str, Any]) -> str:
+    rows = counted(level["rows"], "row")
+    return f'{level["column"]}={level["level"]} has no "{level["class"]}" in {rows}'

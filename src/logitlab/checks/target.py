@@ -1,4 +1,4 @@
-"""The outcome is discrete, and every class has rows enough to learn from."""
+"""Check that the outcome is discrete, and that every class has enough rows to learn from."""
 
 from collections.abc import Iterator
 
@@ -8,67 +8,129 @@ import pandas as pd
 from logitlab.checks.finding import Finding, notices
 from logitlab.checks.study import Study
 from logitlab.errors import listing, override
+from logitlab.table.table import Table
 
-FEWEST_ROWS, MOST_CLASSES, RARE = 5, 100, 0.1
+# With this many rows of a class, each of the five default folds can test one.
+FEWEST_ROWS = 5
+
+# A class needs one row to learn from and another to test on, so this limit cannot be overruled.
+FEWEST_ROWS_IF_ACCEPTED = 2
+
+# A target with more different values than this is nearly always an identifier or a quantity.
+MOST_CLASSES = 100
+
+# A rating in half steps, from 0.5 to 5, has ten classes. More fractions suggest a measurement.
+MOST_FRACTIONAL_CLASSES = 10
+
+# Below this rate of events, few rows reach the default threshold of 0.5.
+RARE_EVENT_RATE = 0.1
 
 
 def check(study: Study) -> Iterator[Finding]:
-    table, schema = study.table, study.table.schema
-    name, own = schema.target, [schema.target]
-    counts = dict(zip(schema.classes[: MOST_CLASSES + 1], table.totals.tolist(), strict=False))
-    values = {"class_counts": counts}
-    numbers = pd.to_numeric(pd.Series(schema.classes).str.replace(",", "."), errors="coerce")
-    measured = numbers.notna().all() and len(counts) > 10 and (numbers % 1).any()
-    if measured or len(schema.classes) > MOST_CLASSES:
-        kind = "is continuous" if measured else f"has more than {MOST_CLASSES} classes"
-        message = f'Column "{name}" {kind}: it has {len(schema.classes):,} different values.'
-        remedy = "Logistic regression predicts classes. Cut it into some, or pick another --target."
-        yield Finding("error", message, remedy, own, final=True)
-    elif len(counts) < 2 or not all(counts.values()):
-        message = f'Column "{name}" has {_described(counts)}. A model needs two or more classes.'
-        remedy = "Check data.target, and features.missing if it drops rows."
-        yield Finding("error", message, remedy, own, values, final=True)
-    elif few := {label: n for label, n in counts.items() if n < FEWEST_ROWS}:
-        message = (
-            f'Column "{name}" has too few rows of {_described(few)}: a class needs {FEWEST_ROWS}.'
-        )
-        remedy = "Collect more rows."
-        if len(counts) - len(few) >= 2:
-            remedy = f"Merge classes, or leave those rows out with {study.as_missing(list(few))}."
-        yield Finding("error", message, remedy, own, values, final=min(few.values()) < 2)
-    elif lone := _in_one_unit(study):
-        message = f'All rows of class "{lone}" are of one subject, so none can be validated.'
-        yield Finding("error", message, "Collect more subjects, or check data.group.", own, values)
-    elif len(counts) == 2:
-        other, event = schema.classes
-        message = f'The event is "{event}". Column "{name}" has {_described(counts)}.'
-        remedy = f"To model the other class, set {override('data.positive', other)}."
-        yield Finding(
-            "ok", message, "" if schema.others else remedy, own, values | {"event": event}
-        )
-        if (rate := counts[event] / sum(counts.values())) < RARE:
-            remedy = (
-                "Lower the threshold, as in decision.threshold=0.1 or decision.recall=0.8. "
-                "The probabilities are right as they are."
-            )
-            message = (
-                f"The event is rare, at {rate:.1%}, so few rows will reach a probability of 0.5."
-            )
-            yield Finding("ok", message, remedy, own, {"event_rate": rate, "notice": True})
+    table = study.table
+    error = _not_classes(table) or _too_few_rows(study) or _class_in_one_subject(table)
+    if error:
+        yield error
+    elif len(table.schema.classes) == 2:
+        yield _event(table)
+        yield from _rare_event(table)
     else:
-        yield Finding("ok", f'Column "{name}" has {_described(counts)}.', "", own, values)
+        counts = _class_counts(table)
+        message = f'Column "{table.schema.target}" has {_described(counts)}.'
+        yield Finding("ok", message, "", [table.schema.target], {"class_counts": counts})
     yield from notices(table, "target")
 
 
-def _described(counts: dict[str, float]) -> str:
-    return (
-        listing((f'"{label}" ({count:,.0f})' for label, count in counts.items()), 10) or "no class"
+def _not_classes(table: Table) -> Finding | None:
+    """Return an error if the target is a measurement, or has too many values to be classes."""
+    target = table.schema.target
+    classes = table.schema.classes
+    if _is_continuous(classes):
+        problem = "is continuous"
+    elif len(classes) > MOST_CLASSES:
+        problem = f"has more than {MOST_CLASSES} classes"
+    else:
+        return None
+    message = f'Column "{target}" {problem}: it has {len(classes):,} different values.'
+    remedy = "Logistic regression predicts classes. Cut it into some, or pick another --target."
+    return Finding("error", message, remedy, [target], final=True)
+
+
+def _is_continuous(classes: list[str]) -> bool:
+    if len(classes) <= MOST_FRACTIONAL_CLASSES:
+        return False
+    numbers = pd.to_numeric(pd.Series(classes).str.replace(",", "."), errors="coerce")
+    has_fractions = (numbers % 1).any()
+    return bool(numbers.notna().all() and has_fractions)
+
+
+def _too_few_rows(study: Study) -> Finding | None:
+    """Return an error if there is only one class, or if a class has too few rows."""
+    target = study.table.schema.target
+    counts = _class_counts(study.table)
+    values = {"class_counts": counts}
+    if len(counts) < 2 or 0 in counts.values():
+        message = f'Column "{target}" has {_described(counts)}. A model needs two or more classes.'
+        remedy = "Check data.target, and features.missing if it drops rows."
+        return Finding("error", message, remedy, [target], values, final=True)
+
+    small = {label: count for label, count in counts.items() if count < FEWEST_ROWS}
+    if not small:
+        return None
+    message = (
+        f'Column "{target}" has too few rows of {_described(small)}: a class needs {FEWEST_ROWS}.'
     )
+    if len(counts) - len(small) >= 2:
+        remedy = f"Merge classes, or leave those rows out with {study.as_missing(list(small))}."
+    else:
+        remedy = "Collect more rows."
+    is_final = min(small.values()) < FEWEST_ROWS_IF_ACCEPTED
+    return Finding("error", message, remedy, [target], values, final=is_final)
 
 
-def _in_one_unit(study: Study) -> str:
-    table = study.table
+def _class_in_one_subject(table: Table) -> Finding | None:
+    """Return an error if one subject holds all rows of a class, since folds keep it whole."""
+    if not table.schema.group:
+        return None
     for k, label in enumerate(table.schema.classes):
-        if table.schema.group and np.ptp(table.unit[table.y == k]) == 0:
-            return label
-    return ""
+        if np.ptp(table.unit[table.y == k]) == 0:
+            message = f'All rows of class "{label}" are of one subject, so none can be validated.'
+            remedy = "Collect more subjects, or check data.group."
+            values = {"class_counts": _class_counts(table)}
+            return Finding("error", message, remedy, [table.schema.target], values)
+    return None
+
+
+def _event(table: Table) -> Finding:
+    """Say which of two classes the model predicts."""
+    schema = table.schema
+    other_class, event = schema.classes
+    counts = _class_counts(table)
+    message = f'The event is "{event}". Column "{schema.target}" has {_described(counts)}.'
+    remedy = ""
+    if not schema.others:  # a class that merges several labels cannot be named as the event
+        remedy = f"To model the other class, set {override('data.positive', other_class)}."
+    return Finding("ok", message, remedy, [schema.target], {"class_counts": counts, "event": event})
+
+
+def _rare_event(table: Table) -> Iterator[Finding]:
+    non_events, events = table.totals.tolist()
+    rate = events / (non_events + events)
+    if rate < RARE_EVENT_RATE:
+        message = f"The event is rare, at {rate:.1%}, so few rows will reach a probability of 0.5."
+        remedy = (
+            "Lower the threshold, as in decision.threshold=0.1 or decision.recall=0.8. "
+            "The probabilities are right as they are."
+        )
+        values = {"event_rate": rate, "notice": True}
+        yield Finding("ok", message, remedy, [table.schema.target], values)
+
+
+def _class_counts(table: Table) -> dict[str, float]:
+    return dict(zip(table.schema.classes, table.totals.tolist(), strict=False))
+
+
+def _described(counts: dict[str, float]) -> str:
+    if not counts:
+        return "no class"
+    return listing((f'"{label}" ({count:,.0f})' for label, count in counts.items()), 10)

@@ -1,4 +1,4 @@
-"""The checks against R's values, on faults planted in sound data, and on sound data."""
+"""The checks agree with R, find faults that are planted in sound data, and pass sound data."""
 
 import numpy as np
 import pandas as pd
@@ -12,23 +12,25 @@ from logitlab.checks.sample_size import riley
 from logitlab.checks.study import Study
 
 SOUND = patients(600).rename(columns={"ill": "y"})
-EVENT, RNG = SOUND.y == "yes", np.random.default_rng(5)
+EVENT = SOUND.y == "yes"
+RNG = np.random.default_rng(5)
 
 
 def raised(frame, **data):
-    found = run_checks(table_of(frame, **data), defaults())
-    return {(f.check, f.severity, *f.columns) for f in found if f.severity != "ok"}
+    """Return the check, the severity and the columns of each warning and error."""
+    findings = run_checks(table_of(frame, **data), defaults())
+    return {(f.check, f.severity, *f.columns) for f in findings if f.severity != "ok"}
 
 
 @pytest.mark.parametrize("name", R_MODELS)
 def test_they_agree_with_r(name):
     r, frame = r_frame(name)
-    levels = {column: str(own["reference"]) for column, own in (r["categorical"] or {}).items()}
+    levels = {column: str(spec["reference"]) for column, spec in (r["categorical"] or {}).items()}
     table = table_of(frame, r["target"], reference=levels, features=r["features"])
     study = Study(table, defaults())
     assert next(separation.check(study)).values["status"] == r["separation"]["status"]
     if r["vif"]:
-        expected = {column: own["gvif_design"] for column, own in r["vif"].items()}
+        expected = {column: vif["gvif_design"] for column, vif in r["vif"].items()}
         assert next(multicollinearity.check(study)).values["vif"] == pytest.approx(expected)
     if r["cooks_top5"]:
         top = next(influence.check(study)).values["top"]
@@ -70,13 +72,14 @@ def test_sound_data_raises_no_error_and_seldom_a_warning():
         ).iloc[:, : rng.integers(2, 7)]
         numbers = frame.select_dtypes("number")
         z = (numbers - numbers.mean()) / numbers.std() @ rng.normal(0, 0.5, numbers.shape[1])
-        found = raised(frame.assign(y=rng.random(n) < expit(z - rng.uniform(0, 1.2))))
-        severities.append({severity for _, severity, *_ in found})
-    assert not any("error" in own for own in severities)
+        problems = raised(frame.assign(y=rng.random(n) < expit(z - rng.uniform(0, 1.2))))
+        severities.append({severity for _, severity, *_ in problems})
+    assert not any("error" in of_run for of_run in severities)
     assert sum(map(bool, severities)) <= 10
 
 
 def nearly(values):
+    """Spoil a few of the values, as slips in typing would."""
     return np.where(RNG.random(600) < 0.005, values[::-1], values)
 
 
@@ -104,8 +107,9 @@ def nearly(values):
     ],
 )
 def test_a_planted_column(column, finding):
-    found = {own for own in raised(SOUND.assign(x=column)) if own[0] in ("leakage", "data_quality")}
-    assert found == ({(*finding, "x")} if finding else set())
+    problems = raised(SOUND.assign(x=column))
+    relevant = {problem for problem in problems if problem[0] in ("leakage", "data_quality")}
+    assert relevant == ({(*finding, "x")} if finding else set())
 
 
 def test_subjects_are_found_whatever_their_column_is_called():
@@ -151,9 +155,9 @@ def test_an_unusable_target_cannot_be_overruled(cli, target):
 
 def test_on_text_every_check_runs_or_says_why_not():
     notes = [" ".join(RNG.choice(list("abcdefghij"), 7)) for _ in range(600)]
-    found = run_checks(table_of(SOUND.assign(note=notes)), defaults())
-    assert {finding.check for finding in found} == set(CHECKS)
-    assert all("words" in f.message for f in found if f.values.get("applies") is False)
+    findings = run_checks(table_of(SOUND.assign(note=notes)), defaults())
+    assert {finding.check for finding in findings} == set(CHECKS)
+    assert all("words" in f.message for f in findings if f.values.get("applies") is False)
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,22 @@
-"""Score a frozen model on labelled rows that it has never seen."""
+"""`logitlab evaluate` scores a frozen model on labelled rows that it has never seen."""
 
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
-from logitlab.checks.finding import Finding, notices
+from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.errors import UserError, counted, listing, shell_word
+from logitlab.evaluation.assessment import Assessment, assess
 from logitlab.evaluation.drift import Drift
-from logitlab.evaluation.metrics import baseline, score
-from logitlab.evaluation.predictions import Predictions
-from logitlab.files import md5, round_for_hashing, write_json, write_text
-from logitlab.fitting.coefficients import estimates
+from logitlab.evaluation.run_facts import RunFacts
+from logitlab.files import md5
 from logitlab.io.raw_table import ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
-from logitlab.report.page import Page
-from logitlab.report.summary import data_lines, finding_lines, labelled, score_lines
+from logitlab.report.folder import write_report, write_results
+from logitlab.report.summary import Summary
 from logitlab.scoring import prediction
 from logitlab.scoring.model import Model
 from logitlab.table.loading import BYTES_A_CELL, labelled_table
@@ -31,53 +29,69 @@ from logitlab.workspace.results import publish, recover, require_publishable
 
 
 def evaluate(model: Model, file: Path, out: Path, options: ReadOptions) -> None:
+    """Write the metrics and the report to `out`, and print a summary."""
     keep_out_of_git(file)
     recover(out)
     if (out / "model.json").exists():
         raise UserError(f"{out} holds a model's own results. Give another --out.")
     require_publishable(out, ["metrics.json", "report.html"], file)
-    reading, classes = reading_for(model, options), model.data.classes
+
+    assessment = _assess_on_file(model, file, options)
+    command = f"logitlab evaluate {shell_word(file.name)} --model MODEL"
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch)
+        write_results(assessment, draft)
+        write_report(assessment, command, draft)
+        publish(list(draft.iterdir()), out, keep=is_standings_file)
+    print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
+
+
+def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessment:
+    reading = reading_for(model, options)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
     cells = read_cells(file, reading)
     table = labelled_table(cells, model.data, ReadLog(rows_read=len(cells.frame)))
     flags = prediction.score(model, prediction.typed_for(model, cells))["flags"]
-    findings = _findings(model, table, flags[table.rows.index])
-    predictions = Predictions.of(model.log_probabilities(table.features), table)
-    scores = score(predictions, classes, model.threshold)
-    unaided = score(baseline(predictions, model.class_counts), classes, model.threshold)
-    metrics = scores.flat() | unaided.flat("baseline_", intervals=False)
-    metrics = round_for_hashing({key: value for key, value in metrics.items() if pd.notna(value)})
-    how = "of a frozen model on this file"
-    about = {"source": file.name, "rows": len(table), "validation": how, "data_md5": md5(file)}
-    about["message"] = f'The fit ended as "{model.status}".'
-    command = f"logitlab evaluate {shell_word(file.name)} --model MODEL"
-    facts = table.read_log, findings, about, command
-    page = Page(model, estimates(model), predictions, scores, unaided, *facts)
-    with TemporaryDirectory() as scratch:
-        write_json(Path(scratch, "metrics.json"), metrics)
-        write_text(Path(scratch, "report.html"), page.html())
-        publish(list(Path(scratch).iterdir()), out, keep=is_standings_file)
-    lines = data_lines(file.name, len(table), model.data.target, classes)
-    lines += score_lines(metrics, how) + finding_lines(findings)
-    print(f"{labelled(lines)}\n\nResults: {out}")
+    findings = [
+        *_drift_findings(model, table),
+        *_flag_findings(model, flags[table.rows.index]),
+        *notices(table, "data_quality"),
+    ]
+    facts = RunFacts(
+        status=model.status,
+        message=f'The fit ended as "{model.status}".',
+        source=file.name,
+        rows=len(table),
+        target=model.data.target,
+        classes=model.data.classes,
+        data_md5=md5(file),
+        validation="of a frozen model on this file",
+    )
+    return assess(model, table, Findings(findings), facts)
 
 
-def _findings(model: Model, table: Table, flags: pd.Series) -> list[dict[str, Any]]:
-    drift, findings = Drift(model), []
+def _drift_findings(model: Model, table: Table) -> list[Finding]:
+    """Warn of the columns whose distribution differs from that in training."""
+    drift = Drift(model)
     drift.add(table.features)
-    if drifted := drift.drifted():
-        moved = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in drifted.items())
-        findings.append(
-            Finding("warning", f"These differ from training: {moved}.").as_json("drift")
-        )
-    # A flag ends in the cell's value, which may be private, so the report counts flags by column.
-    kinds = flags.str.findall(_flag_pattern(model)).explode().value_counts()
-    if len(odd := kinds[~kinds.index.str.startswith("imputed")]):
-        which = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in odd.items())
-        findings.append(Finding("warning", f"Flagged: {which}.").as_json("data_quality"))
-    return findings + [notice.as_json("data_quality") for notice in notices(table, "data_quality")]
+    shifts = drift.drifted()
+    if not shifts:
+        return []
+    columns = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
+    return [Finding("warning", f"These differ from training: {columns}.", check="drift")]
 
 
-def _flag_pattern(model: Model) -> str:
-    names = "|".join(re.escape(column.name) for column in model.data.columns)
-    return rf"(?:^|; )([a-z ]+: (?:{names}|pixels))(?==|; |$)"
+def _flag_findings(model: Model, flags: pd.Series) -> list[Finding]:
+    """Warn of the flags that `predict` would give these rows, except those for a filled gap.
+
+    A flag such as `unseen level: ward=north` ends in the cell's value, which may be private. The
+    flags are therefore counted by their kind and column alone.
+    """
+    column_names = "|".join(re.escape(column.name) for column in model.data.columns)
+    kind_and_column = rf"(?:^|; )([a-z ]+: (?:{column_names}|pixels))(?==|; |$)"
+    counts = flags.str.findall(kind_and_column).explode().value_counts()
+    counts = counts[~counts.index.str.startswith("imputed")]
+    if counts.empty:
+        return []
+    flagged = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in counts.items())
+    return [Finding("warning", f"Flagged: {flagged}.", check="data_quality")]

@@ -1,1 +1,1 @@
-"""How good a model is: resampling, metrics, and the comparison with scikit-learn."""
+"""This package measures how good a model is, and gathers the measurements in an `Assessment`."""

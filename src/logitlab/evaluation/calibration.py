@@ -1,9 +1,12 @@
-"""Whether probabilities mean what they say."""
+"""Calibration asks whether, of the rows given a probability of 30%, about 30% are events."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.arrays import Floats, Mask
-from logitlab.evaluation.estimates import Estimate, undefined
+from logitlab.arrays import Floats, Ints, Mask
+from logitlab.evaluation.estimates import Estimate, undefined, wilson_interval
+from logitlab.evaluation.predictions import Predictions
 from logitlab.model.losses import sigmoid
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
@@ -13,41 +16,103 @@ from logitlab.model.scaling import centring
 from logitlab.model.strategies import Binary
 from logitlab.model.training import train
 
+LOG_ODDS_ROUNDING = 1e-9  # log-odds that are closer than this count as tied
+# This ridge is too weak to move the slope. It spares the trainer a second search for separation.
+NEGLIGIBLE_RIDGE = Penalty("ridge", 1e-14)
+CERTAIN_LOG_ODDS = 50  # beyond these log-odds, a probability is 0 or 1 to within rounding
+SMALLEST_CURVATURE = 1e-100  # prevents a division by zero when every prediction is certain
 
-def calibration_slope(z: Floats, event: Mask, weight: Floats) -> Estimate:
-    """Of the outcome on the predicted log-odds. Below 1, the predictions are too extreme."""
-    inside, outside = z[event], z[~event]
-    if not (len(inside) and len(outside)):
-        return undefined(len(z))
-    if inside.min() >= outside.max() - 1e-9 or inside.max() <= outside.min() + 1e-9:  # separated
-        return undefined(len(z))
-    rows = Rows(z[:, None], event.astype(int), weight, Binary(2))
-    objective = Objective(rows, Penalty("ridge", 1e-14), centring(rows))
-    ((intercept, slope),) = objective.scaling.to_units(train(objective, Training()).theta)
-    p = sigmoid(intercept + slope * z)
+# A calibration curve is drawn by tenths of risk. Small data get fewer groups, because the
+# observed rate of under 20 rows is mostly noise, but three are needed to show a bend.
+MOST_GROUPS = 10
+FEWEST_GROUPS = 3
+ROWS_PER_GROUP = 20
+
+
+def calibration_slope(log_odds: Floats, is_event: Mask, weight: Floats) -> Estimate:
+    """Estimate the slope of a logistic regression of the outcome on the predicted log-odds.
+
+    A slope below 1 means that the predictions are too extreme.
+    """
+    if not _classes_overlap(log_odds, is_event):
+        return undefined(len(log_odds))
+    rows = Rows(log_odds[:, None], is_event.astype(int), weight, Binary(2))
+    objective = Objective(rows, NEGLIGIBLE_RIDGE, centring(rows))
+    fit = train(objective, Training())
+    intercept, slope = objective.scaling.to_units(fit.theta)[0]
+
+    p = sigmoid(intercept + slope * log_odds)
     curvature = weight * p * (1 - p)
-    centred = z - curvature @ z / curvature.sum()
-    return Estimate(slope, (event - p) * centred / (curvature @ centred**2), "any")
+    centred = log_odds - curvature @ log_odds / curvature.sum()
+    influence = (is_event - p) * centred / (curvature @ centred**2)
+    return Estimate(slope, influence, "any")
 
 
-def calibration_intercept(z: Floats, event: Mask, weight: Floats) -> Estimate:
-    """What, added to every log-odds, makes the mean prediction right. Above 0, it was too low."""
-    if event.all() or not event.any():
-        return undefined(len(z))
-    from scipy.optimize import brentq
-
-    reach = np.abs(z).max() + 50
-    shift = brentq(
-        lambda a: weight @ (event - sigmoid(z + a)), -reach, reach, xtol=1e-10, disp=False
-    )
-    p = sigmoid(z + shift)
-    return Estimate(shift, (event - p) / (weight @ (p * (1 - p)) + 1e-100), "any")
+def _classes_overlap(log_odds: Floats, is_event: Mask) -> bool:
+    """Say whether the log-odds of the two classes overlap. If not, the slope is infinite."""
+    if is_event.all() or not is_event.any():
+        return False
+    of_events = log_odds[is_event]
+    of_non_events = log_odds[~is_event]
+    events_are_above = of_events.min() >= of_non_events.max() - LOG_ODDS_ROUNDING
+    events_are_below = of_events.max() <= of_non_events.min() + LOG_ODDS_ROUNDING
+    return not (events_are_above or events_are_below)
 
 
-def reliability(p: Floats, event: Mask, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Mean prediction, observed rate and weight, in up to ten groups of about equal size."""
-    levels = np.linspace(0, 1, int(np.clip(len(p) // 20, 3, 10)) + 1)[1:-1]
-    group = np.quantile(p, levels, weights=weight, method="inverted_cdf").searchsorted(p)
-    sizes = np.bincount(group, weight).astype(float)
-    predicted, observed = (np.bincount(group, weight * v)[sizes > 0] for v in (p, event))
-    return predicted / sizes[sizes > 0], observed / sizes[sizes > 0], sizes[sizes > 0]
+def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> Estimate:
+    """Estimate the shift of all log-odds that makes the mean prediction equal the event rate.
+
+    A shift above 0 means that the predictions are too low.
+    """
+    if is_event.all() or not is_event.any():
+        return undefined(len(log_odds))
+    from scipy.optimize import brentq  # slow to import, and most stages do without it
+
+    def unexpected_events(shift: float) -> float:
+        return float(weight @ (is_event - sigmoid(log_odds + shift)))
+
+    widest_shift = np.abs(log_odds).max() + CERTAIN_LOG_ODDS
+    shift = brentq(unexpected_events, -widest_shift, widest_shift, xtol=1e-10, disp=False)
+    p = sigmoid(log_odds + shift)
+    curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
+    return Estimate(shift, (is_event - p) / curvature, "any")
+
+
+@dataclass(frozen=True)
+class CalibrationCurve:
+    """The predicted and the observed rate in groups of about equal size, from low risk to high."""
+
+    predicted: Floats
+    observed: Floats
+    low: Floats  # the 95% interval of the observed rate
+    high: Floats
+
+
+def calibration_curve(predictions: Predictions) -> CalibrationCurve:
+    """Compute the curve of the event or, with several classes, of each row's likeliest class."""
+    p = np.exp(predictions.log_p)
+    if predictions.is_binary:
+        probability = p[1]
+        came_true = predictions.y == 1
+    else:
+        probability = p.max(axis=0)
+        came_true = predictions.y == p.argmax(axis=0)
+
+    weight = predictions.weight
+    group = _risk_groups(probability, weight)
+    is_filled = np.bincount(group, weight) > 0
+    sizes = np.bincount(group, weight)[is_filled]
+    predicted = np.bincount(group, weight * probability)[is_filled] / sizes
+    observed = np.bincount(group, weight * came_true)[is_filled] / sizes
+    # Repeated validation predicts the same rows again, which adds no evidence.
+    trials = sizes / predictions.rows["repeat"].nunique()
+    low, high = np.transpose(list(map(wilson_interval, observed, trials)))
+    return CalibrationCurve(predicted, observed, low, high)
+
+
+def _risk_groups(probability: Floats, weight: Floats) -> Ints:
+    """Return each row's group. Equal probabilities share a group, so some can be empty."""
+    group_count = int(np.clip(len(probability) // ROWS_PER_GROUP, FEWEST_GROUPS, MOST_GROUPS))
+    shares = np.linspace(0, 1, group_count + 1)[1:-1]
+    edges = np.quantile(probability, shares, weights=weight, method="inverted_cdf")
+    return edges.searchsorted(probability)

@@ -1,4 +1,8 @@
-"""A statistic together with each observation's influence on it, from which intervals follow."""
+"""An estimate is a statistic with each row's influence on it, from which its interval follows.
+
+A row's influence is the derivative of the statistic by the row's weight. The sum of the squared
+influences estimates the statistic's variance, so no resampling is needed.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,50 +12,80 @@ import numpy as np
 from logitlab.arrays import Floats, Mask
 from logitlab.evaluation.predictions import Predictions
 
-Z = 1.959963984540054  # for 95%
+Z_95 = 1.959963984540054  # 95% of a normal distribution lies within this many standard deviations
+SHARE_ROUNDING = 1e-9  # a share this close to 0 or 1 differs from it only by rounding
+LARGEST_EXPONENT = 700  # the exponential of a larger number comes close to overflowing
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A statistic and its influences. Its `kind` says which values its interval may reach."""
+
     value: float
-    influence: Floats
+    influence: Floats  # (rows,)
     kind: Literal["any", "positive", "area", "share"]
-    trials: float = 0.0  # of a share
+    trials: float = 0.0  # the denominator, if the statistic is a share
 
     def interval(self, predictions: Predictions) -> tuple[float, float]:
-        value, se = self.value, np.sqrt(predictions.variance(self.influence))
+        """Return the 95% interval, given the predictions from which the statistic came."""
+        standard_error = np.sqrt(predictions.variance(self.influence))
         if self.kind == "share":
-            # Wilson's interval, with as many trials as would give this standard error.
-            n = value * (1 - value) / se**2 if 1e-9 < value < 1 - 1e-9 and se else self.trials
-            spread = Z * np.sqrt(max(n * value * (1 - value), 0) + Z**2 / 4)
-            low, high = (n * value + Z**2 / 2 + np.array([-spread, spread])) / (n + Z**2)
+            low, high = wilson_interval(self.value, self._effective_trials(standard_error))
             return max(low, 0.0), min(high, 1.0)
-        if self.kind == "positive" and value > 0:  # a loss is skewed, and its logarithm less so
-            return value * np.exp(-Z * se / value), value * np.exp(min(Z * se / value, 700))
+        margin = Z_95 * standard_error
+        if self.kind == "positive" and self.value > 0:
+            # A loss is skewed, and its logarithm less so.
+            log_margin = min(margin / self.value, LARGEST_EXPONENT)
+            return self.value * np.exp(-log_margin), self.value * np.exp(log_margin)
         if self.kind == "area":
-            return max(value - Z * se, 0.0), min(value + Z * se, 1.0)
-        return value - Z * se, value + Z * se
+            return max(self.value - margin, 0.0), min(self.value + margin, 1.0)
+        return self.value - margin, self.value + margin
+
+    def _effective_trials(self, standard_error: float) -> float:
+        """Return the number of independent trials that would give this standard error."""
+        is_all_or_none = not SHARE_ROUNDING < self.value < 1 - SHARE_ROUNDING
+        if is_all_or_none or standard_error == 0:
+            return self.trials
+        return self.value * (1 - self.value) / standard_error**2
+
+
+def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a rate that was observed in this many trials."""
+    centre = trials * rate + Z_95**2 / 2
+    variance = max(trials * rate * (1 - rate), 0)
+    spread = Z_95 * np.sqrt(variance + Z_95**2 / 4)
+    denominator = trials + Z_95**2
+    return (centre - spread) / denominator, (centre + spread) / denominator
 
 
 def undefined(rows: int) -> Estimate:
+    """Return the estimate of a statistic that cannot be computed from these rows."""
     return Estimate(np.nan, np.zeros(rows), "any")
 
 
 def mean(values: Floats, weight: Floats) -> Estimate:
+    """Estimate the weighted mean of one loss for each row."""
     value = float(np.average(values, weights=weight))
     return Estimate(value, (values - value) / weight.sum(), "positive")
 
 
 def share(hits: Floats | Mask, trials: Floats | Mask, weight: Floats) -> Estimate:
-    """The sum of the hits over the sum of the trials, and zero if there are no trials."""
+    """Estimate the sum of the hits over the sum of the trials. With no trials it is zero."""
     total = float(weight @ trials)
-    value = float(weight @ hits) / total if total else 0.0
-    return Estimate(value, (hits - value * trials) / (total or 1.0), "share", total)
+    if total == 0:
+        return Estimate(0.0, np.zeros(len(weight)), "share")
+    value = float(weight @ hits) / total
+    return Estimate(value, (hits - value * trials) / total, "share", total)
 
 
 def average(estimates: list[Estimate]) -> Estimate:
-    """Over the classes for which the statistic is defined."""
-    known = [estimate for estimate in estimates if np.isfinite(estimate.value)] or estimates[:1]
-    value = sum(estimate.value for estimate in known) / len(known)
-    influence = np.mean([estimate.influence for estimate in known], axis=0)
-    return Estimate(value, influence, known[0].kind, sum(estimate.trials for estimate in known))
+    """Average one statistic over the classes for which it is defined."""
+    defined = [estimate for estimate in estimates if np.isfinite(estimate.value)]
+    if not defined:
+        return estimates[0]
+    return Estimate(
+        value=sum(estimate.value for estimate in defined) / len(defined),
+        influence=np.mean([estimate.influence for estimate in defined], axis=0),
+        kind=defined[0].kind,
+        trials=sum(estimate.trials for estimate in defined),
+    )

@@ -1,6 +1,7 @@
-"""Scores of predictions, each with a 95% interval."""
+"""Predictions are scored here. Every metric comes with a 95% interval."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
 from logitlab.scoring.model import decide
 
+# These are the metrics, by their keys in metrics.json, with the names that a reader sees.
 NAMES = {
     "log_loss": "Log-loss",
     "brier": "Brier score",
@@ -20,86 +22,149 @@ NAMES = {
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
     "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
+    "precision": "Precision (PPV)",
+    "recall": "Sensitivity (recall)",
     "specificity": "Specificity",
     "f1": "F1",
 }
+# A metric whose key starts in one of these ways can lie outside the range from 0 to 1.
 UNBOUNDED = ("log_loss", "brier", "calibration")
+CONFUSION_CELLS = ("true_negatives", "false_positives", "false_negatives", "true_positives")
+
+
+class Metric(NamedTuple):
+    """A metric's value and its 95% interval. All three are NaN if the metric is undefined."""
+
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class Scores:
-    table: pd.DataFrame  # value, low and high; by name, and with several classes also name_of_class
-    confusion: Floats  # (true, predicted)
+    """All metrics of one set of predictions.
 
-    def flat(self, prefix: str = "", intervals: bool = True) -> dict[str, float]:
-        flat = {}
+    `table` has the fields of a `Metric` as its columns. It has a row for each key of `NAMES`, and
+    with several classes also rows such as `recall_of_Adelie`.
+    """
+
+    table: pd.DataFrame
+    confusion: Floats  # (true class, predicted class)
+
+    def metric(self, name: str) -> Metric:
+        return Metric(*self.table.loc[name])
+
+    def metric_of_class(self, name: str, label: str) -> Metric:
+        return self.metric(_key_of_class(name, label))
+
+    def overall_values(self, prefix: str) -> dict[str, float]:
+        """Return the value of each metric in `NAMES`, under its key with a prefix."""
+        return {prefix + name: self.table["value"][name] for name in NAMES}
+
+    def flat(self) -> dict[str, float]:
+        """Return the values, intervals and confusion matrix under their keys in metrics.json."""
+        metrics = {}
         for name, value, low, high in self.table.itertuples():
-            if name in NAMES or intervals:
-                flat[prefix + name] = value
-            if name in NAMES and intervals:
-                flat |= {f"{prefix}{name}_low": low, f"{prefix}{name}_high": high}
-        if len(self.confusion) == 2 and intervals:
-            cells = ("true_negatives", "false_positives", "false_negatives", "true_positives")
-            flat |= dict(zip(cells, self.confusion.ravel(), strict=True))
-        return flat
+            metrics[name] = value
+            if name in NAMES:
+                metrics[f"{name}_low"] = low
+                metrics[f"{name}_high"] = high
+        if len(self.confusion) == 2:
+            metrics.update(zip(CONFUSION_CELLS, self.confusion.ravel(), strict=True))
+        return metrics
 
 
 def score(predictions: Predictions, classes: list[str], threshold: float | Floats) -> Scores:
-    """With several classes, each is scored against the rest, and the plain name is their mean."""
-    p, y, weight = np.exp(predictions.log_p), predictions.y, predictions.weight
-    predicted, scored = decide(p, threshold), [1] if len(p) == 2 else list(range(len(p)))
-    by_class = {classes[k]: _of_class(predictions, predicted, k) for k in scored}
-    first = by_class[classes[scored[0]]]
-    estimates = {name: average([own[name] for own in by_class.values()]) for name in first} | {
+    """Compute every metric. The threshold is one number, or one for each row.
+
+    Of two classes, the event is scored. Of several, each is scored against the rest, and the
+    metric's plain name holds the mean over the classes.
+    """
+    p = np.exp(predictions.log_p)
+    y = predictions.y
+    weight = predictions.weight
+    predicted = decide(p, threshold)
+    scored_classes = [1] if predictions.is_binary else list(range(len(classes)))
+    by_class = [_against_the_rest(predictions, predicted, k) for k in scored_classes]
+    squared_errors = np.sum([(p[k] - (y == k)) ** 2 for k in scored_classes], axis=0)
+
+    overall = {
         "log_loss": mean(predictions.losses, weight),
-        "brier": mean(np.sum([(p[k] - (y == k)) ** 2 for k in scored], axis=0), weight),
+        "brier": mean(squared_errors, weight),
         "accuracy": share(predicted == y, np.ones(len(y)), weight),
     }
-    estimates = {name: estimates[name] for name in NAMES}
-    if len(p) > 2:
-        estimates |= {
-            f"{n}_of_{label}": e for label, own in by_class.items() for n, e in own.items()
-        }
-    rows = {name: (e.value, *e.interval(predictions)) for name, e in estimates.items()}
-    confusion = np.bincount(y * len(p) + predicted, weight, len(p) ** 2).reshape(len(p), -1)
-    return Scores(pd.DataFrame(rows, ["value", "low", "high"]).T, confusion.astype(float))
+    for name in by_class[0]:
+        overall[name] = average([of_class[name] for of_class in by_class])
+    estimates = {name: overall[name] for name in NAMES}
+    if not predictions.is_binary:
+        for label, of_class in zip(classes, by_class, strict=True):
+            for name, estimate in of_class.items():
+                estimates[_key_of_class(name, label)] = estimate
+
+    metrics = [Metric(each.value, *each.interval(predictions)) for each in estimates.values()]
+    table = pd.DataFrame(metrics, index=list(estimates))
+    return Scores(table, _confusion_matrix(predictions, predicted))
 
 
-def _of_class(predictions: Predictions, predicted: Ints, k: int) -> dict[str, Estimate]:
-    z, weight = predictions.log_odds(k), predictions.weight
-    event, called = predictions.y == k, predicted == k
-    ranking, hit = Ranking(z, event, weight), event & called
+def _key_of_class(name: str, label: str) -> str:
+    return f"{name}_of_{label}"
+
+
+def _against_the_rest(predictions: Predictions, predicted: Ints, k: int) -> dict[str, Estimate]:
+    """Estimate the metrics that treat class `k` as the event."""
+    log_odds = predictions.log_odds(k)
+    weight = predictions.weight
+    is_event = predictions.y == k
+    is_flagged = predicted == k
+    is_hit = is_event & is_flagged
+    ranking = Ranking(log_odds, is_event, weight)
     return {
         "roc_auc": ranking.roc_auc(),
         "average_precision": ranking.average_precision(),
-        "calibration_slope": calibration_slope(z, event, weight),
-        "calibration_intercept": calibration_intercept(z, event, weight),
-        "precision": share(hit, called, weight),
-        "recall": share(hit, event, weight),
-        "specificity": share(~event & ~called, ~event, weight),
-        "f1": share(hit, event / 2 + called / 2, weight),
+        "calibration_slope": calibration_slope(log_odds, is_event, weight),
+        "calibration_intercept": calibration_intercept(log_odds, is_event, weight),
+        "precision": share(is_hit, is_flagged, weight),
+        "recall": share(is_hit, is_event, weight),
+        "specificity": share(~is_event & ~is_flagged, ~is_event, weight),
+        # F1 is the hits over the mean of the number of events and the number of flagged rows.
+        "f1": share(is_hit, is_event / 2 + is_flagged / 2, weight),
     }
 
 
-def mean_scores(scores: list[Scores]) -> Scores:
-    """Repeats share their rows, so the interval of their mean is taken to be no narrower."""
-    table = pd.concat([s.table for s in scores]).groupby(level=0, sort=False).mean()
-    return Scores(table, np.mean([s.confusion for s in scores], axis=0))
+def _confusion_matrix(predictions: Predictions, predicted: Ints) -> Floats:
+    class_count = len(predictions.log_p)
+    cell = predictions.y * class_count + predicted
+    weights = np.bincount(cell, predictions.weight, minlength=class_count**2)
+    return weights.reshape(class_count, class_count).astype(float)
+
+
+def mean_scores(repeats: list[Scores]) -> Scores:
+    """Average the scores of several repeats of a validation.
+
+    Repeats share their rows, so the interval of their mean is taken to be no narrower than theirs.
+    """
+    tables = pd.concat([scores.table for scores in repeats])
+    table = tables.groupby(level=0, sort=False).mean()
+    confusion = np.mean([scores.confusion for scores in repeats], axis=0)
+    return Scores(table, confusion)
 
 
 def less_optimism(apparent: Scores, on_own_rows: Scores, on_all_rows: Scores) -> Scores:
-    """Efron's correction. The interval moves with the value (Noma et al., 2021)."""
+    """Correct the in-sample scores by Efron's bootstrap estimate of their optimism.
+
+    The optimism is how much better the resamples' models score on the rows that they were trained
+    on than on all rows. The interval moves with the value (Noma et al., 2021).
+    """
     optimism = on_own_rows.table["value"] - on_all_rows.table["value"]
     table = apparent.table.sub(optimism, axis=0)
-    shares = ~table.index.str.startswith(UNBOUNDED)
-    table[shares] = table[shares].clip(0, 1)
+    is_bounded = ~table.index.str.startswith(UNBOUNDED)
+    table[is_bounded] = table[is_bounded].clip(0, 1)
     confusion = apparent.confusion - on_own_rows.confusion + on_all_rows.confusion
     return Scores(table, np.maximum(confusion, 0))
 
 
 def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions:
-    """What one would say with no predictors: the share of each class in training."""
-    log_p = np.log(np.array(class_counts) / sum(class_counts))
-    return Predictions(np.repeat(log_p[:, None], len(predictions.y), axis=1), predictions.rows)
+    """Predict the same rows with no predictors, by the share of each class in training."""
+    log_shares = np.log(np.array(class_counts) / sum(class_counts))
+    log_p = np.repeat(log_shares[:, None], len(predictions.y), axis=1)
+    return Predictions(log_p, predictions.rows)

@@ -1,9 +1,8 @@
-"""Predicted probabilities beside the truth, with what is needed to score them."""
+"""Predicted probabilities are kept beside the true classes, with what is needed to score them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,26 +10,51 @@ import pandas as pd
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.table.table import Table
 
+# This many blocks give a steady standard error, and are few enough to store with every run.
 BLOCKS = 40
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """`rows` has a table's y, weight, unit and whole; the `repeat` and `fold` that predicted the
-    row; and, under the bootstrap, the weight with which it was `drawn` for training.
+    """The log-probability of each class for some rows.
+
+    `rows` has these columns:
+
+    y       the position of the true class
+    weight  how many observations the row stands for
+    unit    the subject to which the row belongs
+    whole   whether the row's observations depend on each other and on the rest of the unit
+    repeat  the repeat of the validation that predicted the row
+    fold    the fold that predicted the row
+    drawn   under the bootstrap, the weight with which the row was drawn for training
     """
 
     log_p: Floats  # (classes, rows)
     rows: pd.DataFrame
 
     @classmethod
-    def of(cls, log_p: Floats, table: Table, **more: Any) -> "Predictions":
+    def of(
+        cls,
+        log_p: Floats,
+        table: Table,
+        *,
+        repeat: int = 0,
+        fold: int = 0,
+        drawn: Floats | float = 0.0,
+    ) -> "Predictions":
+        """Pair one model's log-probabilities with the rows of the table that it predicted."""
         rows = table.rows[["y", "weight", "unit", "whole"]]
-        return cls(log_p, rows.assign(**{"repeat": 0, "fold": 0, "drawn": 0.0} | more))
+        return cls(log_p, rows.assign(repeat=repeat, fold=fold, drawn=drawn))
 
     @classmethod
     def joined(cls, parts: list["Predictions"]) -> "Predictions":
-        return cls(np.hstack([p.log_p for p in parts]), pd.concat([p.rows for p in parts]))
+        log_p = np.hstack([part.log_p for part in parts])
+        rows = pd.concat([part.rows for part in parts])
+        return cls(log_p, rows)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.log_p) == 2
 
     @cached_property
     def y(self) -> Ints:
@@ -42,40 +66,53 @@ class Predictions:
 
     @cached_property
     def losses(self) -> Floats:
+        """Each row's log-loss is minus the log-probability of its true class."""
         return -self.log_p[self.y, np.arange(len(self.y))]
 
     def log_odds(self, k: int) -> Floats:
-        return self.log_p[k] - np.logaddexp.reduce(np.delete(self.log_p, k, axis=0), axis=0)
+        """Return each row's log-odds of class `k` against all other classes together."""
+        other_classes = np.delete(self.log_p, k, axis=0)
+        return self.log_p[k] - np.logaddexp.reduce(other_classes, axis=0)
 
     def where(self, keep: Mask | pd.Series) -> "Predictions":
-        return Predictions(self.log_p[:, np.asarray(keep)], self.rows[np.asarray(keep)])
+        mask = np.asarray(keep)
+        return Predictions(self.log_p[:, mask], self.rows[mask])
 
     def repeats(self) -> Iterator["Predictions"]:
+        """Yield the predictions of each repeat of the validation, or of each bootstrap resample."""
         for positions in self.rows.groupby("repeat").indices.values():
             yield Predictions(self.log_p[:, positions], self.rows.iloc[positions])
 
     def held_out(self) -> "Predictions":
+        """Return the predictions of rows that their model was not trained on."""
         return self.where(self.rows["drawn"] == 0)
 
     def as_drawn(self) -> "Predictions":
-        drawn = self.where(self.rows["drawn"] > 0)
-        return replace(drawn, rows=drawn.rows.assign(weight=drawn.rows["drawn"]))
+        """Return the rows of a bootstrap resample, each with the weight that it had in training."""
+        resample = self.where(self.rows["drawn"] > 0)
+        return Predictions(resample.log_p, resample.rows.assign(weight=resample.rows["drawn"]))
 
     def variance(self, influence: Floats) -> float:
-        """Of a statistic that each observation moves by `influence`. A unit's rows move as one."""
-        whole, moved = self.rows["whole"].to_numpy(), self.weight * influence
-        return float(
-            (moved * influence)[~whole].sum() + (np.bincount(self._units, moved * whole) ** 2).sum()
-        )
+        """Return the variance of a statistic that each observation moves by `influence`.
 
-    @cached_property
-    def _units(self) -> Ints:
-        return pd.factorize(self.rows["unit"])[0]
+        Independent observations add their squared influences. The observations of one unit are
+        not independent, so their influences are summed before they are squared.
+        """
+        is_whole = self.rows["whole"].to_numpy()
+        row_influence = self.weight * influence
+        of_observations = (row_influence * influence)[~is_whole].sum()
+        unit_influence = np.bincount(self._unit_numbers, row_influence * is_whole)
+        return float(of_observations + (unit_influence**2).sum())
 
     def block_losses(self) -> Floats:
-        """The log-loss as a sum over independent blocks of units.
+        """Split the mean log-loss into a sum over independent blocks of units.
 
-        Two runs on the same folds can be compared block by block, and no row need be kept.
+        Two runs on the same folds can then be compared block by block, and no row need be kept.
         """
-        block = np.where(self.rows["whole"], self._units, np.arange(len(self.y))) % BLOCKS
+        row_numbers = np.arange(len(self.y))
+        block = np.where(self.rows["whole"], self._unit_numbers, row_numbers) % BLOCKS
         return np.bincount(block, self.weight * self.losses) / self.weight.sum()
+
+    @cached_property
+    def _unit_numbers(self) -> Ints:
+        return pd.factorize(self.rows["unit"])[0]

@@ -1,44 +1,65 @@
-"""scikit-learn fits the same design to the same objective, as an independent check."""
+"""scikit-learn fits the same design to the same objective, as an independent check of our fit."""
 
-import warnings
-from dataclasses import dataclass
+import math
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import AllowInfNan, BeforeValidator, PlainSerializer
 from scipy import sparse
-from scipy.special import expit, log_softmax
 
-from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.arrays import Floats, Matrix
 from logitlab.config import Settings
+from logitlab.evaluation.reference_problems import reference_problems
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.fitting.design import Design
 from logitlab.fitting.fit import training_from
 from logitlab.fitting.splits import holdout
 from logitlab.model.penalties import Penalty
-from logitlab.model.strategies import OneVsOne, OneVsRest, Strategy
-from logitlab.model.training import Status, train
+from logitlab.model.strategies import Strategy
+from logitlab.model.training import Fit, Status, train
 from logitlab.scoring.model import Model
 from logitlab.table.schema import Record
 
+# These limits keep scikit-learn's fit to a few seconds. Work is the cells times the logits.
 MOST_ROWS = 20_000
-MOST_WORK = 1e7  # cells times logits; a lasso, for which scikit-learn is slower, gets a tenth
-PROBABILITY_LIMIT = 1e-3
+MOST_WORK = 1e7
+LASSO_SLOWDOWN = 10  # scikit-learn takes about this many times as long for a lasso
+FEWEST_ROWS = 1000  # a smaller subsample would prove little, however much work it saved
+
+# Our objective may exceed scikit-learn's by this share, or by ten times the optimiser's tolerance.
+OBJECTIVE_LIMIT = 1e-7
+TOLERANCES_ALLOWED = 10
+PROBABILITY_LIMIT = 1e-3  # a smaller difference would change no decision
+
+# Smaller gaps are rounding noise, which differs between processors, and are stored as zero.
+OBJECTIVE_DECIMALS = 11
+PROBABILITY_DECIMALS = 7
+SMALLEST_OBJECTIVE_GAP = 10.0**-OBJECTIVE_DECIMALS
+SMALLEST_PROBABILITY_GAP = 10.0**-PROBABILITY_DECIMALS
+GAP_DIGITS = 3
 
 Verdict = Literal["agrees", "fits at least as well", "disagrees", "stopped early"]
+# A fit that diverged may have no finite gap. That is NaN in memory, and null in JSON.
+Gap = Annotated[
+    float,
+    AllowInfNan(),
+    BeforeValidator(lambda gap: math.nan if gap is None else gap),
+    PlainSerializer(lambda gap: gap if math.isfinite(gap) else None),
+]
 
 
 class ReferenceComparison(Record):
-    """How close our fit is to scikit-learn's fit of the same objective."""
+    """This record says how close our fit is to scikit-learn's."""
 
     verdict: Verdict
     rows: int
     subsample: bool
-    objective_gap: float | None  # None where a fit that diverged has no finite gap
-    probability_gap: float | None
+    objective_gap: Gap  # our objective less scikit-learn's, as a share of scikit-learn's
+    probability_gap: Gap  # the largest difference in any row's probability
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "reference.json", round_for_hashing(self.model_dump(), digits=3))
+        write_json(folder / "reference.json", self.model_dump())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -48,108 +69,100 @@ class ReferenceComparison(Record):
 def compare(
     design: Design, model: Model, penalty: Penalty, settings: Settings
 ) -> ReferenceComparison:
-    """On large data, both sides fit the same subsample."""
-    strategy, status, refit = model.classifier, model.status, design.table.fraction < 1
+    """Compare the model with scikit-learn's fit. On large data, both fit the same subsample."""
+    strategy = model.classifier
+    status = model.status
     theta = design.scaling.from_units(np.array(model.coefficients))
-    work = design.X.size * strategy.logits_a_row * (10 if penalty.l1 else 1)
-    share = min(MOST_ROWS / len(design.table), max(MOST_WORK / work, 1000 / len(design.table)))
+
+    share = _affordable_share(design, strategy, penalty)
+    is_subsample = share < 1 or design.table.is_sample
     if share < 1:
-        design = design.reweighted(holdout(design.table, share, settings.seed)[0].test)
-    if status == Status.CONVERGED and (share < 1 or refit):
-        fit = train(design.objective(model.strategy, penalty), training_from(settings))
-        if fit.separation:  # the subsample lacks the rows that kept some estimate finite
-            penalty = Penalty("ridge", 1 / design.table.weight.sum())
-            fit = train(design.objective(model.strategy, penalty), training_from(settings))
-        theta, status = fit.theta.reshape(theta.shape), fit.status
+        split = holdout(design.table, share, settings.seed)[0]
+        design = design.reweighted(split.test)
+    if is_subsample and status == Status.CONVERGED:
+        fit, penalty = _refit(design, model.strategy, penalty, settings)
+        theta = fit.theta.reshape(theta.shape)
+        status = fit.status
 
-    X, centre, scale = design.X, design.scaling.centre, design.scaling.scale
-    if sparse.issparse(X):  # centring would fill it, so the centre goes into the intercept
-        X, theta = X @ sparse.diags_array(1 / scale), theta.copy()
-        theta[:, 0] -= theta[:, 1:] @ (centre / scale)
-    else:
-        X = (X - centre) / scale
-    y, weight = design.table.y, design.table.weight
-    ours, theirs, fitted = 0.0, 0.0, []
-    for own, (part, labels) in zip(
-        np.split(theta, strategy.problems), _binary_problems(strategy, y), strict=True
-    ):
-        strengths = penalty.l1 * weight.sum(), penalty.l2 * weight.sum()
-        problem = _Problem(X[part], labels[part].astype(int), weight[part], *strengths)
-        if penalty.name == "firth":
-            problem = problem.as_firth_sees_it(own[0])
-        fitted.append(problem.solve())
-        ours, theirs = ours + problem.objective(own), theirs + problem.objective(fitted[-1])
-    p, q = (
-        np.exp(strategy.log_probabilities((X @ beta[:, 1:].T + beta[:, 0]).T))
-        for beta in (theta, np.vstack(fitted))
-    )
-    gap, apart = (ours - theirs) / theirs, np.abs(p - q).max()
+    X, ours = _standardised(design, theta)
+    theirs, objective_gap = _fit_with_scikit_learn(X, design, strategy, penalty, ours)
+    differences = _probabilities(strategy, X, ours) - _probabilities(strategy, X, theirs)
+    probability_gap = np.abs(differences).max()
     return ReferenceComparison(
-        verdict=_verdict(status, gap, apart, settings.optimizer.tolerance),
-        rows=len(y),
-        subsample=bool(share < 1 or refit),
-        objective_gap=round(gap, 11),
-        probability_gap=round(apart, 7),
+        verdict=_verdict(status, objective_gap, probability_gap, settings.optimizer.tolerance),
+        rows=len(design.table),
+        subsample=is_subsample,
+        objective_gap=round_for_hashing(round(objective_gap, OBJECTIVE_DECIMALS), GAP_DIGITS),
+        probability_gap=round_for_hashing(round(probability_gap, PROBABILITY_DECIMALS), GAP_DIGITS),
     )
 
 
-def _verdict(status: str, gap: float, apart: float, tolerance: float) -> Verdict:
+def _affordable_share(design: Design, strategy: Strategy, penalty: Penalty) -> float:
+    """Return the share of the rows that scikit-learn can fit quickly. It may be above 1."""
+    rows = len(design.table)
+    work = design.X.size * strategy.logits_a_row
+    if penalty.l1:
+        work *= LASSO_SLOWDOWN
+    share_by_work = max(MOST_WORK / work, FEWEST_ROWS / rows)
+    return min(MOST_ROWS / rows, share_by_work)
+
+
+def _refit(
+    subsample: Design, strategy: str, penalty: Penalty, settings: Settings
+) -> tuple[Fit, Penalty]:
+    """Fit the subsample with our trainer. Return the fit, and the penalty that it used."""
+    training = training_from(settings)
+    fit = train(subsample.objective(strategy, penalty), training)
+    if fit.separation:  # the subsample lacks the rows that kept some estimate finite
+        penalty = Penalty("ridge", 1 / subsample.table.weight.sum())
+        fit = train(subsample.objective(strategy, penalty), training)
+    return fit, penalty
+
+
+def _standardised(design: Design, theta: Floats) -> tuple[Matrix, Floats]:
+    """Return the columns on the scale to which the penalty applies, and our coefficients there."""
+    centre = design.scaling.centre
+    scale = design.scaling.scale
+    if not sparse.issparse(design.X):
+        return (design.X - centre) / scale, theta
+    # Centring would fill a sparse matrix, so the centre goes into the intercept instead.
+    beta = theta.copy()
+    beta[:, 0] -= beta[:, 1:] @ (centre / scale)
+    return design.X @ sparse.diags_array(1 / scale), beta
+
+
+def _fit_with_scikit_learn(
+    X: Matrix, design: Design, strategy: Strategy, penalty: Penalty, ours: Floats
+) -> tuple[Floats, float]:
+    """Return scikit-learn's coefficients, and the share by which our objective exceeds theirs."""
+    problems = reference_problems(X, design.table.y, design.table.weight, strategy, penalty)
+    our_objective = 0.0
+    their_objective = 0.0
+    theirs = []
+    for problem, our_beta in zip(problems, np.split(ours, strategy.problems), strict=True):
+        if penalty.reduces_bias:
+            problem = problem.with_firths_rows(our_beta[0])
+        their_beta = problem.solve()
+        theirs.append(their_beta)
+        our_objective += problem.objective(our_beta)
+        their_objective += problem.objective(their_beta)
+    return np.vstack(theirs), (our_objective - their_objective) / their_objective
+
+
+def _probabilities(strategy: Strategy, X: Matrix, beta: Floats) -> Floats:
+    logits = X @ beta[:, 1:].T + beta[:, 0]
+    return np.exp(strategy.log_probabilities(logits.T))
+
+
+def _verdict(
+    status: str, objective_gap: float, probability_gap: float, tolerance: float
+) -> Verdict:
     if status != Status.CONVERGED:
         return "stopped early"
-    if gap > max(1e-7, 10 * tolerance):
+    if objective_gap > max(OBJECTIVE_LIMIT, TOLERANCES_ALLOWED * tolerance):
         return "disagrees"
+    if probability_gap < PROBABILITY_LIMIT:
+        return "agrees"
     # Two fits this close in a convex objective can differ only where it is flat, or where
     # scikit-learn stopped short.
-    return "agrees" if apart < PROBABILITY_LIMIT else "fits at least as well"
-
-
-def _binary_problems(strategy: Strategy, y: Ints) -> list[tuple[Any, Any]]:
-    if isinstance(strategy, OneVsRest):
-        return [(slice(None), y == k) for k in range(strategy.classes)]
-    if isinstance(strategy, OneVsOne):
-        return [((y == i) | (y == j), y == j) for i, j in zip(*strategy.pairs, strict=True)]
-    return [(slice(None), y)]
-
-
-@dataclass(frozen=True)
-class _Problem:
-    X: Matrix
-    y: Ints
-    weight: Floats
-    l1: float  # these two multiply the penalty beside the summed loss
-    l2: float
-
-    def solve(self) -> Floats:
-        import sklearn.linear_model  # slow to import, and not needed to load a comparison
-
-        strength, classes = self.l1 + self.l2, self.y.max() + 1
-        small = self.X.shape[1] * (1 if classes == 2 else classes) <= 1000
-        estimator = sklearn.linear_model.LogisticRegression(
-            C=1 / strength if strength else np.inf,
-            l1_ratio=self.l1 / strength if strength else 0.0,
-            solver="saga" if self.l1 else "newton-cholesky" if small else "newton-cg",
-            tol=1e-7 if self.l1 else 1e-12 if small else 1e-9,
-            max_iter=500,
-            random_state=0,
-        )
-        with warnings.catch_warnings(action="ignore"):  # the gaps show how far it got
-            estimator.fit(self.X, self.y, self.weight)
-        return np.c_[estimator.intercept_, estimator.coef_]
-
-    def objective(self, beta: Floats) -> float:
-        """Written out again with SciPy, so that a fault in our loss cannot hide itself."""
-        z, w = self.X @ beta[:, 1:].T + beta[:, 0], beta[:, 1:]
-        log_p = log_softmax(z if z.shape[1] > 1 else np.c_[np.zeros(len(z)), z], axis=1)
-        loss = -self.weight @ log_p[np.arange(len(z)), self.y]
-        return float(loss + self.l2 / 2 * (w**2).sum() + self.l1 * np.abs(w).sum())
-
-    def as_firth_sees_it(self, beta: Floats) -> "_Problem":
-        """Firth's estimate is the plain one after each row gains half its leverage as an event
-        and half as a non-event (Heinze and Schemper, 2002).
-        """
-        X = dense(self.X)
-        A = np.c_[np.ones(len(X)), X]
-        B = A * np.sqrt(self.weight * expit(A @ beta) * expit(-A @ beta))[:, None]
-        half = np.vecdot(B, np.linalg.pinv(B).T) / 2
-        weight = np.r_[self.weight + half, half]
-        return _Problem(np.vstack([X, X]), np.r_[self.y, 1 - self.y], weight, 0.0, 0.0)
+    return "fits at least as well"

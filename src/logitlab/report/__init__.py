@@ -1,1 +1,1 @@
-"""`report.html`: one offline page, and the plots on it."""
+"""This package presents an assessment: as result files, as `report.html` and as printed lines."""

@@ -1,4 +1,4 @@
-"""Matplotlib without a display, drawing the same picture from the same numbers every time."""
+"""Figures are drawn without a display, and the same numbers always give the same bytes."""
 
 import base64
 import io
@@ -14,7 +14,13 @@ from matplotlib.figure import Figure
 
 from logitlab.files import replacing
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c8571b", "#8a929c"
+BLUE = "#1f5fa8"
+ORANGE = "#c8571b"
+GREY = "#8a929c"
+COLOURS_IN_CYCLE = 10  # Matplotlib repeats its colours after this many lines
+# A logarithmic axis that spans less than this factor may hold no power of ten to label.
+NARROW_LOG_RANGE = 8
+
 STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -23,7 +29,7 @@ STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 8,
     "svg.fonttype": "none",
-    "svg.hashsalt": "logitlab",
+    "svg.hashsalt": "logitlab",  # otherwise the ids in an SVG are random
     "text.parse_math": False,  # a label may hold dollar signs
     "axes.formatter.use_mathtext": False,
 }
@@ -31,9 +37,9 @@ Drawing = Callable[[Axes], object]
 
 
 def as_uri(draw: Drawing, size: tuple[float, float] = (4.4, 3.3)) -> str:
-    """An SVG image for an `img` tag, in which no label can act as markup."""
+    """Return an SVG image for an `img` tag, in which no label can act as markup."""
     buffer = io.BytesIO()
-    _save(draw, size, buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
+    _save(draw, size, buffer, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -51,14 +57,16 @@ def _save(draw: Drawing, size: tuple[float, float], target: Any, **options: Any)
 
 
 def short(label: str, width: int = 28) -> str:
-    """A leading underscore would hide a line from the legend."""
-    printable = "".join(filter(str.isprintable, label)).lstrip("_")
-    return (textwrap.wrap(printable, width, max_lines=1, placeholder="…") or [""])[0][:width]
+    """Shorten a user's text to one printable line that can label a plot."""
+    printable = "".join(filter(str.isprintable, label))
+    printable = printable.lstrip("_")  # a leading underscore would hide a line from the legend
+    return textwrap.fill(printable, width, max_lines=1, placeholder="…")
 
 
 def log_axis(axis: Any) -> None:
-    """Plain numbers on a logarithmic axis."""
+    """Make an axis logarithmic, and label it with plain numbers instead of powers."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     low, high = axis.get_view_interval()
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(lambda x, _: f"{x:.3g}" if high < 8 * low else "")
+    is_narrow = high < NARROW_LOG_RANGE * low
+    axis.set_minor_formatter("{x:.3g}" if is_narrow else "")

@@ -1,101 +1,116 @@
-"""Fill the template."""
+"""`report.html` is one offline page. Its template includes one file of `sections/` a section."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from logitlab.evaluation.metrics import NAMES, Scores
-from logitlab.evaluation.predictions import Predictions
-from logitlab.report import effects
+from logitlab.evaluation.assessment import Assessment
+from logitlab.evaluation.metrics import NAMES
+from logitlab.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
+from logitlab.report import effects, plots
 from logitlab.report.figures import as_uri
-from logitlab.report.plots import Plots, loss_curves
 from logitlab.report.verdict import plain_words
-from logitlab.scoring.model import Model
-from logitlab.table.read_log import ReadLog
 
-MOST_IN_EQUATION, MOST_IN_CONFUSION = 1000, 20
-THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+SMALLEST_P_VALUE = 0.001  # journals print a smaller one as "<0.001"
 
 
 @dataclass(frozen=True)
 class Page:
-    model: Model
-    coefficients: pd.DataFrame
-    predictions: Predictions
-    scores: Scores
-    baseline: Scores
-    read_log: ReadLog
-    findings: list[dict[str, Any]]
-    about: dict[str, Any]  # as in run.json
-    command: str
-    statistics: dict[str, float] = field(default_factory=dict)
-    curves: pd.DataFrame | None = None
+    assessment: Assessment
+    command: str  # reproduces the assessment
 
     def html(self) -> str:
-        environment = Environment(
-            loader=PackageLoader("logitlab.report", "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters["number"] = _number
-        model, classes = self.model, self.model.data.classes
-        plots = Plots(self.predictions, classes)
-        terms = effects.with_terms(model, self.coefficients)
-        return environment.get_template("report.html").render(
-            vars(self),
-            classes=classes,
-            names=NAMES,
-            score=self.scores.table.to_dict("index"),
-            base=self.baseline.table["value"].to_dict(),
-            verdict=plain_words(self.scores, self.baseline, model),
-            plots=self._plots(plots),
-            thresholds=self._thresholds(plots) if len(classes) == 2 else [],
-            confusion=self.scores.confusion if len(classes) <= MOST_IN_CONFUSION else [],
+        assessment = self.assessment
+        model = assessment.model
+        terms = effects.with_terms(model, assessment.coefficients)
+        template = _environment().get_template("report.html")
+        return template.render(
+            assessment=assessment,
+            command=self.command,
+            model=model,
+            facts=assessment.facts,
+            scores=assessment.scores,
+            baseline=assessment.baseline,
+            classes=model.data.classes,
+            is_binary=assessment.predictions.is_binary,
+            verdict=plain_words(assessment),
+            loss_plot=self._loss_plot(),
+            performance_plots=self._performance_plots(),
+            knots_by_column=self._knots_by_column(),
             forest=effects.forest(model, terms),
-            effects=effects.effect_plots(model),
-            words=list(effects.strongest_words(terms)),
-            maps=list(effects.weight_maps(model, terms)),
-            equation=self._equation(),
-            losses=self.curves is not None and as_uri(partial(loss_curves, self.curves)),
+            effect_plots=effects.effect_plots(model),
+            word_lists=list(effects.strongest_words(terms)),
+            weight_maps=list(effects.weight_maps(model, terms)),
         )
 
-    def _plots(self, plots: Plots) -> dict[str, str]:
+    def _knots_by_column(self) -> dict[str, list[float]]:
+        recipe = self.assessment.model.recipe
+        columns = [term.columns[0] for term in recipe.terms if term.kind == "spline"]
+        return {column: recipe.knots(column) for column in columns}
+
+    def _loss_plot(self) -> str | None:
+        if self.assessment.training is None:
+            return None
+        return as_uri(partial(plots.loss_curves, self.assessment.training.loss_curves))
+
+    def _performance_plots(self) -> dict[str, str]:
+        """Return each plot's image by its title."""
+        assessment = self.assessment
+        rankings = plots.rankings_to_draw(assessment)
+        is_binary = assessment.predictions.is_binary
         drawings = {
-            "ROC curve": plots.roc,
-            "Precision and recall": plots.precision_recall,
-            "Calibration": plots.calibration,
+            "ROC curve": partial(plots.roc, rankings),
+            "Precision and recall": partial(plots.precision_recall, rankings),
+            "Calibration": partial(plots.calibration, assessment.calibration_curve, is_binary),
         }
-        if plots.binary:
-            drawings["Decision curve"] = plots.decision
+        if assessment.decision_curve:
+            drawings["Decision curve"] = partial(plots.net_benefit, assessment.decision_curve)
         return {title: as_uri(draw) for title, draw in drawings.items()}
 
-    def _thresholds(self, plots: Plots) -> list[dict[str, float]]:
-        thresholds = np.unique([*THRESHOLDS, self.model.threshold])
-        hits, alarms = plots.at_thresholds(thresholds)
-        events, others = plots.rankings[1].hits[-1], plots.rankings[1].alarms[-1]
-        with np.errstate(invalid="ignore"):
-            columns = {
-                "threshold": thresholds,
-                "flagged": (hits + alarms) / (events + others),
-                "recall": hits / events,
-                "precision": hits / (hits + alarms),
-                "specificity": 1 - alarms / others,
-            }
-        return pd.DataFrame(columns).to_dict("records")
 
-    def _equation(self) -> list[dict[str, Any]]:
-        fits = len(self.coefficients) <= MOST_IN_EQUATION
-        return self.coefficients.to_dict("records") if fits else []
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("logitlab.report", "."),
+        autoescape=True,  # names and levels come from the user's file
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(number=_number, amount=_amount, p_value=_p_value)
+    environment.tests["known"] = _is_known
+    environment.globals.update(
+        METRIC_NAMES=NAMES,
+        SMALLEST_P_VALUE=SMALLEST_P_VALUE,
+        SMALLEST_OBJECTIVE_GAP=SMALLEST_OBJECTIVE_GAP,
+        SMALLEST_PROBABILITY_GAP=SMALLEST_PROBABILITY_GAP,
+    )
+    return environment
+
+
+def _is_known(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
 
 
 def _number(value: float | None, form: str = ".3f") -> str:
-    if value is None or np.isnan(value):
+    """Format a number with a true minus sign. An unknown number is a dash."""
+    if not _is_known(value):
         return "\N{EN DASH}"
     text = format(value, form)
-    return text.replace("-", "\N{MINUS SIGN}" if text.strip("-0.") else "")
+    rounds_to_zero = not text.strip("-0.")
+    if rounds_to_zero:
+        return text.removeprefix("-")
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _amount(rows: float) -> str:
+    """Format a number of rows. It has a decimal if it is a mean over repeats, or a weight."""
+    return _number(rows, ",.0f" if rows == round(rows) else ",.1f")
+
+
+def _p_value(p: float) -> str:
+    if p < SMALLEST_P_VALUE:
+        return f"<{SMALLEST_P_VALUE}"
+    return _number(p)

@@ -1,83 +1,92 @@
-"""What a command prints when it ends."""
+"""A command prints a summary of its assessment when it ends."""
 
-import textwrap
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from logitlab.errors import counted, quoted
-from logitlab.files import read_json
+from logitlab.checks.finding import Findings
+from logitlab.evaluation.assessment import Assessment
+from logitlab.evaluation.headline import HeadlineScores
+from logitlab.evaluation.reference import SMALLEST_PROBABILITY_GAP, ReferenceComparison
+from logitlab.evaluation.run_facts import RunFacts
+from logitlab.evaluation.thresholds import EVEN_ODDS
+from logitlab.fitting.penalty import PenaltyChoice
+from logitlab.report.lines import Lines, data_lines, labelled, note_lines
 
-HEADLINES = {"log_loss": "log-loss", "roc_auc": "ROC AUC", "brier": "Brier", "accuracy": "accuracy"}
-MOST_NOTES = 8
-Lines = list[tuple[str, str]]
+__all__ = ["Lines", "Summary", "data_lines", "labelled", "note_lines", "summary"]
 
 
 def summary(folder: Path) -> str:
-    about, metrics = read_json(folder / "run.json"), read_json(folder / "metrics.json")
-    penalty, reference = about["penalty"], about["reference"]
-    strength = f" at {penalty['strength']:.3g}" if penalty["strength"] else ""
-    subsample = f", on a subsample of {reference['rows']:,} rows" if reference["subsample"] else ""
-    threshold = metrics.get("threshold", 0.5)
-    lines = [
-        *data_lines(about["source"], about["rows"], about["target"], about["classes"]),
-        ("Sample", about.get("sample", "")),
-        ("Penalty", f"{penalty['name']}{strength} ({penalty['reason']})"),
-        ("Fit", about["message"]),
-        ("Threshold", f"{threshold:.3g} ({about['threshold']})" * (threshold != 0.5)),
-        *score_lines(metrics, about["validation"]),
-        (
-            "Reference",
-            f"{reference['verdict']}: probabilities are within "
-            f"{max(reference['probability_gap'], 1e-7):.1g} of scikit-learn's{subsample}",
-        ),
-    ]
-    return labelled(lines + finding_lines(read_json(folder / "checks.json")["findings"]))
+    """Return the text of the summary of a results folder."""
+    return Summary.load(folder).text()
 
 
-def data_lines(source: str, rows: int, target: str, classes: list[str]) -> Lines:
-    outcome = f'the event is "{classes[1]}"' if len(classes) == 2 else quoted(classes, 10)
-    return [("Data", f"{source}, {counted(rows, 'row')}"), ("Target", f"{target}: {outcome}")]
+@dataclass(frozen=True)
+class Summary:
+    """The part of an assessment that is printed, which can also be read from a results folder."""
+
+    facts: RunFacts
+    scores: HeadlineScores
+    findings: Findings
+
+    @classmethod
+    def of(cls, assessment: Assessment) -> Self:
+        scores = HeadlineScores.from_metrics(assessment.metrics())
+        return cls(assessment.facts, scores, assessment.findings)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(RunFacts.load(folder), HeadlineScores.load(folder), Findings.load(folder))
+
+    def text(self) -> str:
+        facts = self.facts
+        lines = data_lines(facts.source, facts.rows, facts.target, facts.classes)
+        if facts.sample:
+            lines.append(("Sample", facts.sample))
+        if facts.penalty:
+            lines.append(("Penalty", _penalty_text(facts.penalty)))
+            lines.append(("Fit", facts.message))
+        if self.scores.threshold not in (None, EVEN_ODDS):
+            lines.append(("Threshold", f"{self.scores.threshold:.3g} ({facts.threshold})"))
+        lines += self._score_lines()
+        if facts.reference:
+            lines.append(("Reference", _reference_text(facts.reference)))
+        lines += self._finding_lines()
+        return labelled(lines)
+
+    def _score_lines(self) -> Lines:
+        values = {
+            "log-loss": self.scores.log_loss,
+            "ROC AUC": self.scores.roc_auc,
+            "Brier": self.scores.brier,
+            "accuracy": self.scores.accuracy,
+        }
+        scores = [f"{name} {value:.4f}" for name, value in values.items() if value is not None]
+        baseline = f"with no predictors, log-loss is {self.scores.baseline_log_loss:.4f}"
+        return [("Scores", ", ".join(scores)), ("", f"{self.facts.validation}; {baseline}")]
+
+    def _finding_lines(self) -> Lines:
+        """List the decisions that were made about the data, and then the warnings."""
+        notes = []
+        warnings = []
+        for finding in self.findings:
+            if finding.severity != "ok":
+                warnings.append(("Warning", finding.message))
+                warnings.append(("", finding.remedy))
+            elif finding.values.get("notice"):
+                notes.append(finding.message)
+        return note_lines(notes) + warnings
 
 
-def score_lines(metrics: dict[str, Any], how: str) -> Lines:
-    prefix = "" if "log_loss" in metrics else "train_"
-    known = {prefix + key: label for key, label in HEADLINES.items() if prefix + key in metrics}
-    scores = ", ".join(f"{label} {metrics[key]:.4f}" for key, label in known.items())
-    unaided = f"{how}; with no predictors, log-loss is {metrics['baseline_log_loss']:.4f}"
-    return [("Scores", scores), ("", unaided)]
+def _penalty_text(penalty: PenaltyChoice) -> str:
+    if penalty.strength:
+        return f"{penalty.name} at {penalty.strength:.3g} ({penalty.reason})"
+    return f"{penalty.name} ({penalty.reason})"
 
 
-def finding_lines(findings: list[dict[str, Any]]) -> Lines:
-    notes = [
-        finding["message"]
-        for finding in findings
-        if finding["values"].get("notice") and finding["severity"] == "ok"
-    ]
-    lines = note_lines(notes)
-    for finding in findings:
-        if finding["severity"] != "ok":
-            lines += [("Warning", finding["message"]), ("", finding["remedy"])]
-    return lines
-
-
-def note_lines(notes: list[str]) -> Lines:
-    more = [f"{len(notes) - MOST_NOTES} more are in the report."] * (len(notes) > MOST_NOTES)
-    return [("Note", note) for note in notes[:MOST_NOTES] + more]
-
-
-def labelled(lines: Lines) -> str:
-    """A line with no label is never wrapped: it may hold a setting to paste."""
-    return "\n".join(
-        textwrap.fill(
-            text,
-            100,
-            initial_indent=f"{label:<10}",
-            subsequent_indent=" " * 10,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        if label
-        else " " * 10 + text
-        for label, text in lines
-        if text
-    )
+def _reference_text(reference: ReferenceComparison) -> str:
+    gap = max(reference.probability_gap, SMALLEST_PROBABILITY_GAP)
+    text = f"{reference.verdict}: probabilities are within {gap:.1g} of scikit-learn's"
+    if reference.subsample:
+        text += f", on a subsample of {reference.rows:,} rows"
+    return text

@@ -1,57 +1,114 @@
-"""How good the model is, in plain words. Each claim rests on an interval, not a point."""
+"""The verdict says in plain words how good the model is. Each claim rests on an interval."""
 
-from logitlab.evaluation.metrics import Scores
+import math
+from dataclasses import dataclass
+
+from logitlab.evaluation.assessment import Assessment
+from logitlab.evaluation.metrics import Metric, Scores
 from logitlab.scoring.model import Model
 
-GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well", 0.0: "only weakly"}
+AUC_OF_GUESSING = 0.5
+# The grades begin at the ROC AUCs that Hosmer and Lemeshow (2000) suggest.
+GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well"}
+# With many rows even a harmless miscalibration is significant, so it must also be this large.
+NOTABLE_MISCALIBRATION = 0.1
+# These labels say nothing without the name of their column.
+BARE_LABELS = ("1", "true", "yes")
 
 
-def plain_words(scores: Scores, baseline: Scores, model: Model) -> list[str]:
-    """A headline, and the sentences that support it."""
-    table, base, classes = scores.table, baseline.table["value"], model.data.classes
-    value, auc, loss = table["value"], table.loc["roc_auc"], table.loc["log_loss"]
-    if auc.isna().any():
-        return ["These rows hold one class only, so most scores cannot be computed."]
-    what = (
-        f"“{classes[1]}” from “{classes[0]}”"
-        if len(classes) == 2
-        else f"the {len(classes)} classes apart"
-    )
-    if len(classes) == 2 and classes[1].lower() in ("1", "true", "yes"):
-        what = f"the rows where {model.data.target} is “{classes[1]}” from the rest"
-    if auc["low"] <= 0.5:
-        headline = "The model does not clearly beat guessing."
-    else:
-        headline = (
-            f"The model tells {what} {next(w for g, w in GRADES.items() if auc['value'] >= g)}."
-        )
-    gain = 1 - loss["value"] / base["log_loss"]
-    side = "lower" if gain > 0 else "higher"
-    sentences = [f"Its log-loss is {abs(gain):.0%} {side} than with no predictors."]
-    if len(classes) == 2:
-        sentences.append(
-            f"At a threshold of {model.threshold:.3g} it finds {value['recall']:.0%} of the "
-            f"“{classes[1]}” rows, and raises a false alarm on {1 - value['specificity']:.0%} "
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    sentences: list[str]  # these support the headline
+
+
+def plain_words(assessment: Assessment) -> Verdict:
+    scores = assessment.scores
+    auc = scores.metric("roc_auc")
+    if math.isnan(auc.value):
+        return Verdict("These rows hold one class only, so most scores cannot be computed.", [])
+    sentences = [
+        _log_loss_sentence(assessment),
+        _decision_sentence(assessment),
+        _calibration_sentence(scores),
+    ]
+    return Verdict(_headline(auc, assessment.model), sentences)
+
+
+def _headline(auc: Metric, model: Model) -> str:
+    if auc.low <= AUC_OF_GUESSING:
+        return "The model does not clearly beat guessing."
+    return f"The model tells {_what_is_told_apart(model)} {_grade(auc.value)}."
+
+
+def _grade(auc: float) -> str:
+    for lowest_auc, grade in GRADES.items():
+        if auc >= lowest_auc:
+            return grade
+    return "only weakly"
+
+
+def _what_is_told_apart(model: Model) -> str:
+    classes = model.data.classes
+    if len(classes) > 2:
+        return f"the {len(classes)} classes apart"
+    non_event, event = classes
+    if event.lower() in BARE_LABELS:
+        return f"the rows where {model.data.target} is “{event}” from the rest"
+    return f"“{event}” from “{non_event}”"
+
+
+def _log_loss_sentence(assessment: Assessment) -> str:
+    log_loss = assessment.scores.metric("log_loss").value
+    baseline_log_loss = assessment.baseline.metric("log_loss").value
+    gain = 1 - log_loss / baseline_log_loss
+    direction = "lower" if gain > 0 else "higher"
+    return f"Its log-loss is {abs(gain):.0%} {direction} than with no predictors."
+
+
+def _decision_sentence(assessment: Assessment) -> str:
+    """Say how often the predicted class is right."""
+    model = assessment.model
+    scores = assessment.scores
+    if assessment.predictions.is_binary:
+        recall = scores.metric("recall").value
+        false_alarm_rate = 1 - scores.metric("specificity").value
+        return (
+            f"At a threshold of {model.threshold:.3g} it finds {recall:.0%} of the "
+            f"“{model.data.classes[1]}” rows, and raises a false alarm on {false_alarm_rate:.0%} "
             "of the others."
         )
-    else:
-        sentences.append(
-            f"It names the right class in {value['accuracy']:.0%} of rows, where always naming the "
-            f"commonest would in {base['accuracy']:.0%}."
-        )
-    return [headline, *sentences, _calibration(scores)]
+    accuracy = scores.metric("accuracy").value
+    baseline_accuracy = assessment.baseline.metric("accuracy").value
+    return (
+        f"It names the right class in {accuracy:.0%} of rows, where always naming the "
+        f"commonest would in {baseline_accuracy:.0%}."
+    )
 
 
-def _calibration(scores: Scores) -> str:
-    slope, intercept = (scores.table.loc[f"calibration_{name}"] for name in ("slope", "intercept"))
-    faults = {
-        "too extreme": slope["high"] < 1 and slope["value"] < 0.9,
-        "too cautious": slope["low"] > 1 and slope["value"] > 1.1,
-        "too low on the whole": intercept["low"] > 0 and intercept["value"] > 0.1,
-        "too high on the whole": intercept["high"] < 0 and intercept["value"] < -0.1,
-    }
-    if found := [fault for fault, holds in faults.items() if holds]:
-        return f"Its probabilities are {' and '.join(found)}."
-    if slope.isna().any():
+def _calibration_sentence(scores: Scores) -> str:
+    slope = scores.metric("calibration_slope")
+    intercept = scores.metric("calibration_intercept")
+    faults = []
+    if _is_clearly_below(slope, ideal=1):
+        faults.append("too extreme")
+    if _is_clearly_above(slope, ideal=1):
+        faults.append("too cautious")
+    if _is_clearly_above(intercept, ideal=0):
+        faults.append("too low on the whole")
+    if _is_clearly_below(intercept, ideal=0):
+        faults.append("too high on the whole")
+
+    if faults:
+        return f"Its probabilities are {' and '.join(faults)}."
+    if any(math.isnan(number) for number in slope):
         return "The rows do not show whether its probabilities can be taken at face value."
     return "There is no clear sign that its probabilities are off."
+
+
+def _is_clearly_below(metric: Metric, ideal: float) -> bool:
+    return metric.high < ideal and metric.value < ideal - NOTABLE_MISCALIBRATION
+
+
+def _is_clearly_above(metric: Metric, ideal: float) -> bool:
+    return metric.low > ideal and metric.value > ideal + NOTABLE_MISCALIBRATION

@@ -1,0 +1,187 @@
+"""An assessment is all that is known of how good a model is on some labelled rows.
+
+A training run and `logitlab evaluate` both build one with `assess`. The result files, the report
+and the printed summary are then only different views of it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from logitlab.checks.finding import Findings
+from logitlab.config import DecisionSettings
+from logitlab.evaluation.calibration import CalibrationCurve, calibration_curve
+from logitlab.evaluation.metrics import Scores, baseline, score
+from logitlab.evaluation.predictions import Predictions
+from logitlab.evaluation.ranking import Ranking
+from logitlab.evaluation.resampling import Validation
+from logitlab.evaluation.run_facts import RunFacts
+from logitlab.evaluation.thresholds import choose_threshold
+from logitlab.evaluation.tradeoffs import (
+    DecisionCurve,
+    ThresholdRow,
+    decision_curve,
+    threshold_table,
+)
+from logitlab.files import round_for_hashing
+from logitlab.fitting.coefficients import estimates
+from logitlab.fitting.result import TrainingResult
+from logitlab.scoring.model import Model
+from logitlab.table.read_log import ReadLog
+from logitlab.table.table import Table
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """What a run that trained the model knows beyond the model itself."""
+
+    result: TrainingResult
+    validation: Validation
+    decision: DecisionSettings
+
+    @property
+    def loss_curves(self) -> pd.DataFrame:
+        """The log-loss at each step. A curve that ends before the other keeps its last value."""
+        curves = {
+            "train_log_loss": pd.Series(self.result.curve, dtype=float),
+            "val_log_loss": pd.Series(self.validation.curve, dtype=float),
+        }
+        return pd.DataFrame(curves).ffill()
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The model with its scores, findings and facts.
+
+    What only the report shows is computed on first use, so a sweep's trials do not pay for it.
+    """
+
+    model: Model  # with the threshold that was chosen
+    coefficients: pd.DataFrame
+    facts: RunFacts
+    read_log: ReadLog
+    findings: Findings
+    predictions: Predictions  # of rows that the model has not seen, unless there are none
+    out_of_sample: Scores | None  # None if the run had no validation
+    in_sample: Scores | None  # None for a frozen model
+    baseline: Scores  # of the same rows, predicted with no predictors
+    training: TrainingRun | None  # None for a frozen model
+
+    @property
+    def scores(self) -> Scores:
+        """The scores to report are out of sample wherever there are such scores."""
+        scores = self.out_of_sample or self.in_sample
+        assert scores is not None
+        return scores
+
+    def metrics(self) -> dict[str, float]:
+        """Return the content of `metrics.json`, which leaves out what is undefined."""
+        metrics = self.out_of_sample.flat() if self.out_of_sample else {}
+        metrics |= self.baseline.overall_values("baseline_")
+        if self.in_sample:
+            metrics |= self.in_sample.overall_values("train_")
+        if self.training:
+            for name, value in self.training.result.statistics.items():
+                metrics[f"train_{name}"] = value
+            # The curve covers all rows, also where the table in memory is only a sample.
+            metrics["train_log_loss"] = self.training.result.curve[-1]
+        if self.facts.reference:
+            metrics["reference_objective_gap"] = self.facts.reference.objective_gap
+            metrics["reference_probability_gap"] = self.facts.reference.probability_gap
+        if self.training and self.predictions.is_binary:
+            metrics["threshold"] = self.model.threshold
+        defined = {name: value for name, value in metrics.items() if pd.notna(value)}
+        return round_for_hashing(defined)
+
+    def ranking(self, k: int) -> Ranking:
+        """Return the ranking behind the ROC and precision-recall curves of class `k`."""
+        return Ranking.of_class(self.predictions, k)
+
+    @cached_property
+    def event_ranking(self) -> Ranking:
+        """With two classes, the event is the second."""
+        return self.ranking(1)
+
+    @cached_property
+    def calibration_curve(self) -> CalibrationCurve:
+        return calibration_curve(self.predictions)
+
+    @cached_property
+    def decision_curve(self) -> DecisionCurve | None:
+        """Only a model of two classes has a threshold, and so a decision curve."""
+        if not self.predictions.is_binary:
+            return None
+        return decision_curve(self.event_ranking)
+
+    @cached_property
+    def threshold_table(self) -> list[ThresholdRow]:
+        """The table is empty for a model of several classes."""
+        if not self.predictions.is_binary:
+            return []
+        return threshold_table(self.event_ranking, self.model.threshold)
+
+
+def assess(
+    model: Model,
+    table: Table,
+    findings: Findings,
+    facts: RunFacts,
+    training: TrainingRun | None = None,
+) -> Assessment:
+    """Score the model on the table.
+
+    Without `training`, the model is frozen and the table's rows are new to it. With `training`,
+    they are the rows that it was trained on: its validation then gives the out-of-sample scores,
+    and the threshold is chosen.
+    """
+    classes = model.data.classes
+    of_table = Predictions.of(model.log_probabilities(table.features), table)
+    validated = training.validation.predictions if training else None
+    predictions = validated.held_out() if validated else of_table
+
+    if training:
+        threshold = choose_threshold(predictions, training.decision)
+        model = model.model_copy(update={"threshold": threshold.value})
+        facts = facts.model_copy(update={"threshold": threshold.reason})
+    if validated:
+        facts = _with_folds(facts, predictions)
+
+    table_scores = score(of_table, classes, model.threshold)
+    out_of_sample: Scores | None = None
+    if training is None:
+        out_of_sample = table_scores
+    elif validated:
+        out_of_sample = training.validation.scores(
+            table_scores, classes, training.decision, model.threshold
+        )
+
+    # Every repeat predicts the same rows, so the first serves for the baseline.
+    scored_rows = next(validated.repeats()) if validated else of_table
+    without_predictors = baseline(scored_rows, model.class_counts)
+    return Assessment(
+        model=model,
+        coefficients=training.result.coefficients if training else estimates(model),
+        facts=facts,
+        read_log=table.read_log,
+        findings=findings,
+        predictions=predictions,
+        out_of_sample=out_of_sample,
+        in_sample=table_scores if training else None,
+        baseline=score(without_predictors, classes, model.threshold),
+        training=training,
+    )
+
+
+def _with_folds(facts: RunFacts, held_out: Predictions) -> RunFacts:
+    """Add the facts by which two runs on the same folds can be compared."""
+    folds = hash_of_rows(held_out.rows)
+    block_losses = round_for_hashing(held_out.block_losses())
+    return facts.model_copy(update={"folds": folds, "block_losses": block_losses})
+
+
+def hash_of_rows(rows: pd.DataFrame) -> str:
+    """Hash rows that have an outcome `y`. The hash is the same whichever class is the event."""
+    classes_by_first_appearance = pd.factorize(rows["y"])[0]
+    row_hashes = pd.util.hash_pandas_object(rows.assign(y=classes_by_first_appearance))
+    return f"{row_hashes.sum():x}"

@@ -1,0 +1,35 @@
+"""The headline scores are the few numbers of `metrics.json` that sum up a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from logitlab.files import read_json
+
+
+@dataclass(frozen=True)
+class HeadlineScores:
+    """The scores are out of sample, unless the run had no validation."""
+
+    log_loss: float
+    roc_auc: float | None  # None if the rows hold one class only
+    brier: float
+    accuracy: float
+    baseline_log_loss: float
+    threshold: float | None  # None unless the run chose one
+
+    @classmethod
+    def from_metrics(cls, metrics: dict[str, float]) -> Self:
+        prefix = "" if "log_loss" in metrics else "train_"
+        return cls(
+            log_loss=metrics[f"{prefix}log_loss"],
+            roc_auc=metrics.get(f"{prefix}roc_auc"),
+            brier=metrics[f"{prefix}brier"],
+            accuracy=metrics[f"{prefix}accuracy"],
+            baseline_log_loss=metrics["baseline_log_loss"],
+            threshold=metrics.get("threshold"),
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.from_metrics(read_json(folder / "metrics.json"))

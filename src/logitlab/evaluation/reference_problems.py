@@ -1,0 +1,108 @@
+"""Our objective is restated here as problems that scikit-learn can solve.
+
+The loss and each model's rows are written out again, so that a fault in ours cannot hide itself.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit, log_softmax
+
+from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.model.penalties import Penalty
+from logitlab.model.strategies import Strategy
+
+MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
+MOST_ITERATIONS = 500
+
+
+@dataclass(frozen=True)
+class ReferenceProblem:
+    """One logistic regression. Its objective is the summed loss, not the mean, plus the penalty."""
+
+    X: Matrix
+    y: Ints
+    weight: Floats
+    l1: float  # the factor of sum(abs(w))
+    l2: float  # the factor of sum(w ** 2) / 2
+
+    def solve(self) -> Floats:
+        """Return scikit-learn's coefficients: a row for each logit, with the intercept first."""
+        from sklearn.linear_model import LogisticRegression  # slow to import, so only on use
+
+        strength = self.l1 + self.l2
+        solver, tolerance = self._solver()
+        estimator = LogisticRegression(
+            C=1 / strength if strength else np.inf,
+            l1_ratio=self.l1 / strength if strength else 0.0,
+            solver=solver,
+            tol=tolerance,
+            max_iter=MOST_ITERATIONS,
+            random_state=0,
+        )
+        with warnings.catch_warnings(action="ignore"):  # the gaps show how far it got
+            estimator.fit(self.X, self.y, self.weight)
+        return np.column_stack([estimator.intercept_, estimator.coef_])
+
+    def _solver(self) -> tuple[str, float]:
+        """Choose scikit-learn's most exact solver for this problem, and a tolerance it reaches."""
+        if self.l1:
+            return "saga", 1e-7
+        classes = self.y.max() + 1
+        logits = 1 if classes == 2 else classes
+        if self.X.shape[1] * logits <= MOST_PARAMETERS_FOR_CHOLESKY:
+            return "newton-cholesky", 1e-12
+        return "newton-cg", 1e-9
+
+    def objective(self, beta: Floats) -> float:
+        intercepts = beta[:, 0]
+        slopes = beta[:, 1:]
+        logits = self.X @ slopes.T + intercepts
+        if len(beta) == 1:  # of two classes, the first has a logit of zero
+            logits = np.column_stack([np.zeros(len(logits)), logits])
+        log_p = log_softmax(logits, axis=1)
+        loss = -self.weight @ log_p[np.arange(len(log_p)), self.y]
+        return float(loss + self.l2 / 2 * (slopes**2).sum() + self.l1 * np.abs(slopes).sum())
+
+    def with_firths_rows(self, beta: Floats) -> "ReferenceProblem":
+        """Return the unpenalised problem whose solution is `beta`, if that is Firth's estimate.
+
+        Each row gains half its leverage as an event, and half as a non-event (Heinze and
+        Schemper, 2002).
+        """
+        X = dense(self.X)
+        with_intercept = np.column_stack([np.ones(len(X)), X])
+        logits = with_intercept @ beta
+        variance = self.weight * expit(logits) * expit(-logits)
+        weighted = with_intercept * np.sqrt(variance)[:, None]
+        leverage = np.vecdot(weighted, np.linalg.pinv(weighted).T)
+        return ReferenceProblem(
+            X=np.vstack([X, X]),
+            y=np.concatenate([self.y, 1 - self.y]),
+            weight=np.concatenate([self.weight + leverage / 2, leverage / 2]),
+            l1=0.0,
+            l2=0.0,
+        )
+
+
+def reference_problems(
+    X: Matrix, y: Ints, weight: Floats, strategy: Strategy, penalty: Penalty
+) -> Iterator[ReferenceProblem]:
+    """Yield a problem for each model of the strategy, in the order of its logits."""
+    # Our penalty stands beside the mean loss, and scikit-learn's beside the sum.
+    l1 = penalty.l1 * weight.sum()
+    l2 = penalty.l2 * weight.sum()
+    every_logit_sees_every_row = strategy.logits_a_row == strategy.logits
+    if strategy.problems == 1:
+        yield ReferenceProblem(X, y, weight, l1, l2)
+    elif every_logit_sees_every_row:  # one class against the rest
+        for k in range(strategy.classes):
+            yield ReferenceProblem(X, (y == k).astype(int), weight, l1, l2)
+    else:  # one class against one other
+        for earlier, later in combinations(range(strategy.classes), 2):
+            in_pair = (y == earlier) | (y == later)
+            is_later = (y[in_pair] == later).astype(int)
+            yield ReferenceProblem(X[in_pair], is_later, weight[in_pair], l1, l2)

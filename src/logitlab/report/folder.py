@@ -1,0 +1,34 @@
+"""The files of a results folder are written here. A new kind of result adds a line."""
+
+from pathlib import Path
+
+from logitlab.checks.finding import Findings
+from logitlab.evaluation.assessment import Assessment, TrainingRun
+from logitlab.evaluation.run_facts import RunFacts
+from logitlab.files import write_json, write_text
+from logitlab.io.writing import write_csv
+
+
+def write_results(assessment: Assessment, folder: Path) -> None:
+    """Write every file but the report. Evaluating a frozen model gives only its metrics."""
+    write_json(folder / "metrics.json", assessment.metrics())
+    if assessment.training:
+        assessment.model.save(folder / "model.json")
+        write_csv(assessment.coefficients, folder / "coefficients.csv")
+        write_run_record(assessment.facts, assessment.findings, assessment.training, folder)
+
+
+def write_run_record(
+    facts: RunFacts, findings: Findings, training: TrainingRun, folder: Path
+) -> None:
+    """Write the files that every run leaves, even one whose fit failed."""
+    facts.save(folder)
+    findings.save(folder)
+    write_csv(training.loss_curves.reset_index(names="step"), folder / "curves.csv")
+
+
+def write_report(assessment: Assessment, command: str, folder: Path) -> None:
+    """Write `report.html`, which ends with the command that reproduces it."""
+    from logitlab.report.page import Page  # Matplotlib is slow to import
+
+    write_text(folder / "report.html", Page(assessment, command).html())

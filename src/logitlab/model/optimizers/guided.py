@@ -50,7 +50,7 @@ def guided_lbfgs(
         allowed = training.allowed_gap(objective, point) / 2  # Half, since a gap is an estimate.
         converged = _has_converged(gaps, allowed, isinstance(history.first_guess, Exact))
         is_misled = can_replace_sample and renewals == 0 and not _is_plausible(gaps[-1], point)
-        if is_misled or _is_worth_renewing(gaps, allowed, converged.all(), renewal_price):
+        if is_misled or _is_worth_renewing(gaps, allowed, converged, renewal_price):
             renewals += 1
             if renewals > MOST_RENEWALS and objective.hessian_is_exact:
                 yield from finish_with_newton(objective, point, training)
@@ -106,12 +106,12 @@ def _is_plausible(gap: Floats, point: Point) -> bool:
     return bool((gap < 1 + 3 * point.value).all())
 
 
-def _is_worth_renewing(gaps: list[Floats], allowed: Floats, converged: bool, price: float) -> bool:
+def _is_worth_renewing(gaps: list[Floats], allowed: Floats, converged: Mask, price: float) -> bool:
     """Say whether to pay `price` steps for the exact Hessian of all rows."""
     steps_taken = len(gaps) - 1
     if steps_taken < max(2, price / 2):  # It is too early to judge the pace.
         return False
-    if converged:  # After a long descent, a check adds little to the cost.
+    if converged.all():  # After a long descent, a check adds little to the cost.
         return steps_taken > LONG_DESCENT + 2 * price
     recent_steps = max(2, steps_taken // 3)
     excess_now = np.max(gaps[-1] / allowed) + TINY

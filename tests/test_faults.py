@@ -57,11 +57,13 @@ def test_a_kill_while_a_stage_writes(cli, earlier, stage):
     def arm():
         run = Stage.run
 
-        def fatal(own, *arguments):
-            if own.name == stage:
+        def fatal(running, *arguments):
+            if running.name == stage:
                 files.Path.replace = die
-            run(own, *arguments)
-            if own.name == "report":
+            run(running, *arguments)
+            if running.name == stage:  # It handed its result on in memory, and wrote no file.
+                die()
+            if running.name == "report":
                 copy = shutil.copyfile
                 shutil.copyfile = lambda a, b: die() if a.name == "metrics.json" else copy(a, b)
 
@@ -102,7 +104,7 @@ def test_a_full_disk(cli, earlier, monkeypatch):
 
 def test_a_read_only_folder(earlier):
     def not_root():
-        sys.stderr = Path("said.txt").open("w", buffering=1)  # noqa: SIM115
+        sys.stderr = Path("errors.txt").open("w", buffering=1)  # noqa: SIM115
         if os.getuid() == 0:
             from logitlab.commands import run
 
@@ -112,7 +114,7 @@ def test_a_read_only_folder(earlier):
     Path("results").chmod(0o555)
     assert status(started("tracking.enabled=false", before=not_root)) == 2
     Path("results").chmod(0o755)
-    assert "Cannot write to" in Path("said.txt").read_text()
+    assert "Cannot write to" in Path("errors.txt").read_text()
     assert results() == earlier
 
 

@@ -1,4 +1,8 @@
-"""`hydra/launcher=dask`. Hydra takes launchers only from this package, and imports it always."""
+"""This launcher is `hydra/launcher=dask`.
+
+Hydra takes launchers only from this package, and imports it at every start. So the work is done in
+`logitlab.cluster`, which is imported only when jobs are launched.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +12,16 @@ from hydra.plugins.launcher import Launcher
 
 
 class DaskLauncher(Launcher):
+    """The launcher runs a sweep's trials on a cluster, or on new workers on this machine."""
+
     def __init__(self, address: str | None, workers: int | None) -> None:
-        self.address, self.workers = address, workers
+        self.address = address
+        self.workers = workers
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.context, self.task, self.config = hydra_context, task_function, config
+        self.context = hydra_context
+        self.task = task_function
+        self.config = config
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int

@@ -14,6 +14,7 @@ from support import coefficients, findings, free_port, load, patients
 
 from logitlab.cluster.rows import ClusterRows
 from logitlab.cluster.session import connected
+from logitlab.stages import Build
 
 
 @pytest.fixture(scope="module")
@@ -88,17 +89,21 @@ def test_stray_text_outside_the_sample_still_stops_the_run(cli, dask):
 
 @pytest.mark.parametrize("data", [{"group": "who"}, {"time": "day"}])
 def test_the_holdout_honours_groups_and_time(cli, dask, data, monkeypatch):
-    from logitlab.evaluation.resampling import Validation
-
     frame = patients(3000).assign(who=np.arange(3000) % 300, day=np.arange(3000) // 30)
     Path("parts").mkdir()
     for i in range(3):
         frame[i * 1000 : (i + 1) * 1000].to_parquet(f"parts/{i}.parquet", index=False)
-    seen, save = [], Validation.save
-    monkeypatch.setattr(Validation, "save", lambda own, to: seen.append(own) or save(own, to))
+    results = {}
+    write = Build.write
+
+    def write_and_keep(build, stage, result):
+        results[stage] = result
+        write(build, stage, result)
+
+    monkeypatch.setattr(Build, "write", write_and_keep)
     ((key, column),) = data.items()
     cli.fit("parts", "ill", *dask, "validation=holdout", f"data.{key}={column}")
-    tested = pd.Series(np.arange(1, 3001)).isin(seen[0].predictions.rows.index)
+    tested = pd.Series(np.arange(1, 3001)).isin(results["validate"].predictions.rows.index)
     assert not set(frame[column][tested]) & set(frame[column][~tested])
     assert 0.15 < tested.mean() < 0.35
 

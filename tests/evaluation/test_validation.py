@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from support import coefficients, defaults, load, patients, settings_for, table_of
 
-from logitlab.fitting.design import Design
+from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.penalty import choose_penalty, for_resample
 from logitlab.fitting.splits import cross_validation
 
@@ -55,16 +55,17 @@ def test_a_fold_that_is_separated_falls_back_to_ridge():
     frame = patients(600).assign(flag=0)
     frame.loc[[*frame.index[frame.ill == "yes"][:8], frame.index[frame.ill == "no"][0]], "flag"] = 1
     table, settings = table_of(frame, "ill"), defaults()
-    choice = choose_penalty(Design.learn(table, settings.features), settings, list)
-    folds = [table.weighted(split.train) for split in cross_validation(table, 5, 0)]
+    dataset = MemoryDataset(table, settings.features)
+    choice = choose_penalty(dataset, settings, list)
+    folds = [dataset.training_part(split) for split in cross_validation(table, 5, 0)]
     names = [for_resample(choice, fold, settings, list).name for fold in folds]
     assert (choice.name, sorted(names)) == ("none", ["none"] * 4 + ["ridge"])
 
 
 def test_the_strength_does_not_depend_on_the_optimiser():
-    design = Design.learn(table_of(noise(200, 30)), defaults().features)
+    dataset = MemoryDataset(table_of(noise(200, 30)), defaults().features)
     slow = settings_for("optimizer=gd", "optimizer.lr=1e-9")
-    assert choose_penalty(design, slow, list) == choose_penalty(design, defaults(), list)
+    assert choose_penalty(dataset, slow, list) == choose_penalty(dataset, defaults(), list)
 
 
 @pytest.mark.parametrize(
@@ -95,9 +96,9 @@ def test_the_threshold_is_chosen_stored_and_used(cli, setting, metric, value):
 )
 def test_each_kind_of_fit_goes_through_the_pipeline(cli, settings):
     cli.fit(patients(), "ward", "validation=holdout", *settings)
-    about = load("results/run.json")
-    expected = "agrees" if about["status"] == "converged" else "stopped early"
-    assert about["reference"]["verdict"] == expected
+    run_info = load("results/run.json")
+    expected = "agrees" if run_info["status"] == "converged" else "stopped early"
+    assert run_info["reference"]["verdict"] == expected
     assert coefficients().p.isna().all()
 
 

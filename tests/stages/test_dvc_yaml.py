@@ -1,4 +1,6 @@
-"""`dvc.yaml` declares what each stage reads: no less, or results go stale, and no more."""
+"""`dvc.yaml` declares all that each stage reads, or results would go stale."""
+
+from functools import cache
 
 import grimp
 import pytest
@@ -8,32 +10,75 @@ from support import ROOT
 from logitlab.stages import STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-WHOLE_FOLDERS = {"checks", "cluster", "data", "model", "recipe", "report"}
-DECIDES_NO_RESULT = {"config", "errors", "memory", "progress", "pipeline.stages"}
+# These validate settings, word messages, show progress and hand results on.
+DECIDES_NO_RESULT = {f"logitlab.{name}" for name in ("config", "errors", "memory", "progress")} | {
+    "logitlab.stages"
+}
+EACH_STAGE = pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
 
 
-def code_of(stage):
-    graph, module = (
-        grimp.build_graph("logitlab", cache_dir=None),
-        f"logitlab.stages.{stage}",
-    )
-    paths = set()
-    for name in {module, *graph.find_upstream_modules(module)}:
-        name = name.removeprefix("logitlab.")
-        if (folder := name.split(".")[0]) in WHOLE_FOLDERS:
-            paths.add(f"src/logitlab/{folder}")
-        elif name not in DECIDES_NO_RESULT:
-            paths.add(f"src/logitlab/{name.replace('.', '/')}.py")
-    return paths
+@cache
+def import_graph():
+    return grimp.build_graph("logitlab", cache_dir=None, exclude_type_checking_imports=True)
 
 
-@pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
-def test_a_stage_declares_what_it_reads(stage):
+def imported_files(stage):
+    """Return the files of the stage's module and of all that it imports, however indirectly."""
+    graph = import_graph()
+    roots = {f"logitlab.stages.{stage}"}
+    if stage == "check":  # The checks are imported by name, which the graph cannot see.
+        roots |= graph.find_descendants("logitlab.checks")
+    modules = roots.union(*(graph.find_upstream_modules(root) for root in roots))
+    files = set()
+    for module in modules - DECIDES_NO_RESULT:
+        path = ROOT / "src" / module.replace(".", "/")
+        files.add(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
+    return files
+
+
+def declared_code(stage):
+    return {ROOT / dep for dep in DECLARED[stage]["deps"] if dep.startswith("src/logitlab/")}
+
+
+def is_covered(file, dependencies):
+    return any(file.is_relative_to(dependency) for dependency in dependencies)
+
+
+@EACH_STAGE
+def test_a_stage_declares_its_settings_and_inputs(stage):
     declared = DECLARED[stage.name]
     assert set(declared["params"]) == set(stage.reads)
     inputs = {dep.split("/")[1] for dep in declared["deps"] if dep.startswith("build/")}
     assert inputs - {"source.md5"} == set(stage.needs)
-    assert {dep for dep in declared["deps"] if dep.startswith("src/")} == code_of(stage.name)
+
+
+@EACH_STAGE
+def test_a_stage_declares_all_the_code_that_it_imports(stage):
+    declared = declared_code(stage.name)
+    assert {file for file in imported_files(stage.name) if not is_covered(file, declared)} == set()
+
+
+@EACH_STAGE
+def test_a_stage_declares_no_code_that_it_never_imports(stage):
+    files = imported_files(stage.name)
+    for dependency in declared_code(stage.name):
+        assert any(file.is_relative_to(dependency) for file in files), dependency
+
+
+@pytest.mark.parametrize(
+    ("edited", "unaffected"),
+    [
+        ("model/optimizers/adam.py", ["prepare"]),
+        ("report/page.py", ["prepare", "check", "tune", "validate", "train", "reference"]),
+    ],
+)
+def test_an_edit_does_not_rerun_the_stages_before_it(edited, unaffected):
+    for stage in unaffected:
+        assert not is_covered(ROOT / "src/logitlab" / edited, declared_code(stage))
+
+
+def test_editing_the_projects_code_reruns_the_checks():
+    assert "src/project" in DECLARED["check"]["deps"]
 
 
 def test_data_dvc_is_not_taken_for_an_import():

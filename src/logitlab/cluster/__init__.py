@@ -1,1 +1,1 @@
-"""Dask: training on more rows than memory holds, and sweeps across machines."""
+"""Dask trains on more rows than memory holds, and runs sweeps across machines."""

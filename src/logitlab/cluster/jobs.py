@@ -10,23 +10,27 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, run_job, setup_globals
 from omegaconf import open_dict
 
-from logitlab.cluster.session import each
+from logitlab.cluster.session import map_in_order
 
-Job = tuple[int, Sequence[str]]
-_one_at_a_time = threading.Lock()  # Hydra keeps a job's state in globals
+Job = tuple[int, Sequence[str]]  # its number and its overrides
+_one_at_a_time = threading.Lock()  # Hydra keeps a job's state in globals.
 
 
 def run_jobs(client: Any, context: Any, config: Any, task: Any, jobs: list[Job]) -> list[JobReturn]:
-    task.require_reach(set(client.run(socket.gethostname).values()))
-    return list(each(client, partial(_run, context, config, task, Singleton.get_state()), jobs))
+    """Run the task for each job, once it has agreed to the machines that the workers are on."""
+    hosts = set(client.run(socket.gethostname).values())
+    task.require_reach(hosts)
+    run_one = partial(_run_on_worker, context, config, task, Singleton.get_state())
+    return list(map_in_order(client, run_one, jobs))
 
 
-def _run(context: Any, config: Any, task: Any, state: Any, job: Job) -> JobReturn:
+def _run_on_worker(context: Any, config: Any, task: Any, hydra_state: Any, job: Job) -> JobReturn:
     number, overrides = job
     with _one_at_a_time:
         setup_globals()
-        Singleton.set_state(state)
-        own = context.config_loader.load_sweep_config(config, list(overrides))
-        with open_dict(own):
-            own.hydra.job.id = own.hydra.job.num = number
-        return run_job(task, own, "hydra.sweep.dir", "hydra.sweep.subdir", context)
+        Singleton.set_state(hydra_state)
+        job_config = context.config_loader.load_sweep_config(config, list(overrides))
+        with open_dict(job_config):
+            job_config.hydra.job.id = number
+            job_config.hydra.job.num = number
+        return run_job(task, job_config, "hydra.sweep.dir", "hydra.sweep.subdir", context)

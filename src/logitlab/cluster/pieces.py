@@ -1,76 +1,66 @@
-"""A folder's files as small typed tables, read where they are needed."""
+"""A folder's files are read as small typed tables, on the worker that needs them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Mask
+from logitlab.cluster.census import Census
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.io.reading import stream_cells, table_files
 from logitlab.table.loading import NoRows, labelled_table, reading_for, subject_names
-from logitlab.table.read_log import Census, ReadLog
+from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 
 
+class File(NamedTuple):
+    path: Path
+    rows_before: int  # in the earlier files, so that a row's number is unique in the folder
+
+
 @dataclass(frozen=True)
 class Pieces:
+    """This is all that a worker needs to read any file of the folder as the sample was read."""
+
     path: Path
     schema: Schema
     census: Census
-    missing: str
+    missing: str  # the setting features.missing
 
     @property
-    def files(self) -> list[tuple[Path, int]]:
-        """Each with the number of rows before it."""
-        return list(zip(table_files(self.path), self.census.offsets, strict=True))
+    def files(self) -> list[File]:
+        paths = table_files(self.path)
+        return [File(*pair) for pair in zip(paths, self.census.offsets, strict=True)]
 
-    def tables(self, file: tuple[Path, int], total: ReadLog) -> Iterator[Table]:
-        path, offset = file
-        for piece in stream_cells(path, reading_for(self.census.data)):
-            cells = replace(piece, frame=piece.frame.set_axis(piece.frame.index + offset))
-            read_log = ReadLog()
+    def tables(self, file: File, file_log: ReadLog) -> Iterator[Table]:
+        """Yield the file's rows a piece at a time, and add what was met to `file_log`."""
+        data = self.census.data
+        for piece in stream_cells(file.path, reading_for(data)):
+            row_numbers = piece.frame.index + file.rows_before
+            cells = replace(piece, frame=piece.frame.set_axis(row_numbers))
+            piece_log = ReadLog()
             with suppress(NoRows):
-                table = labelled_table(cells, self.schema, read_log, self.missing, self.census.data)
-                yield self.keyed(table, cells)
-            total.rows_read += len(cells.frame)
-            total.dropped = dict(Counter(total.dropped) + Counter(read_log.dropped))
-            total.strays = read_log.strays | total.strays
+                table = labelled_table(cells, self.schema, piece_log, self.missing, data)
+                yield self.with_hashed_units(table, cells)
+            piece_log.rows_read = len(cells.frame)
+            file_log.include(piece_log)
 
-    def keyed(self, table: Table, cells: RawTable) -> Table:
-        """Units become hashes, on which workers agree without talking to one another."""
+    def with_hashed_units(self, table: Table, cells: RawTable) -> Table:
+        """Make each unit a hash, on which workers agree without talking to one another."""
         rows = table.rows
-        if self.census.by_content:
+        if self.census.equal_rows_are_copies:
             unit = pd.util.hash_pandas_object(table.features, index=False).to_numpy()
         else:
             unit = pd.util.hash_array(rows.index.to_numpy())
         if group := self.schema.group:
-            names = subject_names(cells.frame[match_names([group], cells.frame)[group]])[rows.index]
-            unit = np.where(names.isna(), unit, pd.util.hash_pandas_object(names, index=False))
+            group_column = match_names([group], cells.frame)[group]
+            subjects = subject_names(cells.frame[group_column])[rows.index]
+            subject_hashes = pd.util.hash_pandas_object(subjects, index=False)
+            unit = np.where(subjects.isna(), unit, subject_hashes)
         return replace(table, rows=rows.assign(unit=unit.view(np.int64)))
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """Whether a row is held out follows from the row alone."""
-
-    share: float
-    seed: int
-    last_time: float | None  # of training, if the holdout is by time
-
-    def sides(self, table: Table) -> tuple[Mask, Mask]:
-        """For training, and for testing."""
-        salt = pd.util.hash_array(np.array([self.seed]))
-        draw: Floats = pd.util.hash_array(table.unit.view(np.uint64) ^ salt) / 2.0**64
-        if self.last_time is None:
-            return draw >= self.share, draw < self.share
-        later = table.rows["time"].to_numpy() > self.last_time
-        if not table.schema.group:
-            return ~later, later
-        return ~later & (draw >= 1 / 3), later & (draw < 1 / 3)

@@ -1,7 +1,7 @@
-"""Rows in many files. Workers run the same kernels as memory does, and their sums are added."""
+"""Workers run the same kernels on their files as memory does, and their sums are added."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -12,99 +12,131 @@ import numpy as np
 from filelock import FileLock
 from scipy import sparse
 
-from logitlab.arrays import Floats
-from logitlab.cluster.pieces import Holdout, Pieces
-from logitlab.cluster.session import each
+from logitlab.arrays import Floats, Matrix
+from logitlab.cluster.holdout import Holdout, Side
+from logitlab.cluster.pieces import File, Pieces
+from logitlab.cluster.session import map_in_order
 from logitlab.features.recipe import Recipe
 from logitlab.model.rows import AnyRows, Kernel, Rows, Sums, add, one_blas_thread
 from logitlab.model.strategies import Strategy
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 
-File = tuple[Path, int]
+SumOverRows = Callable[[Rows], Sums]
 
 
 @dataclass(frozen=True)
-class Part:
-    """All rows, or one side of a holdout, in one encoding."""
+class Selection:
+    """A selection is all rows of a folder, or one side of a holdout."""
 
     pieces: Pieces
-    recipe: Recipe
-    strategy: Strategy
-    scratch: str  # a name of its own below each machine's temporary folder
     holdout: Holdout | None = None
-    side: int = 0
+    side: Side = "train"
+
+    @property
+    def name(self) -> str:
+        return self.side if self.holdout else "all"
 
     def tables(self, file: File) -> Iterator[Table]:
         for table in self.pieces.tables(file, ReadLog()):
             if self.holdout:
-                table = table.weighted(table.weight * self.holdout.sides(table)[self.side])
+                table = table.weighted(self.holdout.weights(table, self.side))
             if len(table):
                 yield table
 
+
+@dataclass(frozen=True)
+class EncodedSelection:
+    """Each file is encoded once on each machine, to disk, so that later passes only read it."""
+
+    selection: Selection
+    recipe: Recipe
+    strategy: Strategy
+    scratch: str  # the name of a folder in each machine's temporary folder
+
     def rows(self, file: File) -> Iterator[Rows]:
-        """A file is encoded once on each machine, to disk, so that later passes only read it."""
-        folder = Path(gettempdir(), self.scratch, str(file[1]))
-        folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
+        scratch = Path(gettempdir(), self.scratch)
+        scratch.mkdir(mode=0o700, exist_ok=True)  # It holds the user's rows.
+        folder = scratch / self.selection.name / str(file.rows_before)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 self._encode(file, folder)
-        for path in sorted(folder.glob("*.rows.npy")):
-            y, weight = np.load(path)
-            (matrix,) = folder.glob(path.name.replace("rows.npy", "X.*"))
-            X = sparse.load_npz(matrix) if matrix.suffix == ".npz" else np.load(matrix, "r")
-            X = X if sparse.issparse(X) else np.asarray(X)
-            yield Rows(X, y.astype(int), None if (weight == 1).all() else weight, self.strategy)
+        for outcomes_path in sorted(folder.glob("*.rows.npy")):
+            y, weight = np.load(outcomes_path)
+            (matrix_path,) = folder.glob(outcomes_path.name.replace("rows.npy", "X.*"))
+            is_unweighted = (weight == 1).all()
+            X = _load_matrix(matrix_path)
+            yield Rows(X, y.astype(int), None if is_unweighted else weight, self.strategy)
 
     def _encode(self, file: File, folder: Path) -> None:
+        """Write to a draft first, so that a worker that dies leaves no half-encoded file."""
         draft = folder.with_suffix(".draft")
         draft.mkdir(exist_ok=True)
-        for i, table in enumerate(self.tables(file)):
-            X = self.recipe.matrix(table.features)
-            save: Any = (
-                partial(sparse.save_npz, compressed=False) if sparse.issparse(X) else np.save
-            )
-            save(draft / f"{i:08}.X", X)
-            np.save(draft / f"{i:08}.rows", [table.y, table.weight])
+        for number, table in enumerate(self.selection.tables(file)):
+            _save_matrix(draft / f"{number:08}.X", self.recipe.matrix(table.features))
+            np.save(draft / f"{number:08}.rows", [table.y, table.weight])
         draft.rename(folder)
 
 
 class ClusterRows(AnyRows):
-    def __init__(self, client: Any, part: Part, local: Rows) -> None:
+    """These rows stay in their files, and each pass over them is one task for each file."""
+
+    def __init__(self, client: Any, encoded: EncodedSelection, local: Rows) -> None:
         """`local` is the sample, from which a fit takes its start and its first curvature."""
-        self.client, self.part, self.local, self.files = client, part, local, part.pieces.files
-        self.strategy, self.columns, self.is_sparse = local.strategy, local.columns, local.is_sparse
-        self.count, self.cells, self.class_weights = self._sum(_size)
+        self.client = client
+        self.encoded = encoded
+        self.local = local
+        self.files = encoded.selection.pieces.files
+        self.strategy = local.strategy
+        self.columns = local.columns
+        self.is_sparse = local.is_sparse
+        self.count, self.cells, self.class_weights = self._sum_over_files(_sizes)
 
     def total(self, kernel: Kernel) -> Sums:
         self.passes += 1
-        return self._sum(partial(Rows.total, kernel=kernel))
+        return self._sum_over_files(partial(Rows.total, kernel=kernel))
 
     def sample(self, count: int) -> Rows:
         return self.local.sample(count)
 
     def summed_log_loss(self, betas: Floats) -> Floats:
-        return self._sum(partial(_summed_log_loss, betas))[0]
+        (losses,) = self._sum_over_files(partial(_summed_log_loss, betas))
+        return losses
 
-    def _sum(self, function: Any) -> Sums:
-        return reduce(
-            add, filter(None, each(self.client, _over_file, self.files, self.part, function))
-        )
+    def _sum_over_files(self, function: SumOverRows) -> Sums:
+        by_file = map_in_order(self.client, _sum_over_file, self.files, self.encoded, function)
+        return reduce(add, (sums for sums in by_file if sums is not None))
 
 
 def remove_scratch(name: str) -> None:
     shutil.rmtree(Path(gettempdir(), name), ignore_errors=True)
 
 
-def _over_file(file: File, part: Part, function: Any) -> Sums | None:
-    sums = None
+def _save_matrix(stem: Path, X: Matrix) -> None:
+    """Save the matrix. SciPy adds the ending .npz, and NumPy adds .npy."""
+    if sparse.issparse(X):
+        sparse.save_npz(stem, X, compressed=False)
+    else:
+        np.save(stem, X)
+
+
+def _load_matrix(path: Path) -> Matrix:
+    if path.suffix == ".npz":
+        return sparse.load_npz(path)
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def _sum_over_file(file: File, encoded: EncodedSelection, function: SumOverRows) -> Sums | None:
+    """Return None if the selection has no row in this file."""
+    total = None
     with one_blas_thread():
-        for rows in part.rows(file):
-            sums = add(sums, function(rows)) if sums else function(rows)
-    return sums
+        for rows in encoded.rows(file):
+            sums = function(rows)
+            total = sums if total is None else add(total, sums)
+    return total
 
 
-def _size(rows: Rows) -> Sums:
+def _sizes(rows: Rows) -> Sums:
     return rows.count, rows.cells, rows.class_weights
 
 

@@ -1,115 +1,141 @@
-"""A table that stands for many files: a seeded sample of their rows, and a census of all."""
+"""A seeded sample of every file's rows stands for a folder that memory cannot hold.
 
-from collections import Counter
-from dataclasses import replace
-from itertools import accumulate
+Each row gets a random key, and the rows with the lowest keys are the sample. So a worker can
+choose from its own file, a piece at a time, without knowing the others.
+"""
+
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitlab.arrays import Floats, Mask
+from logitlab.cluster.census import Census
+from logitlab.cluster.counting import count_all_rows
 from logitlab.cluster.pieces import Pieces
-from logitlab.cluster.session import each
+from logitlab.cluster.session import map_in_order
 from logitlab.config import ComputeSettings, DataSettings
-from logitlab.errors import UserError, counted
+from logitlab.errors import UserError
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import estimated_cells, in_order_of, joined, stream_cells, table_files
 from logitlab.table.infer import MOST_LEVELS
 from logitlab.table.loading import reading_for, spelt_as_in, table_from
-from logitlab.table.read_log import Census, ReadLog
 from logitlab.table.table import Table
 
-EXAMPLES = 5  # rows of each value of a column, so that no level or class is missed
-MOST_CELLS, FEW_NUMBERS = 10_000_000, 100
+MOST_SAMPLE_CELLS = 10_000_000  # A wide table gets fewer rows, so that its sample fits in memory.
+# A file's share of the rows is only estimated from its size, so it offers somewhat more.
+QUOTA_MARGIN = 1.1
+SPARE_ROWS = 100
+EXAMPLES_OF_A_VALUE = 5  # These rows are added to the sample, so that no level or class is missed.
+MOST_NUMERIC_CODES = 100  # A column with more distinct numbers is a measurement, not a category.
+ROWS_TO_JUDGE_A_COLUMN = 2000  # These are enough to show whether a column has few values.
+LETTER = r"[^\W\de]"  # The letter e is left out, since a number such as 1e5 has it.
+# If this share of the rows differ, two equal rows are more likely copies than alike by chance.
+NEARLY_ALL = 0.99
+
+
+@dataclass(frozen=True)
+class _FileToSurvey:
+    number: int
+    path: Path
+    share: float  # of all cells in the folder, as estimated
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """A survey holds the rows that one file offers for the sample."""
+
+    cells: RawTable
+    keys: Floats  # infinite for a row that is offered only as an example of a value
+    last_row: int  # the number of the file's last row
 
 
 def sampled_table(
     client: Any, path: Path, data: DataSettings, missing: str, compute: ComputeSettings
-) -> Table:
-    files, reading = table_files(path), reading_for(data)
-    if not files:
-        raise UserError("compute=dask reads CSV and Parquet files, not images.")
-    sizes = np.array([estimated_cells(file, reading) + 1 for file in files])
-    jobs = list(zip(range(len(files)), files, sizes / sizes.sum(), strict=True))
-    surveys = list(each(client, _survey, jobs, reading, compute))
-    *offsets, _ = accumulate((last for _, _, last in surveys), initial=0)
-    names, pieces = list(surveys[0][0].frame), []
-    for (cells, _, _), offset in zip(surveys, offsets, strict=True):
-        frame = in_order_of(names, cells)
-        pieces.append(replace(cells, frame=frame.set_axis(frame.index + offset)))
-    cells, keys = joined(pieces, path.name), np.concatenate([keys for _, keys, _ in surveys])
-    drawn = np.argsort(np.argsort(keys)) < min(compute.sample_rows, MOST_CELLS // len(names))
-    drawn &= np.isfinite(keys)
-    drawn[np.cumsum([0] + [len(piece.frame) for piece in pieces[:-1]])] = True  # every file
-    order = np.argsort(~drawn, kind="stable")
-    drawn[order] |= _examples(cells.frame.iloc[order])
-    cells = replace(cells, frame=cells.frame[drawn])
-
-    table = table_from(cells, data, missing)
-    distinct = len(table.features.drop_duplicates()) > 0.99 * len(table)
+) -> tuple[Table, Census]:
+    """Return a sample that knows the totals of all rows, and what is needed to read those."""
+    surveys = _survey_files(client, path, reading_for(data), compute)
+    offsets = np.cumsum([0] + [survey.last_row for survey in surveys[:-1]]).tolist()
+    cells = _draw_sample(surveys, offsets, path.name, compute)
+    sample = table_from(cells, data, missing)
+    nearly_all_differ = len(sample.features.drop_duplicates()) > NEARLY_ALL * len(sample)
     census = Census(
         data=spelt_as_in(cells, data).model_copy(update={"path": path.name}),
         offsets=offsets,
-        by_content=distinct or table.read_log.copy_count > 0,
+        equal_rows_are_copies=nearly_all_differ or sample.read_log.copy_count > 0,
     )
-    source = Pieces(path, table.schema, census, missing)
-    _count(table, census, list(each(client, _tally, source.files, source)))
-    return source.keyed(table, cells)
+    pieces = Pieces(path, sample.schema, census, missing)
+    return count_all_rows(client, pieces.with_hashed_units(sample, cells), pieces)
 
 
-def _survey(
-    job: tuple[int, Path, float], reading: ReadOptions, compute: ComputeSettings
-) -> tuple[RawTable, np.ndarray, int]:
-    """The rows with the lowest random keys, examples of each value, and the last row's number."""
-    number, file, share = job
-    rng, kept, keys = np.random.default_rng([compute.seed, number]), None, np.empty(0)
-    for cells in stream_cells(file, reading):
-        rows = min(compute.sample_rows, MOST_CELLS // cells.frame.shape[1])
-        quota, keys = 100 + int(1.1 * share * rows), np.append(keys, rng.random(len(cells.frame)))
-        kept = pd.concat([kept, cells.frame])
-        drawn = keys <= (np.partition(keys, quota)[quota] if len(keys) > quota else 1.0)
-        keep = drawn | _examples(kept)
-        kept, keys = kept[keep], np.where(drawn, keys, np.inf)[keep]
-    return replace(cells, frame=kept), keys, int(cells.frame.index[-1])
+def _survey_files(
+    client: Any, path: Path, reading: ReadOptions, compute: ComputeSettings
+) -> list[_Survey]:
+    paths = table_files(path)
+    if not paths:
+        raise UserError("compute=dask reads CSV and Parquet files, not images.")
+    sizes = np.array([estimated_cells(file, reading) + 1 for file in paths])  # never all zero
+    shares = sizes / sizes.sum()
+    files = [_FileToSurvey(number, file, shares[number]) for number, file in enumerate(paths)]
+    return list(map_in_order(client, _survey_file, files, reading, compute))
 
 
-def _examples(frame: pd.DataFrame) -> np.ndarray:
-    """The first few rows of each value, in the columns that have few values."""
-    needed = np.zeros(len(frame), bool)
+def _survey_file(file: _FileToSurvey, reading: ReadOptions, compute: ComputeSettings) -> _Survey:
+    """Keep the file's rows with the lowest keys, and examples of each value."""
+    rng = np.random.default_rng([compute.seed, file.number])
+    kept = None
+    keys = np.empty(0)
+    for piece in stream_cells(file.path, reading):
+        sample_rows = _sample_rows(piece.frame, compute)
+        quota = SPARE_ROWS + int(QUOTA_MARGIN * file.share * sample_rows)
+        kept = pd.concat([kept, piece.frame])
+        keys = np.append(keys, rng.random(len(piece.frame)))
+        highest_key = np.partition(keys, quota)[quota] if len(keys) > quota else 1.0
+        is_drawn = keys <= highest_key
+        keep = is_drawn | _is_example(kept)
+        kept = kept[keep]
+        keys = np.where(is_drawn, keys, np.inf)[keep]
+    return _Survey(replace(piece, frame=kept), keys, int(piece.frame.index[-1]))
+
+
+def _draw_sample(
+    surveys: list[_Survey], offsets: list[int], name: str, compute: ComputeSettings
+) -> RawTable:
+    """Take the rows with the lowest keys of all, a row of each file, and examples of each value."""
+    columns = list(surveys[0].cells.frame)
+    offers = []
+    for survey, offset in zip(surveys, offsets, strict=True):
+        frame = in_order_of(columns, survey.cells)
+        offers.append(replace(survey.cells, frame=frame.set_axis(frame.index + offset)))
+    cells = joined(offers, name)
+    keys = np.concatenate([survey.keys for survey in surveys])
+    ranks = np.argsort(np.argsort(keys))
+    is_drawn = (ranks < _sample_rows(cells.frame, compute)) & np.isfinite(keys)
+    first_row_of_each_file = np.cumsum([0] + [len(offer.frame) for offer in offers[:-1]])
+    is_drawn[first_row_of_each_file] = True
+    # Rows that are drawn anyway serve as examples first, so that few rows are added.
+    drawn_first = np.argsort(~is_drawn, kind="stable")
+    is_drawn[drawn_first] |= _is_example(cells.frame.iloc[drawn_first])
+    return replace(cells, frame=cells.frame[is_drawn])
+
+
+def _sample_rows(frame: pd.DataFrame, compute: ComputeSettings) -> int:
+    return min(compute.sample_rows, MOST_SAMPLE_CELLS // frame.shape[1])
+
+
+def _is_example(frame: pd.DataFrame) -> Mask:
+    """Mark the first few rows of each value, in the columns that have few values."""
+    is_example = np.zeros(len(frame), bool)
     for _, cells in frame.items():
-        head = cells.iloc[:2000]
-        wordy = cells.dtype == "str" and head.str.contains(r"[^\W\de]").mean() > 0.5
-        most = MOST_LEVELS if wordy else FEW_NUMBERS
-        if head.nunique() <= most and (codes := pd.factorize(cells)[0]).max() < most:
-            needed |= pd.Series(codes).groupby(codes).cumcount().to_numpy() < EXAMPLES
-    return needed
-
-
-def _tally(file: tuple[Path, int], source: Pieces) -> tuple[ReadLog, Counter[Any]]:
-    read_log, counts = ReadLog(), Counter[Any]()
-    for table in source.tables(file, read_log):
-        counts.update(dict(enumerate(table.class_weights)))
-        for name in table.features.select_dtypes("category"):
-            levels, gaps = table.level_counts(name)
-            counts.update({(name, level): n for level, n in levels.items()} | {(name, ""): gaps})
-    return read_log, counts
-
-
-def _count(table: Table, census: Census, tallies: list[tuple[ReadLog, Counter[Any]]]) -> None:
-    """Replace the sample's counts in the table's read_log with those of all rows."""
-    read_log, counts = table.read_log, sum((counts for _, counts in tallies), Counter[Any]())
-    census.class_weights = [counts[k] for k in range(len(table.schema.classes))]
-    census.fraction = table.weight.sum() / sum(census.class_weights)
-    for name, level in (key for key in counts if isinstance(key, tuple)):
-        census.levels.setdefault(name, {})[level] = counts[name, level]
-    read_log.census, read_log.rows_read = census, sum(own.rows_read for own, _ in tallies)
-    read_log.dropped = dict(sum((Counter(own.dropped) for own, _ in tallies), Counter[str]()))
-    for own, _ in tallies:
-        for name, stray in own.strays.items():
-            read_log.strays.setdefault(name, stray.model_copy(update={"share": 1 / len(table)}))
-    read_log.notices = [
-        notice for notice in read_log.notices if "dropped_rows" not in notice.values
-    ]
-    for reason, rows in read_log.dropped.items():
-        read_log.note("data_quality", [], f"Dropped {counted(rows, 'row')} with {reason}.")
+        head = cells.iloc[:ROWS_TO_JUDGE_A_COLUMN]
+        is_mostly_words = cells.dtype == "str" and head.str.contains(LETTER).mean() > 0.5
+        most_values = MOST_LEVELS if is_mostly_words else MOST_NUMERIC_CODES
+        if head.nunique() > most_values:
+            continue
+        codes = pd.factorize(cells)[0]
+        if codes.max() < most_values:
+            earlier_equal_cells = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+            is_example |= earlier_equal_cells < EXAMPLES_OF_A_VALUE
+    return is_example

@@ -1,22 +1,27 @@
 """Join a Dask cluster, or start one that listens on this machine alone."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from logitlab.errors import UserError
-from logitlab.model.rows import CORES
 
 LOOPBACK = "127.0.0.1"
+SECONDS_TO_JOIN = 5  # A running scheduler answers at once, so a wrong address should fail soon.
+SECONDS_TO_START = 60  # New workers must first import their libraries.
+MOST_TASKS_AT_ONCE = 256  # Results wait for their turn, and this bounds the memory that they take.
+
+Answer = TypeVar("Answer")
 
 
 @contextmanager
 def connected(address: str | None, workers: int | None, memory: str | None = None) -> Iterator[Any]:
+    """Give a client of the cluster at `address` or, with none, of a new cluster on this machine."""
     try:
         import dask
-        from distributed import Client, KilledWorker, LocalCluster
+        from distributed import Client, KilledWorker
     except ImportError:
         raise UserError(
             "Dask is not installed. Put `--extra cluster` after `uv run`, or install "
@@ -26,42 +31,53 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
         # Our tasks hold nothing that Dask could spill, so a worker that paused would never resume.
         stack.enter_context(dask.config.set({"distributed.worker.memory.pause": False}))
         try:
-            cluster = address or stack.enter_context(
-                LocalCluster(
-                    host=LOOPBACK,
-                    processes=True,
-                    n_workers=workers or CORES,
-                    threads_per_worker=1,
-                    memory_limit=memory or "auto",
-                    # Without an address, the status pages would listen on every interface.
-                    dashboard_address=f"{LOOPBACK}:0",
-                    worker_dashboard_address=f"{LOOPBACK}:0",
-                    scheduler_kwargs={"dashboard": False},
-                    local_directory=stack.enter_context(TemporaryDirectory()),
-                    silence_logs=logging.CRITICAL,
-                )
-            )
-            client = stack.enter_context(
-                Client(cluster, timeout="5s" if address else "60s", set_as_default=False)
-            )
-            client.wait_for_workers(1, timeout=60)
+            cluster = address or stack.enter_context(_local_cluster(workers, memory))
+            timeout = SECONDS_TO_JOIN if address else SECONDS_TO_START
+            client = stack.enter_context(Client(cluster, timeout=timeout, set_as_default=False))
+            client.wait_for_workers(1, timeout=SECONDS_TO_START)
         except (OSError, ValueError) as error:
-            raise UserError(
-                f"No Dask cluster with workers at {address or LOOPBACK}: {error}"
-            ) from None
+            place = address or LOOPBACK
+            raise UserError(f"No Dask cluster with workers at {place}: {error}") from None
         try:
             yield client
         except KilledWorker:
             raise UserError("Dask's workers keep dying. Give each more memory.") from None
 
 
-def each(client: Any, function: Any, items: list[Any], *arguments: Any) -> Iterator[Any]:
-    """`function(item, *arguments)` on the workers, in order, so that sums always round alike.
+def map_in_order(
+    client: Any, function: Callable[..., Answer], items: Sequence[Any], *arguments: Any
+) -> Iterator[Answer]:
+    """Run `function(item, *arguments)` on the workers for each item.
 
-    Nothing stays on a worker between calls, so Dask can repeat any that a lost worker had.
+    The answers come in the items' order, so that sums always round alike. Nothing stays on a
+    worker between calls, so Dask can repeat any call that a lost worker had.
     """
-    for start in range(0, len(items), 256):
-        batch = items[start : start + 256]
+    for start in range(0, len(items), MOST_TASKS_AT_ONCE):
+        batch = items[start : start + MOST_TASKS_AT_ONCE]
         futures = [client.submit(function, item, *arguments, pure=False) for item in batch]
         while futures:
-            yield futures.pop(0).result()
+            yield futures.pop(0).result()  # Dask frees a result once its future is dropped.
+
+
+@contextmanager
+def _local_cluster(workers: int | None, memory: str | None) -> Iterator[Any]:
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    with (
+        TemporaryDirectory() as scratch,
+        LocalCluster(
+            host=LOOPBACK,
+            processes=True,
+            n_workers=workers or CPU_COUNT,
+            threads_per_worker=1,
+            memory_limit=memory or "auto",
+            # Without an address, the status pages would listen on every interface.
+            dashboard_address=f"{LOOPBACK}:0",
+            worker_dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster

@@ -1,4 +1,4 @@
-"""`coefficients.csv`: the equation in the user's units, with what inference is valid for it."""
+"""`coefficients.csv` is the equation in the user's units, with the inference that is valid."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,19 @@ import pandas as pd
 
 from logitlab.arrays import significant
 from logitlab.config import InferenceSettings
+from logitlab.fitting.dataset import Dataset
+from logitlab.fitting.fit import FittedModel
 from logitlab.model.inference import NotValid, infer
 from logitlab.model.objective import Objective
-from logitlab.model.rows import Rows
-from logitlab.model.training import Fit
 from logitlab.scoring.model import Model
-from logitlab.table.table import Table
 
 COLUMNS = ["class", "term", "estimate", "se", "z", "p", "ci_low", "ci_high", "odds_ratio"]
-PROFILE_WORK = 5e8  # cells of X times parameters: about five seconds of profiling
+ERROR_NAMES = {"model": "Model-based", "robust": "Robust", "clustered": "Clustered"}
+# The work is the cells of X times the parameters. This much is about five seconds of profiling.
+MOST_PROFILE_WORK = 5e8
+# These digits are more than the numbers can claim, and are the same on every processor.
+INFERENCE_DIGITS = 9
+ODDS_RATIO_DIGITS = 13
 
 
 @dataclass(frozen=True)
@@ -26,44 +30,69 @@ class Coefficients:
 
 
 def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
-    beta, labels = np.array(model.coefficients), model.classifier.labels(model.data.classes)
-    if model.classifier.joint and against_first_class:
-        beta, labels = beta[1:] - beta[0], labels[1:]
+    """Return the table of coefficients, with its columns for inference left empty."""
+    beta = np.array(model.coefficients)
+    labels = model.classifier.labels(model.data.classes)
+    if against_first_class:
+        beta, labels = model.classifier.against_first_class(beta, labels)
     terms = ["intercept", *(term.name for term in model.recipe.terms)]
-    frame = pd.DataFrame({"class": np.repeat(labels, len(terms)), "term": terms * len(beta)})
     with np.errstate(over="ignore"):
-        ratios = significant(np.exp(beta.ravel()), 13)
-    return frame.assign(estimate=beta.ravel(), odds_ratio=ratios).reindex(columns=COLUMNS)
+        odds_ratios = significant(np.exp(beta.ravel()), ODDS_RATIO_DIGITS)
+    columns = {
+        "class": np.repeat(labels, len(terms)),
+        "term": terms * len(beta),
+        "estimate": beta.ravel(),
+        "odds_ratio": odds_ratios,
+    }
+    return pd.DataFrame(columns).reindex(columns=COLUMNS)
 
 
 def coefficients(
-    model: Model, table: Table, objective: Objective, fit: Fit, settings: InferenceSettings
+    model: Model, fitted: FittedModel, dataset: Dataset, settings: InferenceSettings
 ) -> Coefficients:
-    frame = estimates(model, against_first_class=objective.penalty.is_none)
+    """Return the estimates with their errors, tests and intervals, where those are valid."""
+    objective = fitted.objective
+    table = estimates(model, against_first_class=objective.penalty.is_none)
     errors = settings.errors
     if errors == "auto":
-        errors = "clustered" if table.schema.group else "model"
-    profile = errors == "model" and settings.intervals != "wald"
-    if settings.intervals == "auto":
-        profile &= _affords_profiles(objective)
-    if errors == "clustered" and table.read_log.census:
-        return Coefficients(frame, str(NotValid("clustered errors need compute=memory")), {})
-    clusters = pd.factorize(table.unit)[0] if errors == "clustered" else None
+        errors = "clustered" if dataset.table.schema.group else "model"
+    is_clustered = errors == "clustered"
+    use_profiles = errors == "model" and _wants_profiles(objective, dataset, settings)
     try:
-        found = infer(objective, fit, robust=errors == "robust", clusters=clusters, profile=profile)
+        if is_clustered and not dataset.allows_clustered_errors:
+            raise NotValid("clustered errors need compute=memory")
+        inference = infer(
+            objective,
+            fitted.fit,
+            robust=errors == "robust",
+            clusters=dataset.table.unit_numbers if is_clustered else None,
+            profile=use_profiles,
+        )
     except NotValid as reason:
-        return Coefficients(frame, str(reason), {})
-    cells = {"se": found.se, "z": found.z, "p": found.p, "ci_low": found.low, "ci_high": found.high}
-    # Nine digits are more than any of them can claim, and are the same on every processor.
-    frame = frame.assign(**{name: significant(own.ravel(), 9) for name, own in cells.items()})
-    kind = "Model-based" if errors == "model" else errors.capitalize()
-    method = f"{kind} standard errors, and 95% {'profile' if profile else 'Wald'} intervals."
-    # The likelihood-ratio test and its kin assume independent rows.
-    return Coefficients(frame, method, {} if errors == "clustered" else found.statistics)
+        return Coefficients(table, str(reason), {})
+
+    inferred_columns = {
+        "se": inference.se,
+        "z": inference.z,
+        "p": inference.p,
+        "ci_low": inference.low,
+        "ci_high": inference.high,
+    }
+    for name, values in inferred_columns.items():
+        table[name] = significant(values.ravel(), INFERENCE_DIGITS)
+    intervals = "profile" if use_profiles else "Wald"
+    method = f"{ERROR_NAMES[errors]} standard errors, and 95% {intervals} intervals."
+    # The likelihood-ratio test and the statistics like it assume independent rows.
+    statistics = {} if is_clustered else inference.statistics
+    return Coefficients(table, method, statistics)
 
 
-def _affords_profiles(objective: Objective) -> bool:
-    work = objective.rows.cells * objective.size * objective.strategy.logits
-    if objective.penalty.name == "firth":
+def _wants_profiles(objective: Objective, dataset: Dataset, settings: InferenceSettings) -> bool:
+    """Say whether to profile. Left to decide, we do so whenever it is quick."""
+    if settings.intervals != "auto":
+        return settings.intervals == "profile"
+    work: float = objective.rows.cells * objective.size * objective.strategy.logits
+    if not objective.is_sum_over_rows:
+        # Each step then needs a Hessian, which costs about a third of a pass for each parameter.
         work *= objective.size / 3
-    return isinstance(objective.rows, Rows) and work <= PROFILE_WORK
+    return dataset.allows_profiles and work <= MOST_PROFILE_WORK

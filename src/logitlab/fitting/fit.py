@@ -1,70 +1,101 @@
-"""Fit a design, and state the result as a model."""
+"""`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from logitlab.arrays import Floats, significant
 from logitlab.config import Settings
-from logitlab.features.encoders import CategoryEncoder
+from logitlab.fitting.curves import Curve, Tick
+from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
+from logitlab.fitting.penalty import choose_penalty
 from logitlab.fitting.splits import holdout
+from logitlab.model.firth import objective_for
+from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Scaling
-from logitlab.model.training import Fit, Watcher, train
-from logitlab.model.tuning import Fold, train_stopping_early
+from logitlab.model.training import Fit
+from logitlab.model.tuning import train_with_patience
 from logitlab.scoring.model import Model
-from logitlab.table.schema import Schema
 
+# Early stopping holds out a fifth of the rows, as each of five folds would.
 EARLY_STOPPING_SHARE = 0.2
+# The last bits of a coefficient differ between processors. These digits are the same on all of
+# them, and what is cut is far below any standard error.
+PORTABLE_DECIMALS = 11
+PORTABLE_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A fitted model has what inference and validation need, beside the model that is stored."""
+
+    design: Design
+    strategy: str
+    objective: Objective
+    fit: Fit
+    curve: Curve
+
+    def model(self, with_profiles: bool = True) -> Model:
+        """Return the model that scores rows. Without profiles it cannot be tested for drift."""
+        return Model.from_fit(
+            self.design.table,
+            self.design.recipe,
+            strategy=self.strategy,
+            coefficients=_portable_coefficients(self.fit.theta, self.design.scaling),
+            status=self.fit.status.value,
+            class_counts=self.design.table.totals,
+            with_profiles=with_profiles,
+        )
+
+
+def fit_model(
+    dataset: Dataset,
+    settings: Settings,
+    penalty: Penalty | None = None,
+    *,
+    held_out: AnyRows | None = None,
+    tick: Tick = lambda: None,
+) -> FittedModel:
+    """Learn the design, choose the penalty unless one is given, and train.
+
+    The curve has the log-loss of the `held_out` rows, if there are any, and otherwise that of the
+    training rows. Held-out rows have no effect on the fit.
+    """
+    design = dataset.design
+    strategy = settings.strategy.name
+    if penalty is None:
+        penalty = choose_penalty(dataset, settings, tick).penalty
+    objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
+    curve = Curve(objective, tick, held_out)
+
+    def early_stopping_holdout() -> FoldWeights:
+        (split,) = holdout(design.table, EARLY_STOPPING_SHARE, settings.seed)
+        return split.train, split.test
+
+    training = training_from(settings)
+    patience = settings.optimizer.patience
+    fit = train_with_patience(objective, training, patience, early_stopping_holdout, curve)
+    return FittedModel(design, strategy, objective, fit, curve)
 
 
 def training_from(settings: Settings) -> Training:
+    """Translate the optimiser's settings for `model/`, which knows nothing of `conf/`."""
     values = settings.optimizer.model_dump(exclude={"name", "patience"})
     return Training(optimizer=settings.optimizer.name, seed=settings.seed, **values)
 
 
-def fit_objective(
-    design: Design, objective: Objective, settings: Settings, watch: Watcher | None = None
-) -> Fit:
-    training, patience = training_from(settings), settings.optimizer.patience
-    if not patience:
-        return train(objective, training, watch)
-    (split,) = holdout(design.table, EARLY_STOPPING_SHARE, settings.seed)
-    fold = Fold(objective, split.train, split.test)
-    return train_stopping_early(objective, training, fold, patience, watch)
+def _portable_coefficients(theta: Floats, scaling: Scaling) -> Floats:
+    """Return the coefficients in the user's units, with the same digits on every processor.
 
-
-def model_from(design: Design, fit: Fit, strategy: str) -> Model:
-    return Model(
-        data=_without_rare_values(design),
-        recipe=design.recipe,
-        strategy=strategy,
-        coefficients=_portable(fit.theta, design.scaling).tolist(),
-        status=fit.status.value,
-        class_counts=design.table.totals.tolist(),
-    )
-
-
-def _without_rare_values(design: Design) -> Schema:
-    """Return the schema with only the values that are levels, since a rare one may be private."""
-    schema = design.table.schema
-    columns = []
-    for column in schema.columns:
-        encoder = design.recipe.by_column.get(column.name)
-        if isinstance(encoder, CategoryEncoder):
-            levels = [level for level in column.levels if level in encoder.levels]
-            column = column.model_copy(update={"levels": levels})
-        columns.append(column)
-    return schema.model_copy(update={"columns": columns})
-
-
-def _portable(theta: Floats, scaling: Scaling) -> Floats:
-    """Coefficients in the user's units, without the last bits, which differ between processors.
-
-    What is cut is far below any standard error. The intercept is worked out from the slopes as
-    they were cut, so that a column far from zero does not magnify the cut.
+    The intercept is worked out from the slopes as they were cut, so that a column far from zero
+    does not magnify the cut.
     """
-    theta = theta.reshape(-1, len(scaling.divisors)).round(11)
-    slopes = significant(theta[:, 1:] / scaling.scale, 12)
-    intercepts = (theta[:, 0] - slopes @ scaling.centre).round(11)
-    return np.column_stack([intercepts, slopes]) + 0.0
+    theta = theta.reshape(-1, len(scaling.divisors)).round(PORTABLE_DECIMALS)
+    slopes = significant(theta[:, 1:] / scaling.scale, PORTABLE_DIGITS)
+    intercepts = (theta[:, 0] - slopes @ scaling.centre).round(PORTABLE_DECIMALS)
+    return np.column_stack([intercepts, slopes]) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -1,33 +1,32 @@
-"""From the penalty that was asked for to the one that is used."""
+"""This module goes from the penalty that was asked for to the one that is used."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from logitlab.config import Settings
 from logitlab.files import read_json, write_json
+from logitlab.fitting.curves import Tick
+from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
 from logitlab.fitting.splits import cross_validation
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import one_blas_thread
-from logitlab.model.separation import Separation
 from logitlab.model.training import train
-from logitlab.model.tuning import Fold, cross_validated_strength
+from logitlab.model.tuning import TUNING_FOLDS
 from logitlab.table.schema import Record
-from logitlab.table.table import Table
 
+# With fewer events for each parameter, a fit without a penalty overfits (Peduzzi et al., 1996).
 EVENTS_A_PARAMETER = 10
-TUNING_FOLDS = 5
-Tick = Callable[[], object]
 
 
 class PenaltyChoice(Record):
+    """A choice is a penalty together with the reason why it is used."""
+
     name: str
     strength: float = 0.0
-    l1_ratio: float = 0.5
-    tuned: bool = False
+    l1_ratio: float = Penalty.l1_ratio
+    tuned: bool = False  # whether cross-validation found the strength
     reason: str
 
     @property
@@ -42,55 +41,75 @@ class PenaltyChoice(Record):
         return cls(**read_json(folder / "penalty.json"))
 
 
-def separation_of(design: Design, strategy: str) -> Separation | None:
-    return train(design.objective(strategy, Penalty()), Training()).separation
+class ResamplePenalties(Record):
+    """These are the choices for the splits of a validation, in the order of the splits."""
+
+    choices: list[PenaltyChoice]
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "resamples.json", self.model_dump())
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**read_json(folder / "resamples.json"))
 
 
-def choose_penalty(design: Design, settings: Settings, tick: Tick) -> PenaltyChoice:
-    """The choice that is made once, on all rows."""
+def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyChoice:
+    """Settle the penalty's kind and strength. What the settings give is kept as it is."""
     asked = settings.penalty
-    name, reason = str(asked.name), "as set"
-    if name == "auto" and asked.strength is not None:
+    if asked.name != "auto":
+        name, reason = str(asked.name), "as set"
+    elif asked.strength is not None:
         name, reason = "ridge", "a strength was set"
-    elif name == "auto":
-        name, reason = _automatic(design, settings.strategy.name)
+    else:
+        name, reason = _automatic_kind(dataset.design, settings.strategy.name)
     choice = PenaltyChoice(name=name, l1_ratio=asked.l1_ratio, reason=reason)
     if not choice.penalty.has_strength:
         return choice
     if asked.strength is not None:
         return choice.model_copy(update={"strength": asked.strength})
-    return _tuned(choice, design, settings, tick)
+    return _with_tuned_strength(choice, dataset, settings, tick)
 
 
 def for_resample(
-    choice: PenaltyChoice, table: Table, settings: Settings, tick: Tick
+    choice: PenaltyChoice, resample: Dataset, settings: Settings, tick: Tick
 ) -> PenaltyChoice:
-    """A resample tunes the strength afresh, and falls back to ridge if it is separated."""
-    if not (choice.tuned or choice.penalty.is_none):
-        return choice
-    design = Design.learn(table, settings.features)
+    """Adapt the choice for all rows to a resample.
+
+    A tuned strength is tuned afresh. With no penalty, a separated resample falls back to ridge.
+    """
     if choice.tuned:
-        return _tuned(choice, design, settings, tick)
-    if separation_of(design, settings.strategy.name):
-        return _tuned(PenaltyChoice(name="ridge", reason="separated"), design, settings, tick)
+        return _with_tuned_strength(choice, resample, settings, tick)
+    if choice.penalty.is_none and is_separated(resample.design, settings.strategy.name):
+        ridge = PenaltyChoice(name="ridge", reason="separated")
+        return _with_tuned_strength(ridge, resample, settings, tick)
     return choice
 
 
-def _automatic(design: Design, strategy: str) -> tuple[str, str]:
+def is_separated(design: Design, strategy: str) -> bool:
+    """Say whether the design has no maximum-likelihood estimate. This takes one fit."""
+    fit = train(design.objective(strategy, Penalty()), Training())
+    return fit.separation is not None
+
+
+def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:
+    """Return the name of the penalty that `penalty=auto` stands for, and the reason."""
     events = design.events_per_parameter
     if events < EVENTS_A_PARAMETER:
         return "ridge", f"{events:.2g} events a parameter, fewer than {EVENTS_A_PARAMETER}"
-    if design.has_text or separation_of(design, strategy):
-        return "ridge", "rare words separate" if design.has_text else "the data are separated"
+    if design.has_text:
+        return "ridge", "rare words separate"
+    if is_separated(design, strategy):
+        return "ridge", "the data are separated"
     return "none", f"not separated, and {events:,.0f} events a parameter"
 
 
-def _tuned(choice: PenaltyChoice, design: Design, settings: Settings, tick: Tick) -> PenaltyChoice:
-    objective = design.objective(settings.strategy.name, replace(choice.penalty, strength=1.0))
-    splits = cross_validation(design.table, TUNING_FOLDS, settings.seed)
-    with one_blas_thread():
-        folds = [Fold(objective, split.train, split.test) for split in splits]
-        strength = cross_validated_strength(objective, folds, tick)
-    # From a sample to all rows: the best ridge falls as 1 / n, and the best lasso as its root.
-    strength *= design.table.fraction ** (0.5 if objective.penalty.l1 else 1.0)
+def _with_tuned_strength(
+    choice: PenaltyChoice, dataset: Dataset, settings: Settings, tick: Tick
+) -> PenaltyChoice:
+    any_strength = replace(choice.penalty, strength=1.0)
+    objective = dataset.design.objective(settings.strategy.name, any_strength)
+    splits = cross_validation(dataset.table, TUNING_FOLDS, settings.seed)
+    folds = [(split.train, split.test) for split in splits]
+    strength = dataset.best_strength(objective, folds, tick)
     return choice.model_copy(update={"strength": strength, "tuned": True})

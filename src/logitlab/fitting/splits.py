@@ -1,115 +1,182 @@
-"""Splits of a table's rows that keep each unit on one side and never train on the future."""
+"""Splits of a table's rows keep each unit on one side, and never train on the future.
 
-from collections.abc import Iterator
+A unit is a set of rows that belong together, such as a patient's visits. Most units are one row.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, deal
+from logitlab.config import ValidationSettings
 from logitlab.errors import UserError
+from logitlab.memory import require_memory
 from logitlab.table.table import Table
+
+# The scores of a small table depend much on how its folds fall, so it is cross-validated twice.
+SMALL_TABLE_ROWS = 500
+SMALL_TABLE_REPEATS = 2
+# A unit with rows before and after a cut in time serves one side only. One in three is tested.
+UNITS_FOR_ONE_TESTED = 3
+# A weight that is left over after a subtraction is rounding error if it is below this share.
+ROUNDING_SHARE = 1e-12
+# Beside its probabilities, a bootstrap keeps this many numbers for each row of each resample.
+BOOTSTRAP_COLUMNS = 8
+BOOTSTRAP_BYTES_A_NUMBER = 24.0  # A number has 8 bytes, and scoring holds three copies of it.
 
 
 @dataclass(frozen=True)
 class Split:
-    """The weight that each row of a table has in training and in testing."""
+    """A split gives the weight that each row of a table has in training and in testing."""
 
     train: Floats
     test: Floats
     repeat: int = 0
+    is_bootstrap: bool = False  # then the test rows include the training rows
+
+    @property
+    def held_out(self) -> Floats:
+        """Return the test weights of what training does not see, if there is any such row."""
+        if not self.is_bootstrap:
+            return self.test
+        not_drawn = self.test * (self.train == 0)
+        return not_drawn if not_drawn.any() else self.test
+
+
+def validation_splits(table: Table, validation: ValidationSettings, seed: int) -> list[Split]:
+    """Return the splits that the settings ask for. With `validation=none` there are none."""
+    if validation.name == "cv":
+        usual_repeats = SMALL_TABLE_REPEATS if len(table) < SMALL_TABLE_ROWS else 1
+        return cross_validation(table, validation.folds, seed, validation.repeats or usual_repeats)
+    if validation.name == "holdout":
+        return holdout(table, validation.share, seed)
+    if validation.name == "bootstrap":
+        numbers = (
+            validation.resamples * len(table) * (BOOTSTRAP_COLUMNS + len(table.schema.classes))
+        )
+        purpose = f"A bootstrap of {validation.resamples} resamples"
+        require_memory(BOOTSTRAP_BYTES_A_NUMBER * numbers, purpose)
+        return bootstrap(table, validation.resamples, seed)
+    return []
 
 
 def cross_validation(table: Table, folds: int, seed: int, repeats: int = 1) -> list[Split]:
-    """Stratified folds or, with a time, periods that are each predicted from all earlier ones."""
+    """Return stratified folds or, with a time, periods that are predicted from all earlier ones."""
     rng = np.random.default_rng(seed)
-    if "time" in table.rows:
-        return _usable(table, _out_of_time(table, np.arange(1, folds + 1) / (folds + 1), rng))
-    splits = (
-        Split(_rest(table, test), test, repeat)
-        for repeat in range(repeats)
-        for test in _stratified(table, folds, rng)
-    )
+    if table.has_time:
+        period_starts = np.arange(1, folds + 1) / (folds + 1)
+        return _usable(table, _out_of_time(table, period_starts, rng))
+    splits = []
+    for repeat in range(repeats):
+        units = _ShuffledUnits.of(table, rng)
+        for shares in deal(units.observations, folds):
+            test = units.row_weights(shares)
+            splits.append(Split(_remaining_weight(table, test), test, repeat))
     return _usable(table, splits)
 
 
 def holdout(table: Table, share: float, seed: int) -> list[Split]:
+    """Return one split that tests this share of each class or, with a time, the latest rows."""
     rng = np.random.default_rng(seed)
-    if "time" in table.rows:
+    if table.has_time:
         return _usable(table, _out_of_time(table, np.array([1 - share]), rng))
-    unit, order, weight, cards = _lined_up(table, rng)
-    taken = np.diff(np.floor(np.append(0, cards.cumsum()) * share + 0.5))
-    test = (taken / cards)[np.argsort(order)][unit] * weight
-    return _usable(table, iter([Split(_rest(table, test), test)]))
+    units = _ShuffledUnits.of(table, rng)
+    # Rounding the running total, and not each unit's count, keeps the share exact.
+    running_total = np.append(0, units.observations.cumsum())
+    tested = np.diff(np.floor(running_total * share + 0.5))
+    test = units.row_weights(tested / units.observations)
+    return _usable(table, [Split(_remaining_weight(table, test), test)])
 
 
 def bootstrap(table: Table, resamples: int, seed: int) -> list[Split]:
-    """Units are drawn with replacement inside each class. The test rows are all rows."""
-    rng, splits = np.random.default_rng(seed), []
-    unit, order, weight, cards = _lined_up(table, rng)
-    strata = _strata(table, unit)[order]
+    """Draw units with replacement inside each class. The test rows are all rows."""
+    rng = np.random.default_rng(seed)
+    units = _ShuffledUnits.of(table, rng)
+    splits = []
     for repeat in range(resamples):
-        drawn = np.empty(len(order))
-        for own in (strata == k for k in np.unique(strata)):
-            drawn[own] = rng.multinomial(int(cards[own].sum()), cards[own] / cards[own].sum())
-        splits.append(Split((drawn / cards)[np.argsort(order)][unit] * weight, weight, repeat))
-    return _usable(table, iter(splits))
+        times_drawn = np.empty(len(units.observations))
+        for stratum in np.unique(units.strata):
+            members = units.strata == stratum
+            observations = units.observations[members]
+            total = observations.sum()
+            times_drawn[members] = rng.multinomial(int(total), observations / total)
+        train = units.row_weights(times_drawn / units.observations)
+        splits.append(Split(train, table.weight, repeat, is_bootstrap=True))
+    return _usable(table, splits)
 
 
-def _stratified(table: Table, folds: int, rng: np.random.Generator) -> Iterator[Floats]:
-    unit, order, weight, cards = _lined_up(table, rng)
-    position = np.argsort(order)[unit]
-    return (share[position] * weight for share in deal(cards, folds))
+@dataclass(frozen=True)
+class _ShuffledUnits:
+    """The units are ordered by class and then by size, and at random within those."""
 
+    table: Table
+    position: Ints  # for each row, where its unit stands in this order
+    strata: Ints  # for each unit
+    observations: Floats  # for each unit, the number of parts into which it may be divided
 
-def _lined_up(table: Table, rng: np.random.Generator) -> tuple[Ints, Ints, Floats, Floats]:
-    """Each row's unit; the units in a random order within class and size; the rows' weights;
-    and, in that order, the pieces into which each unit may be divided.
-    """
-    unit = pd.factorize(table.unit)[0]
-    sizes = np.bincount(unit)
-    order = np.lexsort((rng.permutation(len(sizes)), -sizes, _strata(table, unit)))
-    cards = np.ones(len(sizes))
-    cards[unit] = np.where(table.rows["whole"], 1.0, np.maximum(np.floor(table.weight), 1.0))
-    return unit, order, table.weight, cards[order]
+    @classmethod
+    def of(cls, table: Table, rng: np.random.Generator) -> Self:
+        unit = table.unit_numbers
+        sizes = np.bincount(unit)
+        strata = _strata(table, unit)
+        order = np.lexsort((rng.permutation(len(sizes)), -sizes, strata))
+        counts = np.maximum(np.floor(table.weight), 1.0)
+        observations = np.ones(len(sizes))
+        observations[unit] = np.where(table.rows["whole"], 1.0, counts)
+        return cls(table, np.argsort(order)[unit], strata[order], observations[order])
+
+    def row_weights(self, unit_shares: Floats) -> Floats:
+        """Give each row its unit's share of the row's weight."""
+        return unit_shares[self.position] * self.table.weight
 
 
 def _strata(table: Table, unit: Ints) -> Ints:
-    """A unit counts towards its rarest class. Ties go by row order, so names do not matter."""
-    seen = pd.factorize(table.y)[0]
-    rarity = np.argsort(np.argsort(np.bincount(seen, table.weight), kind="stable"))
-    strata = np.full(unit.max() + 1, len(rarity))
-    np.minimum.at(strata, unit, rarity[seen])
+    """Return the rank of each unit's rarest class, where 0 is the rarest of all.
+
+    Ties go by the order of the rows, so the names of the classes do not matter.
+    """
+    row_classes = pd.factorize(table.y)[0]
+    rarest_first = np.argsort(np.bincount(row_classes, table.weight), kind="stable")
+    class_ranks = np.argsort(rarest_first)
+    strata = np.full(unit.max() + 1, len(class_ranks))
+    np.minimum.at(strata, unit, class_ranks[row_classes])
     return strata
 
 
 def _out_of_time(table: Table, starts: Floats, rng: np.random.Generator) -> Iterator[Split]:
-    time, unit = table.rows["time"].to_numpy(), pd.factorize(table.unit)[0]
+    """Yield a split for each test period. `starts` are quantiles of the time."""
+    time = table.rows["time"].to_numpy()
+    unit = table.unit_numbers
     cuts = np.unique(np.quantile(time, starts, weights=table.weight, method="inverted_cdf"))
     cuts = cuts[cuts < time.max()]
-    if not len(cuts):
+    if not len(cuts):  # Most rows share the last time, so that time alone is tested.
         cuts = np.unique(time)[-2:-1]
     for cut, end in zip(cuts, [*cuts[1:], np.inf], strict=False):
-        before, after = time <= cut, (time > cut) & (time <= end)
-        # A unit with rows on both sides must give up one. A third are kept for testing.
-        both = (np.bincount(unit, before) > 0) & (np.bincount(unit, after) > 0)
-        tested = rng.permutation(len(both)) % 3 == 0
-        train, test = before & ~(both & tested)[unit], after & ~(both & ~tested)[unit]
+        before = time <= cut
+        after = (time > cut) & (time <= end)
+        on_both_sides = (np.bincount(unit, before) > 0) & (np.bincount(unit, after) > 0)
+        is_tested = rng.permutation(len(on_both_sides)) % UNITS_FOR_ONE_TESTED == 0
+        train = before & ~(on_both_sides & is_tested)[unit]
+        test = after & ~(on_both_sides & ~is_tested)[unit]
         yield Split(table.weight * train, table.weight * test)
 
 
-def _rest(table: Table, test: Floats) -> Floats:
-    return np.where(test < table.weight * (1 - 1e-12), table.weight - test, 0.0)
+def _remaining_weight(table: Table, test: Floats) -> Floats:
+    has_weight_left = test < table.weight * (1 - ROUNDING_SHARE)
+    return np.where(has_weight_left, table.weight - test, 0.0)
 
 
-def _usable(table: Table, splits: Iterator[Split]) -> list[Split]:
-    """Training needs every class, which an early period may lack."""
-    present = table.class_weights > 0
-    usable = [
-        split
-        for split in splits
-        if split.test.any() and np.bincount(table.y, split.train, len(present))[present].all()
-    ]
+def _usable(table: Table, splits: Iterable[Split]) -> list[Split]:
+    """Keep the splits with rows to test and every class to train on. Early periods may lack one."""
+    is_present = table.class_weights > 0
+    usable = []
+    for split in splits:
+        training_counts = np.bincount(table.y, split.train, len(is_present))
+        if split.test.any() and training_counts[is_present].all():
+            usable.append(split)
     if not usable:
         raise UserError(
             f"{table.source}: no split leaves rows to test and every class to train on. "

@@ -51,6 +51,7 @@ class Build:
 
     source: Path
     folders: dict[str, Path] = field(default_factory=dict)
+    project_root: Path | None = None  # of the project whose own checks are run, if there is one
     with_page: bool = True  # a sweep makes report.html for its winner alone
     saves_results: bool = True  # false if no other process will read them
     latest: LatestResults = field(default_factory=LatestResults)

@@ -1,8 +1,8 @@
-"""Stages' folders, each named after all that went into it, so that trials share what they can."""
+"""A sweep names each stage's folder after all that went into it, so that trials share work."""
 
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,31 +13,50 @@ from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
-from logitlab.stages import STAGES, Build, Stage
-from logitlab.workspace.project import PACKAGE
+from logitlab.stages import STAGES, Build, LatestResults, Stage
+from logitlab.workspace.project import PACKAGE, Project
 
 ENTRY_NAME = re.compile(r"[a-z_]+-[0-9a-f]{32}(\.\w+)?")  # a stage, its key, and perhaps an ending
+LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn")  # Their versions can change a result.
+
+
+def code_version() -> str:
+    """Return a hash of all code that decides a result: ours, the libraries' and the project's."""
+    project_code = Project.find().root / "src" / "project"
+    project_version = md5(project_code, "*.py") if project_code.is_dir() else ""
+    return fingerprint([_package_version(), project_version])
 
 
 @cache
-def code_version() -> str:
-    libraries = map(version, ("numpy", "scipy", "pandas", "scikit-learn"))
-    return fingerprint([md5(PACKAGE, "*.py"), md5(PACKAGE / "report", "report.*[ls]"), *libraries])
+def _package_version() -> str:
+    page_files = md5(PACKAGE / "report", "*.html"), md5(PACKAGE / "report", "*.css")
+    return fingerprint([md5(PACKAGE, "*.py"), *page_files, *map(version, LIBRARIES)])
 
 
 @dataclass(frozen=True)
 class Cache:
+    """The cache keeps every stage's results on disk, so that a sweep can resume.
+
+    It notes the project and its code when it is made, since a worker may run in another folder.
+    """
+
     root: Path
-    attempt: str = ""  # a refusal is remembered for one attempt, and a result for good
+    attempt: str = ""  # A refusal is remembered for one attempt, and a result for good.
+    project_root: Path = field(default_factory=lambda: Project.find().root)
+    code: str = field(default_factory=lambda: code_version())
+    latest: LatestResults = field(default_factory=LatestResults, compare=False)
 
     def build(self, source: Path, settings: Settings, with_page: bool = True) -> Build:
         """Run each stage whose folder is not there yet."""
-        build, origin = Build(source, with_page=with_page), [code_version(), md5(source)]
+        build = Build(
+            source, project_root=self.project_root, with_page=with_page, latest=self.latest
+        )
+        origin = [self.code, md5(source)]
         self.root.mkdir(parents=True, exist_ok=True)
         for stage in STAGES.values():
-            inputs = [build[name].name for name in stage.needs] or origin
-            page = with_page and stage.name == "report"
-            key = fingerprint([settings.only(stage.reads).flat(), inputs, page])
+            inputs = [build.key(name) for name in stage.needs] or origin
+            makes_page = with_page and stage.name == "report"
+            key = fingerprint([settings.only(stage.reads).flat(), inputs, makes_page])
             folder = self.root / f"{stage.name}-{key}"
             with FileLock(folder.with_suffix(".lock")):
                 if not folder.exists():
@@ -46,23 +65,41 @@ class Cache:
         return build
 
     def keep_only(self, names: set[str]) -> None:
+        """Delete the cache's other entries. A file that the cache did not write stays."""
         for path in self.root.glob("*-*"):
-            if ENTRY_NAME.fullmatch(path.name) and path.name not in names:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.name in names or not ENTRY_NAME.fullmatch(path.name):
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def _run(self, stage: Stage, settings: Settings, build: Build, folder: Path) -> None:
-        refusal = folder.with_suffix(f".{self.attempt}refusal")
-        if refusal.exists():
-            said = read_json(refusal)
-            raise Stopped(**said) if "findings" in said else UserError(said["message"])
-        build.folders[stage.name] = draft = folder.with_suffix(".draft")
+        """Run the stage in a draft folder, which gets its name only once it is whole."""
+        refusal_file = folder.with_suffix(f".{self.attempt}refusal")
+        if refusal_file.exists():
+            raise _load_refusal(refusal_file)
+        draft = folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
+        build.folders[stage.name] = draft
         try:
             with writing_to(draft):
                 stage.run(settings, build)
         except UserError as error:
-            write_json(
-                refusal, vars(error) if isinstance(error, Stopped) else {"message": str(error)}
-            )
+            _save_refusal(refusal_file, error)
             raise
         draft.rename(folder)
+
+
+def _save_refusal(path: Path, error: UserError) -> None:
+    if isinstance(error, Stopped):
+        write_json(path, {"source": error.source, "findings": error.findings})
+    else:
+        write_json(path, {"message": str(error)})
+
+
+def _load_refusal(path: Path) -> UserError:
+    refusal = read_json(path)
+    if "findings" in refusal:
+        return Stopped(refusal["source"], refusal["findings"])
+    return UserError(refusal["message"])

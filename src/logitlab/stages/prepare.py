@@ -2,22 +2,29 @@
 
 from pathlib import Path
 
+from logitlab.cluster.sampling import sampled_table
+from logitlab.cluster.session import connected
 from logitlab.config import Settings
-from logitlab.stages import Build
+from logitlab.stages import Build, Result
 from logitlab.table.loading import read_table
 from logitlab.table.table import Table
 
 
 def run(settings: Settings, build: Build) -> None:
-    prepared(build.source, settings).save(build["prepare"])
+    for result in _read(build.source, settings):
+        build.write("prepare", result)
 
 
 def prepared(source: Path, settings: Settings) -> Table:
-    data, missing, compute = settings.data, settings.features.missing, settings.compute
-    if compute.name == "memory":
-        return read_table(source, data, missing)
-    from logitlab.cluster.sampling import sampled_table
-    from logitlab.cluster.session import connected
+    """Return the table that this stage would make of a file."""
+    return _read(source, settings)[0]
 
+
+def _read(source: Path, settings: Settings) -> tuple[Table] | tuple[Table, Result]:
+    """Return the table and, on Dask, what later stages need to read the files again."""
+    missing = settings.features.missing
+    compute = settings.compute
+    if compute.name == "memory":
+        return (read_table(source, settings.data, missing),)
     with connected(compute.address, compute.workers, compute.memory_limit) as client:
-        return sampled_table(client, source.absolute(), data, missing, compute)
+        return sampled_table(client, source.absolute(), settings.data, missing, compute)

@@ -2,23 +2,23 @@
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
-from logitlab.evaluation.reference import compare
-from logitlab.files import read_json
-from logitlab.fitting.design import Design
+from logitlab.evaluation.reference import ReferenceComparison, compare
+from logitlab.files import round_for_hashing
 from logitlab.fitting.penalty import PenaltyChoice
-from logitlab.scoring.model import Model
+from logitlab.fitting.result import TrainingResult
 from logitlab.stages import Build
-from logitlab.table.table import Table
+from logitlab.stages.prepared import prepared_rows
+
+GAP_DIGITS = 3  # The gaps are mostly rounding error, so their later digits vary by processor.
 
 
 def run(settings: Settings, build: Build) -> None:
-    comparison = compare(
-        Design.learn(Table.load(build["prepare"]), settings.features),
-        Model.load(build["train"] / "model.json"),
-        PenaltyChoice(**read_json(build["tune"] / "penalty.json")).penalty,
-        settings,
-    )
-    comparison.save(build["reference"])
+    design = prepared_rows(settings, build).design
+    model = build.read("train", TrainingResult).model
+    penalty = build.read("tune", PenaltyChoice).penalty
+    unrounded = compare(design, model, penalty, settings).model_dump()
+    comparison = ReferenceComparison(**round_for_hashing(unrounded, GAP_DIGITS))
+    build.write("reference", comparison)
     if comparison.verdict == "disagrees":
         raise UserError(
             "The fit claims to have converged, but it disagrees with scikit-learn: by "

@@ -12,41 +12,47 @@ from logitlab.workspace.results import result_files
 
 
 def track(project: Project, settings: Settings, folder: Path) -> str:
-    """Returns a line that says where the run is."""
+    """Log the results unless the store has them, and return a line that says where they are."""
     if not settings.tracking.enabled:
         return "Tracking is off."
+    # MLflow takes seconds to import.
     from logitlab.tracking.runs import log_run
     from logitlab.tracking.store import Store, StoreError
 
-    name = os.environ.get("DVC_EXP_NAME") or _describe(settings)
+    name = os.environ.get("DVC_EXP_NAME") or _run_name(settings)
     try:
         store = Store.of(project.home)
         with store.explaining():
             experiment = store.experiment(settings.tracking.experiment)
-            run, is_new = log_run(
-                store, experiment, result_files(folder), name, provenance(project)
-            )
+            files = result_files(folder)
+            run_id, is_new = log_run(store, experiment, files, name, provenance(project))
     except StoreError as error:
         raise UserError(f"{error}\nNo results are lost. Run again to log them.") from None
-    return f"MLflow: run {run} is {'now' if is_new else 'already'} in {store}. See `logitlab ui`."
+    since_when = "now" if is_new else "already"
+    return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
 
 
 def provenance(project: Project) -> dict[str, str]:
+    """Return the tags that say which commit made a run, and whether files had changed since."""
     tags = {"mlflow.source.name": "logitlab"}
     if commit := _git(project.home, "rev-parse", "--verify", "HEAD"):
         changes = _git(project.home, "status", "--porcelain", "--untracked-files=no")
-        tags |= {"mlflow.source.git.commit": commit, "git.uncommitted_changes": str(bool(changes))}
+        tags["mlflow.source.git.commit"] = commit
+        tags["git.uncommitted_changes"] = str(bool(changes))
     return tags
 
 
 def _git(folder: Path, *arguments: str) -> str:
+    """Return what git prints, which is nothing if there is no git or no repository."""
     if not shutil.which("git"):
         return ""
     command = ["git", "--no-optional-locks", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
 
 
-def _describe(settings: Settings) -> str:
+def _run_name(settings: Settings) -> str:
+    """Return a name such as "penguins gd lr=0.1"."""
+    data_name = Path(settings.data.path).name.partition(".")[0]
     optimizer = settings.optimizer
     rate = f" lr={optimizer.lr:g}" if optimizer.lr else ""
-    return f"{Path(settings.data.path).name.partition('.')[0]} {optimizer.name}{rate}"
+    return f"{data_name} {optimizer.name}{rate}"

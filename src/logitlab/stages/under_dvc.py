@@ -1,4 +1,7 @@
-"""The commands of `dvc.yaml`: one stage a process, with settings from `params.yaml`."""
+"""Under DVC each stage is a process, which takes its settings from `params.yaml`.
+
+Imports stand inside the functions, so that a stage does not wait for what only others need.
+"""
 
 import os
 from pathlib import Path
@@ -14,6 +17,7 @@ from logitlab.workspace.results import keeping_findings, publish, require_model,
 
 
 def run_stage(name: str) -> None:
+    """Run the stage of `dvc.yaml` that has this name."""
     project = Project.find()
     if name == "setup":
         _setup(project)
@@ -28,6 +32,7 @@ def _settings(project: Project) -> Settings:
 
 
 def _setup(project: Project) -> None:
+    """Write `params.yaml`, fill `data/`, and hash the data file that the settings select."""
     from logitlab.workspace.data_folder import fill_data_folder, undo_rewind
     from logitlab.workspace.dvc_hashes import dvc_md5
     from logitlab.workspace.preflight import preflight
@@ -38,7 +43,7 @@ def _setup(project: Project) -> None:
         undo_rewind(project)
     else:
         _compose_params(project)
-    # Before anything can fail, because `dvc commit data.dvc` needs this file.
+    # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
     write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     settings = _settings(project)
     for notice in preflight(settings):
@@ -52,6 +57,7 @@ def _setup(project: Project) -> None:
 
 
 def _compose_params(project: Project) -> None:
+    """Compose `conf/` into `params.yaml`, unless a setting is not valid."""
     from logitlab.workspace.settings import Request, composed
 
     config = composed(project, Request())
@@ -60,6 +66,7 @@ def _compose_params(project: Project) -> None:
 
 
 def _keep_overrides(project: Project) -> None:
+    """Store an experiment's overrides in `conf/`, or the next `dvc repro` would undo them."""
     from logitlab.workspace.experiment_settings import read_values, store_experiment
 
     if keys := store_experiment(project, read_values(project.root / "params.yaml")):
@@ -72,11 +79,13 @@ def _keep_overrides(project: Project) -> None:
 
 
 def _build(project: Project, name: str) -> None:
+    """Run a stage in `build/`. The report goes to `results/` only once it is whole."""
     settings = _settings(project)
     folders = {stage: project.root / "build" / stage for stage in STAGES}
     with TemporaryDirectory() as scratch, keeping_findings(project.results):
         folders["report"] = Path(scratch)
-        STAGES[name].run(settings, Build(project.data_file(settings.data.path), folders))
+        source = project.data_file(settings.data.path)
+        STAGES[name].run(settings, Build(source, folders, project_root=project.root))
         if name == "report":
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)

@@ -1,17 +1,17 @@
 """Run the whole recipe on each resample, and predict the rows that it left out."""
 
 from logitlab.config import Settings
-from logitlab.evaluation.resampling import Validation, validate
-from logitlab.files import read_json
-from logitlab.fitting.penalty import PenaltyChoice
+from logitlab.evaluation.resampling import Validation, fit_resamples
+from logitlab.fitting.penalty import ResamplePenalties
 from logitlab.stages import Build
-from logitlab.stages.sources import source_of
+from logitlab.stages.datasets import dataset_of
 
 
 def run(settings: Settings, build: Build) -> None:
-    choices = [PenaltyChoice(**choice) for choice in read_json(build["tune"] / "resamples.json")]
-    validation = Validation(None, [], "")
-    if choices:
-        with source_of(settings, build).opened() as source:
-            validation = validate(source, [choice.penalty for choice in choices])
-    validation.save(build["validate"])
+    penalties = [choice.penalty for choice in build.read("tune", ResamplePenalties).choices]
+    if penalties:
+        with dataset_of(settings, build).opened(settings.compute) as dataset:
+            validation = fit_resamples(dataset, settings, penalties)
+    else:
+        validation = Validation(predictions=None, curve=[], failure="")
+    build.write("validate", validation)

@@ -1,14 +1,18 @@
-"""What happened between the file and the table: every guess, merge and dropped row."""
+"""The read log records every guess, merge and dropped row between the file and the table."""
 
+from collections import Counter
 from typing import Any
 
 from pydantic import BaseModel
 
-from logitlab.config import DataSettings
 from logitlab.errors import counted, listing
+
+MOST_ROWS_NAMED = 5  # A few row numbers are enough for the user to find the cause.
 
 
 class Notice(BaseModel):
+    """A notice tells the user of something that was decided about the data."""
+
     check: str  # the check that reports it
     columns: list[str]
     message: str
@@ -16,39 +20,29 @@ class Notice(BaseModel):
 
 
 class Stray(BaseModel):
-    """Text in a column of numbers."""
+    """This describes the text that was met in a column of numbers."""
 
     share: float
     rows: dict[str, list[int]]  # the first few, for each of the commonest tokens
 
 
 class Subjects(BaseModel):
-    """An identifier that several rows share."""
+    """This describes an identifier that several rows share."""
 
     count: int
     share: float  # of rows whose identifier is not theirs alone
 
 
-class Census(BaseModel):
-    """Counts of all rows, and how to read them again, when a table is only a sample."""
-
-    data: DataSettings
-    offsets: list[int]  # the rows before each file
-    by_content: bool  # whether equal rows are copies, rather than alike by chance
-    fraction: float = 1.0  # of the observations that the sample holds
-    class_weights: list[float] = []
-    levels: dict[str, dict[str, float]] = {}  # by column, with "" for missing
-
-
 class ReadLog(BaseModel):
-    census: Census | None = None
+    """Reading fills the log, and the checks and the report tell the user what it holds."""
+
     rows_read: int = 0
-    dropped: dict[str, int] = {}
-    excluded: list[str] = []  # by the user
-    set_aside: dict[str, str] = {}  # by us, with what each column was taken for
+    dropped: dict[str, int] = {}  # the number of rows, by reason
+    excluded: list[str] = []  # columns that the user left out
+    set_aside: dict[str, str] = {}  # columns that we left out, with what each was taken for
     notices: list[Notice] = []
-    strays: dict[str, Stray] = {}
-    subjects: dict[str, Subjects] = {}
+    strays: dict[str, Stray] = {}  # by column
+    subjects: dict[str, Subjects] = {}  # by column
     copies: list[int] = []  # the first few rows that repeat an earlier one
     copy_count: int = 0
 
@@ -57,10 +51,20 @@ class ReadLog(BaseModel):
         return self.rows_read - sum(self.dropped.values())
 
     def note(self, check: str, columns: list[str], message: str, **values: Any) -> None:
+        """Add a notice, which the named check will report."""
         self.notices.append(Notice(check=check, columns=columns, message=message, values=values))
 
     def drop(self, rows: list[int], reason: str) -> None:
-        if rows:
-            self.dropped[reason] = len(rows)
-            message = f"Dropped {counted(len(rows), 'row')} with {reason}: {listing(rows, 5)}."
-            self.note("data_quality", [], message, dropped_rows=len(rows))
+        """Record that these rows were dropped. The reason must read well after "rows with"."""
+        if not rows:
+            return
+        self.dropped[reason] = len(rows)
+        row_numbers = listing(rows, MOST_ROWS_NAMED)
+        message = f"Dropped {counted(len(rows), 'row')} with {reason}: {row_numbers}."
+        self.note("data_quality", [], message, dropped_rows=len(rows))
+
+    def include(self, later: "ReadLog") -> None:
+        """Add the counts of rows that were read later. A column keeps its first stray text."""
+        self.rows_read += later.rows_read
+        self.dropped = dict(Counter(self.dropped) + Counter(later.dropped))
+        self.strays = later.strays | self.strays

@@ -1,8 +1,9 @@
-"""The typed table: rows as the user gave them, never imputed or scaled."""
+"""The typed table holds the rows as the user gave them, never imputed or scaled."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,29 @@ from logitlab.arrays import Floats, Ints
 from logitlab.files import read_json, replacing, write_json
 from logitlab.table.labels import in_order
 from logitlab.table.read_log import ReadLog
-from logitlab.table.schema import Schema
+from logitlab.table.schema import Record, Schema
+
+
+class Totals(Record):
+    """Totals count the observations in all rows of the data, of which a table may hold fewer."""
+
+    classes: list[float]
+    levels: dict[str, dict[str, float]]  # by column and level
+    gaps: dict[str, float]  # by column
+    exceeds_table: bool  # whether the table lacks any of these rows
 
 
 @dataclass(frozen=True)
 class Table:
-    """`features` and `rows` are indexed by row number in the file. `rows` has these columns:
+    """A table's `features` and `rows` are both indexed by the row's number in the file.
 
-    y       the position in schema.classes
+    `rows` has these columns:
+
+    y       the position of the row's class in schema.classes
     weight  how many observations the row stands for
-    unit    a number shared by rows that validation keeps together: a subject's, or copies
+    unit    a number shared by rows that validation keeps together: a subject's rows, or copies
     whole   whether the row's weight must stay in one fold
-    time    only with `data.time`
+    time    the row's time, only with `data.time`
     """
 
     source: str  # the file's name, for messages
@@ -30,6 +42,7 @@ class Table:
     features: pd.DataFrame
     rows: pd.DataFrame
     read_log: ReadLog
+    all_rows: Totals | None = None  # None if the table's own rows are all that there is to count
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,59 +59,79 @@ class Table:
     def unit(self) -> Ints:
         return self.rows["unit"].to_numpy()
 
+    @property
+    def unit_numbers(self) -> Ints:
+        """Return each row's unit, with the units numbered from 0 as they first appear."""
+        return pd.factorize(self.unit)[0]
+
+    @property
+    def has_time(self) -> bool:
+        return "time" in self.rows
+
     @cached_property
     def class_weights(self) -> Floats:
+        """Return the observations of each class in this table's own rows."""
         return np.bincount(self.y, self.weight, len(self.schema.classes)).astype(float)
 
     @cached_property
     def design_effect(self) -> float:
-        """How many observations are worth one independent one (Kish, 1965).
+        """Return how many observations are worth one independent one (Kish, 1965).
 
         It grows with the size of the units and with the outcome's correlation inside them.
         """
-        unit = pd.factorize(self.unit)[0]
-        n, units = self.weight.sum(), unit.max() + 1
-        if units in (1, len(self)) or n <= units:
+        unit = self.unit_numbers
+        unit_count = unit.max() + 1
+        observations = self.weight.sum()
+        if unit_count in (1, len(self)) or observations <= unit_count:
             return 1.0
-        event = self.y == self.class_weights.argmin()
-        sizes, events = np.bincount(unit, self.weight), np.bincount(unit, self.weight * event)
-        within = (events - events**2 / sizes).sum() / (n - units)
-        overall = events.sum() / n * (1 - events.sum() / n)
-        correlation = np.clip(1 - within / overall, 0, 1) if overall else 0.0
-        independent = np.where(np.bincount(unit, self.rows["whole"]), 1.0, sizes).sum()
-        return float(1 + (n / independent - 1) * correlation)
+        is_event = self.y == self.class_weights.argmin()
+        sizes = np.bincount(unit, self.weight)
+        events = np.bincount(unit, self.weight * is_event)
+        event_rate = events.sum() / observations
+        overall_variance = event_rate * (1 - event_rate)
+        if not overall_variance:
+            return 1.0
+        variance_within = (events - events**2 / sizes).sum() / (observations - unit_count)
+        correlation = np.clip(1 - variance_within / overall_variance, 0, 1)
+        # A unit that may be divided among folds is a count of independent observations.
+        is_whole = np.bincount(unit, self.rows["whole"]) > 0
+        independent = np.where(is_whole, 1.0, sizes).sum()
+        return float(1 + (observations / independent - 1) * correlation)
 
     @property
     def totals(self) -> Floats:
-        """Observations of each class in all rows, of which the table may be a sample."""
-        census = self.read_log.census
-        return np.array(census.class_weights) if census else self.class_weights
+        """Return the observations of each class in all rows of the data."""
+        if self.all_rows:
+            return np.array(self.all_rows.classes)
+        return self.class_weights
 
     @property
     def is_sample(self) -> bool:
         """Say whether the data have more rows than this table holds."""
-        return self.fraction < 1
+        return self.all_rows is not None and self.all_rows.exceeds_table
 
     @property
     def fraction(self) -> float:
-        return self.read_log.census.fraction if self.read_log.census else 1.0
+        return self.weight.sum() / self.totals.sum() if self.is_sample else 1.0
 
     @property
     def effective_counts(self) -> Floats:
-        """Independent observations of each class."""
+        """Return the independent observations of each class."""
         return self.totals / self.design_effect
 
     def level_counts(self, name: str) -> tuple[pd.Series, float]:
-        """Observations of each level of a category, and of none."""
-        if self.read_log.census:
-            known = pd.Series(self.read_log.census.levels[name])
-            return known[in_order(known.index.difference([""]))], known.get("", 0.0)
+        """Return the observations of each level of a category, and the number of its gaps."""
+        if self.all_rows:
+            by_level = pd.Series(self.all_rows.levels.get(name, {}), dtype=float)
+            ordered = by_level[in_order(by_level.index.sort_values())]
+            return ordered, self.all_rows.gaps.get(name, 0.0)
         values = self.features[name].cat
-        counts = np.bincount(values.codes.astype(int) + 1, self.weight, len(values.categories) + 1)
+        bins = values.codes.astype(int) + 1  # A gap has the code -1.
+        counts = np.bincount(bins, self.weight, len(values.categories) + 1)
         return pd.Series(counts[1:], values.categories), counts[0]
 
-    def weighted(self, weight: Floats) -> "Table":
-        """The rows with a positive new weight. Every resample is made this way."""
+    def weighted(self, weight: Floats) -> Self:
+        """Return the rows that have a positive new weight. Every resample is made this way."""
         keep = weight > 0
         rows = self.rows[keep].assign(weight=weight[keep])
         return replace(self, features=self.features[keep], rows=rows)
@@ -107,12 +140,23 @@ class Table:
         for name, frame in ("features", self.features), ("rows", self.rows):
             with replacing(folder / f"{name}.parquet") as draft:
                 frame.to_parquet(draft, index=True)
-        about = {"source": self.source, "schema": self.schema.model_dump()}
-        write_json(folder / "table.json", about | {"read_log": self.read_log.model_dump()})
+        description = {
+            "source": self.source,
+            "schema": self.schema.model_dump(),
+            "read_log": self.read_log.model_dump(),
+            "all_rows": self.all_rows.model_dump() if self.all_rows else None,
+        }
+        write_json(folder / "table.json", description)
 
     @classmethod
-    def load(cls, folder: Path) -> "Table":
-        about = read_json(folder / "table.json")
-        features, rows = (pd.read_parquet(folder / f"{n}.parquet") for n in ("features", "rows"))
-        schema, read_log = Schema(**about["schema"]), ReadLog(**about["read_log"])
-        return cls(about["source"], schema, features, rows, read_log)
+    def load(cls, folder: Path) -> Self:
+        description = read_json(folder / "table.json")
+        all_rows = description["all_rows"]
+        return cls(
+            source=description["source"],
+            schema=Schema(**description["schema"]),
+            features=pd.read_parquet(folder / "features.parquet"),
+            rows=pd.read_parquet(folder / "rows.parquet"),
+            read_log=ReadLog(**description["read_log"]),
+            all_rows=Totals(**all_rows) if all_rows else None,
+        )

@@ -1,0 +1,16 @@
+"""A stage finds its rows in the prepared table, or in the files that the table was drawn from."""
+
+from logitlab.cluster.census import Census
+from logitlab.cluster.dataset import DaskDataset
+from logitlab.config import Settings
+from logitlab.fitting.dataset import Dataset
+from logitlab.stages import Build
+from logitlab.stages.prepared import prepared_rows
+
+
+def dataset_of(settings: Settings, build: Build) -> Dataset:
+    """Return the dataset of all rows. This is the one place that chooses between its two kinds."""
+    in_memory = prepared_rows(settings, build)
+    if in_memory.table.all_rows is None:
+        return in_memory
+    return DaskDataset.of(in_memory, build.source.absolute(), build.read("prepare", Census))

@@ -17,13 +17,11 @@ stages:
       - data
       - build/source.md5
       - src/logitlab/stages/prepare.py
-      - src/logitlab/arrays.py
       - src/logitlab/cluster
       - src/logitlab/io
       - src/logitlab/table
-      - src/logitlab/features
+      - src/logitlab/arrays.py
       - src/logitlab/files.py
-      - src/logitlab/model
     params: [data, features.missing, compute]
     outs: [build/prepare]
 
@@ -33,15 +31,16 @@ stages:
     deps:
       - build/prepare
       - src/logitlab/stages/check.py
-      - src/logitlab/arrays.py
       - src/logitlab/checks
-      - src/logitlab/io
-      - src/logitlab/table
       - src/logitlab/features
-      - src/logitlab/files.py
-      - src/logitlab/model
       - src/logitlab/fitting
+      - src/logitlab/io
+      - src/logitlab/model
       - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
+      - src/logitlab/files.py
+      - src/project
     params: [features, checks, seed]
     outs: [build/check]
 
@@ -52,25 +51,18 @@ stages:
       - build/prepare
       - build/check
       - src/logitlab/stages/tune.py
-      - src/logitlab/arrays.py
+      - src/logitlab/stages/datasets.py
+      - src/logitlab/stages/prepared.py
       - src/logitlab/checks
       - src/logitlab/cluster
-      - src/logitlab/io
-      - src/logitlab/table
       - src/logitlab/features
-      - src/logitlab/evaluation/calibration.py
-      - src/logitlab/evaluation/curves.py
-      - src/logitlab/evaluation/estimates.py
-      - src/logitlab/evaluation/metrics.py
-      - src/logitlab/evaluation/predictions.py
-      - src/logitlab/evaluation/ranking.py
-      - src/logitlab/evaluation/resampling.py
-      - src/logitlab/evaluation/thresholds.py
-      - src/logitlab/files.py
-      - src/logitlab/model
-      - src/logitlab/stages/sources.py
       - src/logitlab/fitting
+      - src/logitlab/io
+      - src/logitlab/model
       - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
+      - src/logitlab/files.py
     params: [features, strategy, seed, penalty, validation]
     outs: [build/tune/penalty.json, build/tune/resamples.json]
 
@@ -81,24 +73,18 @@ stages:
       - build/prepare
       - build/tune/resamples.json
       - src/logitlab/stages/validate.py
-      - src/logitlab/arrays.py
+      - src/logitlab/stages/datasets.py
+      - src/logitlab/stages/prepared.py
       - src/logitlab/cluster
-      - src/logitlab/io
-      - src/logitlab/table
+      - src/logitlab/evaluation
       - src/logitlab/features
-      - src/logitlab/evaluation/calibration.py
-      - src/logitlab/evaluation/curves.py
-      - src/logitlab/evaluation/estimates.py
-      - src/logitlab/evaluation/metrics.py
-      - src/logitlab/evaluation/predictions.py
-      - src/logitlab/evaluation/ranking.py
-      - src/logitlab/evaluation/resampling.py
-      - src/logitlab/evaluation/thresholds.py
-      - src/logitlab/files.py
-      - src/logitlab/model
-      - src/logitlab/stages/sources.py
       - src/logitlab/fitting
+      - src/logitlab/io
+      - src/logitlab/model
       - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
+      - src/logitlab/files.py
     params: [features, strategy, seed, optimizer, compute, validation]
     outs: [build/validate]
 
@@ -109,24 +95,17 @@ stages:
       - build/prepare
       - build/tune/penalty.json
       - src/logitlab/stages/train.py
-      - src/logitlab/arrays.py
+      - src/logitlab/stages/datasets.py
+      - src/logitlab/stages/prepared.py
       - src/logitlab/cluster
-      - src/logitlab/io
-      - src/logitlab/table
       - src/logitlab/features
-      - src/logitlab/evaluation/calibration.py
-      - src/logitlab/evaluation/curves.py
-      - src/logitlab/evaluation/estimates.py
-      - src/logitlab/evaluation/metrics.py
-      - src/logitlab/evaluation/predictions.py
-      - src/logitlab/evaluation/ranking.py
-      - src/logitlab/evaluation/resampling.py
-      - src/logitlab/evaluation/thresholds.py
-      - src/logitlab/files.py
-      - src/logitlab/model
-      - src/logitlab/stages/sources.py
       - src/logitlab/fitting
+      - src/logitlab/io
+      - src/logitlab/model
       - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
+      - src/logitlab/files.py
     params: [features, strategy, seed, optimizer, compute, inference]
     outs: [build/train]
 
@@ -138,15 +117,16 @@ stages:
       - build/tune/penalty.json
       - build/train
       - src/logitlab/stages/reference.py
-      - src/logitlab/arrays.py
-      - src/logitlab/io
-      - src/logitlab/table
+      - src/logitlab/stages/prepared.py
       - src/logitlab/features
+      - src/logitlab/fitting
+      - src/logitlab/io
+      - src/logitlab/model
+      - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
       - src/logitlab/evaluation/reference.py
       - src/logitlab/files.py
-      - src/logitlab/model
-      - src/logitlab/fitting
-      - src/logitlab/scoring
     params: [features, strategy, seed, optimizer]
     outs: [build/reference]
 
@@ -162,23 +142,16 @@ stages:
       - build/train
       - build/reference
       - src/logitlab/stages/report.py
-      - src/logitlab/arrays.py
-      - src/logitlab/io
-      - src/logitlab/table
+      - src/logitlab/evaluation
       - src/logitlab/features
-      - src/logitlab/evaluation/calibration.py
-      - src/logitlab/evaluation/curves.py
-      - src/logitlab/evaluation/estimates.py
-      - src/logitlab/evaluation/metrics.py
-      - src/logitlab/evaluation/predictions.py
-      - src/logitlab/evaluation/ranking.py
-      - src/logitlab/evaluation/resampling.py
-      - src/logitlab/evaluation/thresholds.py
-      - src/logitlab/files.py
-      - src/logitlab/model
       - src/logitlab/fitting
-      - src/logitlab/scoring
+      - src/logitlab/io
+      - src/logitlab/model
       - src/logitlab/report
+      - src/logitlab/scoring
+      - src/logitlab/table
+      - src/logitlab/arrays.py
+      - src/logitlab/files.py
     params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:

@@ -4,25 +4,37 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+POLL_SECONDS = 0.02  # short enough to see a peak of memory, and too long to slow the command
 
-def measured(folder: Path | str, *words: object) -> tuple[float, float]:
-    """The seconds that `python WORDS` takes, and its own peak memory in MB."""
-    start, peak = time.perf_counter(), 0
+
+@dataclass(frozen=True)
+class Cost:
+    """A command took this time and this memory. Its child processes' memory is not counted."""
+
+    seconds: float
+    peak_megabytes: float
+
+
+def measure_python(folder: Path | str, *arguments: object) -> Cost:
+    """Run `python ARGUMENTS` in the folder. If it fails, show the end of what it printed."""
+    start = time.perf_counter()
+    peak_bytes = 0
     with Path(folder, "log.txt").open("w+") as log:
-        command = [sys.executable, *map(str, words)]
+        command = [sys.executable, *map(str, arguments)]
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
+            with suppress(psutil.Error):  # it may have ended since the poll
+                peak_bytes = max(peak_bytes, process.memory_info().rss)
+            time.sleep(POLL_SECONDS)
         log.seek(0)
         assert process.returncode == 0, log.read()[-2000:]
-    return time.perf_counter() - start, peak / 1e6
+    return Cost(time.perf_counter() - start, peak_bytes / 1e6)
 
 
-def logitlab(folder: Path | str, *words: object) -> tuple[float, float]:
-    return measured(folder, "-m", "logitlab", *words)
+def measure_logitlab(folder: Path | str, *arguments: object) -> Cost:
+    return measure_python(folder, "-m", "logitlab", *arguments)

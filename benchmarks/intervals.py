@@ -1,4 +1,4 @@
-"""How often the 95% intervals hold the truth, on simulated data where the truth is known.
+"""Count how often the 95% intervals hold the truth, on simulated data where it is known.
 
 uv run python benchmarks/intervals.py [REPLICATIONS]
 """
@@ -9,61 +9,91 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from tables import as_table, project_settings
 
 from logitlab import LogisticRegression
+from logitlab.config import Settings
 from logitlab.evaluation.metrics import NAMES, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.resampling import InMemory, validate
-from logitlab.io.raw_table import RawTable
 from logitlab.model.penalties import Penalty
-from logitlab.table.loading import table_from
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, composed
 
-BETA, ROWS, CLASSES = np.array([-1.0, 1.0, -0.5, 0.5, 0.0]), 600, ["0", "1"]
+BETA = np.array([-1.0, 1.0, -0.5, 0.5, 0.0])  # the true intercept and coefficients
+CLASSES = ["0", "1"]
+THRESHOLD = 0.5
+ROWS = 600
+TRUTH_ROWS = 100 * ROWS  # a score on these has a tenth of the standard error under test
+COPIES = 3  # of each subject, for the clustered errors
+REPLICATIONS = 500  # chance then moves a coverage by up to two points
 
 
 def draw(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    X = rng.normal(size=(rows, 4))
-    return X, (rng.random(rows) < expit(BETA[0] + X @ BETA[1:])).astype(int)
+    X = rng.normal(size=(rows, len(BETA) - 1))
+    probability = expit(BETA[0] + X @ BETA[1:])
+    return X, (rng.random(rows) < probability).astype(int)
 
 
-def frozen(model: LogisticRegression, X: np.ndarray, y: np.ndarray) -> pd.DataFrame:
+def scores_on_new_rows(model: LogisticRegression, X: np.ndarray, y: np.ndarray) -> pd.DataFrame:
     rows = pd.DataFrame({"y": y, "weight": 1.0, "unit": np.arange(len(y)), "whole": True})
-    return score(Predictions(model.predict_log_proba(X).T, rows), CLASSES, 0.5).table
+    predictions = Predictions(model.predict_log_proba(X).T, rows)
+    return score(predictions, CLASSES, THRESHOLD).table
+
+
+def cross_validated_scores(X: np.ndarray, y: np.ndarray, settings: Settings) -> pd.DataFrame:
+    dataset = InMemory(as_table(X, y, settings), settings)
+    validation = validate(dataset, [Penalty()] * settings.validation.folds)
+    assert validation.predictions
+    return score(validation.predictions, CLASSES, THRESHOLD).table
+
+
+def metrics_covered(scores: pd.DataFrame, truth: pd.Series) -> pd.Series:
+    return (scores["low"] <= truth) & (truth <= scores["high"])
+
+
+def coefficients_covered(
+    model: LogisticRegression, X: np.ndarray, y: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Say, for each kind of interval, which true coefficients it holds."""
+    # Each subject appears several times, and only the clustered errors are told so.
+    X_repeated = X.repeat(COPIES, axis=0)
+    y_repeated = y.repeat(COPIES)
+    subjects = np.arange(len(y)).repeat(COPIES)
+    repeated_model = LogisticRegression("none").fit(X_repeated, y_repeated)
+    intervals = {
+        "profile": model.inference(X, y),
+        "robust": model.inference(X, y, robust=True),
+        "clustered": repeated_model.inference(X_repeated, y_repeated, groups=subjects),
+    }
+    return {
+        kind: (interval.low <= BETA) & (interval.high >= BETA)
+        for kind, interval in intervals.items()
+    }
 
 
 def main(replications: int) -> None:
-    request = Request([], {"path": "simulated", "target": "y", "positive": "1"})
-    settings = request.settings(composed(Project.find(), request))
-    rng, hits = np.random.default_rng(0), defaultdict(list)
+    settings = project_settings()
+    rng = np.random.default_rng(0)
+    new_row_hits = []
+    validation_hits = []
+    coefficient_hits = defaultdict(list)
     for _ in range(replications):
         X, y = draw(rng, ROWS)
         model = LogisticRegression("none").fit(X, y)
-        truth = frozen(model, *draw(rng, 60_000))["value"]  # of the model that is delivered
-        cells = RawTable(pd.DataFrame(X).add_prefix("x").assign(y=y), "simulated")
-        source = InMemory(table_from(cells, settings.data, "impute"), settings)
-        validation = validate(source, [Penalty()] * settings.validation.folds)
-        assert validation.predictions
-        for kind, table in {
-            "New rows": frozen(model, *draw(rng, ROWS)),
-            "Cross-validation": score(validation.predictions, CLASSES, 0.5).table,
-        }.items():
-            hits[kind].append((table["low"] <= truth) & (truth <= table["high"]))
-        # Each subject appears three times, which only the clustered errors know.
-        thrice, who = (X.repeat(3, axis=0), y.repeat(3)), np.arange(ROWS).repeat(3)
-        for kind, found in {
-            "profile": model.inference(X, y),
-            "robust": model.inference(X, y, robust=True),
-            "clustered": LogisticRegression("none").fit(*thrice).inference(*thrice, groups=who),
-        }.items():
-            hits[kind].append((found.low <= BETA) & (found.high >= BETA))
+        # A metric's truth is the score of the model that is delivered, not of the true model.
+        truth = scores_on_new_rows(model, *draw(rng, TRUTH_ROWS))["value"]
+        new_row_hits.append(metrics_covered(scores_on_new_rows(model, *draw(rng, ROWS)), truth))
+        validation_hits.append(metrics_covered(cross_validated_scores(X, y, settings), truth))
+        for kind, covered in coefficients_covered(model, X, y).items():
+            coefficient_hits[kind].append(covered)
+
+    new_row_coverage = pd.DataFrame(new_row_hits).mean()
+    validation_coverage = pd.DataFrame(validation_hits).mean()
     print("| Metric | New rows | Cross-validation |\n|---|---|---|")
-    new, folded = (pd.DataFrame(hits.pop(kind)).mean() for kind in ("New rows", "Cross-validation"))
     for key, name in NAMES.items():
-        print(f"| {name} | {new[key]:.1%} | {folded[key]:.1%} |")
-    print("\nCoefficients: " + ", ".join(f"{k} {np.mean(own):.1%}" for k, own in hits.items()))
+        print(f"| {name} | {new_row_coverage[key]:.1%} | {validation_coverage[key]:.1%} |")
+    coverages = [f"{kind} {np.mean(hits):.1%}" for kind, hits in coefficient_hits.items()]
+    print("\nCoefficients: " + ", ".join(coverages))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else REPLICATIONS)

@@ -1,4 +1,4 @@
-"""Each peer as a function from a tolerance to (intercept, coefficients)."""
+"""Fit a problem with each of the other libraries, at a given tolerance."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,9 @@ from statsmodels.base._penalized import PenalizedMixin
 from statsmodels.base._penalties import L2
 from statsmodels.discrete.discrete_model import Logit
 
-Answer = tuple[np.ndarray, np.ndarray]
+Answer = tuple[np.ndarray, np.ndarray]  # the intercepts, and a row of coefficients for each
+
+MOST_CHOLESKY_PARAMETERS = 2500  # a larger Hessian takes too long to factor
 
 
 def scikit_learn(problem: Problem, solver: str, tolerance: float) -> Answer:
@@ -30,7 +32,9 @@ def scikit_learn(problem: Problem, solver: str, tolerance: float) -> Answer:
     else:
         wrapper = OneVsRestClassifier if problem.strategy == "ovr" else OneVsOneClassifier
         models = wrapper(model, n_jobs=-1).fit(problem.X, problem.y).estimators_
-    return np.concatenate([m.intercept_ for m in models]), np.vstack([m.coef_ for m in models])
+    intercepts = np.concatenate([fitted.intercept_ for fitted in models])
+    coefficients = np.vstack([fitted.coef_ for fitted in models])
+    return intercepts, coefficients
 
 
 def glum(problem: Problem, tolerance: float) -> Answer:
@@ -44,7 +48,7 @@ def glum(problem: Problem, tolerance: float) -> Answer:
 
 
 class PenalisedLogit(PenalizedMixin, Logit):
-    pass
+    """statsmodels adds a penalty to a model through this mixin."""
 
 
 def statsmodels(problem: Problem, tolerance: float) -> Answer:
@@ -67,20 +71,31 @@ def statsmodels(problem: Problem, tolerance: float) -> Answer:
     return beta[:1], beta[None, 1:]
 
 
-def peers_for(problem: Problem) -> dict[str, Callable[[float], Answer]]:
-    """The likely best first, so that the search can give up early on the others.
+def scikit_learn_solvers(problem: Problem) -> list[str]:
+    """List the solvers that suit the problem, the likely fastest first.
 
     liblinear penalises the intercept, so it cannot reach this objective's minimum.
     """
-    binary, narrow = problem.classes == 2, not sparse.issparse(problem.X)
-    solvers = ["newton-cg", "lbfgs"]
-    if narrow and problem.X.shape[1] * (problem.strategy != "softmax" or problem.classes) < 2500:
-        solvers.insert(0 if binary or problem.strategy != "softmax" else 2, "newton-cholesky")
     if problem.penalty == "lasso":
-        solvers = ["saga"]
-    peers = {f"scikit-learn {name}": partial(scikit_learn, problem, name) for name in solvers}
-    if binary and narrow and problem.penalty == "lasso":
+        return ["saga"]
+    parameters = problem.X.shape[1]
+    if problem.strategy == "softmax":
+        parameters *= problem.classes
+    if sparse.issparse(problem.X) or parameters >= MOST_CHOLESKY_PARAMETERS:
+        return ["newton-cg", "lbfgs"]
+    if problem.is_multinomial:
+        return ["newton-cg", "lbfgs", "newton-cholesky"]
+    return ["newton-cholesky", "newton-cg", "lbfgs"]
+
+
+def peers_for(problem: Problem) -> dict[str, Callable[[float], Answer]]:
+    """Name the peers, the likely fastest first, so that the search gives up early on the rest."""
+    peers = {
+        f"scikit-learn {solver}": partial(scikit_learn, problem, solver)
+        for solver in scikit_learn_solvers(problem)
+    }
+    if problem.classes > 2 or sparse.issparse(problem.X):
+        return peers
+    if problem.penalty == "lasso":
         return {"glum": partial(glum, problem)} | peers
-    if binary and narrow:
-        peers |= {"glum": partial(glum, problem), "statsmodels": partial(statsmodels, problem)}
-    return peers
+    return peers | {"glum": partial(glum, problem), "statsmodels": partial(statsmodels, problem)}

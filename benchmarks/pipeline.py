@@ -8,38 +8,39 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 import workloads
-from commands import logitlab
+from commands import measure_logitlab
+from tables import as_table, project_settings
 
 from logitlab.checks import run_checks
-from logitlab.io.raw_table import RawTable
-from logitlab.table.loading import table_from
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, composed
+
+SAMPLE_NAMES = ["breast_cancer", "digits", "penguins", "spambase"]
 
 
-def runs() -> None:
-    data = {name: [f"data={name}"] for name in ("breast_cancer", "digits", "penguins", "spambase")}
-    for folder in sys.argv[1:]:
-        data["adult"] = [str(Path(folder, "adult.csv.gz").resolve()), "--target", "income"]
+def time_runs(adult_folders: list[str]) -> None:
+    arguments_by_name = {name: [f"data={name}"] for name in SAMPLE_NAMES}
+    for folder in adult_folders:
+        adult_file = Path(folder, "adult.csv.gz").resolve()
+        arguments_by_name["adult"] = [str(adult_file), "--target", "income"]
     print("| Data | First run, s | With the MLflow store in place, s |\n|---|---|---|")
-    for name, words in data.items():
+    for name, arguments in arguments_by_name.items():
         with TemporaryDirectory() as folder:
-            first, later = (logitlab(folder, "run", *words, f"seed={seed}")[0] for seed in (0, 1))
-        print(f"| {name} | {first:.1f} | {later:.1f} |", flush=True)
+            first = measure_logitlab(folder, "run", *arguments, "seed=0")
+            # With another seed this is a new run, which the store does not have yet.
+            second = measure_logitlab(folder, "run", *arguments, "seed=1")
+        print(f"| {name} | {first.seconds:.1f} | {second.seconds:.1f} |", flush=True)
 
 
-def checks() -> None:
+def time_checks() -> None:
     X, y, _ = workloads.w1()
-    request = Request([], {"path": "w1", "target": "y"})
-    settings = request.settings(composed(Project.find(), request))
-    cells = RawTable(pd.DataFrame(X).add_prefix("x").assign(y=y), "w1")
-    table, start = table_from(cells, settings.data, "impute"), time.perf_counter()
+    settings = project_settings()
+    table = as_table(X, y, settings)
+    start = time.perf_counter()
     run_checks(table, settings)
-    print(f"\nAll checks on {len(table):,} rows by 50 columns: {time.perf_counter() - start:.1f} s")
+    seconds = time.perf_counter() - start
+    print(f"\nAll checks on {len(table):,} rows by {X.shape[1]} columns: {seconds:.1f} s")
 
 
 if __name__ == "__main__":
-    runs()
-    checks()
+    time_runs(sys.argv[1:])
+    time_checks()

@@ -1,4 +1,4 @@
-"""The problems that the speed benchmark solves, and an objective that no contender computes."""
+"""Define the speed benchmark's problems, and judge answers with code that no contender uses."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 @dataclass
 class Problem:
+    """Every contender minimises the same penalised log-loss on these rows."""
+
     X: Any
     y: np.ndarray
     strength: float
@@ -25,26 +27,36 @@ class Problem:
     def classes(self) -> int:
         return int(self.y.max()) + 1
 
+    @property
+    def is_multinomial(self) -> bool:
+        return self.classes > 2 and self.strategy == "softmax"
+
     def objectives(self, intercept: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        """One for each binary model of one-vs-rest and one-vs-one, and otherwise just one."""
-        z = self.X @ coef.T + intercept
-        size = (np.abs(coef) if self.penalty == "lasso" else coef**2 / 2).sum(axis=1)
-        size = size * self.strength * len(self.y)
-        if self.classes > 2 and self.strategy == "softmax":
-            loss = logsumexp(z, axis=1) - z[np.arange(len(z)), self.y]
-            return np.array([loss.sum() + size.sum()])
-        losses = [
-            np.logaddexp(0, np.where(self.y[rows] == event, -z[rows, k], z[rows, k])).sum()
-            for k, (rows, event) in enumerate(self._binary_models())
-        ]
-        return losses + size
+        """Return the objective of each binary model, or the one objective of a softmax model."""
+        logits = self.X @ coef.T + intercept
+        sizes = np.abs(coef) if self.penalty == "lasso" else coef**2 / 2
+        penalties = sizes.sum(axis=1) * self.strength * len(self.y)
+        if self.is_multinomial:
+            true_logits = logits[np.arange(len(logits)), self.y]
+            loss = (logsumexp(logits, axis=1) - true_logits).sum()
+            return np.array([loss + penalties.sum()])
+        losses = []
+        for model, (rows, event) in enumerate(self._binary_models()):
+            signs = np.where(self.y[rows] == event, 1, -1)
+            losses.append(np.logaddexp(0, -signs * logits[rows, model]).sum())
+        return losses + penalties
 
     def _binary_models(self) -> Iterator[tuple[Any, int]]:
-        if self.strategy == "ovo":
-            for i, j in combinations(range(self.classes), 2):
-                yield (self.y == i) | (self.y == j), j
+        """Yield the rows that each binary model sees, and the class that is its event."""
+        all_rows = slice(None)
+        if self.classes == 2:
+            yield all_rows, 1
+        elif self.strategy == "ovo":
+            for other, event in combinations(range(self.classes), 2):
+                yield (self.y == other) | (self.y == event), event
         else:
-            yield from ((slice(None), k) for k in range(self.classes == 2, self.classes))
+            for event in range(self.classes):
+                yield all_rows, event
 
 
 def adult(folder: Path) -> Problem:
@@ -68,7 +80,7 @@ def sms(folder: Path) -> Problem:
     return Problem(TfidfVectorizer().fit_transform(frame.iloc[:, 0]), y, 1 / len(y))
 
 
-# Name: (how to make it, the speed-up that is aimed for)
+# Each problem has a function that makes it, and the speed-up over the best peer that we aim for.
 SYNTHETIC: dict[str, tuple[Callable[[], Problem], float]] = {
     "w1": (lambda: Problem(*workloads.w1()), 15),
     "w2": (lambda: Problem(*workloads.w2()), 15),

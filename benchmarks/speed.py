@@ -19,14 +19,23 @@ from threadpoolctl import ThreadpoolController
 
 from logitlab import LogisticRegression
 
-GAP = 1e-10
+REQUIRED_GAP = 1e-10  # logitlab's default tolerance
+ROUNDING_GAP = 1e-12  # an objective may fall this far below the minimum through rounding alone
+LARGE_CELLS = 1e6  # from here a fit is slow, and so it is tried and repeated less often
+# One timing is noisy. So a peer is only dropped when it is clearly slower than the fastest.
+GIVE_UP_RATIO = 1.15
+FINALIST_RATIO = 1.3
+NOISE_SECONDS = 0.02
+REST_SECONDS = 0.2  # the last contender's threads spin for about this long
+
 Contender = Callable[[], Answer]
 
 
-def ours(problem: Problem, **options: float) -> Answer:
+def fit_logitlab(problem: Problem, **options: float) -> Answer:
     model = LogisticRegression(
         problem.penalty, problem.strength, problem.strategy, standardize=False
-    ).set_params(**options)
+    )
+    model.set_params(**options)
     model.fit(problem.X, problem.y)
     return model.intercept_, model.coef_
 
@@ -42,59 +51,89 @@ def on_one_thread(blas: ThreadpoolController, contender: Contender) -> Answer:
         return contender()
 
 
-def tuned_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str, Contender]:
-    """Each peer at its loosest tolerance that is exact enough, on all threads and on one.
+def tolerances_to_try(problem: Problem) -> np.ndarray:
+    """Return tolerances half a decade apart, the loosest first."""
+    loosest_exponent = -1 if problem.X.size < LARGE_CELLS else -3
+    return 10.0 ** np.arange(loosest_exponent, -13, -0.5)
 
-    Tolerances are half a decade apart. A peer is given up once it is slower than another.
+
+def fastest_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str, Contender]:
+    """Give each peer its loosest tolerance that is exact enough, and keep the fastest peers.
+
+    Each of them enters the race twice: on all threads, and on one.
     """
-    tuned, best, blas = {}, np.inf, ThreadpoolController()
+    exact_peers = []
+    best_seconds = np.inf
     for name, peer in peers_for(problem).items():
-        for tolerance in 10.0 ** np.arange(-1 if problem.X.size < 1e6 else -3, -13, -0.5):
+        for tolerance in tolerances_to_try(problem):
             contender = partial(peer, tolerance)
             seconds, answer = timed(contender)
-            if seconds > 1.15 * best + 0.02:
+            if seconds > GIVE_UP_RATIO * best_seconds + NOISE_SECONDS:
                 break
-            if gap(answer) <= GAP:
-                label, best = f"{name}, tol {tolerance:.0e}", min(best, seconds)
-                tuned[label] = seconds, contender
-                tuned[f"{label}, 1 thread"] = seconds, partial(on_one_thread, blas, contender)
+            if gap(answer) <= REQUIRED_GAP:
+                exact_peers.append((f"{name}, tol {tolerance:.0e}", seconds, contender))
+                best_seconds = min(best_seconds, seconds)
                 break
-    return {label: own for label, (seconds, own) in tuned.items() if seconds < 1.3 * best + 0.02}
+
+    blas = ThreadpoolController()
+    finalists: dict[str, Contender] = {}
+    for label, seconds, contender in exact_peers:
+        if seconds < FINALIST_RATIO * best_seconds + NOISE_SECONDS:
+            finalists[label] = contender
+            finalists[f"{label}, 1 thread"] = partial(on_one_thread, blas, contender)
+    return finalists
+
+
+def median_seconds(problem: Problem, contenders: dict[str, Contender]) -> dict[str, float]:
+    """Time the contenders in turns, so that a busy moment of the machine slows them all alike."""
+    is_large = problem.X.size > LARGE_CELLS
+    turns = 3 if is_large else 5
+    fits_per_turn = 1 if is_large else 7
+    times: dict[str, list[float]] = {label: [] for label in contenders}
+    for _ in range(turns):
+        for label, contender in contenders.items():
+            time.sleep(REST_SECONDS)
+            times[label] += [timed(contender)[0] for _ in range(fits_per_turn)]
+    return {label: float(np.median(seconds)) for label, seconds in times.items()}
 
 
 def race(name: str, problem: Problem, aim: float) -> str:
-    # A peer that found a lower value would show as a negative gap.
-    least = problem.objectives(*ours(problem, tolerance=1e-14))
+    """Return the table's row for one problem."""
+    minimum = problem.objectives(*fit_logitlab(problem, tolerance=1e-14))
 
     def gap(answer: Answer) -> float:
-        gaps = problem.objectives(*answer) / least - 1
-        assert gaps.min() > -1e-12, f"{name}: the reference value is not the minimum"
+        gaps = problem.objectives(*answer) / minimum - 1
+        # A peer that reached a lower value than ours would show as a negative gap.
+        assert gaps.min() > -ROUNDING_GAP, f"{name}: the reference value is not the minimum"
         return gaps.max()
 
-    assert gap(ours(problem)) <= GAP, f"{name}: logitlab is not exact enough"
-    contenders = {"logitlab": partial(ours, problem)} | tuned_peers(problem, gap)
-    times: dict[str, list[float]] = {key: [] for key in contenders}
-    for _ in range(3 if problem.X.size > 1e6 else 5):
-        for key, contender in contenders.items():
-            time.sleep(0.2)  # the last contender's threads spin for a while
-            times[key] += [timed(contender)[0] for _ in range(1 if problem.X.size > 1e6 else 7)]
-    medians = {key: float(np.median(seconds)) for key, seconds in times.items()}
-    own, peer = medians.pop("logitlab"), min(medians, key=medians.__getitem__)
-    ratio = medians[peer] / own
+    assert gap(fit_logitlab(problem)) <= REQUIRED_GAP, f"{name}: logitlab is not exact enough"
+    contenders = {"logitlab": partial(fit_logitlab, problem)} | fastest_peers(problem, gap)
+    medians = median_seconds(problem, contenders)
+    our_seconds = medians.pop("logitlab")
+    best_peer = min(medians, key=lambda label: medians[label])
+    peer_seconds = medians[best_peer]
     return (
-        f"| {name} | {own * 1e3:.1f} | {medians[peer] * 1e3:.1f} | {peer} | {ratio:.1f} | {aim} |"
+        f"| {name} | {our_seconds * 1e3:.1f} | {peer_seconds * 1e3:.1f} | {best_peer} "
+        f"| {peer_seconds / our_seconds:.1f} | {aim} |"
     )
 
 
+def best_of_five(problem: Problem) -> float:
+    return min(timed(partial(fit_logitlab, problem))[0] for _ in range(5))
+
+
 def growth(name: str) -> str:
-    """Extra memory as a share of X, and the time for all rows over that for a tenth."""
-    tenth, whole = (Problem(*getattr(workloads, name)(scale)) for scale in (0.1, 1.0))
+    """Return a row with a fit's extra memory, and how its time grows with ten times the rows."""
+    workload = getattr(workloads, name)
+    tenth = Problem(*workload(scale=0.1))
+    whole = Problem(*workload(scale=1.0))
     tracemalloc.start()
-    ours(whole)
-    peak = tracemalloc.get_traced_memory()[1]
+    fit_logitlab(whole)
+    _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    small, large = (min(timed(partial(ours, p))[0] for _ in range(5)) for p in (tenth, whole))
-    return f"| {name} | {peak / whole.X.nbytes:.1%} | {large / small:.1f} |"
+    time_ratio = best_of_five(whole) / best_of_five(tenth)
+    return f"| {name} | {peak_bytes / whole.X.nbytes:.1%} | {time_ratio:.1f} |"
 
 
 def main() -> None:
@@ -103,17 +142,19 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder with the three real data sets")
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # peers warn of the loose tolerances that the search tries
-    print(
-        "| Problem | logitlab, ms | Best peer, ms | Best peer | Ratio | Aim |\n" + "|---" * 6 + "|"
-    )
+    print("| Problem | logitlab, ms | Best peer, ms | Best peer | Ratio | Aim |")
+    print("|---|---|---|---|---|---|")
     for name in args.names:
         if name in SYNTHETIC:
-            print(race(name, SYNTHETIC[name][0](), SYNTHETIC[name][1]), flush=True)
+            generate, aim = SYNTHETIC[name]
+            print(race(name, generate(), aim), flush=True)
         elif name in REAL and args.data:
-            print(race(name, REAL[name][0](args.data), REAL[name][1]), flush=True)
+            read, aim = REAL[name]
+            print(race(name, read(args.data), aim), flush=True)
     if "growth" in args.names:
         print("\n| Problem | Extra memory | Time for ten times the rows |\n|---|---|---|")
-        print("\n".join(map(growth, ("w1", "w2", "w3"))))
+        for name in ("w1", "w2", "w3"):
+            print(growth(name))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""A trial as it is usually written: Hydra, scikit-learn, and an MLflow call at each step.
+"""Run a trial as it is usually written: Hydra, scikit-learn, and an MLflow call at each step.
 
-It does less than logitlab's: one holdout where that has ten folds, and no checks or model.
+It does less than a trial of logitlab. It has one holdout in place of ten folds, runs no checks
+and logs no model.
 """
 
 import hydra
@@ -16,6 +17,8 @@ from sklearn.preprocessing import scale
 import logitlab.tracking  # noqa: F401  (switches MLflow's telemetry off)
 from logitlab.workspace.project import SAMPLES
 
+STEPS = 500  # as many as `optimizer=gd` takes at most
+
 
 @hydra.main(version_base="1.3")
 def trial(config: DictConfig) -> None:
@@ -26,13 +29,15 @@ def trial(config: DictConfig) -> None:
     X, X_test, y, y_test = train_test_split(scale(pd.get_dummies(frame)), y, random_state=0)
     # SGDClassifier has no softmax, so that trial is one-vs-rest too.
     model = SGDClassifier("log_loss", learning_rate="constant", eta0=config.lr)
-    model = OneVsOneClassifier(model) if config.strategy == "ovo" else model
+    if config.strategy == "ovo":
+        model = OneVsOneClassifier(model)
+    parts = {"train_log_loss": (X, y), "val_log_loss": (X_test, y_test)}
     mlflow.set_tracking_uri("sqlite:///mlflow.db")
     with mlflow.start_run():
         mlflow.log_params(dict(config))
-        for step in range(500):
+        for step in range(STEPS):
             model.partial_fit(X, y, classes=sorted(set(y)))
-            for key, rows, truth in ("train_log_loss", X, y), ("val_log_loss", X_test, y_test):
+            for key, (rows, truth) in parts.items():
                 loss = log_loss(truth, softmax(model.decision_function(rows), axis=1))
                 mlflow.log_metric(key, loss, step)
 

@@ -1,133 +1,150 @@
-"""Seeded benchmark workloads. Each ``wN(scale=1.0)`` returns ``(X, y, strength)``.
+"""These functions generate the benchmarks' data, always from the same seeds.
 
-``scale`` multiplies the rows. The objective is the mean log-loss plus
-``strength / 2 * sum(w ** 2)`` or, for w7, ``strength * sum(abs(w))``, with the intercept free.
+Each returns `(X, y, strength)`, and its `scale` multiplies the number of rows. The objective is
+the mean log-loss plus `strength / 2 * sum(w ** 2)`, and the intercept is not penalised. The
+strength is 1 / rows, which is scikit-learn's `C=1`. Only w7 differs: it is a lasso problem.
 """
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 Workload = tuple[Any, np.ndarray, float]
 
+CORRELATION = 0.9  # of neighbouring columns; so high that first-order methods are slow
+LOGIT_SPREAD = 2.5  # a standard deviation at which the classes are distinct but still overlap
+FEWEST_ROWS = 50
+BLOCK_ROWS = 2048  # a block of this size stays in the processor's cache
 
-def _rows(n: int, scale: float) -> int:
-    return max(50, round(n * scale))
+
+def _scaled(rows: int, scale: float) -> int:
+    return max(FEWEST_ROWS, round(rows * scale))
 
 
-def _ar1(rng: np.random.Generator, n: int, d: int, rho: float) -> np.ndarray:
-    """Unit-variance Gaussian rows with corr(x_i, x_j) = rho ** abs(i - j)."""
-    X = rng.standard_normal((n, d))
-    s = np.sqrt(1.0 - rho * rho)
-    for start in range(0, n, 2048):
-        block = X[start : start + 2048]
-        for j in range(1, d):
-            block[:, j] = rho * block[:, j - 1] + s * block[:, j]
+def _correlated_columns(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+    """Draw standard normal columns, where i and j correlate by `CORRELATION ** abs(i - j)`."""
+    X = rng.standard_normal((rows, columns))
+    noise_scale = np.sqrt(1.0 - CORRELATION * CORRELATION)
+    for start in range(0, rows, BLOCK_ROWS):
+        block = X[start : start + BLOCK_ROWS]
+        for j in range(1, columns):
+            block[:, j] = CORRELATION * block[:, j - 1] + noise_scale * block[:, j]
     return X
 
 
-def _binary_labels(rng: np.random.Generator, z: np.ndarray, spread: float) -> np.ndarray:
-    """Bernoulli labels from logits rescaled to mean -0.5 and sd ``spread``."""
-    z = spread * (z - z.mean()) / z.std() - 0.5
-    return (rng.random(len(z)) < 1.0 / (1.0 + np.exp(-z))).astype(np.int64)
+def _binary_labels(rng: np.random.Generator, logits: np.ndarray, spread: float) -> np.ndarray:
+    """Draw labels from the logits, after giving those a mean of -0.5 and this spread."""
+    logits = spread * (logits - logits.mean()) / logits.std() - 0.5
+    probability = 1.0 / (1.0 + np.exp(-logits))
+    return (rng.random(len(logits)) < probability).astype(np.int64)
 
 
 def _dense_binary(
-    seed: int, n: int, d: int, rho: float = 0.9, density: float = 1.0, spread: float = 2.5
-) -> tuple[np.ndarray, np.ndarray]:
+    seed: int, rows: int, columns: int, useful_share: float = 1.0, spread: float = LOGIT_SPREAD
+) -> Workload:
     rng = np.random.default_rng(seed)
-    w = rng.standard_normal(d) * (rng.random(d) < density)
-    X = _ar1(rng, n, d, rho)
-    return X, _binary_labels(rng, X @ w, spread)
+    coefficients = rng.standard_normal(columns) * (rng.random(columns) < useful_share)
+    X = _correlated_columns(rng, rows, columns)
+    return X, _binary_labels(rng, X @ coefficients, spread), 1.0 / rows
 
 
 def w1(scale: float = 1.0) -> Workload:
-    """Tall dense binary, 1,000,000 x 50, AR(1) 0.9. L2, lam = 1/n (C = 1)."""
-    X, y = _dense_binary(1, _rows(1_000_000, scale), 50)
-    return X, y, 1.0 / len(y)
+    """Generate a tall table: two classes, 1,000,000 rows and 50 columns."""
+    return _dense_binary(seed=1, rows=_scaled(1_000_000, scale), columns=50)
 
 
 def w2(scale: float = 1.0) -> Workload:
-    """Dense binary, 100,000 x 500, AR(1) 0.9, 10% true support. L2, lam = 1/n."""
-    X, y = _dense_binary(2, _rows(100_000, scale), 500, density=0.1)
-    return X, y, 1.0 / len(y)
+    """Generate two classes, 100,000 rows and 500 columns, of which a tenth have an effect."""
+    return _dense_binary(seed=2, rows=_scaled(100_000, scale), columns=500, useful_share=0.1)
 
 
 def w3(scale: float = 1.0) -> Workload:
-    """Multinomial, 60,000 x 200, 10 classes, AR(1) 0.9. L2, lam = 1/n."""
+    """Generate ten classes, 60,000 rows and 200 columns."""
     rng = np.random.default_rng(3)
-    W = rng.standard_normal((200, 10))
-    b = 0.5 * rng.standard_normal(10)
-    X = _ar1(rng, _rows(60_000, scale), 200, 0.9)
-    Z = X @ W
-    Z = 2.5 * Z / Z.std() + b
-    y = np.argmax(Z + rng.gumbel(size=Z.shape), axis=1)
+    coefficients = rng.standard_normal((200, 10))
+    intercepts = 0.5 * rng.standard_normal(10)
+    X = _correlated_columns(rng, _scaled(60_000, scale), 200)
+    logits = X @ coefficients
+    logits = LOGIT_SPREAD * logits / logits.std() + intercepts
+    # The largest logit after Gumbel noise is a draw from the softmax.
+    y = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
     return X, y, 1.0 / len(y)
 
 
 def w4(scale: float = 1.0) -> Workload:
-    """Text-like CSR, 200,000 x 100,000, about 50 nnz a row. L2, lam = 1/n.
+    """Generate sparse word counts: 200,000 rows of about 50 words, from 100,000 columns.
 
-    Zipf columns. Half of a row's tokens come from one of 20 topics, which
-    correlates the columns. Values are log(1 + count), not normalised.
+    The words follow Zipf's law. Half of a row's words come from one of 20 topics, which makes the
+    columns correlate. The values are log(1 + count), and are not normalised.
     """
-    from scipy import sparse
-
     rng = np.random.default_rng(4)
-    n, d, tokens, topics = _rows(200_000, scale), 100_000, 56, 20
-    w = rng.standard_normal(d)
-    ranking = np.stack([rng.permutation(d) for _ in range(topics + 1)])
-    cdf = np.cumsum(1.0 / np.arange(1, d + 1))
-    rank = np.searchsorted(cdf / cdf[-1], rng.random((n, tokens)))
-    topic = rng.integers(1, topics + 1, size=(n, 1))
-    cols = ranking[topic * (rng.random((n, tokens)) < 0.5), rank]
-    indptr = np.arange(0, n * tokens + 1, tokens, dtype=np.int32)
-    X = sparse.csr_matrix(
-        (np.ones(n * tokens), cols.ravel().astype(np.int32), indptr), shape=(n, d)
-    )
+    rows = _scaled(200_000, scale)
+    columns = 100_000
+    words_per_row = 56
+    topics = 20
+    coefficients = rng.standard_normal(columns)
+
+    # Each topic ranks the words in its own order. Topic 0 is the language that all rows share.
+    word_at_rank = np.stack([rng.permutation(columns) for _ in range(topics + 1)])
+    cumulative = np.cumsum(1.0 / np.arange(1, columns + 1))
+    ranks = np.searchsorted(cumulative / cumulative[-1], rng.random((rows, words_per_row)))
+    row_topics = rng.integers(1, topics + 1, size=(rows, 1))
+    is_topical = rng.random((rows, words_per_row)) < 0.5
+    words = word_at_rank[np.where(is_topical, row_topics, 0), ranks].ravel().astype(np.int32)
+
+    row_starts = np.arange(0, len(words) + 1, words_per_row, dtype=np.int32)
+    X = sparse.csr_matrix((np.ones(len(words)), words, row_starts), shape=(rows, columns))
     X.sum_duplicates()
     X.data = np.log1p(X.data)
-    return X, _binary_labels(rng, X @ w, 2.5), 1.0 / n
+    return X, _binary_labels(rng, X @ coefficients, LOGIT_SPREAD), 1.0 / rows
 
 
 def w5(scale: float = 1.0) -> Workload:
-    """W3's data for one-vs-rest and one-vs-one.
+    """Generate w3's data again, for one-vs-rest and one-vs-one.
 
-    Each binary subproblem uses C = 1: its L2 strength is ``lam * n / n_sub``
-    for its ``n_sub`` rows. Every subproblem must reach the tolerance.
+    Each binary model has `C=1`, however many rows it sees, and each must reach the tolerance.
     """
     return w3(scale)
 
 
 def w7(scale: float = 1.0) -> Workload:
-    """W2's data with L1, lam = lam_max / 100 (lam_max: least lam with w = 0)."""
+    """Generate w2's data for the lasso, whose penalty is `strength * sum(abs(w))`.
+
+    The strength is a hundredth of the smallest one that sets every coefficient to zero.
+    """
     X, y, _ = w2(scale)
-    return X, y, float(np.abs(X.T @ (y - y.mean())).max() / len(y) / 100)
+    strength_for_all_zeros = np.abs(X.T @ (y - y.mean())).max() / len(y)
+    return X, y, float(strength_for_all_zeros / 100)
 
 
 def w8(scale: float = 1.0) -> Workload:
-    """Small, nearly separable binary, 569 x 30, AR(1) 0.9. L2, lam = 1/n."""
-    X, y = _dense_binary(8, _rows(569, scale), 30, spread=8.0)
-    return X, y, 1.0 / len(y)
+    """Generate a small table of 569 rows and 30 columns, whose two classes barely overlap."""
+    return _dense_binary(seed=8, rows=_scaled(569, scale), columns=30, spread=8.0)
 
 
 def w9(scale: float = 1.0) -> Workload:
-    """Awkward tabular binary, 300,000 x 100, 5% positives. L2, lam = 1/n.
+    """Generate an awkward table of 300,000 rows and 100 columns, with 5% events.
 
-    A guard against tuning to Gaussian data: 40 correlated log-normal columns
-    (standardised), then 60 one-hot columns of two Zipf categoricals, whose
-    rare levels a row subsample misses. The rows are sorted by label.
+    It guards against tuning to Gaussian data. The first 40 columns are correlated, log-normal and
+    standardised. The other 60 indicate the levels of two categories, and a subsample of the rows
+    misses the rare levels. The rows are sorted by label.
     """
     rng = np.random.default_rng(9)
-    n = _rows(300_000, scale)
-    X = np.zeros((n, 100))
-    A = np.exp(1.2 * _ar1(rng, n, 40, 0.9))
-    X[:, :40] = (A - A.mean(axis=0)) / A.std(axis=0)
-    p = 1.0 / np.arange(1, 31) ** 2.7
-    for first in (40, 70):
-        X[np.arange(n), first + rng.choice(30, size=n, p=p / p.sum())] = 1.0
-    z = X @ (rng.standard_normal(100) * np.repeat([0.3, 1.5], [40, 60]))
-    z += rng.logistic(size=n)
-    y = (z > np.quantile(z, 0.95)).astype(np.int64)
+    rows = _scaled(300_000, scale)
+    numbers = 40
+    levels = 30
+    X = np.zeros((rows, numbers + 2 * levels))
+    skewed = np.exp(1.2 * _correlated_columns(rng, rows, numbers))
+    X[:, :numbers] = (skewed - skewed.mean(axis=0)) / skewed.std(axis=0)
+    frequencies = 1.0 / np.arange(1, levels + 1) ** 2.7
+    for first_column in (numbers, numbers + levels):
+        level = rng.choice(levels, size=rows, p=frequencies / frequencies.sum())
+        X[np.arange(rows), first_column + level] = 1.0
+
+    effect_sizes = np.repeat([0.3, 1.5], [numbers, 2 * levels])
+    latent = X @ (rng.standard_normal(X.shape[1]) * effect_sizes)
+    latent += rng.logistic(size=rows)
+    y = (latent > np.quantile(latent, 0.95)).astype(np.int64)
     order = np.argsort(y, kind="stable")
-    return X[order], y[order], 1.0 / n
+    return X[order], y[order], 1.0 / rows

@@ -1,0 +1,22 @@
+"""Hand simulated arrays to the parts of logitlab that take a table and settings."""
+
+import numpy as np
+import pandas as pd
+
+from logitlab.config import Settings
+from logitlab.io.raw_table import RawTable
+from logitlab.table.loading import table_from
+from logitlab.table.table import Table
+from logitlab.workspace.project import Project
+from logitlab.workspace.settings import Request, composed
+
+
+def project_settings() -> Settings:
+    """Compose the project's settings for a table whose outcome is the column `y`."""
+    request = Request([], {"path": "simulated", "target": "y", "positive": "1"})
+    return request.settings(composed(Project.find(), request))
+
+
+def as_table(X: np.ndarray, y: np.ndarray, settings: Settings) -> Table:
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    return table_from(RawTable(frame, "simulated"), settings.data, "impute")

@@ -44,7 +44,7 @@ def copy_conf(project_folder):
 
 @cache
 def template():
-    """Return a folder with the files of a new clone. Tests read it or copy it, and never edit it."""
+    """Return a folder with the files of a new clone. Tests must not edit it."""
     folder = Path(tempfile.mkdtemp(prefix="logitlab-template-")).resolve()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     for name in OUR_FOLDERS:

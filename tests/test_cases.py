@@ -10,10 +10,14 @@ CASES = Path(__file__).parent / "cases"
 
 
 class Case:
+    """One folder of `cases/` holds the data to fit, and the values that must come out."""
+
     def __init__(self, cli, name):
-        self.cli, self.folder = cli, CASES / name
-        about = load(self.folder / "case.json")
-        self.target, self.values = about["target"], about["values"]
+        self.cli = cli
+        self.folder = CASES / name
+        description = load(self.folder / "case.json")
+        self.target = description["target"]
+        self.values = description["values"]
 
     def __getitem__(self, key):
         return self.values[key]
@@ -30,6 +34,7 @@ class Case:
 
 @pytest.fixture
 def case(cli, request):
+    """A test gets the case of its name: `test_hidden_penalty` gets `cases/hidden-penalty`."""
     return Case(cli, request.node.name.removeprefix("test_").replace("_", "-"))
 
 
@@ -93,8 +98,10 @@ def test_integer_column_gains_blank(case):
 def test_label_variants(case):
     assert "merged" in case.fit()
     assert case.gives()
-    merged = [f["values"].get("spellings", {}) for f in findings("target")]
-    assert {k: n for own in merged for k, n in own.items()} == case["spellings"]
+    spellings = {}
+    for finding in findings("target"):
+        spellings |= finding["values"].get("spellings", {})
+    assert spellings == case["spellings"]
 
 
 def test_level_with_no_events(case):

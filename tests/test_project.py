@@ -1,4 +1,4 @@
-"""The docs, the notebooks, the wheel, and the ways in which the template is meant to grow."""
+"""These tests cover the docs, the notebooks, the wheel, and the ways to extend the template."""
 
 import os
 import re

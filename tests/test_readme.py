@@ -1,4 +1,4 @@
-"""The README's commands, in a fresh clone that can reach nothing but its own loopback."""
+"""The README's commands run in a fresh clone that can reach nothing but its own loopback."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, free_port, load, patients
 
 FOLDER = "projet d'été"
-ALONE = ["unshare", "--net", "--map-root-user"]
+WITHOUT_NETWORK = ["unshare", "--net", "--map-root-user"]
 # Brings loopback up, without needing the `ip` command.
 LOOPBACK_UP = (
     "import fcntl, socket, struct; "
@@ -22,29 +22,31 @@ FETCH = (
 
 def can_isolate():
     try:
-        return subprocess.run([*ALONE, "true"], capture_output=True).returncode == 0
+        return subprocess.run([*WITHOUT_NETWORK, "true"], capture_output=True).returncode == 0
     except FileNotFoundError:
         return False
 
 
 def attempts(counters):
-    """Packets that had no route, and look-ups sent to a resolver on loopback."""
-    rows = [line.split() for line in counters.splitlines()]
-    four = {
-        n: v
-        for names, values in zip(rows[::2], rows[1::2], strict=False)
-        for n, v in zip(names, values, strict=True)
-    }
-    return int(four["OutNoRoutes"]) + int(four["NoPorts"])
+    """Count the packets that had no route, and the look-ups sent to a resolver on loopback."""
+    # In /proc/net/snmp, a line of names is followed by a line of their values.
+    lines = [line.split() for line in counters.splitlines()]
+    counts = {}
+    for names, values in zip(lines[::2], lines[1::2], strict=False):
+        counts.update(zip(names, values, strict=True))
+    return int(counts["OutNoRoutes"]) + int(counts["NoPorts"])
 
 
 @pytest.fixture(scope="module")
 def session(clone):
+    """Run every command of the README in one shell, and return what they printed."""
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     lines = "".join(re.findall(r"```sh\n(.*?)```", readme, re.S)).splitlines()
     commands = [line.removeprefix("uv run ") for line in lines if line.startswith("uv run ")]
-    port, script = free_port(), ["set -e"]
-    if isolated := can_isolate():
+    port = free_port()
+    script = ["set -e"]
+    isolated = can_isolate()
+    if isolated:
         script += [f'python -c "{LOOPBACK_UP}"', "unset DVC_NO_ANALYTICS MLFLOW_DISABLE_TELEMETRY"]
     for command in commands:
         if command.startswith("logitlab ui"):
@@ -55,10 +57,13 @@ def session(clone):
             ]
         elif not command.startswith("pytest"):
             script.append(command)
-    script += ["cp /proc/net/snmp counters.txt"] * isolated
+    shell = ["bash", "-c"]
+    if isolated:
+        script.append("cp /proc/net/snmp counters.txt")
+        shell = [*WITHOUT_NETWORK, *shell]
     patients().to_csv(clone.root / "patients.csv", index=False)
     patients(50, seed=1).drop(columns="ill").to_csv(clone.root / "new_patients.csv", index=False)
-    return clone.sh(*ALONE * isolated, "bash", "-c", "\n".join(script))
+    return clone.sh(*shell, "\n".join(script))
 
 
 def test_the_commands_work(clone, session):
@@ -76,7 +81,10 @@ def test_nothing_tried_to_call_out(clone, session):
     assert attempts((clone.root / "counters.txt").read_text()) == 0
     # The counters do see an attempt: in a new namespace, even loopback has no route.
     probe = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
-    assert attempts(clone.sh(*ALONE, "sh", "-c", f'python -c "{probe}"; cat /proc/net/snmp')) == 1
+    assert (
+        attempts(clone.sh(*WITHOUT_NETWORK, "sh", "-c", f'python -c "{probe}"; cat /proc/net/snmp'))
+        == 1
+    )
 
 
 def test_the_winner_becomes_the_pipelines_setting(clone, session):

@@ -13,7 +13,13 @@ from pristine import ROOT, template
 from support import Clone, Terminal, coefficients, load, patients
 
 RELEASE = "caa059c"
-STORED_SETTINGS = ["optimizer=gd", "optimizer.lr=1", "decision.threshold=0.3", "validation.repeats=1"]
+STORED_SETTINGS = [
+    "optimizer=gd",
+    "optimizer.lr=1",
+    "optimizer.epochs=2000",
+    "decision.threshold=0.3",
+    "validation.repeats=1",
+]
 
 
 class Installed(Clone):
@@ -54,7 +60,9 @@ def publish_todays_template(upstream):
 
 def steps_in_the_manual(containing):
     manual = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    (steps,) = [block for block in re.findall(r"```sh\n(.*?)```", manual, re.S) if containing in block]
+    (steps,) = [
+        block for block in re.findall(r"```sh\n(.*?)```", manual, re.S) if containing in block
+    ]
     return steps.replace("uv run ", "")
 
 
@@ -115,7 +123,6 @@ def test_its_champion_predicts_as_it_did(upgrade, cli):
 
 def test_its_old_run_is_compared_with_the_new_one(upgrade, cli):
     printed = cli("compare")
-    print(printed)
     for run in upgrade.project.runs():
         assert run.info.run_id[:8] in printed
 

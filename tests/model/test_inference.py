@@ -1,4 +1,4 @@
-"""Against the values from R, and against formulas written out in full."""
+"""Inference must agree with R, and with formulas that are written out in full."""
 
 import warnings
 
@@ -13,23 +13,31 @@ from logitlab.errors import UserError
 
 
 def column(coefficients, key):
+    """Arrange one of R's values as an array, with a row for each class after the first."""
     nested = coefficients.values() if "intercept" not in coefficients else [coefficients]
     return np.array([[term[key] for term in terms.values()] for terms in nested])
 
 
 def deviance_held(X, y, start, term, value):
-    A = np.c_[np.ones(len(y)), X]
-    B, offset = np.delete(A, term, axis=1), A[:, term] * value
-    return (
-        2
-        * minimize(
-            lambda b: np.logaddexp(0, (1 - 2 * y) * (B @ b + offset)).sum(),
-            np.delete(start, term),
-            jac=lambda b: (expit(B @ b + offset) - y) @ B,
-            hess=lambda b: (B.T * expit(B @ b + offset) * expit(-B @ b - offset)) @ B,
-            method="trust-exact",
-        ).fun
+    """Return the least deviance that is possible while one term is held at this value."""
+    design = np.c_[np.ones(len(y)), X]
+    free_columns = np.delete(design, term, axis=1)
+    offset = design[:, term] * value
+
+    def loss(beta):
+        return np.logaddexp(0, (1 - 2 * y) * (free_columns @ beta + offset)).sum()
+
+    def gradient(beta):
+        return (expit(free_columns @ beta + offset) - y) @ free_columns
+
+    def hessian(beta):
+        logits = free_columns @ beta + offset
+        return (free_columns.T * expit(logits) * expit(-logits)) @ free_columns
+
+    result = minimize(
+        loss, np.delete(start, term), jac=gradient, hess=hessian, method="trust-exact"
     )
+    return 2 * result.fun
 
 
 @pytest.mark.parametrize("name", R_MODELS)
@@ -38,13 +46,12 @@ def test_it_agrees_with_r(name):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model = LogisticRegression("none").fit(X, y)
     if not r["mle"]:
-        found, expected = model._fit.separation, r["separation"]
-        assert (found.kind, found.rows) == (
-            expected["status"],
-            expected["n_rows_perfectly_predicted"],
-        )
+        separation = model._fit.separation
+        expected = r["separation"]
+        assert separation.kind == expected["status"]
+        assert separation.rows == expected["n_rows_perfectly_predicted"]
         if expected["infinite_terms"]:
-            assert list(X.columns[list(found.columns)]) == expected["infinite_terms"]
+            assert list(X.columns[list(separation.columns)]) == expected["infinite_terms"]
         return
     ours, theirs = model.inference(X, y), r["mle"]["coefficients"]
     se = column(theirs, "se")
@@ -97,7 +104,7 @@ def test_sandwiches_match_the_formula(classes):
     bread = np.linalg.inv(
         sum(np.kron(np.diag(q) - np.outer(q, q), np.outer(a, a)) for a, q, _ in rows)
     )
-    scores = np.array([np.kron(q - own, a) for a, q, own in rows])
+    scores = np.array([np.kron(q - outcome, a) for a, q, outcome in rows])
     by_group = scores.reshape(50, 8, -1).sum(axis=1) * np.sqrt(50 / 49)
     for options, s in ({"robust": True}, scores), ({"groups": groups}, by_group):
         expected = np.sqrt(np.diag(bread @ s.T @ s @ bread))
@@ -106,14 +113,14 @@ def test_sandwiches_match_the_formula(classes):
 
 def test_a_softmax_profile_limit_raises_the_deviance_by_the_quantile():
     X, y = simulated(rows=80, columns=1, classes=3)
-    found = LogisticRegression("none").fit(X, y).inference(X, y)
+    inference = LogisticRegression("none").fit(X, y).inference(X, y)
 
     def deviance(beta):
         z = np.c_[np.zeros(80), np.c_[np.ones(80), X] @ beta.reshape(2, 2).T]
         return -2 * np.log(softmax(z, axis=1)[np.arange(80), y]).sum()
 
-    held = minimize(lambda rest: deviance(np.append(rest, found.high[1, 1])), np.zeros(3)).fun
-    assert held - deviance(found.estimate) == pytest.approx(3.841459, abs=1e-4)
+    held = minimize(lambda rest: deviance(np.append(rest, inference.high[1, 1])), np.zeros(3)).fun
+    assert held - deviance(inference.estimate) == pytest.approx(3.841459, abs=1e-4)
 
 
 @pytest.mark.parametrize("options", [{"penalty": "lasso"}, {"penalty": "none", "strategy": "ovr"}])

@@ -34,7 +34,7 @@ class Finding:
     @classmethod
     def from_notice(cls, notice: "Notice") -> Self:
         """Report a decision that was made about the data, with its remedy if it has one."""
-        values = notice.values | {"notice": True}
+        values: dict[str, Any] = notice.values | {"notice": True}
         remedy = values.pop("remedy", "")
         return cls("ok", notice.message, remedy, notice.columns, values, check=notice.check)
 

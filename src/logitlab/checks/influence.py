@@ -127,6 +127,7 @@ def _distance_and_leverage(
     leverage = outcome_variance @ logit_variance
 
     one_less_leverage = (1 + LEVERAGE_MARGIN) * identity - leverage
+    deleted_residual: np.ndarray
     if K == 1:  # dividing is much quicker than solving systems of one equation
         deleted_residual = residual / one_less_leverage
     else:

@@ -116,4 +116,5 @@ def _rival_log_probabilities(family: Family, beta: Floats, block: Block) -> Floa
 
 def _for_any_rival(family: Family, holds: Mask) -> Mask:
     """Reduce (logits, rows) to (problems, rows)."""
-    return holds.reshape(-1, family.logits_a_problem, holds.shape[1]).any(axis=1)
+    by_problem = holds.reshape(-1, family.logits_a_problem, holds.shape[1])
+    return np.logical_or.reduce(by_problem, axis=1)

@@ -15,7 +15,8 @@ from logitlab import LogisticRegression
 from logitlab.config import Settings
 from logitlab.evaluation.metrics import NAMES, score
 from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.resampling import InMemory, validate
+from logitlab.evaluation.resampling import fit_resamples
+from logitlab.fitting.dataset import MemoryDataset
 from logitlab.model.penalties import Penalty
 
 BETA = np.array([-1.0, 1.0, -0.5, 0.5, 0.0])  # the true intercept and coefficients
@@ -40,8 +41,8 @@ def scores_on_new_rows(model: LogisticRegression, X: np.ndarray, y: np.ndarray) 
 
 
 def cross_validated_scores(X: np.ndarray, y: np.ndarray, settings: Settings) -> pd.DataFrame:
-    dataset = InMemory(as_table(X, y, settings), settings)
-    validation = validate(dataset, [Penalty()] * settings.validation.folds)
+    dataset = MemoryDataset(as_table(X, y, settings), settings.features)
+    validation = fit_resamples(dataset, settings, [Penalty()] * settings.validation.folds)
     assert validation.predictions
     return score(validation.predictions, CLASSES, THRESHOLD).table
 

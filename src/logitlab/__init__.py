@@ -9,7 +9,7 @@ __all__ = ["LogisticRegression"]
 
 
 def __getattr__(name: str) -> Any:
-    """NumPy and SciPy load on first use, so that the command line's help is instant."""
+    """Import the estimator on first use, so that the command line's help is instant."""
     if name != "LogisticRegression":
         raise AttributeError(f"module 'logitlab' has no attribute '{name}'")
     from logitlab.model.estimator import LogisticRegression

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the package passes around, and small operations on them."""
+"""This module names the kinds of array that the package uses, and has small operations on them."""
 
 from typing import Any, TypeAlias
 
@@ -15,11 +15,19 @@ def dense(X: Matrix) -> Floats:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def deal(cards: Floats, hands: int) -> Floats:
-    """Deal out piles of cards in turn. Returns the share of each pile in each hand."""
-    last, hand = cards.cumsum(), np.arange(hands)[:, None]
-    return ((last + hand) // hands - (last - cards + hand) // hands) / cards
+def deal(counts: Floats, folds: int) -> Floats:
+    """Share each row's count of observations among the folds, as evenly as whole numbers allow.
+
+    The observations are lined up row after row, and go to the folds in turn. The result has the
+    shape (folds, rows), and holds the share of each row's count that each fold gets.
+    """
+    ends = counts.cumsum()
+    starts = ends - counts
+    offsets = np.arange(folds)[:, None]
+    received = (ends + offsets) // folds - (starts + offsets) // folds
+    return received / counts
 
 
 def significant(values: Floats, digits: int) -> Floats:
+    """Round each value to this many significant digits."""
     return np.reshape([float(f"{value:.{digits}g}") for value in values.flat], values.shape)

@@ -1,4 +1,4 @@
-"""The type and range of every setting. The values, defaults included, are all in `conf/`."""
+"""This module gives the type and range of every setting. All values and defaults are in `conf/`."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
@@ -7,21 +7,31 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from logitlab.errors import UserError, suggestion
 
+LARGEST_IMAGE_SIZE = 128  # pixels a side, which already gives 16,384 columns
+FEWEST_KNOTS = 3  # with fewer, a restricted cubic spline is a straight line
+MOST_KNOTS = 7  # the usual table of the knots' positions ends here
+FEWEST_SAMPLE_ROWS = 100  # types and checks cannot be judged from a smaller sample
+
 
 def _as_text(value: object) -> object:
-    """YAML and Hydra turn a label such as 1 or true into a number or a boolean."""
+    """Restore a label such as 1 or true, which YAML and Hydra read as a number or a boolean."""
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
 def _as_list(value: object) -> object:
+    """Let one value stand for a list of one, as in `data.exclude=id`."""
     return [value] if isinstance(value, str | int | float) else value
 
 
 def _as_pairs(value: object) -> object:
-    """A list of "column=level" serves for a name that Hydra cannot take as a key."""
-    if isinstance(value, list | None):
-        return dict(str(pair).partition("=")[::2] for pair in value or [])
-    return value
+    """Accept a list of "column=level", for a column whose name Hydra cannot take as a key."""
+    if not isinstance(value, list | None):
+        return value
+    pairs = {}
+    for pair in value or []:
+        column, _, level = str(pair).partition("=")
+        pairs[column] = level
+    return pairs
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -33,29 +43,35 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class Section(BaseModel):
+    """A section is a frozen set of settings that refuses any key that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def parse(cls, values: Any) -> Self:
+        """Check the values, and report every mistake in them at once."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             raise UserError("\n".join(map(_explain, error.errors()))) from None
 
     def only(self, keys: Iterable[str]) -> Self:
-        """A copy with nothing but these dotted keys, so that reading any other one fails."""
-        wanted: dict[str, list[str]] = {}
+        """Make a copy with nothing but these dotted keys, so that reading any other one fails."""
+        inner_keys_by_name: dict[str, list[str]] = {}
         for key in keys:
-            head, _, rest = key.partition(".")
-            wanted.setdefault(head, []).append(rest)
-        values = {
-            head: getattr(self, head) if "" in rests else getattr(self, head).only(rests)
-            for head, rests in wanted.items()
-        }
+            name, _, inner_key = key.partition(".")
+            inner_keys_by_name.setdefault(name, []).append(inner_key)
+        values = {}
+        for name, inner_keys in inner_keys_by_name.items():
+            value = getattr(self, name)
+            is_wanted_whole = "" in inner_keys
+            values[name] = value if is_wanted_whole else value.only(inner_keys)
         return self.model_construct(**values)
 
 
 class DataSettings(Section):
+    """These settings say which file is read, and how its columns are used."""
+
     path: Text
     target: Text
     positive: Text | None
@@ -74,19 +90,23 @@ class DataSettings(Section):
     dayfirst: bool | None
     encoding: Text | None
     sheet: Text | None
-    image_size: Annotated[int, Field(ge=1, le=128)]
+    image_size: Annotated[int, Field(ge=1, le=LARGEST_IMAGE_SIZE)]
 
 
 class FeatureSettings(Section):
+    """These settings say how columns become the terms of the model."""
+
     missing: Literal["impute", "drop"]
     splines: Texts
-    knots: Annotated[int, Field(ge=3, le=7)]
+    knots: Annotated[int, Field(ge=FEWEST_KNOTS, le=MOST_KNOTS)]
     interactions: Texts
     min_level_rows: Count
     max_words: Count
 
 
 class OptimizerSettings(Section):
+    """These settings say how the loss is minimised, and when to stop."""
+
     name: str
     lr: Positive | None
     epochs: Count
@@ -98,16 +118,22 @@ class OptimizerSettings(Section):
 
 
 class PenaltySettings(Section):
+    """These settings say how the coefficients are held back."""
+
     name: Literal["auto", "none", "ridge", "lasso", "elasticnet", "firth"]
     strength: Annotated[float, Field(ge=0)] | None
     l1_ratio: Annotated[float, Field(ge=0, le=1)]
 
 
 class StrategySettings(Section):
+    """These settings say how more than two classes are fitted."""
+
     name: Literal["softmax", "ovr", "ovo"]
 
 
 class ValidationSettings(Section):
+    """These settings say how out-of-sample scores are obtained."""
+
     name: Literal["cv", "holdout", "bootstrap", "none"]
     folds: Annotated[int, Field(ge=2)]
     repeats: Count | None
@@ -116,11 +142,15 @@ class ValidationSettings(Section):
 
 
 class InferenceSettings(Section):
+    """These settings say how standard errors and intervals are computed."""
+
     errors: Literal["auto", "model", "robust", "clustered"]
     intervals: Literal["auto", "profile", "wald"]
 
 
 class DecisionSettings(Section):
+    """These settings say how a probability becomes a predicted class."""
+
     threshold: Share
     costs: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None
     recall: Annotated[float, Field(gt=0, le=1)] | None
@@ -128,25 +158,33 @@ class DecisionSettings(Section):
 
 
 class CheckSettings(Section):
+    """These settings steer the checks that run before training."""
+
     accept: Texts
     r2: Share | None
 
 
 class ComputeSettings(Section):
+    """These settings say whether the rows are held in memory or on a Dask cluster."""
+
     name: Literal["memory", "dask"]
     address: str | None
     workers: Count | None
     memory_limit: Text | None
-    sample_rows: Annotated[int, Field(ge=100)]
+    sample_rows: Annotated[int, Field(ge=FEWEST_SAMPLE_ROWS)]
     seed: Annotated[int, Field(ge=0)]
 
 
 class TrackingSettings(Section):
+    """These settings say whether and where runs are logged to MLflow."""
+
     enabled: bool
     experiment: Annotated[Text, Field(min_length=1)]
 
 
 class Settings(Section):
+    """These settings are all that a run depends on, apart from the data and the code."""
+
     data: DataSettings
     features: FeatureSettings
     optimizer: OptimizerSettings
@@ -161,15 +199,18 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0)]
 
     def flat(self) -> dict[str, Any]:
-        """Dotted keys, spelt as in an override: `optimizer`, `optimizer.lr`, `seed`."""
+        """Give the values by their keys in an override: `optimizer`, `optimizer.lr`, `seed`."""
         flat = {}
-        for head, section in self:
-            for key, value in section if isinstance(section, Section) else [("name", section)]:
-                flat[head if key == "name" else f"{head}.{key}"] = value
+        for name, value in self:
+            if isinstance(value, Section):
+                flat |= {_dotted_key(name, key): inner_value for key, inner_value in value}
+            else:
+                flat[name] = value
         return flat
 
 
 def _explain(problem: Any) -> str:
+    """Put one of Pydantic's errors into a sentence that names the setting."""
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return no_such_setting(key)
@@ -183,8 +224,17 @@ def no_such_setting(key: str) -> str:
 
 
 def setting_keys() -> list[str]:
+    """List every key that an override can set."""
     keys = []
-    for head, field in Settings.model_fields.items():
-        inner = getattr(field.annotation, "model_fields", ["name"])
-        keys += [head if key == "name" else f"{head}.{key}" for key in inner]
+    for name, field in Settings.model_fields.items():
+        section = field.annotation
+        if isinstance(section, type) and issubclass(section, Section):
+            keys += [_dotted_key(name, key) for key in section.model_fields]
+        else:
+            keys.append(name)
     return keys
+
+
+def _dotted_key(section: str, key: str) -> str:
+    """Spell a key as an override does. A group's `name` is set as `optimizer=gd`."""
+    return section if key == "name" else f"{section}.{key}"

@@ -1,4 +1,4 @@
-"""Mistakes that the user can mend, and the wording that their messages share."""
+"""Report mistakes that the user can mend, in wording that all messages share."""
 
 import errno
 import json
@@ -10,9 +10,16 @@ from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+USER_ERROR_STATUS = 2  # argparse uses the same status for a wrong command line
+INTERRUPTED_STATUS = 130  # shells report this for a program that Ctrl+C ended
+MOST_CHOICES = 20  # a longer list would bury the message
+# Hydra reads a name or a whole number without quotes, and gives back the same text.
+PLAIN_FOR_HYDRA = re.compile(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", re.ASCII)
+HYDRA_KEYWORDS = {"true", "false", "null", "nan", "inf"}
+
 
 class UserError(ValueError):
-    """Says what is wrong, where, and what to do. The command line prints it and exits with 2."""
+    """The message says what is wrong, where, and what to do. The command line prints it alone."""
 
 
 def exit_status(command: Callable[[], None]) -> int:
@@ -21,16 +28,17 @@ def exit_status(command: Callable[[], None]) -> int:
         command()
     except UserError as error:
         print(error, file=sys.stderr)
-        return 2
+        return USER_ERROR_STATUS
     except OSError as error:
         print(_explained(error), file=sys.stderr)
-        return 2
+        return USER_ERROR_STATUS
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED_STATUS
     return 0
 
 
 def is_disk_full(error: BaseException) -> bool:
+    """Say whether a write failed for lack of space, of quota, or of a larger file size limit."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -47,29 +55,38 @@ def _explained(error: OSError) -> str:
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, separated by commas."""
+    """Join the first few items with commas, as in "a, b and 3 more"."""
     words = [str(item) for item in items]
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    text = ", ".join(words[:most])
+    if len(words) > most:
+        text += f" and {len(words) - most} more"
+    return text
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
+    """List the first few names, each in double quotes."""
     return listing((f'"{name}"' for name in names), most)
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    """Put a number before a noun, as in "1 row" and "1,200 rows"."""
+    ending = "" if number == 1 else "s"
+    return f"{number:,.0f} {noun}{ending}"
 
 
 def suggestion(name: str, choices: Sequence[str]) -> str:
-    close = get_close_matches(name, choices, n=1)
-    return f'Did you mean "{close[0]}"?' if close else f"The choices are {quoted(choices, 20)}."
+    """Offer the choice that is nearest to a misspelt name, or list them if none is near."""
+    nearest = get_close_matches(name, choices, n=1)
+    if nearest:
+        return f'Did you mean "{nearest[0]}"?'
+    return f"The choices are {quoted(choices, MOST_CHOICES)}."
 
 
 def override(key: str, value: object) -> str:
-    """A setting that can be pasted into a shell: quoted once for Hydra and once for the shell."""
+    """Write a setting that can be pasted into a shell, quoted for Hydra and then for the shell."""
     word = f"{key}={hydra_value(value)}"
-    return word if re.fullmatch(r"[\w.=,-]+", word, re.ASCII) else shell_word(word)
+    is_safe_in_any_shell = re.fullmatch(r"[\w.=,-]+", word, re.ASCII)
+    return word if is_safe_in_any_shell else shell_word(word)
 
 
 def shell_word(text: str) -> str:
@@ -89,15 +106,16 @@ def _in_windows_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def hydra_value(text: object) -> str:
+def hydra_value(value: object) -> str:
     """Write a value so that Hydra's override grammar reads it back unchanged."""
-    if isinstance(text, list):
-        return f"[{','.join(map(hydra_value, text))}]"
-    if not isinstance(text, str):
-        return json.dumps(text)
-    plain = re.fullmatch(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", text, re.ASCII)
-    if plain and text.lower() not in {"true", "false", "null", "nan", "inf"}:
-        return text
-    # Hydra takes backslashes literally, except before a quote or an interpolation.
-    text = re.sub(r'(\\*)("|\$\{)', r"\1\1\\\2", text)
-    return '"' + re.sub(r"(\\+)$", r"\1\1", text) + '"'
+    if isinstance(value, list):
+        return f"[{','.join(map(hydra_value, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if PLAIN_FOR_HYDRA.fullmatch(value) and value.lower() not in HYDRA_KEYWORDS:
+        return value
+    # Hydra takes backslashes literally, except before a quote or the ${ of an interpolation.
+    # There they are doubled, and one more escapes the quote or the ${ itself.
+    escaped = re.sub(r'(\\*)("|\$\{)', r"\1\1\\\2", value)
+    escaped = re.sub(r"(\\+)$", r"\1\1", escaped)  # these stand before the closing quote
+    return f'"{escaped}"'

@@ -1,7 +1,8 @@
-"""Files that appear whole or not at all, and their fingerprints."""
+"""Write files so that they appear whole or not at all, and compute their hashes."""
 
 import hashlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 DRAFT_PREFIX = ".logitlab-draft."
-# What file managers and office programs leave in a folder, as `.dvcignore` lists it.
+# A value that should be zero comes out as rounding noise, which lies beyond this decimal place.
+NOISE_DECIMALS = 12
+# File managers and office programs leave these in a folder. `.dvcignore` lists the same names.
 LITTER = re.compile(r"\.DS_Store|[Tt]humbs\.db|[Dd]esktop\.ini|(\._|~\$|\.~lock\.).*")
 
 
@@ -30,7 +33,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """Name the path in an error that names none, as that of a full disk does not."""
+    """Add the path to an error that names no file, such as the error of a full disk."""
     try:
         yield
     except OSError as error:
@@ -64,7 +67,7 @@ def read_json(path: Path) -> Any:
 
 
 def round_for_hashing(content: Any, digits: int = 8) -> Any:
-    """Nested values with floats cut to significant digits, and None for NaN and infinity.
+    """Cut the floats in nested values to significant digits. NaN and infinity become None.
 
     The last bits of a sum differ between processors. Left in a stage's output they would change
     its hash, and with it `dvc.lock`, on every machine.
@@ -74,20 +77,35 @@ def round_for_hashing(content: Any, digits: int = 8) -> Any:
     if isinstance(content, list | tuple):
         return [round_for_hashing(value, digits) for value in content]
     if isinstance(content, float):
-        return float(f"{round(content, 12):.{digits}g}") + 0.0 if content - content == 0 else None
-    return round_for_hashing(content.tolist(), digits) if hasattr(content, "tolist") else content
+        if not math.isfinite(content):
+            return None
+        rounded = float(f"{round(content, NOISE_DECIMALS):.{digits}g}")
+        return rounded + 0.0  # this turns -0.0 into 0.0
+    if hasattr(content, "tolist"):  # a NumPy array or scalar
+        return round_for_hashing(content.tolist(), digits)
+    return content
 
 
 def md5(path: Path, pattern: str = "*") -> str:
-    """The hash of a file, or of the files below a folder, as DVC computes it."""
+    """Hash a file, or the matching files below a folder, in the way that DVC does."""
     if path.is_dir():
-        files = [p for p in path.rglob(pattern) if p.is_file() and not LITTER.fullmatch(p.name)]
-        names = sorted(file.relative_to(path).as_posix() for file in files)
-        return fingerprint([{"md5": md5(path / name), "relpath": name} for name in names]) + ".dir"
+        hashes = {
+            member.relative_to(path).as_posix(): md5(member)
+            for member in path.rglob(pattern)
+            if member.is_file() and not LITTER.fullmatch(member.name)
+        }
+        return folder_md5(hashes)
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
+def folder_md5(hashes: dict[str, str]) -> str:
+    """Combine the hashes of a folder's files, by their names within it, as DVC does."""
+    entries = [{"md5": hashes[name], "relpath": name} for name in sorted(hashes)]
+    return fingerprint(entries) + ".dir"
+
+
 def fingerprint(content: Any) -> str:
+    """Hash any value that JSON can hold. The order of a dictionary's keys does not matter."""
     text = json.dumps(content, sort_keys=True)
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

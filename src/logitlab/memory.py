@@ -7,21 +7,31 @@ import psutil
 
 from logitlab.errors import UserError
 
+# Linux gives a container's limit in one of these, for version 2 and version 1 of cgroups.
+CONTAINER_LIMIT_FILES = [
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+]
+GIGABYTE = 1e9
+
 
 def memory_limit() -> float:
-    """The machine's memory, or less in a container or under `ulimit -v`."""
+    """Return the machine's memory in bytes, or less in a container or under `ulimit -v`."""
     limits = [psutil.virtual_memory().total]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    for file in CONTAINER_LIMIT_FILES:
+        with suppress(OSError, ValueError):  # the file is absent, or says "max"
+            limits.append(int(file.read_text()))
     if hasattr(psutil, "RLIMIT_AS"):
-        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-    return min(limit for limit in limits if limit > 0)
+        soft_limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        limits.append(soft_limit)
+    return min(limit for limit in limits if limit > 0)  # -1 stands for no limit
 
 
 def require_memory(needed: float, doing: str) -> None:
-    if needed > (limit := memory_limit()):
+    """Refuse a job that needs too many bytes. `doing` starts the message, as in "Reading x.csv"."""
+    limit = memory_limit()
+    if needed > limit:
         raise UserError(
-            f"{doing} needs about {needed / 1e9:,.1f} GB of memory, and there are "
-            f"{limit / 1e9:,.1f}. Use fewer columns, or compute=dask on a folder of files."
+            f"{doing} needs about {needed / GIGABYTE:,.1f} GB of memory, and there are "
+            f"{limit / GIGABYTE:,.1f}. Use fewer columns, or compute=dask on a folder of files."
         )

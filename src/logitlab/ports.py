@@ -1,4 +1,4 @@
-"""Where logitlab's servers listen."""
+"""logitlab's servers listen on the loopback address, at a port that the user may choose."""
 
 import socket
 
@@ -9,6 +9,7 @@ PORTS = range(1, 65536)
 
 
 def require_free_port(port: int) -> None:
+    """Refuse a port that cannot be opened, before a server starts and fails less clearly."""
     if port not in PORTS:
         raise UserError(f"There is no port {port}. Give --port a number from 1 to {PORTS[-1]}.")
     try:

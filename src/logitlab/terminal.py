@@ -1,4 +1,4 @@
-"""Printing that works on every terminal."""
+"""Make printing work on every terminal."""
 
 import io
 import sys

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -6,7 +7,9 @@ import pandas as pd
 import pytest
 from support import SAMPLES, load
 
+from logitlab.evaluation.comparison import ranked
 from logitlab.files import md5
+from logitlab.tracking.runs import as_entry
 
 
 def test_a_run_is_complete_and_logged_once(cli, mlflow_client):
@@ -39,3 +42,20 @@ def test_telemetry_is_off_before_mlflow_loads():
     bare = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW")}
     done = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True)
     assert done.stdout == "None\n"
+
+
+def test_a_run_as_the_first_release_logged_it_can_be_compared(mlflow_client):
+    def logged(log_loss, block_losses):
+        comparison = {"status": "converged", "source": "a.csv", "dataset": "d", "folds": "f"}
+        tags = {"logitlab.comparison": json.dumps(comparison | {"block_losses": block_losses})}
+        run_id = mlflow_client.create_run("0", tags=tags).info.run_id
+        mlflow_client.log_param(run_id, "validation", "cv")
+        mlflow_client.log_metric(run_id, "log_loss", log_loss)
+        return as_entry(mlflow_client.get_run(run_id))
+
+    worse = logged(0.7, [0.3, 0.4])
+    better = logged(0.5, [0.25, 0.25])
+    assert ranked([worse, better]) == [[better, worse]]
+    assert worse.has_folds_of(better)
+    assert worse.minus(better).value == pytest.approx(0.2)
+    assert worse.minus(better).se == pytest.approx(0.1)

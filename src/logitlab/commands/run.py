@@ -26,7 +26,7 @@ def run(project: Project, request: Request, out: Path | None) -> None:
     if out is None:
         # In a clone, results/ belongs to DVC.
         out = project.outputs / "run" if project.is_clone else project.results
-    for notice in preflight(settings):
+    for notice in preflight(settings, project):
         print(notice)
     source = project.data_file(settings.data.path)
     require_publishable(out, FILES, source)

@@ -25,7 +25,7 @@ def use(project: Project, request: Request) -> None:
         settings = load_settings(project, request.with_data_config(earlier.name))
     else:
         settings = load_settings(project, request)
-    preflight(settings)
+    preflight(settings, project)
 
     wanted = settings.flat()
     values = {key: wanted[key] for key in sorted(keys) if key in wanted}

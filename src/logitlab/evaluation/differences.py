@@ -1,4 +1,4 @@
-"""The paired difference between two models' log-losses on the same rows."""
+"""Estimate the paired difference between two models' log-losses on the same rows."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from logitlab.evaluation.predictions import Predictions
 
 @dataclass(frozen=True)
 class Difference:
-    """A difference with its standard error, from which a 95% t interval follows."""
+    """A difference carries its standard error, from which a 95% t interval follows."""
 
     value: float
     se: float

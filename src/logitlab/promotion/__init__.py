@@ -1,1 +1,1 @@
-"""The evidence and the rules by which a model becomes the champion."""
+"""This package holds the evidence and the rules by which a model becomes the champion."""

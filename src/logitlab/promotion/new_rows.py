@@ -30,6 +30,8 @@ CHAMPION = "the champion"
 
 @dataclass(frozen=True)
 class Contestant:
+    """A contestant is a model that is to be scored, as the challenger or as the champion."""
+
     role: str
     model: Model
     origin: Mapping[str, str]  # what is recorded of the training file: data.md5, data.path, ...

@@ -54,6 +54,7 @@ def _labelled(cells: RawTable, schema: Schema) -> RawTable:
 
 
 def _predictor_keys(cells: RawTable, schema: Schema) -> pd.Series:
+    """Hash each row's predictors, so that equal rows get equal keys."""
     features = parse_predictors(schema, cells).features
     # Single precision hides the last digits, which programs write differently.
     numbers = dict.fromkeys(features.select_dtypes("number"), np.float32)
@@ -64,6 +65,7 @@ def _predictor_keys(cells: RawTable, schema: Schema) -> pd.Series:
 
 
 def _with_columns(keys: pd.Series, cells: RawTable, names: list[str]) -> pd.Series:
+    """Mix the text of more columns into each row's key. 7 and 7.0 count as the same text."""
     texts = [as_text(cells.frame[name]).str.strip().str.removesuffix(".0") for name in names]
     columns = pd.concat([keys, *texts], axis=1, ignore_index=True)
     return pd.util.hash_pandas_object(columns, index=False)

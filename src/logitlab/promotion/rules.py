@@ -1,4 +1,4 @@
-"""The rules by which a challenger becomes the champion. Nothing here reads a file or a store."""
+"""These rules decide whether a challenger becomes the champion. They read no file or store."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

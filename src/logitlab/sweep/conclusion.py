@@ -5,7 +5,6 @@ from tempfile import TemporaryDirectory
 
 from logitlab.errors import UserError, shell_word
 from logitlab.evaluation.comparison import ranked
-from logitlab.files import write_json
 from logitlab.stages.cache import Cache
 from logitlab.sweep.leaderboard import Leaderboard
 from logitlab.sweep.logbook import Logbook
@@ -63,7 +62,7 @@ def _write_summary(leaderboard: Leaderboard, outcomes: list[Outcome], folder: Pa
     files = leaderboard.write(folder, curves)
     findings = outcomes[0].findings
     if leaderboard.winner is None and findings:
-        write_json(folder / "checks.json", {"findings": findings})
+        findings.save(folder)
         files.append(folder / "checks.json")
     return files
 

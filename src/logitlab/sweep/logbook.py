@@ -21,7 +21,7 @@ from logitlab.workspace.settings import Request
 if TYPE_CHECKING:  # MLflow is slow to import, and a sweep without tracking does not need it
     from logitlab.tracking.sweeps import Parent
 
-LONGEST_NAME = 200  # MLflow refuses a run's name of more than 250 characters
+LONGEST_NAME = 200  # MLflow's table of runs has room for a name of 250 characters
 
 
 @dataclass

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from logitlab.checks.finding import Findings
 from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.errors import UserError, is_disk_full, listing
@@ -47,7 +48,7 @@ class Outcome:
     notices: list[str] = field(default_factory=list)
     curves: pd.DataFrame | None = None
     cache_folders: list[str] = field(default_factory=list)
-    findings: list[dict[str, Any]] = field(default_factory=list)  # if a check stopped it
+    findings: Findings | None = None  # if a check stopped it
     logging_error: str = ""
 
 
@@ -100,7 +101,7 @@ class Trial:
         """Run the stages that the cache lacks, and return the folder of the results."""
         settings = self.request.settings(config)
         outcome.settings = settings
-        outcome.notices = preflight(settings)
+        outcome.notices = preflight(settings, self.project)
         source = self.project.data_file(settings.data.path)
         require_apart(self.cache.root.parent, source)
         build = self.cache.build(source, settings, with_page=False)
@@ -133,8 +134,8 @@ def _write_failure(error: Exception, outcome: Outcome, folder: Path) -> None:
     settings = outcome.settings.flat() if outcome.settings else outcome.entry.keys
     write_json(folder / "run.json", {"status": "failed", "message": message, "settings": settings})
     if isinstance(error, Stopped):
-        outcome.findings = error.findings
-        write_json(folder / "checks.json", {"findings": error.findings})
+        outcome.findings = Findings.from_json(error.findings)
+        outcome.findings.save(folder)
 
 
 @cache

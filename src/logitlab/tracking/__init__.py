@@ -1,4 +1,4 @@
-"""Everything that touches MLflow. Importing MLflow takes seconds, so callers import this late."""
+"""Only this package touches MLflow. That takes seconds to import, so callers import it late."""
 
 import logging
 import os

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Candidate:
-    """A logged model, with what the store still knows of it."""
+    """A candidate is a logged model, with what the store still knows of it."""
 
     uri: str
     run_id: str
@@ -83,6 +83,7 @@ def _origin(run: Run) -> dict[str, str]:
 
 
 def _if_it_exists(get: Callable[[str], T], key: str) -> T | None:
+    """Ask MLflow for something, and return None where it would raise that there is none."""
     try:
         return get(key)
     except MlflowException as error:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from mlflow.entities import Metric, Param, Run, RunTag
 
+from logitlab.checks.finding import Findings
 from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import fingerprint, md5, read_json
@@ -26,7 +27,7 @@ DESCRIPTION = "mlflow.note.content"
 COMPLETE_STATUSES = ("FINISHED", "FAILED")  # a fit that gave no model is logged whole, as FAILED
 MOST_STEPS = 1000  # a longer curve is thinned, because each step is a row in the store
 
-# MLflow's stores refuse longer texts.
+# Texts are cut to these lengths, which every MLflow store accepts.
 LONGEST_PARAMETER = 6000
 LONGEST_TAG = 5000
 LONGEST_METRIC_NAME = 250
@@ -138,10 +139,10 @@ def _check_tags(files: dict[str, Path]) -> dict[str, str]:
     """Tag the run with the gravest severity that each check reported."""
     if "checks.json" not in files:
         return {}
-    findings = read_json(files["checks.json"])["findings"]
+    findings = Findings.load(files["checks.json"].parent)
     tags = {}
     for severity in ("ok", "warning", "error"):  # a graver one overwrites a milder one
         for finding in findings:
-            if finding["severity"] == severity:
-                tags[f"check.{finding['check']}"] = severity
+            if finding.severity == severity:
+                tags[f"check.{finding.check}"] = severity
     return tags

@@ -1,4 +1,4 @@
-"""The MLflow store: `MLFLOW_TRACKING_URI`, or else a SQLite file in the project's folder."""
+"""Open the MLflow store: `MLFLOW_TRACKING_URI`, or else a SQLite file in the project's folder."""
 
 import os
 import re
@@ -26,6 +26,7 @@ from logitlab.tracking.moving import ARTIFACTS, KIND, KIND_TAG, mend_paths
 
 # MLflow's search filters have no way to escape these characters.
 UNQUOTABLE = re.compile(r"['`\\]")
+LONGEST_REASON = 300  # an error from MLflow may quote a whole query or web page
 
 
 class StoreError(UserError):
@@ -33,6 +34,8 @@ class StoreError(UserError):
 
 
 class Store:
+    """A store is an MLflow client, with a lock for a SQLite file and errors in plain words."""
+
     def __init__(self, uri: str) -> None:
         self.uri = uri
         self.is_server = uri.startswith(("http:", "https:"))
@@ -51,6 +54,7 @@ class Store:
 
     @classmethod
     def of(cls, project: Path) -> "Store":
+        """Open the store that the project in this folder logs to."""
         in_project = path_to_local_sqlite_uri(project / "mlflow.db")
         return cls(os.environ.get("MLFLOW_TRACKING_URI") or in_project)
 
@@ -58,7 +62,7 @@ class Store:
         return str(self.file or re.sub(r"//[^/]*@", "//", self.uri))  # without a password
 
     def make_default(self) -> None:
-        """Artifacts behind a server are found through MLflow's global setting, not the client's."""
+        """Set MLflow's global URI too, because artifacts behind a server are found through it."""
         before = os.environ.get("MLFLOW_TRACKING_URI")
         mlflow.set_tracking_uri(self.uri)
         if before is None:  # MLflow has just exported it, which would outlast this project
@@ -66,14 +70,16 @@ class Store:
 
     @property
     def artifacts(self) -> str | None:
-        """Beside a SQLite file, wherever the command runs. A server chooses for itself."""
+        """Give the folder for artifacts, beside a SQLite file. A server chooses for itself."""
         return self.file.with_name(ARTIFACTS).as_uri() if self.file else None
 
     def locked(self) -> AbstractContextManager[Any]:
+        """Keep other logitlab processes out of a SQLite file. A server is not locked."""
         return self._lock
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Turn any failure of the store into a `StoreError` that names it, without a password."""
         try:
             yield
         except requests.Timeout:
@@ -88,11 +94,11 @@ class Store:
                 "MLFLOW_TRACKING_URI to log in the project's folder."
             ) from None
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-            reason = str(error).replace(self.uri, str(self)).splitlines()[0][:300]
+            reason = str(error).replace(self.uri, str(self)).splitlines()[0][:LONGEST_REASON]
             raise StoreError(f"MLflow, at {self}: {reason}") from None
         except OSError as error:  # a write that fails on a full disk names no file
             place = error.filename or (self.file.parent if self.file else self)
-            reason = error.strerror or str(error)[:300]
+            reason = error.strerror or str(error)[:LONGEST_REASON]
             raise StoreError(
                 f"{place}: {reason}. Check that the disk has space and can be written to."
             ) from None
@@ -109,7 +115,8 @@ class Store:
 
     def experiments(self) -> list[str]:
         """Return the id of every experiment that is not deleted."""
-        return [entry.experiment_id for entry in every_page(self.client.search_experiments)]
+        experiments = every_page(self.client.search_experiments)
+        return [experiment.experiment_id for experiment in experiments]
 
     def runs(self, experiments: list[str], tags: dict[str, str]) -> list[Run]:
         """Return the runs that have these tags, the newest first."""

@@ -1,1 +1,1 @@
-"""The project's folder: its settings, its data and its results."""
+"""This package looks after the project's folder: its settings, its data and its results."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from logitlab.files import fingerprint, md5
+from logitlab.files import folder_md5, md5
 
 ALWAYS_IGNORED = [".git", ".hg/", ".dvc/"]
 
@@ -27,5 +27,4 @@ def dvc_md5(root: Path, path: Path) -> str:
     """Compute the hash that DVC would record for a file or folder in the project at `root`."""
     if not path.is_dir():
         return md5(path)
-    listing = [{"md5": digest, "relpath": name} for name, digest in file_hashes(root, path).items()]
-    return fingerprint(listing) + ".dir"
+    return folder_md5(file_hashes(root, path))

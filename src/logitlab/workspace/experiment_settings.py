@@ -18,7 +18,7 @@ from logitlab.workspace.conf_files import store_settings
 from logitlab.workspace.project import Project
 from logitlab.workspace.settings import Request, composed
 
-# The key that tells the files of a group apart.
+# For each group, this is the key that tells its files apart.
 GROUP_IDENTITY = {
     "data": "path",
     "optimizer": "name",
@@ -30,7 +30,7 @@ GROUP_IDENTITY = {
 
 
 def store_experiment(project: Project, wanted: dict[str, Any]) -> list[str]:
-    """Make `conf/` compose to the wanted settings. Returns the keys that changed."""
+    """Make `conf/` compose to the wanted settings. Return the keys that changed."""
     before = _composed_values(project)
     if Settings.parse(before) == Settings.parse(wanted):
         return []
@@ -52,6 +52,7 @@ def store_experiment(project: Project, wanted: dict[str, Any]) -> list[str]:
 
 
 def _store(project: Project, choices: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Choose the nearest file of each group, and then store the values that still differ."""
     if choices:
         store_settings(project.conf, choices, {})
     current = _composed_values(project)

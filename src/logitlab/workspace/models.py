@@ -12,25 +12,34 @@ from logitlab.workspace.results import recover
 
 
 def find_model(project: Project, name: str | None) -> Model:
-    """`name` is a results folder, its `model.json`, or an MLflow URI."""
-    if name and ":/" in name and not Path(name).exists():
-        from logitlab.tracking.packaging import fetch_model
-        from logitlab.tracking.store import Store
+    """Load the model of a results folder, a `model.json` or an MLflow URI.
 
-        with TemporaryDirectory() as scratch:
-            return Model.load(fetch_model(Store.of(project.home), name, Path(scratch)))
+    With no name, this is the pipeline's model.
+    """
+    if name and ":/" in name and not Path(name).exists():
+        return _download_model(project, name)
     path = Path(name) if name else project.results
     if path.is_dir():
         recover(path)
-    places = [path, path / "model.json", path / "data" / "model.json"]  # the last is MLflow's
-    if found := next((place for place in places if place.is_file()), None):
-        return Model.load(found)
+    in_mlflow_model = path / "data" / "model.json"
+    for place in (path, path / "model.json", in_mlflow_model):
+        if place.is_file():
+            return Model.load(place)
     raise UserError(
         f"There is no model in {path}. Train one with `dvc repro`, or name one, as in "
         "--model outputs/run."
     )
 
 
+def _download_model(project: Project, uri: str) -> Model:
+    from logitlab.tracking.packaging import fetch_model  # MLflow is slow to import
+    from logitlab.tracking.store import Store
+
+    with TemporaryDirectory() as scratch:
+        return Model.load(fetch_model(Store.of(project.home), uri, Path(scratch)))
+
+
 def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
+    """Add the model's columns to the options, so that the reader can find the table's header."""
     wanted = tuple(column.name for column in model.data.columns)
     return replace(options, wanted=wanted, label=model.data.target)

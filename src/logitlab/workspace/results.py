@@ -1,4 +1,4 @@
-"""The results folder. It changes only when a run has succeeded, and then all at once."""
+"""A results folder changes only when a run has succeeded, and then all at once."""
 
 import shutil
 import sys
@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from filelock import FileLock
 
+from logitlab.checks.finding import Findings
 from logitlab.checks.stopped import Stopped
 from logitlab.errors import UserError, listing
 from logitlab.files import md5, read_json, write_json
@@ -26,6 +27,7 @@ FILES = [
     "report.html",
     "run.json",
 ]
+LOCK_FILE = ".logitlab-lock"
 MODEL_CHECKS = "checks_of_model.json"
 STOPPED_NOTE = (
     "These findings stopped a run. The model in this folder is from an earlier run, "
@@ -38,6 +40,7 @@ def result_files(folder: Path) -> list[Path]:
 
 
 def require_model(draft: Path) -> None:
+    """Raise the reason why the fit failed, if it gave no model."""
     if not (draft / "model.json").exists():
         raise UserError(read_json(draft / "run.json")["message"])
 
@@ -46,7 +49,8 @@ def require_publishable(out: Path, names: Iterable[str], source: Path | None = N
     """Refuse, before the work starts, a folder in which these files could not be published."""
     names = list(names)
     with _explaining(out):
-        TemporaryFile(dir=next(p for p in (out, *out.absolute().parents) if p.exists())).close()
+        nearest_folder = next(path for path in (out, *out.absolute().parents) if path.exists())
+        TemporaryFile(dir=nearest_folder).close()  # only a real write proves that one is allowed
     require_outside_project_data(out)
     if source:
         for output in (out, *(out / name for name in names)):
@@ -59,7 +63,7 @@ def require_publishable(out: Path, names: Iterable[str], source: Path | None = N
 def recover(out: Path) -> None:
     """Bring the earlier results back if a run was killed while it published its own."""
     if transaction.is_unfinished(out):
-        with _explaining(out), FileLock(out / ".logitlab-lock"):
+        with _explaining(out), FileLock(out / LOCK_FILE):
             transaction.undo_unfinished(out)
 
 
@@ -88,13 +92,13 @@ def keeping_findings(out: Path) -> Iterator[None]:
 def _publish_findings(stop: Stopped, out: Path) -> None:
     """An earlier model stays, so its findings are kept apart from those that stopped this run."""
     with TemporaryDirectory() as scratch, _locked(out):
-        content: dict[str, object] = {"findings": stop.findings}
         has_model = (out / "model.json").exists()
-        if has_model:
-            content["note"] = STOPPED_NOTE
-            if (out / "checks.json").exists() and "note" not in read_json(out / "checks.json"):
-                shutil.copyfile(out / "checks.json", Path(scratch, MODEL_CHECKS))
-        write_json(Path(scratch, "checks.json"), content)
+        checks_file = out / "checks.json"
+        # A file with a note is from another stopped run, and is not the model's.
+        if has_model and checks_file.exists() and "note" not in read_json(checks_file):
+            shutil.copyfile(checks_file, Path(scratch, MODEL_CHECKS))
+        note = STOPPED_NOTE if has_model else ""
+        Findings.from_json(stop.findings).save(Path(scratch), note)
         _publish(list(Path(scratch).iterdir()), out, keep=lambda _: True)
     if has_model:
         print(f"The model in {out} is from an earlier run. This run stopped:\n", file=sys.stderr)
@@ -123,13 +127,14 @@ def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
 @contextmanager
 def _locked(out: Path) -> Iterator[None]:
     """Wait until no other process is publishing, and undo what a killed one left half done."""
-    with _explaining(out), FileLock(out / ".logitlab-lock"):
+    with _explaining(out), FileLock(out / LOCK_FILE):
         transaction.undo_unfinished(out)
         yield
 
 
 @contextmanager
 def _explaining(out: Path) -> Iterator[None]:
+    """Turn a failed write into a message that also says what became of the earlier results."""
     try:
         yield
     except OSError as error:

@@ -200,7 +200,7 @@ class Settings(Section):
 
     def flat(self) -> dict[str, Any]:
         """Give the values by their keys in an override: `optimizer`, `optimizer.lr`, `seed`."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in self:
             if isinstance(value, Section):
                 flat |= {_dotted_key(name, key): inner_value for key, inner_value in value}

@@ -1,1 +1,4 @@
-"""The steps that turn typed columns into the terms of a design matrix."""
+"""This package turns typed columns into the terms of a design matrix.
+
+`step.py` states the protocol, `steps/` holds one step a file, and `recipe.py` runs them in order.
+"""

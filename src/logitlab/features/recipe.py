@@ -1,148 +1,160 @@
-"""From typed columns to a design matrix."""
+"""A recipe is the fitted list of steps that turns typed columns into a design matrix."""
 
-from collections.abc import Iterator
-from itertools import product
-from typing import Annotated
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.config import FeatureSettings
-from logitlab.errors import UserError, counted, suggestion
-from logitlab.features.encoders import CategoryEncoder, NumberEncoder, PixelEncoder, Term
-from logitlab.features.text import TextEncoder
-from logitlab.io.names import match_names
+from logitlab.arrays import Ints, Matrix
+from logitlab.errors import quoted
+from logitlab.features.columns import Columns
+from logitlab.features.flags import Flag
+from logitlab.features.step import Step, StepInputs, StepsByColumn
+from logitlab.features.steps import step_types
+from logitlab.features.stored import Stored, is_increasing, require
+from logitlab.features.terms import Term
 from logitlab.table.read_log import Notice
-from logitlab.table.schema import Record
+from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 
-Encoder = NumberEncoder | CategoryEncoder | PixelEncoder | TextEncoder
+if TYPE_CHECKING:  # a served model has no settings
+    from logitlab.config import FeatureSettings
 
 
-class Recipe(Record):
-    encoders: list[Annotated[Encoder, Field(discriminator="kind")]]
-    interactions: list[tuple[str, str]]
-    dropped: list[int]  # positions in `all_terms` of those that are constant or aliased
+def _from_stored_form(content: Any) -> Any:
+    """Build the step that a stored form names. Pydantic checks anything else itself."""
+    if not isinstance(content, dict):
+        return content
+    kinds = list(step_types())
+    require(content.get("kind") in kinds, f"a step's kind must be one of {quoted(kinds, 20)}")
+    return step_types()[content["kind"]].model_validate(content)
 
-    @property
-    def by_column(self) -> dict[str, NumberEncoder | CategoryEncoder]:
-        return {
-            e.column: e for e in self.encoders if isinstance(e, NumberEncoder | CategoryEncoder)
-        }
 
-    @property
+class Recipe(Stored):
+    """The steps in the order in which they run, and the terms that the model leaves out."""
+
+    steps: list[Annotated[SerializeAsAny[Step], BeforeValidator(_from_stored_form)]]
+    dropped: list[int]  # the positions in `all_terms` of those that are constant or aliased
+
+    @cached_property
     def all_terms(self) -> list[Term]:
-        terms = [term for encoder in self.encoders for term in encoder.terms]
-        for pair in self.interactions:
-            names = product(*map(self._factor_names, pair))
-            terms += [Term(":".join(both), pair, "interaction") for both in names]
-        return terms
+        """Every term that the steps make, including the dropped ones."""
+        return [term for step in self.steps for term in step.terms]
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
+        """The terms of the model, which are the columns of `matrix`."""
         dropped = set(self.dropped)
-        return [term for i, term in enumerate(self.all_terms) if i not in dropped]
+        return [term for position, term in enumerate(self.all_terms) if position not in dropped]
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copy the recipe without its cached values, which pydantic would leave out of date."""
+        copy = super().model_copy(update=update, deep=deep)
+        return self.model_construct(steps=copy.steps, dropped=copy.dropped)
 
     def matrix(self, features: pd.DataFrame) -> Matrix:
-        """Sparse if there is text."""
-        if any(isinstance(encoder, TextEncoder) for encoder in self.encoders):
-            X = sparse.hstack(list(map(sparse.csr_array, self._parts(features))), format="csr")
-        else:
-            X, done = np.empty((len(features), len(self.all_terms))), 0
-            for part in self._parts(features):
-                X[:, done : (done := done + part.shape[1])] = part
+        """Return the design matrix, shaped (rows, terms). It is sparse if any step's part is."""
+        parts = (
+            step.transform(columns) for step, columns in self._run(features) if step.makes_terms
+        )
+        if any(step.is_sparse for step in self.steps):
+            X = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+            return self.without_dropped(X)
+        # Each part is copied in as soon as it is made, so that only one is in memory at a time.
+        X = np.empty((len(features), len(self.all_terms)))
+        start = 0
+        for part in parts:
+            end = start + part.shape[1]
+            X[:, start:end] = part
+            start = end
         return self.without_dropped(X)
 
-    def levels(self, column: str) -> list[str] | None:
-        """Return a category's levels, the reference first, or None for any other column."""
-        return getattr(self.by_column.get(column), "levels", None)
-
-    def level_codes(self, column: str, features: pd.DataFrame) -> Ints:
-        """Return each row's position in `levels(column)`, or their number if it is in none."""
-        return self.by_column[column].bins(features)
-
-    def knots(self, column: str) -> list[float]:
-        """Return the knots of a column's spline, or an empty list if it has no spline."""
-        return getattr(self.by_column.get(column), "knots", [])
-
-    def notices(self, table: Table) -> list[Notice]:
-        """Return what the user should be told. A notice's advice is in `values["remedy"]`."""
-        notices = []
-        for encoder in self.encoders:
-            if isinstance(encoder, CategoryEncoder) and encoder.pooled is None:
-                counts, _ = table.level_counts(encoder.column)
-                rare = counts[(counts > 0) & ~counts.index.isin(encoder.levels)]
-                message = (
-                    f'In column "{encoder.column}", rare levels are pooled as (other): '
-                    f"{counted(len(rare), 'value')} in {counted(rare.sum(), 'row')}."
-                )
-                values = {"remedy": "To keep them apart, set features.min_level_rows=1."}
-                columns = [encoder.column]
-                notices.append(
-                    Notice(check="data_quality", columns=columns, message=message, values=values)
-                )
-        return notices
-
     def without_dropped(self, X: Matrix) -> Matrix:
+        """Reduce a matrix of `all_terms` to one of `terms`."""
         if not self.dropped:
             return X
         kept = np.delete(np.arange(X.shape[1]), self.dropped)
-        return X[:, kept] if sparse.issparse(X) else X.take(kept, axis=1)
+        if sparse.issparse(X):
+            return X[:, kept]
+        return X.take(kept, axis=1)  # unlike indexing, this keeps each row contiguous
 
-    def _parts(self, features: pd.DataFrame) -> Iterator[Matrix]:
-        yield from (encoder.encode(features) for encoder in self.encoders)
-        for pair in self.interactions:
-            a, b = (self._factor(name, features) for name in pair)
-            yield (a[:, :, None] * b[:, None, :]).reshape(len(a), a.shape[1] * b.shape[1])
+    def flags(self, features: pd.DataFrame) -> Iterator[Flag]:
+        """Mark the rows about which a step has to guess, in the order of the steps."""
+        for step, columns in self._run(features):
+            yield from step.flags(columns)
 
-    def _factor(self, name: str, features: pd.DataFrame) -> Floats:
-        """A number enters a product less its median, so that its offset cannot matter."""
-        encoder = self.by_column[name]
-        values = encoder.encode(features)
-        return values[:, :1] - encoder.fill if isinstance(encoder, NumberEncoder) else values
+    def _run(self, features: pd.DataFrame) -> Iterator[tuple[Step, Columns]]:
+        """Give each step with the columns as the steps before it have left them."""
+        columns = Columns(features)
+        for step in self.steps:
+            yield step, columns
+            columns.update(step.prepare(columns))
+            if step.makes_terms and len(step.column_names) == 1:
+                columns.offer_main_effect(step.column_names[0], step.transform)
 
-    def _factor_names(self, name: str) -> list[str]:
-        encoder = self.by_column[name]
-        if isinstance(encoder, CategoryEncoder):
-            return [term.name for term in encoder.terms]
-        return [f"({name}{-encoder.fill:+.15g})" if encoder.fill else name]
+    def levels(self, column: str) -> list[str] | None:
+        """Return a category's levels, the reference first, or None for any other column."""
+        step = self._steps_with_levels.get(column)
+        return step.known_levels() if step else None
+
+    def level_codes(self, column: str, features: pd.DataFrame) -> Ints:
+        """Return each row's position in `levels(column)`, or their number if it is in none."""
+        return self._steps_with_levels[column].level_codes(Columns(features))
+
+    def knots(self, column: str) -> list[float]:
+        """Return the knots of a column's spline, or an empty list if it has no spline."""
+        steps = self._steps_by_column.get(column, [])
+        return [knot for step in steps for knot in step.known_knots()]
+
+    def notices(self, table: Table) -> list[Notice]:
+        """Return what the user should be told. A notice's advice is in `values["remedy"]`."""
+        return [notice for step in self.steps for notice in step.notices(table)]
+
+    def check(self, schema: Schema) -> None:
+        """Raise a ValueError if the steps disagree with the schema or with one another."""
+        columns = {column.name: column for column in schema.columns}
+        earlier: dict[str, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            step.check(columns, earlier)
+            for name in step.column_names:
+                earlier[name].append(step)
+        require(self.steps == _in_order(self.steps, schema), "the steps are out of order")
+        for name in columns:
+            is_used = any(step.makes_terms for step in earlier[name])
+            require(is_used, f'no step makes terms from column "{name}"')
+        is_valid = is_increasing([-1, *self.dropped, len(self.all_terms)])
+        require(is_valid, "the dropped positions are out of order, or are not those of terms")
+
+    @cached_property
+    def _steps_by_column(self) -> StepsByColumn:
+        return _by_column(self.steps)
+
+    @cached_property
+    def _steps_with_levels(self) -> dict[str, Step]:
+        return {step.column_names[0]: step for step in self.steps if step.known_levels()}
 
 
-def learn_recipe(table: Table, settings: FeatureSettings) -> Recipe:
-    kinds = {column.name: column.kind for column in table.schema.columns}
-    numbers = [name for name, kind in kinds.items() if kind in ("number", "date")]
-    splines = [_one_of(numbers, name, "features.splines") for name in settings.splines]
-    encoders: list[Encoder] = []
-    for column in table.schema.columns:
-        name, weight = column.name, table.weight
-        if name in numbers:
-            knots = settings.knots * (name in splines)
-            encoders.append(NumberEncoder.learn(name, table.features[name], weight, knots))
-        elif column.kind == "category":
-            counts, gaps = table.level_counts(name)
-            encoders.append(CategoryEncoder.learn(column, counts, gaps, settings.min_level_rows))
-        elif column.kind == "text":
-            texts = table.features[name]
-            encoders.append(TextEncoder.learn(name, texts, weight, settings.max_words))
-    if pixels := [name for name, kind in kinds.items() if kind == "pixel"]:
-        encoders.append(PixelEncoder.learn(table.features[pixels]))
-    factors = [name for name, kind in kinds.items() if kind not in ("pixel", "text")]
-    pairs = [_pair(factors, p) for p in settings.interactions]
-    return Recipe(encoders=encoders, interactions=pairs, dropped=[])
+def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:
+    """Fit every kind of step to the training rows. No term is dropped yet."""
+    steps: list[Step] = []
+    for step_type in step_types().values():
+        steps += step_type.fit(StepInputs(table, settings, earlier=_by_column(steps)))
+    return Recipe(steps=_in_order(steps, table.schema), dropped=[])
 
 
-def _pair(names: list[str], text: str) -> tuple[str, str]:
-    key = "features.interactions"
-    first, colon, second = text.partition(":")
-    if not colon:
-        raise UserError(f'{key} has "{text}". Write a pair of columns as a:b.')
-    return _one_of(names, first, key), _one_of(names, second, key)
+def _by_column(steps: list[Step]) -> StepsByColumn:
+    by_column: dict[str, list[Step]] = {}
+    for step in steps:
+        for name in step.column_names:
+            by_column.setdefault(name, []).append(step)
+    return by_column
 
 
-def _one_of(names: list[str], name: str, key: str) -> str:
-    if name not in (found := match_names([name], names)):
-        raise UserError(f'{key} cannot use "{name}". {suggestion(name, names)}')
-    return found[name]
+def _in_order(steps: list[Step], schema: Schema) -> list[Step]:
+    positions = {column.name: position for position, column in enumerate(schema.columns)}
+    return sorted(steps, key=lambda step: step.place(positions))

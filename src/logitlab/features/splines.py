@@ -1,47 +1,44 @@
-"""Restricted cubic splines: smooth curves that are straight beyond their outer knots."""
+"""A restricted cubic spline is a smooth curve that is straight beyond its outer knots.
+
+The knots and the basis are those of Harrell, Regression Modeling Strategies, section 2.4.
+"""
 
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.features.quantiles import quantiles
 
-# The quantile of the first knot, by the number of knots (Harrell, Regression Modeling Strategies).
-_OUTERMOST = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
-
-
-def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:
-    """R's default quantiles of the data with each value repeated by its weight."""
-    if weight.min() == weight.max() == 1:
-        ordered, ends = np.sort(values), None
-    else:
-        order = np.argsort(values)
-        ordered, ends = values[order], (weight[order] / min(1.0, weight.min())).cumsum()
-    position = levels * ((len(values) if ends is None else ends[-1]) - 1)
-    around = np.array([np.floor(position), np.ceil(position)])
-    at = around.astype(int) if ends is None else ends.searchsorted(around, side="right")
-    below, above = ordered[np.minimum(at, len(values) - 1)]
-    return below + (position - around[0]) * (above - below)
+FEWEST_KNOTS = 3  # with fewer, the curve is a straight line
+# This is the quantile at which the first knot lies, for each number of knots.
+_FIRST_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 
 
 def spline_knots(values: Floats, weight: Floats, count: int) -> list[float]:
-    """Fewer, or none, if the values are too few. Heavy ties count only once."""
-    levels = np.linspace(_OUTERMOST[count], 1 - _OUTERMOST[count], count)
+    """Place `count` knots at evenly spaced quantiles. Too few values give fewer knots, or none."""
+    first = _FIRST_QUANTILE[count]
+    levels = np.linspace(first, 1 - first, count)
     knots = np.unique(quantiles(values, weight, levels))
     if len(knots) < count:
-        distinct = np.unique(values)
-        if len(distinct) < 3:
-            return []
-        knots = np.unique(np.quantile(distinct, levels, method="nearest"))
-    return knots.tolist() if len(knots) >= 3 else []
+        # Heavy ties have put several knots on one value, so count each value only once.
+        knots = np.unique(np.quantile(np.unique(values), levels, method="nearest"))
+    if len(knots) < FEWEST_KNOTS:
+        return []
+    return knots.tolist()
 
 
 def spline_basis(x: Floats, knots: list[float]) -> Floats:
-    """The terms beside x itself, (rows, knots - 2), in x's units."""
-    *inner, before_last, last = knots
+    """Return the terms that go beside x itself, shaped (rows, knots - 2), in the units of x."""
+    *early_knots, before_last, last = knots
+    beyond_last = np.maximum(x - last, 0)
 
     def cube(knot: float) -> Floats:
-        # Beyond the last knot the cubes cancel, so they are continued as lines from there.
-        reach = np.clip(x, knot, last) - knot
-        return reach**2 * (reach + 3 * np.maximum(x - last, 0))
+        """Return (x - knot)³ from the knot on, continued as a line beyond the last knot.
+
+        Out there the curved parts of the cubes would cancel, at a great cost in precision.
+        """
+        distance = np.clip(x, knot, last) - knot
+        return distance**2 * (distance + 3 * beyond_last)
 
     tail = cube(before_last) / (last - before_last)
-    return np.array([cube(t) - tail * (last - t) for t in inner]).T / (last - inner[0]) ** 2
+    terms = [cube(knot) - tail * (last - knot) for knot in early_knots]
+    return np.array(terms).T / np.square(last - knots[0])

@@ -1,7 +1,8 @@
-"""The fitted model: everything that prediction needs, stored as `model.json`."""
+"""The fitted model holds everything that prediction needs, and is stored as `model.json`."""
 
+import json
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -10,33 +11,45 @@ from pydantic import Field, ValidationError, model_validator
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
+from logitlab.features.stored import are_distinct, require
 from logitlab.files import read_json, write_json
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
+from logitlab.scoring.migrations import FORMAT_VERSION, migrated
+from logitlab.scoring.profiles import Profile, check_profiles, learn_profiles
 from logitlab.table.schema import Record, Schema
 from logitlab.table.table import Table
 
-FORMAT_VERSION = 2
+DEFAULT_THRESHOLD = 0.5  # the likelier class, until the decision settings are applied
+# An absurd cell can make a logit infinite. Two logits within this limit have a finite difference.
+LARGEST_LOGIT = 1e300
 
 
 class Model(Record):
-    format_version: int = FORMAT_VERSION
+    """A frozen model: how to read the columns, how to make terms, and the terms' coefficients."""
+
+    format_version: Annotated[int, Field(ge=FORMAT_VERSION, le=FORMAT_VERSION)]
     data: Schema
     recipe: Recipe
     strategy: str
     coefficients: list[list[float]]  # for each logit, the intercept and then the terms
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
-    status: str
-    class_counts: list[float]  # in training
+    threshold: Annotated[float, Field(ge=0, le=1)]
+    status: str  # how the fit ended
+    class_counts: list[Annotated[float, Field(ge=0)]]  # in the training rows
+    profiles: dict[str, Profile]  # by column; the model of a fold has none
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        widths, known = set(map(len, self.coefficients)), {c.name for c in self.data.columns}
-        terms = self.recipe.terms
-        if len(self.coefficients) != self.classifier.logits or widths != {1 + len(terms)}:
-            raise ValueError("the coefficients do not match the classes and terms")
-        if not known.issuperset(name for term in terms for name in term.columns):
-            raise ValueError("a term has no column")
+        classes = self.data.classes
+        require(len(classes) >= 2 and are_distinct(classes), "it needs two classes or more")
+        require(len(self.class_counts) == len(classes), "each class needs one count")
+        require(sum(self.class_counts) > 0, "the class counts are all zero")
+        names = [column.name for column in self.data.columns]
+        require(are_distinct(names), "a column is listed twice")
+        self.recipe.check(self.data)
+        lengths = [len(logit) for logit in self.coefficients]
+        expected_lengths = [1 + len(self.recipe.terms)] * self.classifier.logits
+        require(lengths == expected_lengths, "the coefficients do not match the classes and terms")
         return self
 
     @classmethod
@@ -53,57 +66,96 @@ class Model(Record):
     ) -> Self:
         """Build the model of a fit to `table`. The coefficients are in the user's units.
 
-        A fold's model is never tested for drift, so it saves time with `with_profiles=False`.
+        A fold's model is never saved, reported or tested for drift, so it can save time with
+        `with_profiles=False`.
         """
-        columns = []
-        for column in table.schema.columns:
-            kept = set(recipe.levels(column.name) or [])
-            levels = [level for level in column.levels if level in kept]
-            columns.append(column.model_copy(update={"levels": levels}))
         return cls(
-            data=table.schema.model_copy(update={"columns": columns}),
+            format_version=FORMAT_VERSION,
+            data=_without_rare_values(table.schema, recipe),
             recipe=recipe,
             strategy=strategy,
             coefficients=coefficients.tolist(),
+            threshold=DEFAULT_THRESHOLD,
             status=status,
             class_counts=class_counts.tolist(),
+            profiles=learn_profiles(table, recipe) if with_profiles else {},
         )
 
     @property
     def classifier(self) -> Strategy:
+        """The strategy that turns this model's logits into probabilities."""
         return strategy_for(self.strategy, len(self.data.classes))
 
     def log_probabilities(self, features: pd.DataFrame) -> Floats:
-        """(classes, rows)"""
+        """Return the logarithm of each class's probability, shaped (classes, rows)."""
         with np.errstate(over="ignore", invalid="ignore"):
             z = logits(self.recipe.matrix(features), np.array(self.coefficients))
-        return self.classifier.log_probabilities(np.nan_to_num(z).clip(-1e300, 1e300))
+        z = np.nan_to_num(z).clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+        return self.classifier.log_probabilities(z)
 
     def save(self, path: Path) -> None:
         write_json(path, self.model_dump())
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> Self:
+        """Read a model of this or an earlier format. A damaged file raises a UserError."""
+        text = _in_present_format(path)
         try:
-            content: Any = read_json(path)
-            if (version := content["format_version"]) <= FORMAT_VERSION:
-                if version == 1:
-                    content["recipe"] = content.pop("encoding")
-                return cls.model_validate(content)
+            model = cls.model_validate_json(text, strict=True)
+            check_profiles(model.profiles, model.data, model.recipe)
         except ValidationError as error:
-            first = error.errors()[0]
-            reason = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
-            raise UserError(f"{path} is damaged ({reason}). Restore it, or train again.") from None
-        except (ValueError, LookupError, TypeError):
-            raise UserError(f"{path} is damaged, or is not a logitlab model.") from None
-        raise UserError(
-            f"{path} has format version {version}, and this logitlab reads up to "
-            f"{FORMAT_VERSION}. Use a newer logitlab."
-        )
+            raise _damaged(path, _first_problem(error)) from None
+        except ValueError as error:
+            raise _damaged(path, str(error)) from None
+        return model
 
 
 def decide(probabilities: Floats, threshold: float | Floats) -> Ints:
-    """The event from the threshold up; of several classes, the likeliest."""
+    """Return each row's predicted class, from probabilities shaped (classes, rows).
+
+    Of two classes it is the event from the threshold up. Of more, it is the likeliest.
+    """
     if len(probabilities) == 2:
         return (probabilities[1] >= threshold).astype(int)
     return probabilities.argmax(axis=0)
+
+
+def _without_rare_values(schema: Schema, recipe: Recipe) -> Schema:
+    """Return the schema with only the values that are levels, since a rare one may be private."""
+    columns = []
+    for column in schema.columns:
+        if column.levels:
+            kept = set(recipe.levels(column.name) or [])
+            levels = [level for level in column.levels if level in kept]
+            column = column.model_copy(update={"levels": levels})
+        columns.append(column)
+    return schema.model_copy(update={"columns": columns})
+
+
+def _in_present_format(path: Path) -> str:
+    """Return the file's JSON, migrated if it is of an earlier format."""
+    try:
+        content = read_json(path)
+        version = content["format_version"]
+        if version <= FORMAT_VERSION:
+            return json.dumps(migrated(content))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise UserError(
+            f"{path} is damaged, or is not a logitlab model. Restore it, or train again."
+        ) from None
+    raise UserError(
+        f"{path} has format version {version}, and this logitlab reads up to "
+        f"{FORMAT_VERSION}. Use a newer logitlab."
+    )
+
+
+def _first_problem(error: ValidationError) -> str:
+    """Say where in the file the first problem is, and what it is."""
+    problem = error.errors()[0]
+    place = ".".join(str(key) for key in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message
+
+
+def _damaged(path: Path, problem: str) -> UserError:
+    return UserError(f"{path} is damaged ({problem}). Restore it, or train again.")

@@ -1,9 +1,10 @@
-"""The loader that a logged MLflow model names. It takes raw rows, as `logitlab predict` does."""
+"""A logged MLflow model names this loader. It takes raw rows, as `logitlab predict` does."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model
@@ -11,20 +12,32 @@ from logitlab.scoring.prediction import score, typed_for
 
 
 class Scorer:
-    """It has no input signature: MLflow would refuse a blank where it expects a whole number."""
+    """A model with the `predict` method that MLflow calls.
+
+    It has no input signature, because MLflow would refuse a blank where it expects a whole number.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        given = pd.DataFrame(model_input).rename(columns=str)
-        columns = {
-            name: cells.array if cells.dtype.kind in "iuf" else cells.astype(str).fillna("").array
-            for name, cells in given.items()
-        }
-        cells = RawTable(pd.DataFrame(columns, range(1, len(given) + 1)), "The request")
-        return score(self.model, typed_for(self.model, cells)).set_axis(given.index)
+        """Score anything that makes a DataFrame. The result has the input's index."""
+        request = pd.DataFrame(model_input).rename(columns=str)
+        columns = {name: _as_raw_cells(column) for name, column in request.items()}
+        row_numbers = range(1, len(request) + 1)
+        cells = RawTable(pd.DataFrame(columns, row_numbers), "The request")
+        scores = score(self.model, typed_for(self.model, cells))
+        return scores.set_axis(request.index)
+
+
+def _as_raw_cells(column: pd.Series) -> ExtensionArray:
+    """Keep numbers as they are, and turn all else into text, as a file's reader would."""
+    is_numeric = column.dtype.kind in "iuf"  # signed, unsigned or floating, but not boolean
+    if is_numeric:
+        return column.array
+    return column.astype(str).fillna("").array
 
 
 def _load_pyfunc(path: str) -> Scorer:
+    """MLflow calls this function by its name, with the path of `model.json`."""
     return Scorer(Model.load(Path(path)))

@@ -1,0 +1,99 @@
+"""A pair in `features.interactions` adds the products of its two columns' terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Self
+
+from logitlab.arrays import Floats
+from logitlab.errors import UserError
+from logitlab.features.columns import Columns
+from logitlab.features.quantiles import known_values, median
+from logitlab.features.step import NUMERIC_KINDS, Step, StepInputs, StepsByColumn
+from logitlab.features.stored import Stored, require
+from logitlab.features.terms import Term
+from logitlab.table.schema import Column
+
+SETTING = "features.interactions"
+
+
+class Factor(Stored):
+    """One side of a product: a number's value, or a category's indicators."""
+
+    column: str
+    terms: list[str]
+    # A number enters less its median, so that the origin of its scale cannot matter.
+    # For a category this is 0.
+    centre: float
+
+    @property
+    def labels(self) -> list[str]:
+        """The terms as they are written in the product's name, such as (age-52)."""
+        if self.centre == 0:
+            return self.terms
+        return [f"({name}{-self.centre:+.15g})" for name in self.terms]
+
+    def values(self, columns: Columns) -> Floats:
+        return columns.main_effect(self.column) - self.centre
+
+
+class Interaction(Step):
+    """Each term of the first factor is multiplied by each term of the second."""
+
+    order = 50
+    column_kinds = (*NUMERIC_KINDS, "category")
+
+    kind: str = "interaction"
+    first: Factor
+    second: Factor
+
+    @classmethod
+    def fit(cls, inputs: StepInputs) -> Iterator[Self]:
+        for pair in inputs.settings.interactions:
+            first, colon, second = pair.partition(":")
+            if not colon:
+                raise UserError(f'{SETTING} has "{pair}". Write a pair of columns as a:b.')
+            yield cls(first=cls._factor(first, inputs), second=cls._factor(second, inputs))
+
+    @classmethod
+    def _factor(cls, name: str, inputs: StepInputs) -> Factor:
+        column = inputs.column_named(name, cls.column_kinds, SETTING)
+        centre = 0.0
+        if column.kind in NUMERIC_KINDS:
+            centre = median(*known_values(inputs.table, column.name))
+        terms = _main_effect_terms(column.name, inputs.earlier)
+        return Factor(column=column.name, terms=terms, centre=centre)
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return [self.first.column, self.second.column]
+
+    @property
+    def terms(self) -> list[Term]:
+        pairs = product(self.first.labels, self.second.labels)
+        return [Term(":".join(pair), tuple(self.column_names), "interaction") for pair in pairs]
+
+    def transform(self, columns: Columns) -> Floats:
+        first = self.first.values(columns)
+        second = self.second.values(columns)
+        products = first[:, :, None] * second[:, None, :]
+        return products.reshape(len(columns), first.shape[1] * second.shape[1])
+
+    def check(self, columns: Mapping[str, Column], earlier: StepsByColumn) -> None:
+        super().check(columns, earlier)
+        for factor in (self.first, self.second):
+            name = factor.column
+            has_its_terms = factor.terms == _main_effect_terms(name, earlier)
+            require(has_its_terms, f'an interaction does not have the terms of column "{name}"')
+            is_number = columns[name].kind in NUMERIC_KINDS
+            require(is_number or factor.centre == 0, f'category "{name}" cannot have a centre')
+
+
+def _main_effect_terms(column: str, earlier: StepsByColumn) -> list[str]:
+    """Name the first terms that were made from a column. A spline's terms come after those."""
+    for step in earlier.get(column, []):
+        if step.makes_terms:
+            return [term.name for term in step.terms]
+    return []
+
+
+STEP = Interaction

@@ -1,0 +1,43 @@
+"""A number or a date enters the model as one term, in its own units."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from logitlab.arrays import Floats
+from logitlab.features.columns import Columns
+from logitlab.features.flags import Flag
+from logitlab.features.quantiles import known_values
+from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
+from logitlab.features.terms import Term
+from logitlab.features.training_range import TrainingRange
+
+
+class Number(ColumnStep):
+    """The term is the value itself. The range serves only to flag values far outside it."""
+
+    order = 20
+    column_kinds = NUMERIC_KINDS
+    follows = ("imputation",)
+
+    kind: str = "number"
+    range: TrainingRange
+
+    @classmethod
+    def fit(cls, inputs: StepInputs) -> Iterator[Self]:
+        for column in inputs.columns(cls.column_kinds):
+            values, _ = known_values(inputs.table, column.name)
+            training_range = TrainingRange(low=float(values.min()), high=float(values.max()))
+            yield cls(column=column.name, range=training_range)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [Term(self.column, (self.column,), "number")]
+
+    def transform(self, columns: Columns) -> Floats:
+        return columns.numbers(self.column)[:, None]
+
+    def flags(self, columns: Columns) -> Iterator[Flag]:
+        yield self.range.flag(self.column, self.transform(columns))
+
+
+STEP = Number

@@ -1,0 +1,43 @@
+"""These tools check a part of `model.json` when it is read back."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from logitlab.table.schema import Record
+
+# Later digits differ between processors, and would change the file's hash.
+SHARE_DECIMALS = 12
+# Rounded shares add up to 1 only nearly. This allows for the rounding of a million of them.
+SHARE_TOLERANCE = 1e-6
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Stored(Record):
+    """A record that converts nothing, so that `"5"` or `true` cannot pass for a number."""
+
+    model_config = ConfigDict(strict=True)
+
+
+def require(condition: bool, problem: str) -> None:
+    """Refuse a stored form. Pydantic adds the place, and `Model.load` tells the user."""
+    if not condition:
+        raise ValueError(problem)
+
+
+def is_increasing(values: Sequence[Any]) -> bool:
+    """Tell whether each value is greater than the one before it."""
+    return all(first < second for first, second in pairwise(values))
+
+
+def are_distinct(names: Sequence[str]) -> bool:
+    return len(set(names)) == len(names)
+
+
+def shares_of(counts: np.ndarray) -> list[float]:
+    """Return each count's share of the total, rounded for storing."""
+    return np.round(counts / counts.sum(), SHARE_DECIMALS).tolist()

@@ -1,0 +1,32 @@
+"""The range of the training values shows when a new value is too far out to be trusted."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from logitlab.arrays import Floats
+from logitlab.features.flags import Flag
+from logitlab.features.stored import Stored, require
+
+# New rows often pass the training extremes by a little, and that is harmless. So a value is
+# flagged only if it lies beyond an end by more than this share of the range.
+TOLERATED_SHARE_OF_RANGE = 0.5
+
+
+class TrainingRange(Stored):
+    """The lowest and the highest value in the training rows."""
+
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        require(self.low <= self.high, "low is above high")
+        return self
+
+    def flag(self, column: str, values: Floats) -> Flag:
+        """Flag the rows of `values`, shaped (rows, columns), that have a value far outside."""
+        margin = TOLERATED_SHARE_OF_RANGE * (self.high - self.low)
+        is_far = (values < self.low - margin) | (values > self.high + margin)
+        return Flag("outside the training range", column, np.asarray(is_far.any(axis=1)))

@@ -1,0 +1,88 @@
+"""`logitlab predict` ends with a summary, which is gathered a piece of the file at a time."""
+
+from collections import Counter
+
+import pandas as pd
+
+from logitlab.errors import counted, listing
+from logitlab.evaluation.drift import Drift
+from logitlab.io.names import match_names
+from logitlab.io.raw_table import RawTable
+from logitlab.report.lines import labelled
+from logitlab.scoring.model import Model
+from logitlab.scoring.prediction import FLAG_SEPARATOR
+from logitlab.table.labels import as_text
+
+# Flags and spellings hold the cells' text, so there may be one for each row. They are no longer
+# collected once there are this many, which keeps the memory level.
+MOST_TEXTS_COLLECTED = 1000
+# These limits keep the summary within one screen.
+MOST_FLAGS_SHOWN = 8
+MOST_RESPELLINGS_SHOWN = 5
+MOST_FILES_WITH_NOTES = 5
+
+
+class PredictionSummary:
+    """What was predicted, which rows were flagged, and which columns have drifted."""
+
+    def __init__(self, model: Model, file_name: str) -> None:
+        self.model = model
+        self.file_name = file_name
+        self.drift = Drift(model)
+        self.rows_by_prediction = Counter[str]()
+        self.rows_by_flag = Counter[str]()
+        self.flagged_rows = 0
+        self.respellings: set[str] = set()
+        self.notes_by_file: dict[str, list[str]] = {}
+
+    def add(self, cells: RawTable, features: pd.DataFrame, scores: pd.DataFrame) -> None:
+        """Count one piece of the file, from its raw cells, its typed columns and its scores."""
+        self.drift.add(features)
+        self.rows_by_prediction.update(scores["prediction"].value_counts().to_dict())
+        self.notes_by_file[cells.source] = cells.notes
+        flags = scores["flags"][scores["flags"] != ""]
+        self.flagged_rows += len(flags)
+        if len(self.rows_by_flag) < MOST_TEXTS_COLLECTED:
+            single_flags = flags.str.split(FLAG_SEPARATOR).explode()
+            self.rows_by_flag.update(single_flags.value_counts().to_dict())
+        if len(self.respellings) < MOST_TEXTS_COLLECTED:
+            self.respellings |= _respellings(cells, features)
+
+    def text(self) -> str:
+        """Return the summary as it is printed."""
+        predictions = self.rows_by_prediction.most_common()
+        lines = [
+            ("Scored", f"{self.file_name}, {counted(self.rows_by_prediction.total(), 'row')}"),
+            ("Predicted", listing(f'"{label}" ({rows:,})' for label, rows in predictions)),
+            ("Flagged", counted(self.flagged_rows, "row")),
+        ]
+        for flag, rows in self.rows_by_flag.most_common(MOST_FLAGS_SHOWN):
+            lines.append(("", f"{flag} ({rows:,})"))
+        if self.model.profiles:  # text and pixels are not tested for drift
+            lines.append(("Drift", self._drift_text()))
+        if self.respellings:
+            lines.append(("Note", listing(sorted(self.respellings), MOST_RESPELLINGS_SHOWN)))
+        for notes in list(self.notes_by_file.values())[:MOST_FILES_WITH_NOTES]:
+            lines += [("Note", note) for note in notes]
+        if self.model.status != "converged":
+            lines.append(("Warning", f'The fit ended as "{self.model.status}".'))
+        return labelled(lines)
+
+    def _drift_text(self) -> str:
+        shifts = self.drift.drifted()
+        if not shifts:
+            return "none that this many rows can show"
+        return listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
+
+
+def _respellings(cells: RawTable, features: pd.DataFrame) -> set[str]:
+    """Describe the cells that were read as a level which is spelt differently."""
+    descriptions = set()
+    names_in_file = match_names(features.select_dtypes("category"), cells.frame)
+    for name, name_in_file in names_in_file.items():
+        spellings = as_text(cells.frame[name_in_file]).drop_duplicates()
+        levels = features[name].loc[spellings.index].dropna().astype(str)
+        respelt = levels[levels != spellings.loc[levels.index]]
+        for row, level in respelt.head(MOST_RESPELLINGS_SHOWN).items():
+            descriptions.add(f'"{spellings[row]}" in {name} is read as "{level}"')
+    return descriptions

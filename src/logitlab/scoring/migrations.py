@@ -1,0 +1,77 @@
+"""A `model.json` of an earlier format is rewritten in memory to the present one.
+
+A migration only moves values. The result is then checked like any other model, so a damaged
+file may raise a LookupError or a TypeError here, or fail that check.
+"""
+
+from typing import Any
+
+FORMAT_VERSION = 2
+
+Json = dict[str, Any]
+
+
+def migrated(content: Json) -> Json:
+    """Return the content of a model in the present format."""
+    if content["format_version"] == 1:
+        return _from_version_1(content)
+    return content
+
+
+def _from_version_1(content: Json) -> Json:
+    """Version 1 had one encoder for each column, which held its steps and its profile."""
+    model = {**content}
+    encoding = model.pop("encoding")
+    encoders = encoding["encoders"]
+    by_column = {
+        encoder["column"]: encoder
+        for encoder in encoders
+        if encoder["kind"] in ("number", "category")
+    }
+    steps = [step for encoder in encoders for step in _steps_of(encoder)]
+    for first, second in encoding["interactions"]:
+        factors = {"first": _factor_of(by_column[first]), "second": _factor_of(by_column[second])}
+        steps.append({"kind": "interaction", **factors})
+    return model | {
+        "format_version": 2,
+        "recipe": {"steps": steps, "dropped": encoding["dropped"]},
+        "profiles": {name: _profile_of(encoder) for name, encoder in by_column.items()},
+    }
+
+
+def _steps_of(encoder: Json) -> list[Json]:
+    if encoder["kind"] == "number":
+        column = encoder["column"]
+        steps = [
+            {"kind": "imputation", "column": column, "fill": encoder["fill"]},
+            {"kind": "number", "column": column, "range": _range_of(encoder)},
+        ]
+        if encoder["knots"] != []:
+            steps.append({"kind": "spline", "column": column, "knots": encoder["knots"]})
+        return steps
+    if encoder["kind"] == "category":
+        # The last share was that of the rows in no level. Only the profile needs it.
+        return [encoder | {"shares": encoder["shares"][:-1]}]
+    if encoder["kind"] == "pixels":
+        pixels = {key: encoder[key] for key in ("kind", "columns", "fills")}
+        return [pixels | {"range": _range_of(encoder)}]
+    return [encoder]
+
+
+def _range_of(encoder: Json) -> Json:
+    return {"low": encoder["low"], "high": encoder["high"]}
+
+
+def _factor_of(encoder: Json) -> Json:
+    column = encoder["column"]
+    if encoder["kind"] == "number":
+        return {"column": column, "terms": [column], "centre": encoder["fill"]}
+    terms = [f"{column}={level}" for level in encoder["levels"][1:]]
+    return {"column": column, "terms": terms, "centre": 0.0}
+
+
+def _profile_of(encoder: Json) -> Json:
+    spread = None
+    if encoder["kind"] == "number":
+        spread = _range_of(encoder) | {"median": encoder["fill"], "deciles": encoder["edges"]}
+    return {"shares": encoder["shares"], "spread": spread}

@@ -38,9 +38,9 @@ class Finding:
         remedy = values.pop("remedy", "")
         return cls("ok", notice.message, remedy, notice.columns, values, check=notice.check)
 
-    def as_json(self, check: str = "") -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         return {
-            "check": check or self.check,
+            "check": self.check,
             "severity": self.severity,
             "columns": self.columns,
             "message": self.message,
@@ -67,10 +67,6 @@ class Findings:
 
     def as_json(self) -> list[dict[str, Any]]:
         return round_for_hashing([finding.as_json() for finding in self])
-
-    def tolist(self) -> list[dict[str, Any]]:
-        """Let `round_for_hashing` take the findings as it takes an array."""
-        return self.as_json()
 
     @classmethod
     def from_json(cls, entries: list[dict[str, Any]]) -> Self:

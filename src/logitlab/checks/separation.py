@@ -39,11 +39,6 @@ def with_separation_as_error(findings: Findings, design: Design, strategy: str) 
     return Findings([error if finding.check == "separation" else finding for finding in findings])
 
 
-def as_error(findings: list[dict[str, Any]], design: Design, strategy: str) -> list[dict[str, Any]]:
-    """Do the same for findings in the form in which `checks.json` lists them."""
-    return with_separation_as_error(Findings.from_json(findings), design, strategy).as_json()
-
-
 def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
     """Describe the separation that an unpenalised fit has met."""
     separation = fit.separation

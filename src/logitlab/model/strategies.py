@@ -33,7 +33,6 @@ class Strategy(ABC):
     classes: int
     name: ClassVar[str]
     family_type: ClassVar[type[Family]] = Binomial
-    joint: ClassVar[bool] = False
 
     @cached_property
     def family(self) -> Family:
@@ -106,7 +105,6 @@ class Softmax(Strategy):
 
     name = "softmax"
     family_type = Multinomial
-    joint = True
 
     def shares(self, y: Ints) -> Iterator[Share]:
         yield Share(EVERY, EVERY, y[None])

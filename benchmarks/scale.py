@@ -63,7 +63,7 @@ def train(root: Path) -> tuple[float, list[Pass]]:
         start = time.perf_counter()
         sums = unmeasured_total(cluster_rows, kernel)
         seconds = time.perf_counter() - start
-        request = pickle.dumps((cluster_rows.part, kernel))
+        request = pickle.dumps((cluster_rows.encoded, kernel))
         passes.append(Pass(seconds, len(request), len(pickle.dumps(sums))))
         return sums
 

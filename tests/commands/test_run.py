@@ -1,3 +1,5 @@
+"""`logitlab run` goes from a data file to a results folder."""
+
 from pathlib import Path
 
 import numpy as np
@@ -5,14 +7,16 @@ import pandas as pd
 import pytest
 from support import QUICK, SAMPLES, load, patients
 
+from logitlab.model.losses import BinaryLoss
+
 
 @pytest.mark.parametrize(
-    ("sample", "log_loss"),
+    ("sample", "highest_log_loss"),
     [("breast_cancer", 0.1), ("digits", 0.25), ("penguins", 0.1), ("spambase", 0.27)],
 )
-def test_each_sample_gives_a_good_model(cli, sample, log_loss):
+def test_each_sample_gives_a_good_model(cli, sample, highest_log_loss):
     assert "Results:" in cli("run", f"data={sample}", "tracking.enabled=false")
-    assert load("results/metrics.json")["log_loss"] < log_loss
+    assert load("results/metrics.json")["log_loss"] < highest_log_loss
     assert load("results/run.json")["reference"]["verdict"] == "agrees"
 
 
@@ -35,17 +39,17 @@ def test_a_failed_run_leaves_earlier_results_whole(cli):
 
 def test_a_fit_that_stopped_early_is_reported_as_that(cli):
     cli.fit(patients(), "ill", "optimizer=gd", "optimizer.epochs=3")
-    about = load("results/run.json")
-    assert (about["status"], about["reference"]["verdict"]) == ("out of steps", "stopped early")
+    facts = load("results/run.json")
+    assert facts["status"] == "out of steps"
+    assert facts["reference"]["verdict"] == "stopped early"
 
 
 def test_the_reference_catches_a_wrong_fit_that_claims_convergence(cli, monkeypatch):
-    from logitlab.model.losses import BinaryLoss
-
-    right = BinaryLoss.value_and_slope
+    correct = BinaryLoss.value_and_slope
 
     def doubled(self, z, target):
-        return tuple(2 * part for part in right(self, z, target))
+        value, slope = correct(self, z, target)
+        return 2 * value, 2 * slope
 
     monkeypatch.setattr(BinaryLoss, "value_and_slope", doubled)
     printed = cli.fit(patients(), "ill", "penalty=ridge", "penalty.strength=0.1", status=2)

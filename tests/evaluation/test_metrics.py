@@ -1,98 +1,182 @@
+"""The metrics and their intervals are compared with those of scikit-learn, SciPy and R."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
-from sklearn import metrics
-from sklearn.linear_model import LogisticRegression as Peer
+from sklearn import linear_model, metrics
 from support import R_MODELS, r_model
 
 from logitlab import LogisticRegression
+from logitlab.evaluation.calibration import calibration_curve
 from logitlab.evaluation.metrics import score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
+from logitlab.evaluation.tradeoffs import decision_curve, threshold_table
+
+ROWS = 120
+SEEDS = st.integers(0, 1000)
 
 
-def scored(log_p, y, weight=1.0, unit=None, threshold=0.5):
-    rows = pd.DataFrame({"y": y, "weight": weight, "unit": np.arange(len(y))})
-    rows = rows.assign(whole=rows.weight < 2, **({} if unit is None else {"unit": unit}))
-    return score(Predictions(log_p, rows), list("abcd"[: len(log_p)]), threshold)
+def predictions_of(log_p, y, counts=1.0, unit=None):
+    """Each row is a unit of its own, unless `unit` says otherwise."""
+    if unit is None:
+        unit = np.arange(len(y))
+    rows = pd.DataFrame({"y": y, "weight": counts, "unit": unit, "repeat": 0})
+    return Predictions(log_p, rows.assign(whole=rows["weight"] < 2))
 
 
-def guesses(seed, classes, rows=120):
+def scores_of(log_p, y, counts=1.0, unit=None, threshold=0.5):
+    classes = list("abcd"[: len(log_p)])
+    return score(predictions_of(log_p, y, counts, unit), classes, threshold)
+
+
+def simulated_predictions(seed, classes):
+    """Return log-probabilities, classes that are drawn from them, and a count for each row."""
     rng = np.random.default_rng(seed)
-    z = rng.normal(size=(classes, rows)).round(0 if classes == 2 else 9)  # with ties
-    z[0] = 0
-    y = (z + rng.gumbel(size=z.shape)).argmax(axis=0)
-    return special.log_softmax(z, axis=0), y, rng.integers(1, 4, rows)
+    logits = rng.normal(size=(classes, ROWS))
+    if classes == 2:
+        logits = logits.round()  # makes ties
+    logits[0] = 0
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=0)
+    counts = rng.integers(1, 4, ROWS).astype(float)
+    return special.log_softmax(logits, axis=0), y, counts
 
 
-@given(st.integers(0, 1000), st.integers(2, 4))
+@given(SEEDS, st.integers(2, 4))
 def test_values_are_scikit_learns(seed, classes):
-    log_p, y, w = guesses(seed, classes)
-    ours, p = scored(log_p, y, w * 1.0, threshold=0.4), np.exp(log_p).T
-    called = (p[:, 1] >= 0.4) * 1 if classes == 2 else p.argmax(axis=1)
-    truth, risk = (y, p[:, 1]) if classes == 2 else (np.eye(classes)[y], p)
-    how = {"average": "binary" if classes == 2 else "macro", "sample_weight": w, "zero_division": 0}
+    log_p, y, counts = simulated_predictions(seed, classes)
+    p = np.exp(log_p).T
+    if classes == 2:
+        truth, risk = y, p[:, 1]
+        predicted = (risk >= 0.4).astype(int)
+        average = "binary"
+    else:
+        truth, risk = np.eye(classes)[y], p
+        predicted = p.argmax(axis=1)
+        average = "macro"
+    options = {"average": average, "sample_weight": counts, "zero_division": 0}
     expected = {
-        "log_loss": metrics.log_loss(y, p, sample_weight=w),
-        "brier": metrics.brier_score_loss(y, risk, sample_weight=w),
-        "roc_auc": metrics.roc_auc_score(truth, risk, sample_weight=w),
-        "average_precision": metrics.average_precision_score(truth, risk, sample_weight=w),
-        "accuracy": metrics.accuracy_score(y, called, sample_weight=w),
-        "precision": metrics.precision_score(y, called, **how),
-        "recall": metrics.recall_score(y, called, **how),
-        "f1": metrics.f1_score(y, called, **how),
+        "log_loss": metrics.log_loss(y, p, sample_weight=counts),
+        "brier": metrics.brier_score_loss(y, risk, sample_weight=counts),
+        "roc_auc": metrics.roc_auc_score(truth, risk, sample_weight=counts),
+        "average_precision": metrics.average_precision_score(truth, risk, sample_weight=counts),
+        "accuracy": metrics.accuracy_score(y, predicted, sample_weight=counts),
+        "precision": metrics.precision_score(y, predicted, **options),
+        "recall": metrics.recall_score(y, predicted, **options),
+        "f1": metrics.f1_score(y, predicted, **options),
     }
     if classes == 2:
-        expected["specificity"] = metrics.recall_score(y, called, pos_label=0, **how)
-        line = Peer(C=np.inf, tol=1e-12, solver="newton-cholesky").fit(
-            special.logit(p[:, 1:]), y, w
-        )
-        expected["calibration_slope"] = line.coef_[0, 0]
-        shift = ours.table["value"]["calibration_intercept"]
-        assert w @ special.expit(special.logit(risk) + shift) == pytest.approx(w @ y)
-    assert ours.table["value"][list(expected)].to_dict() == pytest.approx(expected)
-    assert (ours.confusion == metrics.confusion_matrix(y, called, sample_weight=w)).all()
+        expected["specificity"] = metrics.recall_score(y, predicted, pos_label=0, **options)
+
+    ours = scores_of(log_p, y, counts, threshold=0.4)
+    assert {name: ours.metric(name).value for name in expected} == pytest.approx(expected)
+    assert (ours.confusion == metrics.confusion_matrix(y, predicted, sample_weight=counts)).all()
 
 
-@given(st.integers(0, 1000), st.integers(2, 3))
-def test_counts_act_as_repeated_rows_and_copies_in_a_unit_as_one(seed, classes):
-    log_p, y, w = guesses(seed, classes)
-    repeated = scored(log_p.repeat(w, axis=1), y.repeat(w)).table.to_numpy()
-    assert scored(log_p, y, w * 1.0).table.to_numpy() == pytest.approx(repeated, abs=1e-6)
-    tripled = scored(log_p.repeat(3, axis=1), y.repeat(3), unit=np.arange(len(y)).repeat(3))
+@given(SEEDS)
+def test_the_calibration_slope_and_intercept_meet_their_definitions(seed):
+    log_p, y, counts = simulated_predictions(seed, 2)
+    log_odds = log_p[1] - log_p[0]
+    ours = scores_of(log_p, y, counts)
+
+    line = linear_model.LogisticRegression(C=np.inf, tol=1e-12, solver="newton-cholesky")
+    line.fit(log_odds[:, None], y, counts)
+    assert ours.metric("calibration_slope").value == pytest.approx(line.coef_[0, 0])
+    shifted = special.expit(log_odds + ours.metric("calibration_intercept").value)
+    assert counts @ shifted == pytest.approx(counts @ y)
+
+
+@given(SEEDS, st.integers(2, 3))
+def test_counts_act_as_repeated_rows(seed, classes):
+    log_p, y, counts = simulated_predictions(seed, classes)
+    times = counts.astype(int)
+    counted = scores_of(log_p, y, counts)
+    repeated = scores_of(log_p.repeat(times, axis=1), y.repeat(times))
+    assert counted.table.to_numpy() == pytest.approx(repeated.table.to_numpy(), abs=1e-6)
+
+
+@given(SEEDS, st.integers(2, 3))
+def test_copies_within_a_unit_act_as_one_row(seed, classes):
+    log_p, y, _ = simulated_predictions(seed, classes)
+    single = scores_of(log_p, y)
+    tripled = scores_of(log_p.repeat(3, axis=1), y.repeat(3), unit=np.arange(ROWS).repeat(3))
     for name in ("log_loss", "accuracy"):
-        assert list(tripled.table.loc[name]) == pytest.approx(
-            list(scored(log_p, y).table.loc[name])
-        )
+        assert tuple(tripled.metric(name)) == pytest.approx(tuple(single.metric(name)))
+
+
+def scipys_wilson_interval(hits, trials):
+    return tuple(stats.binomtest(int(hits), int(trials)).proportion_ci(method="wilson"))
 
 
 def test_a_share_has_wilsons_interval():
-    log_p, y, _ = guesses(0, 2)
-    ours = scored(log_p, y)
-    wilson = stats.binomtest(int(ours.confusion[1, 1]), y.sum()).proportion_ci(method="wilson")
-    assert list(ours.table.loc["recall"][1:]) == pytest.approx(list(wilson))
+    log_p, y, _ = simulated_predictions(0, 2)
+    ours = scores_of(log_p, y)
+    recall = ours.metric("recall")
+    expected = scipys_wilson_interval(ours.confusion[1, 1], y.sum())
+    assert (recall.low, recall.high) == pytest.approx(expected)
 
 
 def test_the_influence_on_average_precision_is_its_derivative():
-    log_p, y, w = guesses(0, 2)
-    base = Ranking(log_p[1], y == 1, w).average_precision()
-    moved = [Ranking(log_p[1], y == 1, w + e).average_precision().value for e in 1e-6 * np.eye(120)]
-    assert base.influence == pytest.approx((np.array(moved) - base.value) / 1e-6, abs=1e-7)
+    log_p, y, counts = simulated_predictions(0, 2)
+    step = 1e-6
+
+    def average_precision(weight):
+        return Ranking(log_p[1], y == 1, weight).average_precision()
+
+    estimate = average_precision(counts)
+    moved = np.array([average_precision(counts + nudge).value for nudge in step * np.eye(ROWS)])
+    assert estimate.influence == pytest.approx((moved - estimate.value) / step, abs=1e-7)
+
+
+def test_the_threshold_table_is_scikit_learns():
+    log_p, y, counts = simulated_predictions(0, 2)
+    ranking = Ranking.of_class(predictions_of(log_p, y, counts), 1)
+    table = threshold_table(ranking, model_threshold=0.33)
+    assert 0.33 in [row.threshold for row in table]
+    options = {"sample_weight": counts, "zero_division": np.nan}
+    for row in table:
+        flagged = (np.exp(log_p[1]) >= row.threshold).astype(int)
+        precision = metrics.precision_score(y, flagged, **options)
+        specificity = metrics.recall_score(y, flagged, pos_label=0, **options)
+        assert row.flagged == pytest.approx(np.average(flagged, weights=counts))
+        assert row.recall == pytest.approx(metrics.recall_score(y, flagged, **options))
+        assert row.precision == pytest.approx(precision, nan_ok=True)
+        assert row.specificity == pytest.approx(specificity)
+
+
+def test_net_benefit_by_hand():
+    risk = np.array([0.9, 0.6, 0.3, 0.1, 0.1])
+    is_event = np.array([True, False, True, False, False])
+    curve = decision_curve(Ranking(risk, is_event, np.ones(5)))
+    # At 0.2, a false alarm costs a quarter of a hit. The model has two hits and one false alarm.
+    at_one_fifth = np.isclose(curve.thresholds, 0.2)
+    assert curve.of_model[at_one_fifth] == pytest.approx([(2 - 1 / 4) / 5])
+    assert curve.of_acting_on_all[at_one_fifth] == pytest.approx([(2 - 3 / 4) / 5])
+
+
+def test_the_calibration_curve_keeps_equal_risks_together():
+    risk = np.repeat([0.2, 0.7], 50)
+    y = np.repeat([1, 0, 1, 0], [15, 35, 30, 20])
+    curve = calibration_curve(predictions_of(np.log([1 - risk, risk]), y))
+    assert curve.predicted == pytest.approx([0.2, 0.7])
+    assert curve.observed == pytest.approx([0.3, 0.6])
+    assert (curve.low[0], curve.high[0]) == pytest.approx(scipys_wilson_interval(15, 50))
 
 
 @pytest.mark.parametrize("name", R_MODELS)
 def test_values_are_rs(name):
-    r, X, y = r_model(name)
-    if not r["mle"]:
-        assert not r["metrics"]
+    from_r, X, y = r_model(name)
+    expected = from_r["metrics"]
+    if not from_r["mle"]:
+        assert not expected
         return
     model = LogisticRegression("none").fit(X, y)
-    ours = scored(model.predict_log_proba(X).T, model.classes_.searchsorted(y)).table
+    ours = scores_of(model.predict_log_proba(X).T, model.classes_.searchsorted(y))
     for key in ("brier", "accuracy"):
-        assert ours["value"][key] == pytest.approx(r["metrics"][key])
-    if r["kind"] == "binary":
-        expected = [r["metrics"]["auc"], *r["metrics"]["auc_delong_ci"]]
-        assert list(ours.loc["roc_auc"]) == pytest.approx(expected, abs=1e-6)
+        assert ours.metric(key).value == pytest.approx(expected[key])
+    if from_r["kind"] == "binary":
+        auc_with_interval = (expected["auc"], *expected["auc_delong_ci"])
+        assert tuple(ours.metric("roc_auc")) == pytest.approx(auc_with_interval, abs=1e-6)

@@ -1,3 +1,5 @@
+"""The report is read as a user gets it, from a run of the command."""
+
 import base64
 import html
 import re
@@ -9,11 +11,15 @@ import numpy as np
 import pandas as pd
 from support import patients
 
-HOSTILE = "<script>$x_$</script>"
+HOSTILE = "<script>$x_$</script>"  # it is markup to a browser, and a formula to Matplotlib
 
 
-def page():
-    return Path("results/report.html").read_text(encoding="utf-8")
+def page(folder="results"):
+    return Path(folder, "report.html").read_text(encoding="utf-8")
+
+
+def headings(text):
+    return re.findall("<h2>(.*)</h2>", text)
 
 
 def test_it_is_whole_offline_and_escaped(cli):
@@ -22,23 +28,41 @@ def test_it_is_whole_offline_and_escaped(cli):
     settings = [f'features.splines=["{HOSTILE}"]', 'features.interactions=["=1+1:ward"]']
     cli.fit(frame, "ill", "validation=cv", *settings, page=True)
     text = page()
+
     assert not re.search("<script|<b>no|@</td>|https?:", text)
-    assert html.escape(HOSTILE) in text
-    headings = re.findall("<h2>(.*)</h2>", text)
-    assert len(headings) == 12
-    pictures = re.findall('src="data:image/svg\\+xml;base64,(.*?)"', text)
+    assert f"The spline of {html.escape(HOSTILE)} has knots at" in text
+    assert headings(text) == [
+        "What needs attention",
+        "Rows used and dropped",
+        "Findings",
+        "Training",
+        "Odds ratios",
+        "Non-linear effects and interactions",
+        "The equation",
+        "Performance",
+        "Thresholds",
+        "Confusion matrix",
+        "Comparison with scikit-learn",
+        "To reproduce",
+    ]
+    pictures = re.findall(r'src="data:image/svg\+xml;base64,(.*?)"', text)
     assert len(pictures) == text.count("src=") == 7
-    labels = {t for p in pictures for t in ElementTree.fromstring(base64.b64decode(p)).itertext()}
+    labels = set()
+    for picture in pictures:
+        labels.update(ElementTree.fromstring(base64.b64decode(picture)).itertext())
     assert HOSTILE in labels
+    # The apostrophe guards a spreadsheet, and the page has no need of it.
     assert "'=1+1" in list(pd.read_csv("results/coefficients.csv").term)
+    assert "<td>=1+1</td>" in text
 
 
 def test_its_command_reproduces_the_run(cli):
     frame = patients().rename(columns={"ward": "côté"})
     settings = ['data.reference=["côté=west"]', "optimizer=gd", "optimizer.epochs=9", "seed=4"]
     cli.fit(frame, "ill", "validation=holdout", *settings, page=True)
-    words = shlex.split(html.unescape(re.search("<pre>(.*)</pre>", page())[1]))
-    cli(*words[1:], "tracking.enabled=false", "--out", "again")
+    command = html.unescape(re.search("<pre>(.*)</pre>", page())[1])
+    arguments = shlex.split(command)[1:]
+    cli(*arguments, "tracking.enabled=false", "--out", "again")
     for name in ("model.json", "metrics.json", "report.html"):
         assert Path("again", name).read_bytes() == Path("results", name).read_bytes()
     assert "côté=east" in page()
@@ -46,15 +70,31 @@ def test_its_command_reproduces_the_run(cli):
 
 def test_a_text_model_shows_its_strongest_words(cli):
     rng = np.random.default_rng(0)
-    spam = rng.random(200) < 0.4
-    texts = [" ".join([*rng.choice(list("abcdefgh"), 6), "prize" if s else "lunch"]) for s in spam]
-    cli.fit(pd.DataFrame({"text": texts, "spam": spam}), "spam", page=True)
+    is_spam = rng.random(200) < 0.4
+    texts = []
+    for telling_word in np.where(is_spam, "prize", "lunch"):
+        noise = rng.choice(list("abcdefgh"), 6)
+        texts.append(" ".join([*noise, telling_word]))
+    cli.fit(pd.DataFrame({"text": texts, "spam": is_spam}), "spam", page=True)
     assert re.search(r"For True.*?<td>(\w+)", page(), re.S)[1] == "prize"
+
     scored = cli.predict(pd.DataFrame({"text": ["A PRIZE!", "zzz"]}))
-    assert (scored.prediction[0], scored["flags"][1]) == (True, "no known word: text")
+    assert scored["prediction"][0]
+    assert scored["flags"][1] == "no known word: text"
 
 
 def test_noise_is_called_guessing(cli):
     frame = patients().assign(ill=patients(seed=1).ill)
     cli.fit(frame, "ill", "validation=cv", page=True)
     assert "<h1>The model does not clearly beat guessing." in page()
+
+
+def test_a_frozen_model_is_reported_without_training_even_on_one_class(cli):
+    cli.fit(patients(), "ill")
+    patients(seed=1).query("ill == 'no'").to_csv("healthy.csv", index=False)
+    printed = cli("evaluate", "healthy.csv", "--model", "results", "--out", "later")
+    assert "log-loss" in printed
+    assert "ROC AUC" not in printed
+    text = page("later")
+    assert "<h1>These rows hold one class only" in text
+    assert not {"Training", "Comparison with scikit-learn"} & set(headings(text))

@@ -118,6 +118,7 @@ stages:
       - build/train
       - src/logitlab/stages/reference.py
       - src/logitlab/stages/prepared.py
+      - src/logitlab/evaluation
       - src/logitlab/features
       - src/logitlab/fitting
       - src/logitlab/io
@@ -125,7 +126,6 @@ stages:
       - src/logitlab/scoring
       - src/logitlab/table
       - src/logitlab/arrays.py
-      - src/logitlab/evaluation/reference.py
       - src/logitlab/files.py
     params: [features, strategy, seed, optimizer]
     outs: [build/reference]
@@ -142,6 +142,7 @@ stages:
       - build/train
       - build/reference
       - src/logitlab/stages/report.py
+      - src/logitlab/checks
       - src/logitlab/evaluation
       - src/logitlab/features
       - src/logitlab/fitting

@@ -59,12 +59,14 @@ def fit_model(
     penalty: Penalty | None = None,
     *,
     held_out: AnyRows | None = None,
+    may_stop_early: bool = True,
     tick: Tick = lambda: None,
 ) -> FittedModel:
     """Learn the design, choose the penalty unless one is given, and train.
 
     The curve has the log-loss of the `held_out` rows, if there are any, and otherwise that of the
-    training rows. Held-out rows have no effect on the fit.
+    training rows. Held-out rows have no effect on the fit. A caller that needs the objective's
+    minimum, whatever `optimizer.patience` says, passes `may_stop_early=False`.
     """
     design = dataset.design
     strategy = settings.strategy.name
@@ -78,7 +80,7 @@ def fit_model(
         return split.train, split.test
 
     training = training_from(settings)
-    patience = settings.optimizer.patience
+    patience = settings.optimizer.patience if may_stop_early else None
     fit = train_with_patience(objective, training, patience, early_stopping_holdout, curve)
     return FittedModel(design, strategy, objective, fit, curve)
 

@@ -7,7 +7,6 @@ from typing import Self
 import pandas as pd
 
 from logitlab.files import read_json, write_json
-from logitlab.io.writing import write_csv
 from logitlab.model.training import Status
 from logitlab.scoring.model import Model
 
@@ -25,7 +24,6 @@ class TrainingResult:
     def save(self, folder: Path) -> None:
         self.model.save(folder / "model.json")
         self.coefficients.to_parquet(folder / "coefficients.parquet")
-        write_csv(self.coefficients, folder / "coefficients.csv")
         fit = {
             "status": self.status,
             "message": self.message,

@@ -10,10 +10,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints, deal
+from logitlab.arrays import Floats, Ints
 from logitlab.config import ValidationSettings
 from logitlab.errors import UserError
 from logitlab.memory import require_memory
+from logitlab.model.folds import share_among_folds
 from logitlab.table.table import Table
 
 # The scores of a small table depend much on how its folds fall, so it is cross-validated twice.
@@ -72,7 +73,7 @@ def cross_validation(table: Table, folds: int, seed: int, repeats: int = 1) -> l
     splits = []
     for repeat in range(repeats):
         units = _ShuffledUnits.of(table, rng)
-        for shares in deal(units.observations, folds):
+        for shares in share_among_folds(units.observations, folds):
             test = units.row_weights(shares)
             splits.append(Split(_remaining_weight(table, test), test, repeat))
     return _usable(table, splits)

@@ -111,10 +111,6 @@ class Table:
         return self.all_rows is not None and self.all_rows.exceeds_table
 
     @property
-    def fraction(self) -> float:
-        return self.weight.sum() / self.totals.sum() if self.is_sample else 1.0
-
-    @property
     def effective_counts(self) -> Floats:
         """Return the independent observations of each class."""
         return self.totals / self.design_effect

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from logitlab.errors import UserError
 from logitlab.files import md5
-from logitlab.report.summary import Lines, data_lines, note_lines
+from logitlab.report.lines import Lines, data_lines, note_lines
 from logitlab.table.table import Table
 from logitlab.workspace.project import Project
 

@@ -9,7 +9,7 @@ from typing import Any
 from logitlab.adoption.copying import copy_into_data, describe_copy
 from logitlab.config import Settings
 from logitlab.files import write_text
-from logitlab.report.summary import labelled
+from logitlab.report.lines import labelled
 from logitlab.stages.prepare import prepared
 from logitlab.table.table import Table
 from logitlab.workspace.conf_files import as_yaml

@@ -9,7 +9,7 @@ from logitlab.adoption.earlier_data import EarlierData, absent_from, column_name
 from logitlab.config import Settings
 from logitlab.errors import UserError, override, quoted
 from logitlab.io.names import match_names
-from logitlab.report.summary import labelled
+from logitlab.report.lines import labelled
 from logitlab.stages.prepare import prepared
 from logitlab.workspace.project import Project
 

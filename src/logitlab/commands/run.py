@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.report.summary import summary
-from logitlab.stages.cache import Cache
+from logitlab.stages.in_memory import run_all_stages
 from logitlab.stages.track import track
 from logitlab.workspace.preflight import preflight
 from logitlab.workspace.project import Project
@@ -32,8 +32,7 @@ def run(project: Project, request: Request, out: Path | None) -> None:
     require_publishable(out, FILES, source)
     with TemporaryDirectory() as scratch:
         with keeping_findings(out):
-            build = Cache(Path(scratch)).build(source, settings)
-        draft = build["report"]
+            draft = run_all_stages(project, source, settings, Path(scratch))
         if (draft / "model.json").exists():
             publish(result_files(draft), out)
             print(f"{summary(draft)}\n\nResults: {out} (open report.html)")

@@ -21,7 +21,7 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     request.require_target()
     plan = plan_sweep(project, request)
     require_publishable(out, plan.file_names, plan.source)
-    cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex)
+    cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project_root=project.root)
     keep_out_of_git(cache.root)  # it holds a copy of the rows
     with sweep_lock(out), open_logbook(project, request, plan.tracking, out) as logbook:
         outcomes = search_grid(Trial(project, request, cache, logbook.destination))

@@ -66,7 +66,7 @@ def _write_plots(
     ending: str,
 ) -> None:
     """Plot the loss curves of one ranked list, and its log-loss against each varying setting."""
-    from logitlab.report import plots  # Matplotlib is slow to import
+    from logitlab.report import sweep_plots  # Matplotlib is slow to import
     from logitlab.report.figures import write_png
 
     keys = varying_keys(group)
@@ -75,10 +75,12 @@ def _write_plots(
     }
     if not labelled_curves:
         return
-    write_png(partial(plots.overlaid_curves, labelled_curves), folder / f"loss_curves{ending}")
+    write_png(
+        partial(sweep_plots.overlaid_curves, labelled_curves), folder / f"loss_curves{ending}"
+    )
     for key in keys:
         file = folder / (plot_name(key) + ending)
-        write_png(partial(plots.against_key, table, key), file, SETTING_PLOT_INCHES)
+        write_png(partial(sweep_plots.against_key, table, key), file, SETTING_PLOT_INCHES)
 
 
 def _label(entry: Entry, keys: list[str]) -> str:

@@ -8,6 +8,8 @@ import pytest
 import requests
 from support import patients
 
+from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.run_record import RunRecord
 from logitlab.tracking import sweeps
 from logitlab.tracking.runs import IDENTITY, PARENT
 from logitlab.tracking.store import Store, StoreError
@@ -93,7 +95,8 @@ def test_a_sweep_deletes_only_its_own_redone_failures(store):
     redone = child("lr=1", "FINISHED", ours)
     by_hand = child("lr=1", "RUNNING", {})
     kept = {redone, by_hand, child("lr=1", "FINISHED", ours), child("lr=2", "FAILED", ours)}
-    parent.report([], 0.5, redone, {redone})
+    winner = Entry({}, RunRecord("converged"), {"log_loss": 0.5}, redone)
+    parent.report([], winner, {redone})
     parent.close("FINISHED")
     assert {run.info.run_id for run in store.runs([experiment], {PARENT: parent.run_id})} == kept
     assert store.client.get_run(by_hand).info.status == "RUNNING"

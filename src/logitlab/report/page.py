@@ -10,7 +10,9 @@ from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.metrics import NAMES
 from logitlab.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
 from logitlab.report import effects, plots
+from logitlab.report.effect_plots import effect_plots
 from logitlab.report.figures import as_uri
+from logitlab.report.forest import forest
 from logitlab.report.verdict import plain_words
 
 SMALLEST_P_VALUE = 0.001  # journals print a smaller one as "<0.001"
@@ -39,8 +41,8 @@ class Page:
             loss_plot=self._loss_plot(),
             performance_plots=self._performance_plots(),
             knots_by_column=self._knots_by_column(),
-            forest=effects.forest(model, terms),
-            effect_plots=effects.effect_plots(model),
+            forest=forest(model, terms),
+            effect_plots=effect_plots(model),
             word_lists=list(effects.strongest_words(terms)),
             weight_maps=list(effects.weight_maps(model, terms)),
         )

@@ -11,7 +11,6 @@ from logitlab.evaluation.calibration import CalibrationCurve
 from logitlab.evaluation.ranking import Ranking
 from logitlab.evaluation.tradeoffs import DecisionCurve
 from logitlab.report.figures import BLUE, COLOURS_IN_CYCLE, GREY, ORANGE, short
-from logitlab.report.sweep_plots import against_key, overlaid_curves  # noqa: F401
 
 POINTS_PER_UNIT = 400  # closer points would not be seen, and would only make the page larger
 MOST_MARKED_STEPS = 30  # the markers of a longer curve would run together

@@ -13,8 +13,6 @@ from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.report.lines import Lines, data_lines, labelled, note_lines
 
-__all__ = ["Lines", "Summary", "data_lines", "labelled", "note_lines", "summary"]
-
 
 def summary(folder: Path) -> str:
     """Return the text of the summary of a results folder."""

@@ -140,7 +140,7 @@ def _check_tags(files: dict[str, Path]) -> dict[str, str]:
     if "checks.json" not in files:
         return {}
     findings = Findings.load(files["checks.json"].parent)
-    tags = {}
+    tags: dict[str, str] = {}
     for severity in ("ok", "warning", "error"):  # a graver one overwrites a milder one
         for finding in findings:
             if finding.severity == severity:

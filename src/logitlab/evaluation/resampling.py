@@ -13,7 +13,7 @@ from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.thresholds import unseen_thresholds
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.fitting.curves import mean_curve
-from logitlab.fitting.dataset import Dataset, MemoryDataset
+from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.fit import fit_model
 from logitlab.fitting.splits import Split
 from logitlab.model.penalties import Penalty
@@ -91,17 +91,6 @@ def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]
     if failure or not predictions:
         return Validation(None, curve, failure)
     return Validation(Predictions.joined(predictions), curve, failure)
-
-
-@dataclass(frozen=True)
-class InMemory:
-    table: Table
-    settings: Settings
-
-
-def validate(source: InMemory, penalties: list[Penalty]) -> Validation:
-    dataset = MemoryDataset(source.table, source.settings.features)
-    return fit_resamples(dataset, source.settings, penalties)
 
 
 def describe(validation: Validation, name: str, table: Table) -> str:

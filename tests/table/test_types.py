@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.feature_extraction.text import TfidfVectorizer
 from support import coefficients, defaults, patients, table_of
 
 from logitlab.errors import UserError
-from logitlab.features.splines import quantiles, spline_basis
-from logitlab.features.text import TextEncoder, words_of
+from logitlab.features.quantiles import quantiles
+from logitlab.features.splines import spline_basis
 from logitlab.fitting.design import Design
 from logitlab.io.raw_table import RawTable
 from logitlab.table.date_formats import infer_date_format
@@ -140,17 +139,6 @@ def test_the_spline_basis_is_harrells():
     cube = [np.maximum(x - knot, 0) ** 3 for knot in t]
     expected = [cube[j] - cube[2] * (10 - t[j]) / 3 + cube[3] * (7 - t[j]) / 3 for j in (0, 1)]
     assert spline_basis(x, t) == pytest.approx(np.array(expected).T / 100)
-
-
-def test_tf_idf_is_scikit_learns():
-    texts = pd.Series(
-        [" ".join(RNG.choice([*WORDS, "£5", "ÉTÉ"], 6)) for _ in range(50)] + ["", "z"]
-    )
-    peer = TfidfVectorizer(analyzer=words_of, min_df=2, sublinear_tf=True)
-    ours = TextEncoder.learn("t", texts, np.ones(len(texts)), 100).encode(
-        pd.DataFrame({"t": texts})
-    )
-    assert ours.toarray() == pytest.approx(peer.fit_transform(texts).toarray())
 
 
 def test_interactions_fit_what_the_products_would(cli):

@@ -9,7 +9,7 @@ import pandas as pd
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.features.splines import quantiles
+from logitlab.features.quantiles import quantiles
 from logitlab.table.table import Table
 
 # A column leaks if it tells the class of this share of every class. The share is below 1 because

@@ -75,7 +75,7 @@ def as_labels(cells: pd.Series, known: list[str], missing: Iterable[str]) -> pd.
 
 
 def _labels_by_key(known: list[str]) -> dict[str, str]:
-    """Also find a code without its leading zeros, which a spreadsheet takes off, if that is safe."""
+    """Also find a code without its leading zeros, if no other code then looks the same."""
     by_key = {label_key(label): label for label in known}
     codes = [key for key in by_key if key.isdigit()]
     unpadded = {code.lstrip("0") or "0": by_key[code] for code in codes}

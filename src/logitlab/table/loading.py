@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Mask
+from logitlab.arrays import Floats, Mask
 from logitlab.config import DataSettings
 from logitlab.errors import UserError, listing
 from logitlab.io.names import find_column, match_names
@@ -82,7 +82,7 @@ def labelled_table(
     typed = parse_predictors(schema, cells)
 
     roles = match_names(filter(None, [schema.weight, schema.group]), cells.frame)
-    weight = np.ones(len(y))
+    weight: Floats = np.ones(len(y))
     if schema.weight in roles:
         weight = read_weights(cells, roles[schema.weight])
     rows = pd.DataFrame({"y": y, "weight": weight}, cells.frame.index)

@@ -51,9 +51,8 @@ def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
     """Give each row a number that it shares with its copies: equal rows beyond chance."""
     pattern = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
     sizes = np.bincount(pattern)
-    if sizes.max() == 1 or has_text.any():
-        is_copy = has_text  # the same words are never chance
-    else:
+    is_copy = has_text  # the same words are never chance
+    if sizes.max() > 1 and not has_text.any():
         is_copy = _beyond_chance(frame, pattern)
     numbers_of_their_own = len(sizes) + np.arange(len(frame))
     return pd.factorize(np.where(is_copy, pattern, numbers_of_their_own))[0]

@@ -14,14 +14,8 @@ stages:
     desc: Read the data file into a typed table.
     cmd: python src/stage.py prepare
     deps:
-      - data
-      - build/source.md5
-      - src/logitlab/stages/prepare.py
-      - src/logitlab/cluster
-      - src/logitlab/io
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [data, build/source.md5, src/logitlab/stages/prepare.py, src/logitlab/cluster, src/logitlab/io,
+       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
     params: [data, features.missing, compute]
     outs: [build/prepare]
 
@@ -29,18 +23,9 @@ stages:
     desc: Check the model's assumptions.
     cmd: python src/stage.py check
     deps:
-      - build/prepare
-      - src/logitlab/stages/check.py
-      - src/logitlab/checks
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
-      - src/project
+      [build/prepare, src/logitlab/stages/check.py, src/logitlab/checks, src/logitlab/features,
+       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
+       src/logitlab/arrays.py, src/logitlab/files.py, src/project]
     params: [features, checks, seed]
     outs: [build/check]
 
@@ -48,21 +33,10 @@ stages:
     desc: Settle the penalty, for all rows and for each resample.
     cmd: python src/stage.py tune
     deps:
-      - build/prepare
-      - build/check
-      - src/logitlab/stages/tune.py
-      - src/logitlab/stages/datasets.py
-      - src/logitlab/stages/prepared.py
-      - src/logitlab/checks
-      - src/logitlab/cluster
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [build/prepare, build/check, src/logitlab/stages/tune.py, src/logitlab/stages/datasets.py,
+       src/logitlab/stages/prepared.py, src/logitlab/checks, src/logitlab/cluster, src/logitlab/features,
+       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
+       src/logitlab/arrays.py, src/logitlab/files.py]
     params: [features, strategy, seed, penalty, validation]
     outs: [build/tune/penalty.json, build/tune/resamples.json]
 
@@ -70,21 +44,11 @@ stages:
     desc: Run the whole recipe on each resample.
     cmd: python src/stage.py validate
     deps:
-      - build/prepare
-      - build/tune/resamples.json
-      - src/logitlab/stages/validate.py
-      - src/logitlab/stages/datasets.py
-      - src/logitlab/stages/prepared.py
-      - src/logitlab/cluster
-      - src/logitlab/evaluation
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [build/prepare, build/tune/resamples.json, src/logitlab/stages/validate.py,
+       src/logitlab/stages/datasets.py, src/logitlab/stages/prepared.py, src/logitlab/cluster,
+       src/logitlab/evaluation, src/logitlab/features, src/logitlab/fitting, src/logitlab/io,
+       src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
+       src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, validation]
     outs: [build/validate]
 
@@ -92,20 +56,10 @@ stages:
     desc: Fit the delivered model on all rows.
     cmd: python src/stage.py train
     deps:
-      - build/prepare
-      - build/tune/penalty.json
-      - src/logitlab/stages/train.py
-      - src/logitlab/stages/datasets.py
-      - src/logitlab/stages/prepared.py
-      - src/logitlab/cluster
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [build/prepare, build/tune/penalty.json, src/logitlab/stages/train.py, src/logitlab/stages/datasets.py,
+       src/logitlab/stages/prepared.py, src/logitlab/cluster, src/logitlab/features, src/logitlab/fitting,
+       src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
+       src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, inference]
     outs: [build/train]
 
@@ -113,20 +67,10 @@ stages:
     desc: Compare with scikit-learn.
     cmd: python src/stage.py reference
     deps:
-      - build/prepare
-      - build/tune/penalty.json
-      - build/train
-      - src/logitlab/stages/reference.py
-      - src/logitlab/stages/prepared.py
-      - src/logitlab/evaluation
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [build/prepare, build/tune/penalty.json, build/train, src/logitlab/stages/reference.py,
+       src/logitlab/stages/prepared.py, src/logitlab/evaluation, src/logitlab/features, src/logitlab/fitting,
+       src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
+       src/logitlab/files.py]
     params: [features, strategy, seed, optimizer]
     outs: [build/reference]
 
@@ -134,25 +78,10 @@ stages:
     desc: Score the predictions and write results/.
     cmd: python src/stage.py report
     deps:
-      - build/source.md5
-      - build/prepare
-      - build/check
-      - build/tune/penalty.json
-      - build/validate
-      - build/train
-      - build/reference
-      - src/logitlab/stages/report.py
-      - src/logitlab/checks
-      - src/logitlab/evaluation
-      - src/logitlab/features
-      - src/logitlab/fitting
-      - src/logitlab/io
-      - src/logitlab/model
-      - src/logitlab/report
-      - src/logitlab/scoring
-      - src/logitlab/table
-      - src/logitlab/arrays.py
-      - src/logitlab/files.py
+      [build/source.md5, build/prepare, build/check, build/tune/penalty.json, build/validate, build/train,
+       build/reference, src/logitlab/stages/report.py, src/logitlab/checks, src/logitlab/evaluation,
+       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report,
+       src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:

@@ -1,6 +1,6 @@
 """A Dask dataset learns its design from a sample, and fits and scores all rows on workers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,7 +45,9 @@ class DaskDataset:
     allows_profiles = False
 
     @classmethod
-    def of(cls, sample: MemoryDataset, path: Path, census: Census) -> Self:
+    def of(cls, sample: MemoryDataset, path: Path, read: Callable[[type[Census]], Census]) -> Self:
+        """Join the sample with its folder. `read` gives what was saved beside the sample."""
+        census = read(Census)
         pieces = Pieces(path, sample.table.schema, census, sample.features.missing)
         return cls(sample, Selection(pieces))
 

@@ -1,6 +1,7 @@
 """A stage finds its rows in the prepared table, or in the files that the table was drawn from."""
 
-from logitlab.cluster.census import Census
+from functools import partial
+
 from logitlab.cluster.dataset import DaskDataset
 from logitlab.config import Settings
 from logitlab.fitting.dataset import Dataset
@@ -13,4 +14,4 @@ def dataset_of(settings: Settings, build: Build) -> Dataset:
     in_memory = prepared_rows(settings, build)
     if in_memory.table.all_rows is None:
         return in_memory
-    return DaskDataset.of(in_memory, build.source.absolute(), build.read("prepare", Census))
+    return DaskDataset.of(in_memory, build.source.absolute(), partial(build.read, "prepare"))

@@ -23,9 +23,9 @@ stages:
     desc: Check the model's assumptions.
     cmd: python src/stage.py check
     deps:
-      [build/prepare, src/logitlab/stages/check.py, src/logitlab/checks, src/logitlab/features,
-       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
-       src/logitlab/arrays.py, src/logitlab/files.py, src/project]
+      [build/prepare, src/logitlab/stages/check.py, src/logitlab/stages/prepared.py, src/logitlab/checks,
+       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring,
+       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py, src/project]
     params: [features, checks, seed]
     outs: [build/check]
 

@@ -15,6 +15,8 @@ jobs:
       UV_PYTHON: ${{ matrix.python }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # a test upgrades a project from the first release
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -2,6 +2,7 @@ import shlex
 import shutil
 
 import pytest
+from pristine import template
 from support import ROOT, patients
 
 from logitlab.workspace.project import Project
@@ -11,7 +12,7 @@ from logitlab.workspace.settings import Request, composed
 @pytest.fixture
 def stored(cli, tmp_path):
     """The settings that `conf/` gives, in a copy of the project."""
-    shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    shutil.copytree(template() / "conf", tmp_path / "conf")
     shutil.copy(ROOT / "dvc.yaml", tmp_path)
     (tmp_path / "data").mkdir()
     return lambda: Request().settings(composed(Project.find(), Request()))

@@ -3,22 +3,19 @@
 import platform
 
 import pytest
-import yaml
-from support import ROOT, load
+from pristine import is_as_shipped
+from support import load
 
 from logitlab.stages import STAGES
 
 FOLDER = "my project"  # DVC itself cannot run a temporary experiment below an accented folder
-pytestmark = pytest.mark.skipif(
-    yaml.safe_load((ROOT / "params.yaml").read_text())["data"]["path"] != "data/breast_cancer.csv",
-    reason="this project has moved on from the default sample",
-)
 
 
 def test_first_run_trains_fills_mlflow_and_leaves_git_clean(clone):
     assert clone.repro() == list(STAGES)
     stale = "dvc.lock is stale: run `uv run dvc repro` and commit it"
-    assert clone.sh("git", "status", "--porcelain") == "", stale
+    if is_as_shipped():
+        assert clone.sh("git", "status", "--porcelain") == "", stale
     (run,) = clone.runs()
     assert (
         run.data.metrics["log_loss"] == load(clone.root / "results/metrics.json")["log_loss"] < 0.1

@@ -5,6 +5,7 @@ from functools import cache
 import grimp
 import pytest
 import yaml
+from pristine import template
 from support import ROOT
 
 from logitlab.stages import STAGES
@@ -82,10 +83,10 @@ def test_editing_the_projects_code_reruns_the_checks():
 
 
 def test_data_dvc_is_not_taken_for_an_import():
-    assert len(yaml.safe_load((ROOT / "data.dvc").read_text())["deps"]) > 1
+    assert len(yaml.safe_load((template() / "data.dvc").read_text())["deps"]) > 1
 
 
 def test_dvc_does_not_call_out():
-    config = (ROOT / ".dvc/config").read_text()
+    config = (template() / ".dvc/config").read_text()
     assert "analytics = false" in config
     assert "check_update = false" in config

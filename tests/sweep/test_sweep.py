@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pristine import template
 from support import ROOT, load, patients
 
 from logitlab.stages import Stage
@@ -99,7 +100,7 @@ def test_an_earlier_sweeps_plots_are_removed_and_the_users_stay(cli, has_manifes
 
 def test_odd_characters_in_the_project_and_the_temporary_folder(cli, monkeypatch, tmp_path):
     project = tmp_path / "My%20Project of O'Brien"
-    shutil.copytree(ROOT / "conf", project / "conf")
+    shutil.copytree(template() / "conf", project / "conf")
     shutil.copy(ROOT / "dvc.yaml", project)
     shutil.copy("train.csv", project)
     monkeypatch.chdir(project)
@@ -139,7 +140,9 @@ def test_runs_on_different_data_are_not_ranked_together(cli):
     assert not Path("outputs/sweep/model.json").exists()
 
 
-@pytest.mark.parametrize("preset", sorted(path.stem for path in (ROOT / "conf/sweep").iterdir()))
+@pytest.mark.parametrize(
+    "preset", sorted(path.stem for path in (template() / "conf/sweep").iterdir())
+)
 def test_each_preset_runs_on_the_selected_data(cli, preset):
     cli("sweep", *UNTRACKED, f"sweep={preset}", "optimizer.epochs=20")
     assert board().log_loss.count() == len(board()) >= 3

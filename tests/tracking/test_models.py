@@ -73,7 +73,7 @@ import sys, pandas
 sys.path.insert(0, "{folder}/code")
 for name in "hydra dvc sklearn chardet clevercsv PIL rich psutil threadpoolctl".split():
     sys.modules[name] = None
-from logitlab.scoring import serving
+from logitlab.recipe import serving
 scorer = serving._load_pyfunc("{folder}/data/model.json")
 print(serving.__file__, scorer.predict(pandas.read_csv("train.csv")).probability_yes[0])
 """

@@ -5,6 +5,7 @@ from contextlib import chdir
 
 import pytest
 from dvc.repo import Repo
+from pristine import template
 from support import ROOT, Clone
 
 from logitlab.errors import UserError
@@ -41,7 +42,7 @@ def original(tmp_path_factory):
     workspace.sh("git", "init", "--quiet")
     Repo.init(str(tmp_path)).close()
     shutil.copy(ROOT / ".dvcignore", tmp_path)
-    shutil.copy(ROOT / ".dvc/config", tmp_path / ".dvc")
+    shutil.copy(template() / ".dvc/config", tmp_path / ".dvc")
     (tmp_path / "data").mkdir()
     for month in ("february", "january"):
         workspace.write("rows", month)

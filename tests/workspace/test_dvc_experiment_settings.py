@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from dvc.utils.hydra import compose_and_dump
-from support import ROOT
+from pristine import template
 
 from logitlab.workspace.conf_files import chosen_files, store_settings
 from logitlab.workspace.experiment_settings import read_values, store_experiment
@@ -13,7 +13,7 @@ from logitlab.workspace.project import Project
 
 @pytest.fixture
 def project(tmp_path):
-    shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    shutil.copytree(template() / "conf", tmp_path / "conf")
     return Project(tmp_path, is_clone=True)
 
 

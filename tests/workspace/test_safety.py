@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from pristine import template
 from support import ROOT, findings, load, patients
 
 from logitlab.commands import predict
@@ -125,7 +126,7 @@ def test_a_users_file_stops_the_run_before_it_starts(cli, monkeypatch, name):
 
 
 def test_results_stay_out_of_the_data_folder(cli):
-    shutil.copytree(ROOT / "conf", "conf")
+    shutil.copytree(template() / "conf", "conf")
     shutil.copy(ROOT / "dvc.yaml", ".")
     assert "read it as data" in cli.fit(patients(), "ill", "--out", "data/fit", status=2)
     assert not Path("data").exists()

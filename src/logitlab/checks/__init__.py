@@ -15,6 +15,7 @@ from logitlab.checks.project_checks import load_project_checks
 
 if TYPE_CHECKING:
     from logitlab.config import Settings
+    from logitlab.fitting.dataset import MemoryDataset
     from logitlab.table.table import Table
 
 CHECKS = (
@@ -36,18 +37,23 @@ def check_names(project_root: Path | None = None) -> list[str]:
     return [*CHECKS, *load_project_checks(project_root, taken_names=CHECKS)]
 
 
-def run_checks(table: "Table", settings: "Settings", project_root: Path | None = None) -> Findings:
+def run_checks(
+    table: "Table",
+    settings: "Settings",
+    project_root: Path | None = None,
+    dataset: "MemoryDataset | None" = None,
+) -> Findings:
     """Run our checks, and then those of the project, if its root folder is given."""
     # These load SciPy, which a command that only reads findings should not wait for.
     from logitlab.checks.study import Study
-    from logitlab.model.rows import one_blas_thread
+    from logitlab.model.threads import one_blas_thread
 
     checks: dict[str, Callable[[Study], Iterable[Finding]]] = {
         name: import_module(f"{__name__}.{name}").check for name in CHECKS
     }
     checks |= load_project_checks(project_root, taken_names=CHECKS)
 
-    study = Study(table, settings)
+    study = Study(table, settings, dataset)
     findings = []
     for name, check in checks.items():
         with one_blas_thread():

@@ -9,11 +9,11 @@ from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import listing
+from logitlab.model.blocks import Block, Sums
 from logitlab.model.linalg import Cholesky
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.products import logits
-from logitlab.model.rows import Block, Sums
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 from logitlab.model.training import train

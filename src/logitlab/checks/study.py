@@ -6,6 +6,7 @@ from functools import cached_property
 from logitlab.checks.refits import Refits, sample_for_refits
 from logitlab.config import Settings
 from logitlab.errors import override
+from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -23,11 +24,13 @@ class Study:
 
     table: Table
     settings: Settings
+    dataset: MemoryDataset | None = None  # the table's, if later stages will share its design
 
     @cached_property
     def design(self) -> Design:
         """This holds the matrix `X` that the model is fitted on, and the `terms` that name it."""
-        return Design.learn(self.table, self.settings.features)
+        dataset = self.dataset or MemoryDataset(self.table, self.settings.features)
+        return dataset.design
 
     @cached_property
     def fit(self) -> Fit:

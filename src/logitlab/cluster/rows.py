@@ -17,8 +17,10 @@ from logitlab.cluster.holdout import Holdout, Side
 from logitlab.cluster.pieces import File, Pieces
 from logitlab.cluster.session import map_in_order
 from logitlab.features.recipe import Recipe
-from logitlab.model.rows import AnyRows, Kernel, Rows, Sums, add, one_blas_thread
+from logitlab.model.blocks import Kernel, Sums, add
+from logitlab.model.rows import AnyRows, Rows
 from logitlab.model.strategies import Strategy
+from logitlab.model.threads import one_blas_thread
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 

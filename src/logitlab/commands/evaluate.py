@@ -23,7 +23,7 @@ from logitlab.table.loading import BYTES_A_CELL, labelled_table
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 from logitlab.workspace.models import reading_for
-from logitlab.workspace.ownership import is_standings_file
+from logitlab.workspace.ownership import is_leaderboard_file
 from logitlab.workspace.privacy import keep_out_of_git
 from logitlab.workspace.results import publish, recover, require_publishable
 
@@ -42,7 +42,7 @@ def evaluate(model: Model, file: Path, out: Path, options: ReadOptions) -> None:
         draft = Path(scratch)
         write_results(assessment, draft)
         write_report(assessment, command, draft)
-        publish(list(draft.iterdir()), out, keep=is_standings_file)
+        publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
     print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
 
 

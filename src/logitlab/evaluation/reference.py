@@ -12,12 +12,13 @@ from logitlab.arrays import Floats, Matrix
 from logitlab.config import Settings
 from logitlab.evaluation.reference_problems import reference_problems
 from logitlab.files import read_json, round_for_hashing, write_json
+from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
-from logitlab.fitting.fit import training_from
+from logitlab.fitting.fit import fit_model
 from logitlab.fitting.splits import holdout
 from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import Strategy
-from logitlab.model.training import Fit, Status, train
+from logitlab.model.training import Fit, Status
 from logitlab.scoring.model import Model
 from logitlab.table.schema import Record
 
@@ -80,7 +81,7 @@ def compare(
         split = holdout(design.table, share, settings.seed)[0]
         design = design.reweighted(split.test)
     if is_subsample and status == Status.CONVERGED:
-        fit, penalty = _refit(design, model.strategy, penalty, settings)
+        fit, penalty = _refit(design, penalty, settings)
         theta = fit.theta.reshape(theta.shape)
         status = fit.status
 
@@ -107,15 +108,13 @@ def _affordable_share(design: Design, strategy: Strategy, penalty: Penalty) -> f
     return min(MOST_ROWS / rows, share_by_work)
 
 
-def _refit(
-    subsample: Design, strategy: str, penalty: Penalty, settings: Settings
-) -> tuple[Fit, Penalty]:
+def _refit(subsample: Design, penalty: Penalty, settings: Settings) -> tuple[Fit, Penalty]:
     """Fit the subsample with our trainer. Return the fit, and the penalty that it used."""
-    training = training_from(settings)
-    fit = train(subsample.objective(strategy, penalty), training)
+    dataset = MemoryDataset.from_design(subsample, settings.features)
+    fit = fit_model(dataset, settings, penalty, may_stop_early=False).fit
     if fit.separation:  # the subsample lacks the rows that kept some estimate finite
         penalty = Penalty("ridge", 1 / subsample.table.weight.sum())
-        fit = train(subsample.objective(strategy, penalty), training)
+        fit = fit_model(dataset, settings, penalty, may_stop_early=False).fit
     return fit, penalty
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point
-from logitlab.model.rows import AnyRows, one_blas_thread
+from logitlab.model.rows import AnyRows
+from logitlab.model.threads import one_blas_thread
 
 Tick = Callable[[], object]  # is called as work goes on, so that progress can be shown
 

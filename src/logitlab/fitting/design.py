@@ -17,9 +17,10 @@ from logitlab.model.firth import objective_for
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows, one_blas_thread
+from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments, Scaling
 from logitlab.model.strategies import EVERY, Binary, strategy_for
+from logitlab.model.threads import one_blas_thread
 from logitlab.table.table import Table
 
 BYTES_A_CELL = 3 * 8.0  # A number has 8 bytes, and building a matrix holds three copies of it.

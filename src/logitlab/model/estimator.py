@@ -16,9 +16,10 @@ from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training, optimizer_for
 from logitlab.model.penalties import Penalty
 from logitlab.model.products import logits
-from logitlab.model.rows import Rows, one_blas_thread
+from logitlab.model.rows import Rows
 from logitlab.model.scaling import NOT_FINITE, Moments, centring
 from logitlab.model.strategies import strategy_for
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status
 from logitlab.model.tuning import TUNING_FOLDS, choose_strength, train_with_patience
 from logitlab.progress import Progress

@@ -11,22 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.model.blocks import Block, Kernel, Sums, add
+from logitlab.model.blocks import Block, Kernel, Sums
 from logitlab.model.products import logits
 from logitlab.model.strategies import Share, Strategy
-from logitlab.model.threads import CORES, one_blas_thread, sum_in_threads
-
-__all__ = [
-    "BLOCK_CELLS",
-    "CORES",
-    "AnyRows",
-    "Block",
-    "Kernel",
-    "Rows",
-    "Sums",
-    "add",
-    "one_blas_thread",
-]
+from logitlab.model.threads import CORES, sum_in_threads
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
 CELLS_A_TARGET = 8  # the loss's working arrays take about this many cells for each target

@@ -10,9 +10,9 @@ from logitlab.arrays import Floats
 from logitlab.errors import UserError, counted
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import Optimizer, Training, optimizer_named
-from logitlab.model.rows import one_blas_thread
 from logitlab.model.scaling import NOT_FINITE
 from logitlab.model.separation import Separation, find_separation
+from logitlab.model.threads import one_blas_thread
 
 Watcher = Callable[[Point], bool | None]  # A watcher sees every step, and returns True to stop.
 

@@ -11,8 +11,9 @@ from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows, one_blas_thread
+from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status, Watcher, train
 
 TUNING_FOLDS = 5
@@ -60,7 +61,7 @@ def choose_strength(
     """
     with one_blas_thread():
         fitted_folds = [Fold(objective, fitted, held_out) for fitted, held_out in folds]
-        strength = cross_validated_strength(objective, fitted_folds, tick)
+        strength = _cross_validated_strength(objective, fitted_folds, tick)
     # With n rows, the best ridge falls as 1 / n, and the best lasso as the square root of that.
     if replace(objective.penalty, strength=1.0).l1:
         return strength * sample_fraction**0.5
@@ -78,10 +79,10 @@ def train_with_patience(
     if not patience:
         return train(objective, training, watch)
     fold = Fold(objective, *make_holdout())
-    return train_stopping_early(objective, training, fold, patience, watch)
+    return _train_stopping_early(objective, training, fold, patience, watch)
 
 
-def cross_validated_strength(
+def _cross_validated_strength(
     objective: Objective, folds: list[Fold], tick: Callable[[], object] = lambda: None
 ) -> float:
     """Walk from strong to weak, each fit starting from the last, until the loss clearly rises."""
@@ -151,7 +152,7 @@ def _best_strength(log_strengths: Floats, losses: Floats) -> float:
     return float(f"{np.exp(log_strength):.2g}")
 
 
-def train_stopping_early(
+def _train_stopping_early(
     objective: Objective, training: Training, fold: Fold, patience: int, watch: Watcher | None
 ) -> Fit:
     """Find the step with the least held-out loss, then take that many steps on all rows."""

@@ -14,12 +14,9 @@ from matplotlib.axes import Axes
 
 from logitlab.arrays import Floats
 from logitlab.io.images import pixel_grid
-from logitlab.report.effect_plots import MOST_PANELS, Panel, effect_plots
+from logitlab.report.effect_plots import MOST_PANELS, Panel
 from logitlab.report.figures import as_uri
-from logitlab.report.forest import forest
 from logitlab.scoring.model import Model
-
-__all__ = ["effect_plots", "forest", "strongest_words", "weight_maps", "with_terms"]
 
 MOST_WORDS = 15  # a longer list would not be read at a glance
 # The colours end at this quantile of the weights, so that one extreme pixel cannot pale the rest.

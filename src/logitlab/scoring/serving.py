@@ -1,6 +1,5 @@
-"""A logged MLflow model names this loader. It takes raw rows, as `logitlab predict` does."""
+"""A served model takes raw rows, as `logitlab predict` does."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -36,8 +35,3 @@ def _as_raw_cells(column: pd.Series) -> ExtensionArray:
     if is_numeric:
         return column.array
     return column.astype(str).fillna("").array
-
-
-def _load_pyfunc(path: str) -> Scorer:
-    """MLflow calls this function by its name, with the path of `model.json`."""
-    return Scorer(Model.load(Path(path)))

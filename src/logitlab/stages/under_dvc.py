@@ -46,7 +46,7 @@ def _setup(project: Project) -> None:
     # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
     write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     settings = _settings(project)
-    for notice in preflight(settings):
+    for notice in preflight(settings, project):
         print(notice)
     fill_data_folder(project)
     # The file may lie outside data/, where DVC would not see it change.

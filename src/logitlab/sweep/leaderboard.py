@@ -11,7 +11,7 @@ from logitlab.evaluation.comparison import Entry, leaderboard, varying_keys
 from logitlab.io.writing import write_csv
 from logitlab.sweep.folder import TRIALS_FOLDER
 from logitlab.sweep.leaderboard_text import ranked_list_as_text
-from logitlab.workspace.ownership import is_standings_file, plot_name
+from logitlab.workspace.ownership import is_leaderboard_file, plot_name
 from logitlab.workspace.results import publish
 
 SETTING_PLOT_INCHES = (5.5, 3.6)
@@ -55,7 +55,7 @@ def publish_leaderboard(files: list[Path], out: Path) -> None:
             f"{out} holds a sweep's best model, which would pass for the best of this "
             "leaderboard. Give another --out."
         )
-    publish(files, out, keep=lambda name: not is_standings_file(name))
+    publish(files, out, keep=lambda name: not is_leaderboard_file(name))
 
 
 def _write_plots(

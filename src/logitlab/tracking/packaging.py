@@ -12,10 +12,10 @@ from logitlab.errors import UserError
 from logitlab.tracking.store import Store
 
 PACKAGE = Path(__file__).parents[1]
-LOADER = "logitlab.scoring.serving"
+LOADER = "logitlab.recipe.serving"
 # A served model needs the scoring layer, the layers below it, and the modules that they import.
-SCORING_FOLDERS = ["scoring", "features", "model", "table", "io"]
-SCORING_MODULES = ["__init__", "arrays", "config", "errors", "files", "memory", "progress"]
+SCORING_FOLDERS = ["recipe", "scoring", "features", "model", "table", "io"]
+SCORING_MODULES = ["__init__", "arrays", "errors", "files", "memory", "progress"]
 REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
 
 

@@ -47,7 +47,7 @@ def our_files(folder: Path) -> dict[str, str]:
     return {name: hashes[name] for name in sorted(hashes) if is_ours(name)}
 
 
-def is_standings_file(name: str) -> bool:
+def is_leaderboard_file(name: str) -> bool:
     """Say whether one of our files is a leaderboard or one of its plots."""
     return name.startswith(("leaderboard.", "loss_curves", "log_loss_by_"))
 

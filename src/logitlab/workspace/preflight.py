@@ -11,16 +11,16 @@ from logitlab.workspace.project import Project
 NEUTRAL_THRESHOLD = 0.5  # it picks the likelier class, so it expresses no choice of the user's
 
 
-def preflight(settings: Settings, project: Project | None = None) -> list[str]:
+def preflight(settings: Settings, project: Project) -> list[str]:
     """Raise an error for a mistake, and return notices of settings that will have no effect.
 
-    The project, by default that of the current folder, may have checks of its own.
+    The project may have checks of its own.
     """
     # `auto` may turn out to be a ridge, so the other settings must suit one.
     penalty_name = "ridge" if settings.penalty.name == "auto" else settings.penalty.name
     optimizer = optimizer_for(settings.optimizer.name, penalty_name)
     training_from(settings)  # this refuses values that the training loop cannot use
-    _require_known_checks(settings.checks.accept, project or Project.find())
+    _require_known_checks(settings.checks.accept, project)
     _require_suitable_data(settings)
     _require_one_threshold_rule(settings.decision)
     _require_suitable_compute(settings, optimizer)

@@ -13,7 +13,7 @@ from logitlab.model.inference.sandwich import sandwich
 from logitlab.model.inference.statistics import fit_statistics
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
-from logitlab.model.rows import one_blas_thread
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status
 
 

@@ -1,0 +1,1 @@
+"""This package holds the entry point of logged MLflow models."""

@@ -1,4 +1,4 @@
-# Every key of the groups, with the value that it has when the chosen file does not set it.
+# The value that a key has when neither config.yaml nor a chosen file sets it.
 # docs/configuration.md says more about each.
 data:
   path: null
@@ -12,14 +12,20 @@ data:
   pixels: null          # true puts all numeric columns on one shared scale
   reference: null       # reference level by column; otherwise the first in sort order
   missing: []           # extra tokens that mean missing
+  missing_in: null      # the same by column, as in glucose: [0]
   weight: null          # a column of counts: how many observations each row stands for
   group: null           # a column of subjects, whose rows stay together in validation
   time: null            # a column of dates or numbers; validation then predicts later rows
   decimal: null         # point or comma, for a file that does not show which
   dayfirst: null        # whether 01/02/2024 is in February, for a file that does not show it
   encoding: null        # for text that is not Unicode or Windows-1252
+  separator: null       # comma, semicolon, tab, bar, space or one character; null finds it
+  header: true          # false numbers the columns: column_1, column_2, ...
   sheet: null           # of a workbook
   image_size: 28        # a folder's images are shrunk to at most this many pixels a side
+
+features:
+  missing_indicators: []  # columns whose gaps are a predictor
 
 optimizer:
   lr: null

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from case_files import Case
 from hypothesis import settings
 from pristine import ROOT, template
 from support import Clone, Terminal
@@ -77,3 +78,9 @@ def mlflow_client(cli, empty_store, tmp_path):
 def clone(tmp_path_factory, request):
     """A module's tests share one new clone, in a folder that the module names as `FOLDER`."""
     return Clone.of_working_tree(tmp_path_factory.mktemp("clone") / request.module.FOLDER)
+
+
+@pytest.fixture
+def case(cli, request):
+    """A test gets the case of its name: `test_hidden_penalty` gets `cases/hidden-penalty`."""
+    return Case(cli, request.node.name.removeprefix("test_").replace("_", "-"))

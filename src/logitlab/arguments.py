@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from logitlab.workspace.settings import Request
 
 # These settings describe a file. Every other setting is frozen in the model that scores it.
-READING_KEYS = ("data.decimal", "data.encoding", "data.sheet")
+READING_KEYS = ("data.decimal", "data.encoding", "data.separator", "data.header", "data.sheet")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ def _read_model(project: Project, parsed: Namespace) -> "Model":
 
 
 def _read_file_options(project: Project, parsed: Namespace) -> "ReadOptions":
+    from logitlab.config import FileSettings
     from logitlab.io.raw_table import ReadOptions
 
     advice = f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE."
@@ -82,9 +83,7 @@ def _read_file_options(project: Project, parsed: Namespace) -> "ReadOptions":
         if key not in READING_KEYS:
             raise UserError(advice)
         options[key.removeprefix("data.")] = value.strip('"')
-    if options.get("decimal") not in (None, "point", "comma"):
-        raise UserError(advice)
-    return ReadOptions(**options)
+    return ReadOptions(**FileSettings.parse(options).model_dump())
 
 
 PROJECT = Argument({}, lambda project, parsed: project)

@@ -1,7 +1,8 @@
 """This module gives the type and range of every setting. All values and defaults are in `conf/`."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from functools import cache
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -11,6 +12,7 @@ LARGEST_IMAGE_SIZE = 128  # pixels a side, which already gives 16,384 columns
 FEWEST_KNOTS = 3  # with fewer, a restricted cubic spline is a straight line
 MOST_KNOTS = 7  # the usual table of the knots' positions ends here
 FEWEST_SAMPLE_ROWS = 100  # types and checks cannot be judged from a smaller sample
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 
 
 def _as_text(value: object) -> object:
@@ -34,9 +36,27 @@ def _as_pairs(value: object) -> object:
     return pairs
 
 
+def _as_lists_by_column(value: object) -> object:
+    """Accept a list of "column=value", in which a column may come more than once."""
+    if not isinstance(value, list | None):
+        return value
+    lists: dict[str, list[str]] = {}
+    for pair in value or []:
+        column, _, item = str(pair).partition("=")
+        lists.setdefault(column, []).append(item)
+    return lists
+
+
+def _as_separator(value: object) -> object:
+    """Accept a separator's name, since the character itself is awkward in a shell and in Hydra."""
+    return SEPARATORS.get(str(value).lower(), value)
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Pairs = Annotated[dict[Text, Text], BeforeValidator(_as_pairs)]
+ListsByColumn = Annotated[dict[Text, Texts], BeforeValidator(_as_lists_by_column)]
+Separator = Annotated[str, Field(min_length=1, max_length=1), BeforeValidator(_as_separator)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=1)]
@@ -83,20 +103,34 @@ class DataSettings(Section):
     pixels: bool | None
     reference: Pairs
     missing: Texts
+    missing_in: ListsByColumn
     weight: Text | None
     group: Text | None
     time: Text | None
     decimal: Literal["point", "comma"] | None
     dayfirst: bool | None
     encoding: Text | None
+    separator: Separator | None
+    header: bool
     sheet: Text | None
     image_size: Annotated[int, Field(ge=1, le=LARGEST_IMAGE_SIZE)]
+
+
+class FileSettings(Section):
+    """These `data` settings may follow the name of a file that is scored."""
+
+    decimal: Literal["point", "comma"] | None = None
+    encoding: Text | None = None
+    separator: Separator | None = None
+    header: bool = True
+    sheet: Text | None = None
 
 
 class FeatureSettings(Section):
     """These settings say how columns become the terms of the model."""
 
     missing: Literal["impute", "drop"]
+    missing_indicators: Texts
     splines: Texts
     knots: Annotated[int, Field(ge=FEWEST_KNOTS, le=MOST_KNOTS)]
     interactions: Texts
@@ -233,6 +267,26 @@ def setting_keys() -> list[str]:
         else:
             keys.append(name)
     return keys
+
+
+@cache
+def text_keys() -> frozenset[str]:
+    """List the keys whose values are names or labels of the user's, or lists of them."""
+    sections: dict[str, type[Section]] = {
+        "data": DataSettings,
+        "features": FeatureSettings,
+        "tracking": TrackingSettings,
+    }
+    return frozenset(
+        f"{name}.{key}"
+        for name, section in sections.items()
+        for key, field in section.model_fields.items()
+        if _holds_text(field.annotation)
+    )
+
+
+def _holds_text(annotation: Any) -> bool:
+    return annotation is str or any(map(_holds_text, get_args(annotation)))
 
 
 def _dotted_key(section: str, key: str) -> str:

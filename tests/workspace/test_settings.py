@@ -3,9 +3,12 @@ import shlex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pristine import copy_conf
 from support import settings_for
 
 from logitlab.errors import override
+from logitlab.workspace.project import Project
+from logitlab.workspace.settings import Request, load_settings
 
 
 @pytest.mark.parametrize(
@@ -39,3 +42,20 @@ def test_labels_stay_text_and_a_reference_needs_no_plus():
 def test_a_printed_override_survives_the_shell_and_hydra(names):
     (word,) = shlex.split(override("data.exclude", names))
     assert settings_for(word).data.exclude == names
+
+
+def test_a_name_or_label_that_looks_like_a_number_keeps_its_spelling():
+    words = ["data.sheet=2024_01", "data.positive=1.10", "data.exclude=[007,1e3,x 1.0,5]"]
+    data = settings_for(*words, "data.missing_in.dose=[0,9.90]", "data.reference.code=01.50").data
+    assert (data.sheet, data.positive) == ("2024_01", "1.10")
+    assert data.exclude == ["007", "1e3", "x 1.0", "5"]
+    assert (data.missing_in, data.reference) == ({"dose": ["0", "9.90"]}, {"code": "01.50"})
+
+
+def test_a_config_that_was_edited_by_hand_keeps_its_spelling(tmp_path):
+    copy_conf(tmp_path)
+    edited = "path: a.xlsx\ntarget: on\npositive: 1.10\nsheet: 2024_01\nexclude: [007, no]\n"
+    (tmp_path / "conf/data/mine.yaml").write_text(edited)
+    data = load_settings(Project(tmp_path, is_clone=True), Request(["data=mine"])).data
+    assert (data.target, data.positive, data.sheet) == ("on", "1.10", "2024_01")
+    assert data.exclude == ["007", "no"]

@@ -14,7 +14,7 @@ from logitlab.stages.prepare import prepared
 from logitlab.workspace.project import Project
 
 # A column can leave these settings without changing how any other column is used.
-SETTINGS_OF_COLUMNS = ("exclude", "categorical", "numeric", "text", "reference")
+SETTINGS_OF_COLUMNS = ("exclude", "categorical", "numeric", "text", "reference", "missing_in")
 
 
 def refresh(

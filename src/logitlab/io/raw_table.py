@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
+import pyarrow as pa
 
 Decimal = Literal["point", "comma"]
 
@@ -29,18 +30,32 @@ class ReadOptions:
     wanted: tuple[str, ...] = ()  # column names, by which the header and the sheet are found
     decimal: Decimal | None = None
     encoding: str | None = None
+    separator: str | None = None
+    header: bool = True  # if not, the columns are column_1, column_2, ...
+    for_scoring: bool = False  # then no row below the header is taken for units, totals or notes
     sheet: str | None = None
     image_size: int = 28
     label: str = "class"  # the name for the column that holds an image's subfolder
 
 
+class Percent(float):
+    """A number that a workbook shows as a percentage. The value 0.5 is shown as 50%."""
+
+
 @dataclass(frozen=True)
 class RawTable:
-    """Rows of a file. A column holds text, or numbers where the file stores them as numbers."""
+    """Rows of a file. Each column holds its cells in one of three ways.
+
+    - Text has the dtype "str", with "" for a gap. Dates are in ISO form, flags true or false.
+    - Numbers that the file stores as numbers have a numeric dtype. A duration is in seconds.
+    - Stored numbers among text, as in a workbook or JSON, have the dtype object. Each cell is then
+      a str, an int, a float or a `Percent`.
+    """
 
     frame: pd.DataFrame  # indexed by row number in the file
     source: str  # the file's name, for messages
-    decimal: Decimal | None = None  # only if the user or the kind of file declares it
+    decimal: Decimal | None = None  # of the text, and only if the user has declared it
     notes: list[str] = field(default_factory=list)  # what was skipped, and why
     are_images: bool = False
     separator: str = ","  # of a delimited file; semicolons often go with decimal commas
+    stored: pa.Table | None = None  # a Parquet piece in its own types, if read for scoring

@@ -14,13 +14,18 @@ def command_to_reproduce(settings: Settings) -> str:
     values = settings.flat()
     file_name = Path(values.pop("data.path")).name
     target = values.pop("data.target")
-    reference_levels = values.pop("data.reference")
-    if reference_levels:
-        pairs = [f"{column}={level}" for column, level in reference_levels.items()]
-        values["data.reference"] = pairs
 
     words = ["logitlab run", shell_word(file_name), "--target", shell_word(target)]
     for key, value in values.items():
-        if value not in (None, []) or key in NULL_IS_A_CHOICE:
-            words.append(override(key, value))
+        if value not in (None, [], {}) or key in NULL_IS_A_CHOICE:
+            words.append(override(key, _as_pairs(value) if isinstance(value, dict) else value))
     return " ".join(words)
+
+
+def _as_pairs(by_column: dict[str, object]) -> list[str]:
+    """Spell a setting by column as a list of "column=value", which suits any column's name."""
+    pairs = []
+    for column, value in by_column.items():
+        items = value if isinstance(value, list) else [value]
+        pairs += [f"{column}={item}" for item in items]
+    return pairs

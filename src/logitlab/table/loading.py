@@ -39,7 +39,9 @@ class NoRows(UserError):
 
 def reading_for(data: DataSettings) -> ReadOptions:
     """Return the options with which a training file is read."""
-    known = data.model_dump(include={"decimal", "encoding", "sheet", "image_size"})
+    known = data.model_dump(
+        include={"decimal", "encoding", "separator", "header", "sheet", "image_size"}
+    )
     return ReadOptions((data.target,), label=data.target, **known)
 
 

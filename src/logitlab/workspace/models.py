@@ -42,4 +42,4 @@ def _download_model(project: Project, uri: str) -> Model:
 def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
     """Add the model's columns to the options, so that the reader can find the table's header."""
     wanted = tuple(column.name for column in model.data.columns)
-    return replace(options, wanted=wanted, label=model.data.target)
+    return replace(options, wanted=wanted, label=model.data.target, for_scoring=True)

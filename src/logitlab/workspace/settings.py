@@ -9,16 +9,18 @@ from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from logitlab.config import Settings, no_such_setting
 from logitlab.errors import UserError, override, suggestion
 from logitlab.workspace.project import Project
+from logitlab.workspace.text_settings import restore_text, with_text_quoted
 
 # These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
-NEW_KEY_PREFIXES = ("data.reference.", "data.reference={")
+SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in")
+NEW_KEY_PREFIXES = tuple(key + sign for key in SETTINGS_BY_COLUMN for sign in (".", "={"))
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Request:
     def for_hydra(self) -> list[str]:
         """Give the overrides to compose. A FILE starts from the empty config, `data=blank`."""
         words = ["data=blank"] if "path" in self.data else []
-        for word in self.overrides:
+        for word in map(with_text_quoted, self.overrides):
             if word.startswith(NEW_KEY_PREFIXES):
                 words.append(f"++{word}")
             else:
@@ -73,7 +75,14 @@ def load_settings(project: Project, request: Request | None = None) -> Settings:
 def composed(project: Project, request: Request) -> DictConfig:
     """Compose the settings without checking them."""
     with hydra_errors(), initialize_config_dir(str(project.conf), version_base="1.3"):
-        return compose("config", request.for_hydra)
+        config = compose("config", request.for_hydra, return_hydra_config=True)
+        data_file = project.conf / "data" / f"{config.hydra.runtime.choices.data}.yaml"
+        with open_dict(config):
+            del config["hydra"]
+        overridden = {".".join(key.split(".")[:2]) for key in request.values_by_key}
+        files = [path for path in (project.conf / "config.yaml", data_file) if path.is_file()]
+        restore_text(config, files, overridden)
+        return config
 
 
 def split_overrides(words: list[str]) -> dict[str, str]:

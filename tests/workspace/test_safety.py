@@ -3,6 +3,7 @@
 import errno
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,8 +13,8 @@ import pytest
 from pristine import template
 from support import ROOT, findings, load, patients
 
-from logitlab.commands import predict
 from logitlab.errors import exit_status, shell_word
+from logitlab.evaluation.drift import Drift
 from logitlab.files import md5, write_text
 from logitlab.workspace.ownership import MANIFEST, our_files
 from logitlab.workspace.privacy import keep_out_of_git
@@ -99,7 +100,7 @@ def test_a_killed_predict_leaves_no_rows(cli):
     before = set(Path().iterdir())
 
     def predict_and_die():
-        predict.Drift.add = die
+        Drift.add = die
         cli("predict", "train.csv")
 
     killed(predict_and_die)
@@ -197,9 +198,9 @@ def test_a_full_disk_in_a_stage_is_named(cli, monkeypatch, command):
         raise OSError(errno.ENOSPC, "Error writing bytes to file")
 
     patients().to_csv("train.csv", index=False)
-    monkeypatch.setattr("pandas.DataFrame.to_parquet", full)
+    monkeypatch.setattr("pathlib.Path.write_text", full)
     printed = cli(command, "train.csv", "--target", "ill", "tracking.enabled=false", status=2)
-    assert ".parquet: No space left" in printed
+    assert re.search(r"\.(json|csv): No space left", printed)
     assert "Traceback" not in printed
 
 

@@ -16,6 +16,8 @@ import chardet
 import clevercsv
 
 from logitlab.errors import UserError
+from logitlab.io.locator import TableLocator
+from logitlab.io.raw_table import RawTable, ReadOptions
 
 HEAD_BYTES = 1 << 16
 # Among many code pages, a few accents in a table of numbers are too little to go by.
@@ -89,3 +91,22 @@ class Delimited:
             f"{self.path.name} cannot be read as text ({error}). If it is a table, save it as "
             "UTF-8 or name its encoding, as in data.encoding=cp1251."
         )
+
+
+def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Read a text file a piece at a time."""
+    text = Delimited(path, options.encoding)
+    locator = TableLocator(text.rows(), path.name, options.wanted)
+    for frame in locator.frames():
+        yield RawTable(frame, path.name, options.decimal, locator.notes, separator=text.separator)
+
+
+def estimated_cells(path: Path) -> float:
+    """Estimate the number of cells in a text file from its size and its first lines."""
+    size = path.stat().st_size
+    if size < 100 * HEAD_BYTES:
+        return size / 4
+    with open_bytes(path) as opened:
+        head = opened.read(HEAD_BYTES)
+    separators = max(map(head.count, (b",", b";", b"\t", b"|"))) + head.count(b"\n")
+    return size * (3 if path.suffix.lower() in OPENERS else 1) * separators / len(head)

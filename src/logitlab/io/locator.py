@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pyarrow as pa
 from logitlab.errors import UserError, counted, quoted
 from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.names import name_key, tidy
-from logitlab.io.raw_table import MOST_COLUMNS, rows_at_a_time
+from logitlab.io.raw_table import MOST_COLUMNS, RawTable, ReadOptions, rows_at_a_time
 
 HEAD_ROWS = 100  # the header is among these
 FOOT_ROWS = 20
@@ -27,7 +27,7 @@ def matches(rows: list[Row], wanted: tuple[str, ...]) -> list[int]:
     usual = np.median([count for count in filled if count][-HEAD_ROWS // 2 :] or [0])
     counts = []
     for row, count in zip(rows, filled, strict=True):
-        counts.append(len(keys & set(map(name_key, row))) if count >= 0.6 * usual else 0)
+        counts.append(len(keys & {name_key(str(cell)) for cell in row}) if count >= 0.6 * usual else 0)
         if counts[-1] == len(keys) > 1:
             break
     return counts
@@ -148,4 +148,14 @@ def _names_units(rows: list[Row]) -> bool:
 
 
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(bool(str(cell).strip()) for cell in row)
+
+
+def locate_table(rows: list[list], source: str, options: ReadOptions) -> RawTable:
+    """Find the table in a sheet's rows. Cells that are numbers are kept as they are."""
+    locator = TableLocator(([str(cell) for cell in row] for row in rows), source, options.wanted)
+    frame = pd.concat(list(locator.frames()))
+    top = len(rows) - len(list(dropwhile(lambda row: [*map(str, row)] != locator.header, rows)))
+    cells = [rows[top + number][locator.margin : locator.width] for number in frame.index]
+    kept = pd.DataFrame(cells, index=frame.index, columns=frame.columns, dtype=object)
+    return RawTable(kept, source, options.decimal, locator.notes)

@@ -1,7 +1,7 @@
 """Decide each column's type from its cells, and write down every decision."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from logitlab.table.date_formats import infer_date_format
 from logitlab.table.dates import look_like_dates
 from logitlab.table.labels import (
     as_text,
+    by_label,
     in_order,
     label_key,
     spellings,
@@ -68,7 +69,11 @@ class _Guesser:
     def schema(self) -> Schema:
         data = self.data
         guesses = {name: self._column(name) for name in self.candidates}
-        columns = [guess for guess in guesses.values() if isinstance(guess, Column)]
+        columns = [
+            guess.model_copy(update={"missing": data.missing_in.get(name, [])})
+            for name, guess in guesses.items()
+            if isinstance(guess, Column)
+        ]
         self.read_log.set_aside = {n: why for n, why in guesses.items() if isinstance(why, str)}
         self._report(columns)
         if not columns:
@@ -83,6 +88,7 @@ class _Guesser:
             missing=data.missing,
             weight=data.weight,
             group=data.group,
+            target_missing=data.missing_in.get(data.target, []),
         )
 
     def _column(self, name: str) -> Column | str:
@@ -97,7 +103,7 @@ class _Guesser:
         some = some[~some.str.lower().isin(MISSING_AMONG_NUMBERS)]
         if name in data.numeric or not len(some) or some.str.contains(r"\d").mean() >= 0.5:
             written = infer_number_format(cells, self.decimal, bool(self.cells.decimal))
-            numbers = parse_numbers(cells, written, data.missing)
+            numbers = parse_numbers(cells, written, [*data.missing, *data.missing_in.get(name, [])])
             padded = not self.pixels and some.str.fullmatch(r"0\d+").any()
             if name in data.numeric or (not padded and self._mostly_numbers(cells, numbers)):
                 return self._number(name, numbers, written, asked)
@@ -138,6 +144,7 @@ class _Guesser:
             if identifiers.is_code(name, values):
                 is_id = identifiers.is_identifier(name, self.cells.frame, self.data.target)
                 return identifiers.IDENTIFIER if is_id else self._category(name)
+        written = replace(written, is_flag=bool(np.isin(values, (0, 1)).all()))
         how = [
             self._example(name, numbers, written),
             f'"{written.unit}" is taken for a unit' if written.unit else "",
@@ -173,8 +180,10 @@ class _Guesser:
 
     def _labels(self, name: str, check: str) -> dict[str, int]:
         """The rows of each label, in order, under its commonest spelling."""
-        found = spellings(self.cells.frame[name])
-        absent = MISSING_ANYWHERE | set(map(label_key, self.data.missing))
+        found = by_label(spellings(self.cells.frame[name]))
+        absent = MISSING_ANYWHERE | set(
+            map(label_key, [*self.data.missing, *self.data.missing_in.get(name, [])])
+        )
         if "na" in found and self._na_means_missing(set(found) - absent - {"na"}, check):
             absent = absent | {"na"}
         elif "na" in found and "na" not in absent:
@@ -183,7 +192,7 @@ class _Guesser:
         counts = {}
         for key, written in found.items():
             label = tidy(next(iter(written)))
-            label = key if re.fullmatch(r"-?\d+", key) else label
+            label = label_key(label) if re.fullmatch(r"-?\d+", label_key(label)) else label
             if key not in absent:
                 counts[label] = sum(written.values())
             if key not in absent and len(written) > 1:
@@ -220,7 +229,7 @@ class _Guesser:
 
     def _weight_of(self, label: str) -> float:
         frame, weight = self.cells.frame, self.data.weight
-        written = spellings(frame[self.data.target])[label_key(label)]
+        written = by_label(spellings(frame[self.data.target]))[label_key(label)]
         if not weight:
             return sum(written.values())
         has_label = as_text(frame[self.data.target]).isin(written).to_numpy()

@@ -4,12 +4,18 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Mask
 from logitlab.io.blanks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from logitlab.io.names import tidy
+from logitlab.table.stored import MixedCells
+
+FLAG_DIGITS = {"false": "0", "true": "1"}
+FLAGS = {*FLAG_DIGITS, *FLAG_DIGITS.values()}
 
 # The zeros of 1.0 go, but those of 1.000 stay, since that may be a thousand.
 _WHOLE_NUMBER_WITH_DECIMALS = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
@@ -24,10 +30,18 @@ def label_key(text: str) -> str:
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    """Spell out a column that its file stores as numbers. Text is returned as it is."""
-    if cells.dtype.kind not in "iuf":
+    """Spell out the numbers that a file stores as numbers. Text is returned as it is."""
+    if cells.dtype.kind in "iuf":
+        return cells.astype(str).str.removesuffix(".0").fillna("")
+    if cells.dtype != object:
         return cells
-    return cells.astype(str).str.removesuffix(".0").fillna("")
+    mixed = MixedCells.of(cells)
+    # Whole numbers are spelt from the cells themselves, since a float would round a long one.
+    text = cells.astype(str).fillna("")
+    text = text.mask(~np.isnan(mixed.numbers), text.str.removesuffix(".0"))
+    if mixed.is_percent.any():
+        text = text.mask(mixed.is_percent, as_text(pd.Series(mixed.shown, cells.index)) + "%")
+    return text
 
 
 def missing_among_numbers(text: pd.Series, missing: Iterable[str] = ()) -> Mask:
@@ -38,45 +52,72 @@ def missing_among_numbers(text: pd.Series, missing: Iterable[str] = ()) -> Mask:
     return text.str.strip().str.lower().isin(tokens).to_numpy()
 
 
-def spellings(cells: pd.Series) -> dict[str, dict[str, int]]:
-    """Count the spellings of each label, the commonest first, under the label's key."""
+def spellings(cells: pd.Series) -> dict[str, int]:
+    """Count the rows of each spelling, the commonest first."""
     counts = as_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    by_key: dict[str, dict[str, int]] = defaultdict(dict)
-    for text, count in zip(counts.index.tolist(), counts.tolist(), strict=True):
-        by_key[label_key(text)][text] = count
-    return by_key
+    return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
+
+
+def by_label(counts: dict[str, int]) -> dict[str, dict[str, int]]:
+    """Group the counts of spellings under their labels' keys. Among flags, TRUE is 1."""
+    keys = {text: label_key(text) for text in counts}
+    are_flags = set(keys.values()) <= FLAGS | MISSING_ANYWHERE | {"na"}
+    groups: dict[str, dict[str, int]] = defaultdict(dict)
+    for text, key in keys.items():
+        groups[FLAG_DIGITS.get(key, key) if are_flags else key][text] = counts[text]
+    return dict(groups)
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
     """Sort numbers by their value, and after them words by the alphabet."""
 
-    def position(label: str) -> tuple[bool, float, str]:
+    def position(label: str) -> tuple[bool, float, str, str]:
         is_number = re.fullmatch(r"-?\d+(\.\d+)?", label)
-        return not is_number, float(label) if is_number else 0.0, label_key(label)
+        return not is_number, float(label) if is_number else 0.0, label_key(label), label
 
     return sorted(labels, key=position)
 
 
-def as_labels(cells: pd.Series, known: list[str], missing: Iterable[str]) -> pd.Categorical:
-    """Read cells as the known labels, followed by any new ones. What means missing becomes NaN."""
-    by_key = _labels_by_key(known)
+def as_labels(
+    cells: pd.Series, known: list[str], missing: Iterable[str], exact: bool = False
+) -> pd.Categorical:
+    """Read cells as the known labels, followed by any new ones. What means missing becomes NaN.
+
+    If `exact`, then letter case and final zeros tell labels apart.
+    """
+    position_of = {label: position for position, label in enumerate(known)}
+    by_key = {} if exact else _labels_by_key(tuple(known))
     missing_keys = MISSING_ANYWHERE | {"na"} | set(map(label_key, missing))
 
-    def label_of(text: str) -> str | None:
+    def code_of(text: str) -> int:
         key = label_key(text)
-        if key in by_key:
-            return by_key[key]
-        return None if key in missing_keys else tidy(text)
+        label = by_key.get(key, tidy(text))
+        if label not in position_of and key in missing_keys:
+            return -1
+        return position_of.setdefault(label, len(position_of))
 
-    codes, texts = pd.factorize(as_text(cells))
-    labels = [label_of(text) for text in texts.tolist()]
-    levels = pd.Index(dict.fromkeys([*known, *filter(None, labels)]), dtype=str)
-    return pd.Categorical.from_codes(levels.get_indexer(labels)[codes], levels)
+    text_codes, texts = as_text(cells).array.factorize(use_na_sentinel=True)
+    codes = np.array([*map(code_of, texts.tolist()), -1])  # the last is for the sentinel, -1
+    dtype = _category_dtype(tuple(position_of))
+    return pd.Categorical.from_codes(codes[text_codes], dtype=dtype, validate=False)
 
 
-def _labels_by_key(known: list[str]) -> dict[str, str]:
-    """Also find a code without its leading zeros, if no other code then looks the same."""
+# A served model meets the same levels in every request, so the work on them is kept.
+@lru_cache(maxsize=256)
+def _category_dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(levels, dtype=str))
+
+
+@lru_cache(maxsize=256)
+def _labels_by_key(known: tuple[str, ...]) -> dict[str, str]:
+    """Index labels by their keys, and by other spellings that can mean nothing else."""
     by_key = {label_key(label): label for label in known}
+    if by_key.keys() <= FLAGS:
+        for word, digit in FLAG_DIGITS.items():
+            if label := by_key.get(word) or by_key.get(digit):
+                by_key = {word: label, digit: label} | by_key
+        return by_key
+    # A spreadsheet drops a code's leading zeros.
     codes = [key for key in by_key if key.isdigit()]
     unpadded = {code.lstrip("0") or "0": by_key[code] for code in codes}
     return unpadded | by_key if len(unpadded) == len(codes) else by_key

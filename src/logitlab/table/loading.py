@@ -120,7 +120,11 @@ def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
         raise UserError(f"One column cannot serve twice among data.{', data.'.join(roles)}.")
     lists = {key: list(dict.fromkeys(map(find, given[key]))) for key in LIST_SETTINGS if given[key]}
     reference = {find(name): level for name, level in data.reference.items()}
-    return data.model_copy(update={**roles, **lists, "reference": reference})
+    missing_in: dict[str, list[str]] = {}
+    for name, codes in data.missing_in.items():
+        missing_in.setdefault(find(name), []).extend(codes)
+    by_column = {"reference": reference, "missing_in": missing_in}
+    return data.model_copy(update={**roles, **lists, **by_column})
 
 
 def _kept_rows(cells: RawTable, reasons_to_drop: dict[str, Mask], read_log: ReadLog) -> Mask:

@@ -1,7 +1,8 @@
 """Find how a column's numbers are written: its decimal mark and its unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from logitlab.errors import UserError
@@ -15,6 +16,7 @@ from logitlab.table.numbers import (
     without_ornaments,
     without_unit,
 )
+from logitlab.table.stored import MixedCells
 
 # A file's decimal mark shows in its first rows and columns, if it shows at all.
 ROWS_FOR_FILE_MARK = 1000
@@ -91,6 +93,8 @@ def infer_number_format(
     """
     if cells.dtype.kind in "iuf":
         return NumberFormat(groups_thousands=bool((cells.dropna() % 1 == 0).all()))
+    if cells.dtype == object:
+        return _mixed_format(MixedCells.of(cells), decimal_of_file, is_declared)
     spread = cells.iloc[:: max(1, len(cells) // MOST_SPELLINGS)]
     if decimal_of_file == "point" and spread.str.fullmatch(r"-?[0-9]*\.?[0-9]*").all():
         has_fractions = spread.str.contains(".", regex=False).any()
@@ -115,6 +119,22 @@ def infer_number_format(
         groups_thousands=bool(is_declared or has_groups or not has_fractions),
         unit=unit,
         needs_unit=unit == "%" and not (bare.str.fullmatch("[0-9.,]+")).any(),
+    )
+
+
+def _mixed_format(
+    cells: MixedCells, decimal_of_file: Decimal | None, is_declared: bool
+) -> NumberFormat:
+    """Only the text can show a decimal mark, and only the stored cells can be percentages."""
+    written = infer_number_format(cells.text, decimal_of_file, is_declared)
+    plain = cells.numbers[~cells.is_percent & ~np.isnan(cells.numbers)]
+    if cells.is_percent.any() and not written.unit:
+        has_bare_text = cells.text.str.fullmatch("[0-9.,]*[1-9][0-9.,]*").any()
+        written = replace(written, unit="%", needs_unit=not has_bare_text)
+    return replace(
+        written,
+        groups_thousands=written.groups_thousands and (is_declared or not (plain % 1).any()),
+        needs_unit=written.needs_unit and not plain.any(),
     )
 
 

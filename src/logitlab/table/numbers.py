@@ -7,6 +7,7 @@ format alone. `number_formats.py` finds the format, in training.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Mask
+from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.raw_table import Decimal
-from logitlab.table.labels import label_key, missing_among_numbers
+from logitlab.table.labels import FLAG_DIGITS, label_key, missing_among_numbers
+from logitlab.table.stored import MixedCells
 
 _EXPONENT = r"([eE][+-]?[0-9]+)?"
 # Commas group by threes or, as in India, by twos before the last three.
@@ -25,7 +28,14 @@ WITH_POINT = (
 )
 WITH_COMMA = rf"[+-]?(([1-9][0-9]{{0,2}}(\.[0-9]{{3}})+|[0-9]+)(,[0-9]+)?|,[0-9]+){_EXPONENT}"
 _PLAIN = rf"^-?[0-9]+(\.[0-9]+)?{_EXPONENT}$"
+# These match the start of <3 and the ends of >90 and 90+.
+BELOW = "^(?:<=?|\N{LESS-THAN OR EQUAL TO}) ?"
+ABOVE = "^(?:>=?|\N{GREATER-THAN OR EQUAL TO}) ?|[+]$"
 _GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}]"  # marks that can only group thousands
+# The commonest spellings of a gap are found without changing the case of every cell.
+USUAL_GAPS = sorted({"NA", "N/A", "NaN", "NULL", "None", *MISSING_AMONG_NUMBERS})
+_USUAL_GAPS = pa.array([None, *USUAL_GAPS], pa.large_string())
+_NO_TEXT = pa.scalar(None, pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,11 @@ class NumberFormat:
     unit: str = ""
     # Among percentages, a bare 0.5 may be 0.5% or 50%.
     needs_unit: bool = False
+    # In a column of 0 and 1, TRUE is 1 and FALSE is 0.
+    is_flag: bool = False
+    # A bound is read as its limit: <3 if 3 is at most `below`, and >90 if 90 is at least `above`.
+    below: float | None = None
+    above: float | None = None
 
 
 @dataclass(frozen=True)
@@ -50,17 +65,17 @@ class Numbers:
 
 
 def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str] = ()) -> Numbers:
-    """Read a column of text, or one that its file stores as numbers."""
+    """Read a column's cells. A number that the file stores as such has no decimal mark to read."""
     if cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
-        stray = np.isinf(values) & (not _names_infinity(missing))
-        if written.needs_unit:
-            stray |= np.isfinite(values) & (values != 0)
+        stray = _stray_among_stored(values, written, missing)
+    elif cells.dtype == object:
+        values, stray = _parse_mixed(MixedCells.of(cells), written, missing)
     else:
         values, stray = _parse_text(cells, written, missing)
     usable = np.isfinite(values) & ~stray
     if missing:
-        is_code = np.isin(values, _codes(missing))  # so that -999 also stands for -999.0
+        is_code = np.isin(values, _codes(tuple(missing), written.decimal))
         usable &= ~is_code
         stray = stray & ~is_code
     return Numbers(np.where(usable, values, np.nan), stray)
@@ -94,20 +109,44 @@ def without_ornaments(text: pd.Series) -> pd.Series:
     return text.str.replace(negative, r"-\1\2\3", regex=True)
 
 
+def _stray_among_stored(values: Floats, written: NumberFormat, missing: Sequence[str]) -> Mask:
+    stray = np.isinf(values) & (not _names_infinity(missing))
+    if written.needs_unit:
+        stray |= np.isfinite(values) & (values != 0)
+    return stray
+
+
+def _parse_mixed(
+    cells: MixedCells, written: NumberFormat, missing: Sequence[str]
+) -> tuple[Floats, Mask]:
+    values, stray = _parse_text(cells.text, written, missing)
+    stored = cells.numbers
+    stored_stray = _stray_among_stored(stored, written, missing)
+    if written.unit == "%":
+        stored = cells.shown
+        stored_stray &= ~cells.is_percent
+    return np.where(np.isnan(stored), values, stored), stray | stored_stray
+
+
 def _parse_text(
     cells: pd.Series, written: NumberFormat, missing: Sequence[str]
 ) -> tuple[Floats, Mask]:
     """Read plain numbers in one step, and then each different spelling of the rest once."""
-    values = _plain_values(pa.array(cells, pa.large_string()), written)
+    text = pa.array(cells.array, pa.large_string())
+    is_gap = pc.is_in(text, _USUAL_GAPS)
+    has_gaps = pc.any(is_gap).as_py()
+    values = _plain_values(pc.if_else(is_gap, _NO_TEXT, text) if has_gaps else text, written)
     stray = np.zeros(len(cells), bool)
     rest = ~np.isfinite(values)
+    if has_gaps:
+        rest &= ~is_gap.to_numpy(zero_copy_only=False)
     if rest.any():
-        codes, spellings = pd.factorize(cells[rest].fillna(""))
-        text = pd.Series(spellings, dtype="str")
-        is_missing = missing_among_numbers(text, missing)
-        rest_values = np.full(len(text), np.nan)
+        codes, spellings = pd.factorize(cells[rest])
+        rest_text = pd.Series(spellings, dtype="str")
+        is_missing = missing_among_numbers(rest_text, missing)
+        rest_values = np.full(len(rest_text), np.nan)
         if not is_missing.all():
-            rest_values[~is_missing] = _written_values(text[~is_missing], written)
+            rest_values[~is_missing] = _spelt_values(rest_text[~is_missing], written)
         values[rest] = rest_values[codes]
         stray[rest] = (~np.isfinite(rest_values) & ~is_missing)[codes]
     return values, stray
@@ -120,14 +159,35 @@ def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
     if written.decimal == "comma":
         text = pc.replace_substring(pc.replace_substring(text, ".", "x"), ",", ".")
     try:
-        numbers = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+        numbers = text.cast(pa.float64())
     except pa.ArrowInvalid:
-        numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None).cast(pa.float64())
+        is_plain = pc.match_substring_regex(text, _PLAIN)
+        numbers = pc.if_else(is_plain, text, _NO_TEXT).cast(pa.float64())
     return np.array(numbers.to_numpy(zero_copy_only=False))
 
 
-def _written_values(text: pd.Series, written: NumberFormat) -> Floats:
+def _spelt_values(text: pd.Series, written: NumberFormat) -> Floats:
+    """Read numbers in any spelling, and the flags and bounds that the format allows."""
     text = normalised(text)
+    if written.is_flag:
+        text = text.str.lower().map(FLAG_DIGITS).fillna(text).astype("str")
+    values = _written_values(text, written)
+    if written.below is not None:
+        limits = bound_limits(text, BELOW, written)
+        values = np.where(limits <= written.below, limits, values)
+    if written.above is not None:
+        limits = bound_limits(text, ABOVE, written)
+        values = np.where(limits >= written.above, limits, values)
+    return values
+
+
+def bound_limits(text: pd.Series, side: str, written: NumberFormat) -> Floats:
+    """Return the limit of each bound on this side, `BELOW` or `ABOVE`. Other cells are NaN."""
+    limits = _written_values(text.str.replace(side, "", regex=True), written)
+    return np.where(text.str.contains(side), limits, np.nan)
+
+
+def _written_values(text: pd.Series, written: NumberFormat) -> Floats:
     digits = without_unit(text, written.unit)
     has_unit = (digits != text).to_numpy()
     digits = without_ornaments(digits)
@@ -147,8 +207,13 @@ def _written_values(text: pd.Series, written: NumberFormat) -> Floats:
     return values
 
 
-def _codes(missing: Sequence[str]) -> Floats:
-    return pd.to_numeric([label_key(token) for token in missing], errors="coerce")
+@lru_cache(maxsize=256)
+def _codes(missing: tuple[str, ...], decimal: Decimal) -> Floats:
+    """Return the codes as numbers, so that -999 also stands for -999.0, and 99,9 for 99.9."""
+    keys = pd.Series([label_key(token) for token in missing], dtype="str")
+    as_in_column = _written_values(keys, NumberFormat(decimal))
+    as_in_settings = pd.to_numeric(keys, errors="coerce").to_numpy(float)
+    return np.where(np.isnan(as_in_column), as_in_settings, as_in_column)
 
 
 def _names_infinity(missing: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Apply a stored schema to raw cells, in training and in scoring alike."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +25,13 @@ class Typed:
     strays: dict[str, pd.Series]  # by column, the cells that should have been numbers or dates
 
 
-def parse_predictors(schema: Schema, cells: RawTable) -> Typed:
-    """Type the schema's columns. They are matched by name, and a missing one is an error."""
+def parse_predictors(
+    schema: Schema, cells: RawTable, parsed: Mapping[str, Numbers] | None = None
+) -> Typed:
+    """Type the schema's columns. They are matched by name, and a missing one is an error.
+
+    `parsed` holds the columns that inference has already read from these same cells.
+    """
     names_in_file = match_names((column.name for column in schema.columns), cells.frame)
     if absent := [column.name for column in schema.columns if column.name not in names_in_file]:
         raise UserError(f"{cells.source} has no column {quoted(absent)}, which the model needs.")
@@ -33,12 +39,16 @@ def parse_predictors(schema: Schema, cells: RawTable) -> Typed:
     strays = {}
     for column in schema.columns:
         given = cells.frame[names_in_file[column.name]]
+        missing = [*schema.missing, *column.missing]
         if column.kind == "category":
-            features[column.name] = as_labels(given, column.levels, schema.missing)
+            features[column.name] = as_labels(given, column.levels, missing, column.exact)
         elif column.kind == "text":
-            features[column.name] = as_text(given).array
+            features[column.name] = _free_text(given, column.missing).array
         else:
-            numbers = _parse_measurements(column, given, cells, schema.missing)
+            if parsed and column.name in parsed:
+                numbers = parsed[column.name]
+            else:
+                numbers = _parse_measurements(column, given, cells, missing)
             features[column.name] = numbers.values
             if numbers.stray.any():
                 strays[column.name] = as_text(given[numbers.stray]).str.strip()
@@ -51,7 +61,8 @@ def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
     if not names_in_file:
         raise UserError(f'{cells.source} has no column "{schema.target}", which is the target.')
     known = [*schema.others, schema.classes[1]] if schema.others else schema.classes
-    labels = as_labels(cells.frame[names_in_file[schema.target]], known, schema.missing)
+    missing = [*schema.missing, *schema.target_missing]
+    labels = as_labels(cells.frame[names_in_file[schema.target]], known, missing)
     if len(unknown := labels.categories[len(known) :]):
         raise UserError(
             f'{cells.source}: column "{schema.target}" has {quoted(unknown)}, '
@@ -62,6 +73,13 @@ def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
         return codes
     is_event = codes == len(schema.others)
     return np.where(codes < 0, -1, is_event)
+
+
+def _free_text(given: pd.Series, missing: list[str]) -> pd.Series:
+    text = as_text(given)
+    if not missing:
+        return text
+    return text.mask(text.str.strip().str.lower().isin([token.lower() for token in missing]), "")
 
 
 def _parse_measurements(
@@ -78,11 +96,17 @@ def _parse_measurements(
 def _number_format(column: Column, given: pd.Series, cells: RawTable) -> NumberFormat:
     """Return the stored format, unless the user or the kind of file declares the decimal mark."""
     stored = NumberFormat(
-        column.decimal or "point", column.groups_thousands, column.unit, column.needs_unit
+        decimal=column.decimal or "point",
+        groups_thousands=column.groups_thousands,
+        unit=column.unit,
+        needs_unit=column.needs_unit,
+        is_flag=column.is_flag,
+        below=column.below,
+        above=column.above,
     )
     if cells.decimal:
         return replace(stored, decimal=cells.decimal, groups_thousands=True)
-    if column.decimal is None and given.dtype == "str":
+    if column.decimal is None and given.dtype.kind not in "iuf":
         # A version 1 model does not know its decimal mark, so only the file can show it.
         return replace(
             infer_number_format(given, file_decimal(cells)), unit=column.unit, needs_unit=False

@@ -32,11 +32,14 @@ def read_weights(cells: RawTable, name: str) -> Floats:
 def read_times(cells: RawTable, name: str, data: DataSettings) -> Floats:
     """Read a column of dates or numbers, which puts the rows in order. A gap is NaN."""
     text = as_text(cells.frame[name])
+    missing = [*data.missing, *data.missing_in.get(name, [])]
+    is_missing = missing_among_numbers(text, missing)
     if look_like_dates(text[:ROWS_TO_TELL_DATES]).any():
+        text = text.mask(is_missing, "")
         times = parse_dates(text, infer_date_format(text, data.dayfirst, only_order=True))
     else:
-        times = _numbers(cells, name, data.missing)
-    unreadable = text[np.isnan(times) & ~missing_among_numbers(text, data.missing)]
+        times = _numbers(cells, name, missing)
+    unreadable = text[np.isnan(times) & ~is_missing]
     if len(unreadable):
         raise UserError(
             f'{cells.source}: the time "{name}" is "{unreadable.iloc[0]}" in row '

@@ -18,16 +18,21 @@ class Column(Record):
 
     name: str
     kind: Literal["number", "pixel", "date", "category", "text"]
+    missing: list[str] = []  # the codes that `data.missing_in` gives for this column
 
     # A category
     levels: list[str] = []
     reference: str | None = None
+    exact: bool = False  # whether letter case and final zeros tell its levels apart
 
     # A number or a pixel: the fields of `NumberFormat`. Version 1 models stored no decimal mark.
     decimal: Decimal | None = None
     groups_thousands: bool = True
     unit: str = ""
     needs_unit: bool = False
+    is_flag: bool = False
+    below: float | None = None
+    above: float | None = None
 
     # A date: the fields of `DateFormat`. Version 1 models read two-digit years from about 1977.
     dayfirst: bool | None = None
@@ -44,3 +49,11 @@ class Schema(Record):
     missing: list[str]
     weight: str | None = None
     group: str | None = None
+    target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
+
+    @property
+    def missing_in(self) -> dict[str, list[str]]:
+        """Return the setting `data.missing_in` for the target and the predictors."""
+        codes = {column.name: column.missing for column in self.columns}
+        codes[self.target] = self.target_missing
+        return {name: tokens for name, tokens in codes.items() if tokens}

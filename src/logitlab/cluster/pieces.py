@@ -12,7 +12,7 @@ import pandas as pd
 from logitlab.cluster.census import Census
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
-from logitlab.io.reading import stream_cells, table_files
+from logitlab.io.reading import Part, read_part, table_parts
 from logitlab.table.loading import NoRows, labelled_table, reading_for, subject_names
 from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Schema
@@ -20,7 +20,7 @@ from logitlab.table.table import Table
 
 
 class File(NamedTuple):
-    path: Path
+    part: Part
     rows_before: int  # in the earlier files, so that a row's number is unique in the folder
 
 
@@ -35,13 +35,13 @@ class Pieces:
 
     @property
     def files(self) -> list[File]:
-        paths = table_files(self.path)
-        return [File(*pair) for pair in zip(paths, self.census.offsets, strict=True)]
+        parts = table_parts(self.path, reading_for(self.census.data))
+        return [File(*pair) for pair in zip(parts, self.census.offsets, strict=True)]
 
     def tables(self, file: File, file_log: ReadLog) -> Iterator[Table]:
         """Yield the file's rows a piece at a time, and add what was met to `file_log`."""
         data = self.census.data
-        for piece in stream_cells(file.path, reading_for(data)):
+        for piece in read_part(file.part, reading_for(data)):
             row_numbers = piece.frame.index + file.rows_before
             cells = replace(piece, frame=piece.frame.set_axis(row_numbers))
             piece_log = ReadLog()

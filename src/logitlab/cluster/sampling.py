@@ -19,7 +19,7 @@ from logitlab.cluster.session import map_in_order
 from logitlab.config import ComputeSettings, DataSettings
 from logitlab.errors import UserError
 from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.reading import estimated_cells, in_order_of, joined, stream_cells, table_files
+from logitlab.io.reading import Part, estimated_part_cells, in_order_of, joined, read_part, stacked, table_parts
 from logitlab.table.infer import MOST_LEVELS
 from logitlab.table.loading import reading_for, spelt_as_in, table_from
 from logitlab.table.table import Table
@@ -39,7 +39,7 @@ NEARLY_ALL = 0.99
 @dataclass(frozen=True)
 class _FileToSurvey:
     number: int
-    path: Path
+    part: Part
     share: float  # of all cells in the folder, as estimated
 
 
@@ -73,12 +73,12 @@ def sampled_table(
 def _survey_files(
     client: Any, path: Path, reading: ReadOptions, compute: ComputeSettings
 ) -> list[_Survey]:
-    paths = table_files(path)
-    if not paths:
+    parts = table_parts(path, reading)
+    if not parts:
         raise UserError("compute=dask reads CSV and Parquet files, not images.")
-    sizes = np.array([estimated_cells(file, reading) + 1 for file in paths])  # never all zero
+    sizes = np.array([estimated_part_cells(part, reading) + 1 for part in parts])  # never all zero
     shares = sizes / sizes.sum()
-    files = [_FileToSurvey(number, file, shares[number]) for number, file in enumerate(paths)]
+    files = [_FileToSurvey(number, part, shares[number]) for number, part in enumerate(parts)]
     return list(map_in_order(client, _survey_file, files, reading, compute))
 
 
@@ -87,10 +87,10 @@ def _survey_file(file: _FileToSurvey, reading: ReadOptions, compute: ComputeSett
     rng = np.random.default_rng([compute.seed, file.number])
     kept = None
     keys = np.empty(0)
-    for piece in stream_cells(file.path, reading):
+    for piece in read_part(file.part, reading):
         sample_rows = _sample_rows(piece.frame, compute)
         quota = SPARE_ROWS + int(QUOTA_MARGIN * file.share * sample_rows)
-        kept = pd.concat([kept, piece.frame])
+        kept = piece.frame if kept is None else stacked([kept, piece.frame])
         keys = np.append(keys, rng.random(len(piece.frame)))
         highest_key = np.partition(keys, quota)[quota] if len(keys) > quota else 1.0
         is_drawn = keys <= highest_key
@@ -130,7 +130,8 @@ def _is_example(frame: pd.DataFrame) -> Mask:
     is_example = np.zeros(len(frame), bool)
     for _, cells in frame.items():
         head = cells.iloc[:ROWS_TO_JUDGE_A_COLUMN]
-        is_mostly_words = cells.dtype == "str" and head.str.contains(LETTER).mean() > 0.5
+        has_text = not pd.api.types.is_numeric_dtype(cells)
+        is_mostly_words = has_text and head.astype(str).str.contains(LETTER).mean() > 0.5
         most_values = MOST_LEVELS if is_mostly_words else MOST_NUMERIC_CODES
         if head.nunique() > most_values:
             continue

@@ -1,6 +1,5 @@
-"""A folder of images as a table: the file, its subfolder, and one column for each grey pixel."""
+"""Read a folder of images as a table: the file, its subfolder, and a column for each grey pixel."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -11,59 +10,78 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from logitlab.errors import UserError
+from logitlab.io.folders import files_below
 from logitlab.io.raw_table import RawTable, ReadOptions, rows_at_a_time
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm"}
+WHITE = 255
+WHITE_IN_16_BITS = 2**16 - 1
+# Floats and 32-bit integers do not say which value is white. It is usually one of these.
+USUAL_WHITES = (1, WHITE, WHITE_IN_16_BITS, 2**31 - 1)
+# Resampling and filters leave a few pixels brighter than white, which must not change the scale.
+MOST_OVERSHOOT = 1.5
 
 
-def files_below(folder: Path, suffixes: set[str]) -> Iterator[Path]:
-    """In a fixed order. Names that begin with a dot or two underscores are the system's."""
-    for place, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
-                yield Path(place, name)
+def image_files(folder: Path) -> Iterator[Path]:
+    """Yield the images in a folder and its subfolders, in a fixed order."""
+    return (path for path in files_below(folder) if path.suffix.lower() in SUFFIXES)
 
 
 def pixel_grid(names: list[str] | tuple[str, ...]) -> tuple[int, int] | None:
-    """The height and width that the pixel columns' names, or else their number, imply."""
-    places = [m for name in names if (m := re.fullmatch(r"pixel_(\d+)_(\d+)", name))]
+    """Return the height and width that the pixel columns' names, or else their number, imply."""
+    places = [match for name in names if (match := re.fullmatch(r"pixel_(\d+)_(\d+)", name))]
     if places:
-        return max(int(m[1]) for m in places) + 1, max(int(m[2]) for m in places) + 1
+        height = max(int(place[1]) for place in places) + 1
+        width = max(int(place[2]) for place in places) + 1
+        return height, width
     side = round(len(names) ** 0.5)
     return (side, side) if side > 1 and side**2 == len(names) else None
 
 
-def image_cells(folder: Path, reading: ReadOptions) -> Iterator[RawTable]:
-    shape = pixel_grid(reading.wanted)
-    if not shape:
-        first = _grey(next(files_below(folder, SUFFIXES)))
-        first.thumbnail((reading.image_size, reading.image_size))
-        shape = first.height, first.width
-    names = [f"pixel_{row}_{column}" for row in range(shape[0]) for column in range(shape[1])]
-    files, done = files_below(folder, SUFFIXES), 0
+def read_images(folder: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Yield a row for each image, at the model's size or else in the shape of the first image."""
+    height, width = pixel_grid(options.wanted) or _first_shape(folder, options.image_size)
+    names = [f"pixel_{row}_{column}" for row in range(height) for column in range(width)]
+    files = image_files(folder)
+    rows_before = 0
     while paths := list(islice(files, rows_at_a_time(len(names)))):
-        grey = [np.asarray(_grey(p).resize(shape[::-1], Image.Resampling.BOX)) for p in paths]
-        inside = [path.relative_to(folder) for path in paths]
-        about = {
-            "file": [path.as_posix() for path in inside],
-            reading.label: [path.parts[0] if len(path.parts) > 1 else "" for path in inside],
+        resized = [_grey(path).resize((width, height), Image.Resampling.BOX) for path in paths]
+        shades = np.stack([np.asarray(image).ravel() for image in resized])
+        relative_paths = [path.relative_to(folder) for path in paths]
+        origins = {
+            "file": [path.as_posix() for path in relative_paths],
+            options.label: [path.parts[0] if path.parent.parts else "" for path in relative_paths],
         }
-        pixels = pd.DataFrame(np.reshape(grey, (len(paths), -1)), columns=names)
-        frame = pd.concat([pd.DataFrame(about), pixels], axis=1)
-        yield RawTable(frame.set_axis(frame.index + 1 + done), folder.name, are_images=True)
-        done += len(paths)
+        frame = pd.concat([pd.DataFrame(origins), pd.DataFrame(shades, columns=names)], axis=1)
+        yield RawTable(frame.set_axis(frame.index + 1 + rows_before), folder.name, are_images=True)
+        rows_before += len(paths)
+
+
+def _first_shape(folder: Path, longest_side: int) -> tuple[int, int]:
+    image = _grey(next(image_files(folder)))
+    image.thumbnail((longest_side, longest_side))
+    return image.height, image.width
 
 
 def _grey(path: Path) -> Image.Image:
-    """Upright, on white, in 256 shades."""
+    """Return the image upright, on white, and in shades from 0 to 255."""
     try:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}") from None
-    if image.mode.startswith("I"):  # 16 bits, which a conversion would clip
-        return Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these.
+        return Image.fromarray(_deep_shades(image).astype(np.float32))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("L")
+
+
+def _deep_shades(image: Image.Image) -> np.ndarray:
+    """Scale an image of more than 8 bits to a white of 255. Fractions keep its finer shades."""
+    values = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0)
+    if image.mode.startswith("I;16"):
+        return values * WHITE / WHITE_IN_16_BITS
+    largest = np.abs(values).max()
+    white = next((white for white in USUAL_WHITES if largest <= MOST_OVERSHOOT * white), largest)
+    return values * WHITE / white

@@ -33,6 +33,8 @@ class ReadOptions:
     separator: str | None = None
     header: bool = True  # if not, the columns are column_1, column_2, ...
     for_scoring: bool = False  # then no row below the header is taken for units, totals or notes
+    # The levels of a model's categories and target. They show whether it knows labels or codes.
+    levels: dict[str, list[str]] | None = None
     sheet: str | None = None
     image_size: int = 28
     label: str = "class"  # the name for the column that holds an image's subfolder

@@ -1,4 +1,4 @@
-"""A file or folder becomes cells, a piece at a time. Nothing here knows what a cell means."""
+"""Give a file or a folder to the reader of its format. Nothing here knows what a cell means."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,138 +7,142 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from logitlab.errors import UserError, quoted
-from logitlab.io import images, workbooks
-from logitlab.io.delimited import HEAD_BYTES, OPENERS, Delimited, open_bytes
-from logitlab.io.locator import TableLocator
-from logitlab.io.names import match_names, tidy
-from logitlab.io.raw_table import MOST_COLUMNS, RawTable, ReadOptions, rows_at_a_time
+from logitlab.errors import UserError
+from logitlab.io import delimited, images, parquet, statistics_files, workbooks
+from logitlab.io.folders import files_below
+from logitlab.io.names import same_columns
+from logitlab.io.parquet import ParquetPart
+from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.progress import Progress
 
-PARQUET = {".parquet", ".pq"}
-TABLES = {".csv", ".tsv", *OPENERS, *PARQUET}
+TEXT_SUFFIXES = {".csv", ".tsv", *delimited.OPENERS}  # These count as tables in a folder.
+WORKBOOK_BYTES_A_CELL = 4
+
+Part = Path | ParquetPart  # one file, with all that is needed to read it apart from its folder
+
+
+def is_data_file(path: Path) -> bool:
+    """Say whether a file in a data folder is a table or an image."""
+    return path.suffix.lower() in TEXT_SUFFIXES | images.SUFFIXES or parquet.is_parquet(path)
 
 
 def table_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's tables. There are none in a folder of images."""
+    """Return the file itself, or a folder's tables. A folder of mostly images has none."""
     if not path.is_dir():
         return [path]
-    files = list(images.files_below(path, TABLES))
-    if any(islice(images.files_below(path, images.SUFFIXES), len(files), None)):  # more of them
+    # Spark and its kin keep unfinished parts and logs under names such as _temporary.
+    files = list(filter(_is_table, files_below(path, skipped=(".", "_"))))
+    has_more_images = any(islice(images.image_files(path), len(files), None))
+    if has_more_images:
         return []
-    if files:
-        return files
-    raise UserError(f"The folder {path.name} holds no images, CSV files or Parquet files.")
-
-
-def stream_cells(path: Path, reading: ReadOptions) -> Iterator[RawTable]:
-    """A folder's tables follow one another, and their rows are numbered throughout."""
-    files, names, done = table_files(path), list[str](), 0
     if not files:
-        yield from images.image_cells(path, reading)
-    for file in files:
-        for cells in _file_cells(file, reading):
-            names = names or list(cells.frame)
-            frame = in_order_of(names, cells).set_axis(cells.frame.index + done)
-            yield replace(cells, frame=frame)
-        done = frame.index[-1]
+        raise UserError(f"The folder {path.name} holds no images, CSV files or Parquet files.")
+    return files
 
 
-def in_order_of(names: list[str], cells: RawTable) -> pd.DataFrame:
-    if names == list(cells.frame):
-        return cells.frame
-    found = match_names(names, cells.frame)
-    if odd := sorted({*names} - {*found} | {*cells.frame} - {*found.values()}):
-        raise UserError(f"{cells.source} and the files before it differ in {quoted(odd)}.")
-    return cells.frame[list(found.values())].set_axis(names, axis=1)
+def table_parts(path: Path, options: ReadOptions) -> list[Part]:
+    """Return the parts of a table in order, without the Parquet files that have no rows."""
+    files = table_files(path)
+    parquet_files = list(filter(parquet.is_parquet, files))
+    parts: dict[Path, Part] = {file: file for file in set(files) - set(parquet_files)}
+    parts |= {part.path: part for part in parquet.parquet_parts(parquet_files, path, options)}
+    if files and not parts:
+        raise UserError(f"{path.name} has no rows.")
+    return [parts[file] for file in files if file in parts]
 
 
-def joined(pieces: list[RawTable], source: str) -> RawTable:
-    frames = [piece.frame for piece in pieces]
-    if len({tuple(frame.dtypes == "str") for frame in frames}) > 1:  # Parquet beside CSV
-        frames = [frame.astype(str).fillna("") for frame in frames]
-    marks = {piece.decimal for piece in pieces}
-    notes = {piece.source: piece.notes for piece in pieces}
-    return RawTable(
-        pd.concat(frames),
-        source,
-        marks.pop() if len(marks) == 1 else None,
-        [note for of_file in notes.values() for note in of_file],
-        pieces[0].are_images,
-        pieces[0].separator,
-    )
+def read_part(part: Part, options: ReadOptions) -> Iterator[RawTable]:
+    """Yield one file's rows a piece at a time, numbered as in that file."""
+    if isinstance(part, ParquetPart):
+        return parquet.read_parquet(part, options)
+    if part.suffix.lower() in workbooks.SUFFIXES:
+        return workbooks.read_workbook(part, options)
+    if part.suffix.lower() in statistics_files.SUFFIXES:
+        return statistics_files.read_statistics_file(part, options)
+    return delimited.read_delimited(part, options)
 
 
-def read_cells(path: Path, reading: ReadOptions) -> RawTable:
+def stream_cells(path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Yield the rows a piece at a time. A folder's rows are numbered throughout."""
+    parts = table_parts(path, options)
+    if not parts:
+        yield from images.read_images(path, options)
+    all_have_types = all(isinstance(part, ParquetPart) for part in parts)
+    names: list[str] = []
+    last_row = 0
+    for part in parts:
+        rows_before = last_row
+        for piece in read_part(part, options):
+            names = names or list(piece.frame)
+            frame = in_order_of(names, piece).set_axis(piece.frame.index + rows_before)
+            last_row = frame.index[-1]
+            yield replace(piece, frame=frame, stored=piece.stored if all_have_types else None)
+
+
+def read_cells(path: Path, options: ReadOptions) -> RawTable:
+    """Return all rows of a file or a folder."""
     pieces = []
     with Progress("Reading", unit="rows") as progress:
-        for piece in stream_cells(path, reading):
+        for piece in stream_cells(path, options):
             pieces.append(piece)
             progress.advance(len(piece.frame))
     return joined(pieces, path.name)
 
 
-def estimated_cells(path: Path, reading: ReadOptions) -> float:
-    """Roughly, from sizes and a look at the start, so that too large a job is refused at once."""
-    if not (files := table_files(path)):
-        return sum(1 for _ in images.files_below(path, images.SUFFIXES)) * reading.image_size**2
-    return sum(map(_estimated_cells, files))
+def in_order_of(names: list[str], cells: RawTable) -> pd.DataFrame:
+    """Return the cells with their columns ordered and spelt as in the folder's first file."""
+    if names == list(cells.frame):
+        return cells.frame
+    return cells.frame[same_columns(names, list(cells.frame), cells.source)].set_axis(names, axis=1)
 
 
-def _estimated_cells(file: Path) -> float:
-    size, suffix = file.stat().st_size, file.suffix.lower()
-    if suffix in PARQUET:
-        about = _parquet(file).metadata
-        return about.num_rows * about.num_columns
-    if size < 100 * HEAD_BYTES or suffix in workbooks.SUFFIXES:
-        return size / 4
-    with open_bytes(file) as opened:
-        head = opened.read(HEAD_BYTES)
-    separators = max(map(head.count, (b",", b";", b"\t", b"|"))) + head.count(b"\n")
-    return size * (3 if suffix in OPENERS else 1) * separators / len(head)
+def joined(pieces: list[RawTable], source: str) -> RawTable:
+    """Join pieces that have the same columns. A file's last piece has all of that file's notes."""
+    decimal_marks = {piece.decimal for piece in pieces}
+    notes_by_file = {piece.source: piece.notes for piece in pieces}
+    stored = [piece.stored for piece in pieces if piece.stored is not None]
+    return replace(
+        pieces[0],
+        frame=stacked([piece.frame for piece in pieces]),
+        source=source,
+        decimal=decimal_marks.pop() if len(decimal_marks) == 1 else None,
+        notes=[note for notes in notes_by_file.values() for note in notes],
+        stored=pa.concat_tables(stored) if len(stored) == len(pieces) else None,
+    )
 
 
-def _file_cells(path: Path, reading: ReadOptions) -> Iterator[RawTable]:
+def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Put frames of cells below one another. Where numbers meet text, each cell keeps its type."""
+    frame = pd.concat(frames)
+    for name in frame.columns[frame.dtypes == "object"]:
+        frame[name] = frame[name].where(frame[name].notna(), "")
+    return frame
+
+
+def estimated_cells(path: Path, options: ReadOptions) -> float:
+    """Estimate the cells without reading them, so that too large a job is refused at once."""
+    if files := table_files(path):
+        return sum(estimated_part_cells(file, options) for file in files)
+    return sum(1 for _ in images.image_files(path)) * options.image_size**2
+
+
+def estimated_part_cells(part: Part, options: ReadOptions) -> float:
+    """Estimate the cells of one file."""
+    file = part.path if isinstance(part, ParquetPart) else part
+    if parquet.is_parquet(file):
+        return parquet.estimated_cells(file)
+    if file.suffix.lower() in workbooks.SUFFIXES:
+        return file.stat().st_size / WORKBOOK_BYTES_A_CELL
+    if file.suffix.lower() in statistics_files.SUFFIXES:
+        return statistics_files.estimated_cells(file, options)
+    return delimited.estimated_cells(file)
+
+
+def _is_table(path: Path) -> bool:
     suffix = path.suffix.lower()
-    if suffix in PARQUET:
-        yield from _parquet_cells(path)
-        return
-    text = None if suffix in workbooks.SUFFIXES else Delimited(path, reading.encoding)
-    rows = text.rows() if text else workbooks.workbook_rows(path, reading)
-    grid = TableLocator(rows, path.name, reading.wanted)
-    for frame in grid.frames():
-        if text:
-            yield RawTable(frame, path.name, reading.decimal, grid.notes, separator=text.separator)
-        else:
-            yield RawTable(frame, path.name, "point", grid.notes)
-
-
-def _parquet(path: Path) -> pq.ParquetFile:
-    try:
-        return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
-    except (pa.ArrowException, OSError) as error:
-        raise UserError(f"{path.name} cannot be read as Parquet: {error}") from None
-
-
-def _parquet_cells(path: Path) -> Iterator[RawTable]:
-    with _parquet(path) as file:
-        names, done = [tidy(name) for name in file.schema_arrow.names], 0
-        if not file.metadata.num_rows or len(names) > MOST_COLUMNS:
-            raise UserError(f"{path.name} has no rows, or over {MOST_COLUMNS:,} columns.")
-        for batch in file.iter_batches(rows_at_a_time(len(names)), use_threads=False):
-            frame = pd.DataFrame(dict(zip(names, map(_from_arrow, batch.columns), strict=True)))
-            yield RawTable(frame.set_axis(frame.index + 1 + done), path.name)
-            done += len(frame)
-
-
-def _from_arrow(column: pa.Array) -> pd.Series:
-    if pa.types.is_floating(column.type):
-        return column.to_pandas()
-    if pa.types.is_integer(column.type):  # with gaps it would become floats, and lose digits
-        return column.to_pandas(types_mapper=pd.ArrowDtype if column.null_count else None)
-    try:
-        return column.cast(pa.large_string()).fill_null("").to_pandas()
-    except pa.ArrowException:  # lists, structures and bytes
-        return pd.Series(["" if cell is None else str(cell) for cell in column.to_pylist()])
+    if suffix in TEXT_SUFFIXES:
+        return True
+    if suffix in images.SUFFIXES or path.name.startswith("_"):
+        return False
+    return parquet.is_parquet(path)

@@ -62,9 +62,9 @@ def _exclude(path: Path) -> None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    from logitlab.io import images, reading  # pandas is slow to import
+    from logitlab.io import folders, reading  # pandas is slow to import
 
-    return list(images.files_below(folder, reading.TABLES | images.SUFFIXES))
+    return list(filter(reading.is_data_file, folders.files_below(folder)))
 
 
 def _pattern(relative: Path) -> str:

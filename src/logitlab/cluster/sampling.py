@@ -19,7 +19,15 @@ from logitlab.cluster.session import map_in_order
 from logitlab.config import ComputeSettings, DataSettings
 from logitlab.errors import UserError
 from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.reading import Part, estimated_part_cells, in_order_of, joined, read_part, stacked, table_parts
+from logitlab.io.reading import (
+    Part,
+    estimated_part_cells,
+    in_order_of,
+    joined,
+    read_part,
+    stacked,
+    table_parts,
+)
 from logitlab.table.infer import MOST_LEVELS
 from logitlab.table.loading import reading_for, spelt_as_in, table_from
 from logitlab.table.table import Table

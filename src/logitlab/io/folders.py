@@ -16,7 +16,7 @@ def files_below(folder: Path, skipped: tuple[str, ...] = SYSTEM_FOLDERS) -> Iter
     visited = set()
     for place, subfolders, names in os.walk(folder, followlinks=True):
         real_place = Path(place).resolve()
-        is_link = place != str(folder) and os.path.islink(place)
+        is_link = place != str(folder) and Path(place).is_symlink()
         if real_place in visited or (is_link and _leads_back(real_place, root, skipped)):
             subfolders.clear()
             continue

@@ -17,9 +17,11 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", "
 WHITE = 255
 WHITE_IN_16_BITS = 2**16 - 1
 # Floats and 32-bit integers do not say which value is white. It is usually one of these.
-USUAL_WHITES = (1, WHITE, WHITE_IN_16_BITS, 2**31 - 1)
+USUAL_WHITES = (1, WHITE, WHITE_IN_16_BITS, 2**24 - 1, 2**32 - 1)
 # Resampling and filters leave a few pixels brighter than white, which must not change the scale.
 MOST_OVERSHOOT = 1.5
+SAMPLE_FORMAT_TAG = 339  # of a TIFF
+SIGNED_INTEGERS = 2
 
 
 def image_files(folder: Path) -> Iterator[Path]:
@@ -67,19 +69,23 @@ def _grey(path: Path) -> Image.Image:
     """Return the image upright, on white, and in shades from 0 to 255."""
     try:
         with Image.open(path) as opened:
+            is_signed = opened.getexif().get(SAMPLE_FORMAT_TAG) == SIGNED_INTEGERS
             image = ImageOps.exif_transpose(opened)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}") from None
     if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these.
-        return Image.fromarray(_deep_shades(image).astype(np.float32))
+        return Image.fromarray(_deep_shades(image, is_signed).astype(np.float32))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("L")
 
 
-def _deep_shades(image: Image.Image) -> np.ndarray:
+def _deep_shades(image: Image.Image, is_signed: bool) -> np.ndarray:
     """Scale an image of more than 8 bits to a white of 255. Fractions keep its finer shades."""
-    values = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0)
+    stored = np.asarray(image)
+    if image.mode == "I" and not is_signed:  # Pillow takes all 32-bit integers for signed ones.
+        stored = stored.view(np.uint32)
+    values = np.nan_to_num(stored.astype(np.float64), posinf=0, neginf=0)
     if image.mode.startswith("I;16"):
         return values * WHITE / WHITE_IN_16_BITS
     largest = np.abs(values).max()

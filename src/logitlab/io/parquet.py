@@ -84,7 +84,7 @@ def read_parquet(part: ParquetPart, options: ReadOptions) -> Iterator[RawTable]:
                     value = pa.scalar(part.partition.get(field.name), pa.string())
                     column = pa.repeat(value, len(batch))
                 if column.type != field.type:
-                    # A safe cast would refuse a long integer in a column that others hold as floats.
+                    # A safe cast would refuse to round a long integer to a float.
                     column = column.cast(field.type, safe=not pa.types.is_floating(field.type))
                 columns.append(column)
             table = pa.table(columns, schema=part.schema)

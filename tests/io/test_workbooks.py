@@ -1,0 +1,90 @@
+"""A workbook is read as it looks on the screen."""
+
+from datetime import date, timedelta
+
+import pytest
+from case_files import Case
+from openpyxl import Workbook
+
+from logitlab.io.raw_table import Percent, ReadOptions
+from logitlab.io.reading import read_cells
+
+
+def book_of(rows, merged=()):
+    book = Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    return book
+
+
+def read(book, folder, **options):
+    book.save(folder / "a.xlsx")
+    return read_cells(folder / "a.xlsx", ReadOptions(("ill",), **options))
+
+
+def test_excel_merged_cells(case, cli):
+    cli.fit(case.folder / "train.xlsx", case.target, "penalty=none")
+    assert case.gives()
+    assert case.gives("se", "se")
+
+
+@pytest.mark.parametrize("trained_on", ["train.csv", "train.xlsx"])
+def test_percentages_mean_the_same_in_csv_and_excel(trained_on, cli):
+    case = Case(cli, "percent-in-csv-and-excel")
+    cli.fit(case.folder / trained_on, case.target, "penalty=none")
+    for name in ("new.csv", "new.xlsx"):
+        risk = cli.predict(case.folder / name).probability_1
+        assert list(risk) == pytest.approx(case["new_probability"], abs=1e-5)
+
+
+@pytest.mark.parametrize("for_scoring", [False, True])
+def test_merged_titles_and_names_do_not_become_data(for_scoring, tmp_path):
+    rows = [
+        [],
+        [None, "ill"],
+        [None, "ward", "Pressure", None, "ill"],
+        [None, None, "high", "low"],
+        [None, "east", 120, 80, "yes"],
+        [None, None, 130, 85, "no"],
+        [None, "west", 140, None, "no"],
+    ]
+    book = book_of(rows, ["B2:E2", "B3:B4", "C3:D3", "E3:E4", "B5:B6"])
+    cells = read(book, tmp_path, for_scoring=for_scoring)
+    assert list(cells.frame) == ["ward", "high", "low", "ill"]
+    assert list(cells.frame.ward) == ["east", "east", "west"]
+    assert list(cells.frame.low.isna()) == [False, False, True]
+    assert "1 merged cell " in cells.notes[-1]
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    book = book_of([["age", "ill"], [1, "old"]])
+    book.active.sheet_state = "hidden"
+    visible = book.create_sheet("Now")
+    visible.append(["age", "ill"])
+    visible.append([2, "new"])
+    book.active = visible
+    assert list(read(book, tmp_path).frame.ill) == ["new"]
+    assert list(read(book, tmp_path, sheet="Sheet").frame.ill) == ["old"]
+
+
+def test_each_cell_keeps_what_is_stored(tmp_path):
+    rows = [
+        [None, "ill", "day", "stay", "dose", "share"],
+        [None, True, date(2024, 2, 1), timedelta(hours=30), 1.234, 0.5],
+        [None, False, date(2024, 2, 2), timedelta(minutes=1), "1,5", 50],
+    ]
+    book = book_of([[], *rows])
+    book.active["F3"].number_format = "0.0%"
+    book.active["F4"].number_format = '0"%"'
+    cells = read(book, tmp_path)
+    assert cells.decimal is None
+    assert cells.frame.to_dict("list") == {
+        "ill": ["true", "false"],
+        "day": ["2024-02-01", "2024-02-02"],
+        "stay": [108_000, 60],
+        "dose": [1.234, "1,5"],
+        "share": [0.5, 50],
+    }
+    assert list(map(type, cells.frame.share)) == [Percent, int]

@@ -30,7 +30,7 @@ def test_class_missing_from_fold(case, cli):
     printed = case.fit(status=2)
     assert '"void" (1): a class needs 5' in printed
     assert findings("target", "error")[0]["values"]["class_counts"] == case["class_counts"]
-    case.fit(cli.paste(printed, "data.missing"))
+    case.fit(cli.paste(printed, "data.missing_in.[^=]+"))
     assert load("results/run.json")["rows"] == 149
 
 
@@ -128,7 +128,7 @@ def test_same_subject_across_split(case, cli):
 def test_sentinel_for_missing(case, cli):
     printed = case.fit(status=2)
     assert '"albumin" has -999 in 24 rows' in printed
-    case.fit(cli.paste(printed, "data.missing"), "features.missing=drop")
+    case.fit(cli.paste(printed, "data.missing_in.[^=]+"), "features.missing=drop")
     assert case.gives("complete_case_coef")
     assert case.gives("complete_case_se", "se")
     case.fit(cli.paste(printed, "checks.accept"))
@@ -149,7 +149,7 @@ def test_stray_text_in_numbers(case, cli):
     printed = case.fit(status=2)
     assert '"pending" in row 202' in printed
     assert any('"?" (first in row 141)' in f["message"] for f in findings("data_quality"))
-    case.fit(cli.paste(printed, "data.missing"), "features.missing=drop")
+    case.fit(cli.paste(printed, "data.missing_in.[^=]+"), "features.missing=drop")
     assert case.gives("complete_case_coef")
 
 

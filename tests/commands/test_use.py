@@ -42,10 +42,10 @@ def test_a_printed_remedy_can_be_stored(cli, stored):
         "a.csv"
     )
     cli("use", "a.csv", "--target", "ill")
-    remedy = cli.paste(cli("run", status=2), "data.missing")
+    remedy = cli.paste(cli("run", status=2), "data.missing_in.dose")
     cli("use", remedy, *shlex.split("optimizer=gd optimizer.lr=0.5 decision.threshold=0.3 seed=7"))
     settings = stored()
-    assert (settings.data.missing, settings.optimizer.lr) == (["-999"], 0.5)
+    assert (settings.data.missing_in, settings.optimizer.lr) == ({"dose": ["-999"]}, 0.5)
     assert (settings.decision.threshold, settings.seed) == (0.3, 7)
 
 

@@ -28,7 +28,10 @@ def check(study: Study) -> Iterator[Finding]:
     if table.schema.group:
         yield _declared_subjects(study, table.schema.group)
     elif not repeated_subjects and not has_copies:
-        message = "No copied rows, and no subject that repeats."
+        message = (
+            "No rows are equal beyond chance, and no column that was taken for an identifier "
+            f"repeats in over {REPEATS_FOR_A_WARNING:.0%} of the rows."
+        )
         yield Finding("ok", message, values={"duplicate_rows": 0})
 
 

@@ -61,7 +61,7 @@ def check(study: Study) -> Iterator[Finding]:
         yield Finding("warning", message + caveat, remedy, values=values)
     else:
         largest = _described(top_rows[:1])
-        message = f"No row steers the fit. Cook's distance is largest for {largest}."
+        message = f"No Cook's distance is above {LARGE_DISTANCE}. It is largest for {largest}."
         yield Finding("ok", message + caveat, values=values)
 
 

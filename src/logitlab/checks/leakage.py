@@ -41,7 +41,7 @@ def check(study: Study) -> Iterator[Finding]:
             has_leak = True
             yield _leak(study, name, clue)
     if not has_leak:
-        message = "No single column gives the answer away."
+        message = f"No single predictor tells the class of {NEARLY_ALL:.0%} of every class's rows."
         if len(examined) < len(columns):
             message += " This check does not apply to words and pixels."
         yield Finding("ok", message)

@@ -1,79 +1,181 @@
-"""Check that the log-odds are linear in each number: a spline must not fit clearly better."""
+"""Check that one straight line suits each number, and name the cause where it does not.
+
+There are three causes: the gaps have a risk of their own, the numbers are codes for categories,
+or the effect bends. Each is tested by adding terms to the model.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
+from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.refits import Refits
 from logitlab.checks.study import Study
-from logitlab.errors import counted, listing, override
+from logitlab.errors import counted, listing, override, quoted
 from logitlab.features.splines import spline_basis, spline_knots
 
-# This is the chance of a false warning, for all columns together. Sound data should seldom warn.
+# This is the chance of a false warning of each cause, for all columns together.
 SIGNIFICANCE_LEVEL = 0.01
 
 # Three knots add a single term to the straight line, which makes the simplest test of a bend.
 KNOTS = 3
+
+# A column with more different whole numbers than this is seldom a list of codes.
+MOST_CODES = 20
+
+# A likelihood-ratio test of a term that rests on fewer observations is not reliable.
+FEWEST_OBSERVATIONS = 10
+
+Test = dict[str, Any]  # chi2, df and p
+
+
+@dataclass
+class Tests:
+    """These are the likelihood-ratio tests of each cause, by column."""
+
+    gaps: dict[str, Test] = field(default_factory=dict)
+    splines: dict[str, Test] = field(default_factory=dict)
+    categories: dict[str, Test] = field(default_factory=dict)
+    possible_codes: list[str] = field(default_factory=list)  # columns of a few whole numbers
 
 
 def check(study: Study) -> Iterator[Finding]:
     if study.no_likelihood:
         yield does_not_apply(study.no_likelihood)
         return
-    tests = _spline_tests(study.refits)
-    if not tests:
+    tests = _run_tests(study.refits)
+    if not tests.splines and not tests.gaps:
         yield does_not_apply("no straight term has three or more values")
         return
 
-    # Very small p-values all round to zero, and then the statistic decides the order.
-    ranked = sorted(tests, key=lambda name: (tests[name]["p"], -tests[name]["chi2"]))
-    adjusted = _holm([tests[name]["p"] for name in ranked])
-    for name, p_value in zip(ranked, adjusted, strict=True):
-        tests[name]["p_holm"] = p_value
+    with_telling_gaps = _significant(tests.gaps)
+    uneven = _significant(tests.categories)
+    coded = [name for name in uneven if _beats(tests.categories[name], tests.splines[name])]
+    bent = [name for name in _significant(tests.splines) if name not in coded]
+    coded += [name for name in uneven if name not in coded and name not in bent]
 
     rows = len(study.refits.table)
-    values = {"rows": rows, "spline_test": tests}
     scope = f"tested on {counted(rows, 'row')}"
-    non_linear = [name for name in ranked if tests[name]["p_holm"] < SIGNIFICANCE_LEVEL]
-    if non_linear:
-        described = [f'"{name}" (p = {tests[name]["p_holm"]:.1g})' for name in non_linear]
-        message = f"The log-odds bend with {listing(described, 5)}, {scope}."
-        setting = override("features.splines", [*study.settings.features.splines, *non_linear])
-        yield Finding("warning", message, f"Set {setting}.", non_linear, values)
-    else:
-        yield Finding("ok", f"No number clearly bends the log-odds, {scope}.", values=values)
+    values = {
+        "rows": rows,
+        "spline_test": tests.splines,
+        "category_test": tests.categories,
+        "gap_test": tests.gaps,
+    }
+    if with_telling_gaps:
+        message = (
+            f"The gaps in {_described(with_telling_gaps, tests.gaps)} predict the outcome, "
+            f"{scope}. Filling them in hides that."
+        )
+        indicators = [*study.settings.features.missing_indicators, *with_telling_gaps]
+        remedy = f"Set {override('features.missing_indicators', indicators)}."
+        yield Finding("warning", message, remedy, with_telling_gaps, values)
+    if coded:
+        message = (
+            f"The few whole numbers in {_described(coded, tests.categories)} act as categories, "
+            f"{scope}: one slope does not describe their risks."
+        )
+        yield Finding("warning", message, f"Set {study.as_categories(coded)}.", coded, values)
+    if bent:
+        message = f"The log-odds bend with {_described(bent, tests.splines)}, {scope}."
+        remedy = f"Set {override('features.splines', [*study.settings.features.splines, *bent])}."
+        if maybe_coded := [name for name in bent if name in tests.possible_codes]:
+            remedy += (
+                f" If the few values of {quoted(maybe_coded)} are codes for categories, "
+                f"set {study.as_categories(coded + maybe_coded)} instead."
+            )
+        yield Finding("warning", message, remedy, bent, values)
+    if not (with_telling_gaps or coded or bent):
+        yield Finding("ok", f"{_what_passed(tests)}, {scope}.", values=values)
 
 
-def _holm(ascending_p_values: list[float]) -> list[float]:
-    """Adjust p-values for the number of tests, by the method of Holm (1979)."""
-    adjusted = []
+def _what_passed(tests: Tests) -> str:
+    tried = {"a spline": tests.splines, "categories": tests.categories, "a gap term": tests.gaps}
+    parts = [f"{name} for {counted(len(made), 'column')}" for name, made in tried.items() if made]
+    return f"Nothing that was tried clearly beats a straight line ({listing(parts)})"
+
+
+def _described(names: list[str], tests: dict[str, Test]) -> str:
+    return listing((f'"{name}" (p = {tests[name]["p_holm"]:.1g})' for name in names), 5)
+
+
+def _significant(tests: dict[str, Test]) -> list[str]:
+    """Add Holm's (1979) adjusted p-value to each test, and name the clear ones, clearest first."""
+    # Very small p-values all round to zero, and then the statistic decides the order.
+    ranked = sorted(tests, key=lambda name: (tests[name]["p"], -tests[name]["chi2"]))
     largest = 0.0
-    for rank, p_value in enumerate(ascending_p_values):
-        tests_left = len(ascending_p_values) - rank
-        largest = max(largest, min(1.0, tests_left * p_value))
-        adjusted.append(largest)
-    return adjusted
+    for rank, name in enumerate(ranked):
+        tests_left = len(ranked) - rank
+        largest = max(largest, min(1.0, tests_left * tests[name]["p"]))
+        tests[name]["p_holm"] = largest
+    return [name for name in ranked if tests[name]["p_holm"] < SIGNIFICANCE_LEVEL]
 
 
-def _spline_tests(refits: Refits) -> dict[str, dict[str, Any]]:
-    """Test each number that has no spline yet, by adding a spline term for it to the model."""
-    design = refits.design
-    table = refits.table
-    # One extra column holds the spline term of each number in turn. Its coefficient starts at 0.
-    X = np.c_[design.X, np.zeros(len(table))]
-    start = np.c_[refits.beta, np.zeros(len(refits.beta))]
+def _beats(larger: Test, smaller: Test) -> bool:
+    return larger["df"] > smaller["df"] and _beyond(larger, smaller)["p"] < SIGNIFICANCE_LEVEL
 
-    tests = {}
-    for i, term in enumerate(design.terms):
-        if term.kind != "number" or design.recipe.knots(term.columns[0]):
-            continue
-        is_known = table.features[term.name].notna().to_numpy()
-        if not is_known.any():
-            continue
-        knots = spline_knots(X[is_known, i], table.weight[is_known], KNOTS)
-        if knots:
-            X[:, -1:] = spline_basis(X[:, i], knots)
-            tests[term.name] = {"knots": knots} | refits.test(X, start, changed_terms=1)
+
+def _beyond(larger: Test, smaller: Test) -> Test:
+    """Return the test of the terms that the larger model has and the smaller one lacks."""
+    chi2 = max(0.0, larger["chi2"] - smaller["chi2"])
+    df = larger["df"] - smaller["df"]
+    return {"chi2": chi2, "df": df, "p": chdtrc(df, chi2)}
+
+
+def _run_tests(refits: Refits) -> Tests:
+    tests = Tests()
+    terms = refits.design.terms
+    with_gap_term = {term.columns[0] for term in terms if term.kind == "indicator"}
+    for position, term in enumerate(terms):
+        if term.kind == "number":
+            _test_column(refits, position, term.name in with_gap_term, tests)
     return tests
+
+
+def _test_column(refits: Refits, position: int, has_gap_term: bool, tests: Tests) -> None:
+    """Add the tests that apply to the number at this position of the design."""
+    name = refits.design.terms[position].name
+    x = refits.design.X[:, position]
+    weight = refits.table.weight
+    is_gap = refits.table.features[name].isna().to_numpy()
+    if is_gap.all():
+        return
+
+    # The shape is tested beside a term for the gaps, so that filled values cannot pass for a bend.
+    gap_terms = []
+    gap_test: Test = {"chi2": 0.0, "df": 0}
+    if is_gap.any() and not has_gap_term:
+        gap_terms = [is_gap.astype(float)]
+        gap_test = _test_adding(refits, gap_terms)
+        if weight[is_gap].sum() >= FEWEST_OBSERVATIONS:
+            tests.gaps[name] = gap_test
+
+    if refits.design.recipe.knots(name):
+        return
+    knots = spline_knots(x[~is_gap], weight[~is_gap], KNOTS)
+    if not knots:
+        return
+    with_spline = _test_adding(refits, [*gap_terms, spline_basis(x, knots)[:, 0]])
+    tests.splines[name] = {"knots": knots} | _beyond(with_spline, gap_test)
+
+    codes = np.unique(x[~is_gap])
+    if len(codes) > MOST_CODES or (codes != codes.round()).any():
+        return
+    tests.possible_codes.append(name)
+    indicators = [((x == code) & ~is_gap).astype(float) for code in codes]
+    common = [indicator for indicator in indicators if indicator @ weight >= FEWEST_OBSERVATIONS]
+    # The intercept and the slope already fit two of the values. One more term is the spline's.
+    level_terms = common[: len(codes) - 2]
+    if len(level_terms) > 1:
+        tests.categories[name] = _beyond(_test_adding(refits, gap_terms + level_terms), gap_test)
+
+
+def _test_adding(refits: Refits, new_terms: list[Floats]) -> Test:
+    """Test the model against one with these further terms, whose coefficients start at 0."""
+    X = np.column_stack([refits.design.X, *new_terms])
+    start = np.c_[refits.beta, np.zeros((len(refits.beta), len(new_terms)))]
+    return refits.test(X, start, changed_terms=len(new_terms))

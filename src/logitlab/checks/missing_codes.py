@@ -1,18 +1,18 @@
-"""Find numbers, such as -999, that stand for missing. This is part of the `data_quality` check.
+"""Find numbers that stand for missing. This is part of the `data_quality` check.
 
-A number is suspected only if it looks like a code and also lies far from the column's other values.
+There are three kinds: a questionnaire's codes, a far code such as -999, and an impossible zero.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.checks.finding import Finding
-from logitlab.checks.study import Study
-from logitlab.errors import counted, listing
+from logitlab.checks.finding import Severity
+from logitlab.checks.impossible_zeros import judge_zeros, zero_stands_apart
+from logitlab.checks.no_answer_codes import no_answer_codes
+from logitlab.table.table import Table
 
 # The codes in common use, apart from -1: for example -9, 77, 88, 97, 99, 998, -999 and 999.9.
 CODE_PATTERN = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-9")
@@ -21,8 +21,8 @@ CODE_PATTERN = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-9")
 FEWEST_VALUES = 10
 FEWEST_OTHER_VALUES = 5
 
-# A survey has a few negative codes, such as -77, -88 and -99. More suggest a signed quantity.
-MOST_NEGATIVE_CODES = 3
+# A survey has a few codes at one end, such as -77, -88 and -99. More suggest a real quantity.
+MOST_CODES = 3
 
 # Where nothing else is negative, the sign is evidence already. A code as low as this then needs no
 # gap, and a code nearer to zero needs a gap of only this share of the other values' range.
@@ -34,93 +34,96 @@ SMALLEST_CODE_IN_ONE_ROW = 999
 
 
 @dataclass(frozen=True)
-class SuspectedCodes:
-    """These are values at one end of a column's range that look like codes."""
+class Suspects:
+    """These values of one column seem to stand for missing."""
 
     codes: list[float]  # the lowest first
-    rows: int
-    lowest_other: float
-    highest_other: float
-    are_the_only_negatives: bool
+    severity: Severity
 
     @property
-    def stand_apart(self) -> bool:
-        """Tell whether the codes are too far from the other values to be measurements."""
-        code = self.codes[0]
-        other_range = self.highest_other - self.lowest_other
-        gap = max(self.lowest_other - code, code - self.highest_other)
-        # Beside 0 or 1, a -1 may be one more step of the same scale.
-        if code == -1 and (not self.are_the_only_negatives or self.lowest_other <= 1):
-            return False
-        if self.rows == 1 and 0 < code < SMALLEST_CODE_IN_ONE_ROW:
-            return False
-        if self.are_the_only_negatives:
-            return code <= PLAINLY_NEGATIVE_CODE or gap > GAP_FOR_A_NEGATIVE_CODE * other_range
-        return gap > other_range
-
-    @property
-    def stop_the_run(self) -> bool:
-        """Only a negative code is sure enough. A -1 often has a meaning, such as "never"."""
-        return self.are_the_only_negatives and self.codes[0] != -1
+    def tokens(self) -> list[str]:
+        return [f"{code:.15g}" for code in self.codes]
 
 
-def missing_codes(study: Study) -> Iterator[Finding]:
-    """Yield at most one finding for each column of numbers."""
-    for column in study.table.schema.columns:
+def missing_codes(table: Table) -> dict[str, Suspects]:
+    """Return the suspected values of each column of numbers that has any."""
+    suspects: dict[str, list[Suspects]] = {}
+    with_lone_zero = {}
+    for column in table.schema.columns:
         if column.kind != "number":
             continue
-        values = study.table.features[column.name].dropna().to_numpy()
-        for suspects in _suspects(values):
-            if suspects.stand_apart:
-                yield _finding(study, column.name, suspects)
-                break
-
-
-def _suspects(values: Floats) -> Iterator[SuspectedCodes]:
-    """Yield the lowest values, and then the highest value, where they look like codes."""
-    if len(values) < FEWEST_VALUES:
-        return
-    negative_codes = _negative_codes(values)
-    low_end = negative_codes or [values.min()]
-    high_end = [values.max()]
-    for codes in (low_end, high_end):
-        if not all(_looks_like_code(code) for code in codes):
+        values = table.features[column.name].dropna().to_numpy()
+        if len(values) < FEWEST_VALUES:
             continue
-        others = values[~np.isin(values, codes)]
-        if len(others) < FEWEST_OTHER_VALUES or others.min() == others.max():
-            continue
-        yield SuspectedCodes(
-            codes=codes,
-            rows=len(values) - len(others),
-            lowest_other=others.min(),
-            highest_other=others.max(),
-            are_the_only_negatives=bool(negative_codes) and codes[0] < 0,
-        )
+        suspects[column.name] = []
+        for find in (_beside_a_scale, _far_below, _far_above):
+            if suspected := find(values):
+                suspects[column.name].append(suspected)
+                values = values[~np.isin(values, suspected.codes)]
+        if zero_stands_apart(values):
+            with_lone_zero[column.name] = values
+    for name, severity in judge_zeros(with_lone_zero).items():
+        suspects[name].append(Suspects([0.0], severity))
+    return {name: _joined(parts) for name, parts in suspects.items() if parts}
 
 
-def _negative_codes(values: Floats) -> list[float]:
-    """Return the different negative values, if there are few and all of them look like codes."""
-    if not _looks_like_code(values.min()):
-        return []
+def _joined(parts: list[Suspects]) -> Suspects:
+    codes = sorted(code for part in parts for code in part.codes)
+    stops = any(part.severity == "error" for part in parts)
+    return Suspects(codes, "error" if stops else "warning")
+
+
+def _beside_a_scale(values: Floats) -> Suspects | None:
+    codes = no_answer_codes(values)
+    return Suspects(codes, "error") if codes else None
+
+
+def _far_below(values: Floats) -> Suspects | None:
+    """Suspect the lowest values. Only a code in a column with no real negatives stops the run."""
+    lowest = values.min()
+    if not _looks_like_code(lowest):
+        return None
     negatives = np.unique(values[values < 0]).tolist()
-    if len(negatives) <= MOST_NEGATIVE_CODES and all(map(_looks_like_code, negatives)):
-        return negatives
-    return []
+    if not 0 < len(negatives) <= MOST_CODES or not all(map(_looks_like_code, negatives)):
+        is_far = lowest != -1 and _lie_far_out([lowest], values)
+        return Suspects([lowest], "warning") if is_far else None
+
+    others = values[values >= 0]
+    if not _have_a_range(others):
+        return None
+    has_gap = others.min() - lowest > GAP_FOR_A_NEGATIVE_CODE * np.ptp(others)
+    if lowest == -1:
+        # A -1 often has a meaning, such as "never". Beside 0 or 1 it may be one more step.
+        return Suspects(negatives, "warning") if has_gap and others.min() > 1 else None
+    return Suspects(negatives, "error") if has_gap or lowest <= PLAINLY_NEGATIVE_CODE else None
+
+
+def _far_above(values: Floats) -> Suspects | None:
+    """Suspect the highest values. They only warn, since 99999 may be a cap on a real amount."""
+    codes: list[float] = []
+    remaining = values
+    while len(codes) < MOST_CODES and len(remaining) and _looks_like_code(remaining.max()):
+        codes.insert(0, remaining.max())
+        remaining = remaining[remaining < codes[0]]
+    for first in range(len(codes)):
+        if codes[first] > 0 and _lie_far_out(codes[first:], values):
+            return Suspects(codes[first:], "warning")
+    return None
+
+
+def _lie_far_out(codes: list[float], values: Floats) -> bool:
+    """Tell whether the codes are further from the other values than those are wide."""
+    others = values[~np.isin(values, codes)]
+    is_one_row = len(values) - len(others) == 1
+    if not _have_a_range(others) or (is_one_row and 0 < codes[0] < SMALLEST_CODE_IN_ONE_ROW):
+        return False
+    gap = max(others.min() - codes[-1], codes[0] - others.max())
+    return bool(gap > np.ptp(others))
+
+
+def _have_a_range(values: Floats) -> bool:
+    return len(values) >= FEWEST_OTHER_VALUES and values.min() < values.max()
 
 
 def _looks_like_code(value: float) -> bool:
     return value == -1 or bool(CODE_PATTERN.fullmatch(f"{value:.15g}"))
-
-
-def _finding(study: Study, name: str, suspects: SuspectedCodes) -> Finding:
-    tokens = [f"{code:.15g}" for code in suspects.codes]
-    message = (
-        f'Column "{name}" has {listing(tokens)} in {counted(suspects.rows, "row")}, and its '
-        f"other values lie between {suspects.lowest_other:g} and {suspects.highest_other:g}."
-    )
-    remedy = f"If {tokens[0]} means missing, set {study.as_missing(tokens)}."
-    values = {"code": suspects.codes[0], "rows": suspects.rows}
-    if not suspects.stop_the_run:
-        return Finding("warning", message, remedy, [name], values)
-    remedy += f" If it is a real value, set {study.accepting('data_quality')}."
-    return Finding("error", message, remedy, [name], values)

@@ -70,7 +70,7 @@ def _inflation(study: Study) -> Finding:
     values = {"vif": inflation, "condition_number": condition}
     if not inflated:
         message = (
-            f"No variance inflation is above {HIGH_INFLATION}. "
+            f"No variance inflation is above {HIGH_INFLATION} for each of a column's terms. "
             f"The condition number is {condition:.3g}."
         )
         return Finding("ok", message, values=values)

@@ -29,7 +29,7 @@ def check(study: Study) -> Iterator[Finding]:
         remedy = "Keep them, or use penalty=lasso. Dropping columns by p-value biases the rest."
         yield Finding("ok", message, remedy, without_gain, values)
     else:
-        yield Finding("ok", f"Every column adds something, {scope}.", values=values)
+        yield Finding("ok", f"Every column in the model adds something, {scope}.", values=values)
 
 
 def _test_without(column: str, refits: Refits) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Every check receives a study: the table, the settings, and the fits that the checks share."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,9 @@ from logitlab.table.table import Table
 # The checks of single terms invert matrices with a row for each parameter. The time for that grows
 # with the cube of their number, and above this it would outlast the training.
 MOST_PARAMETERS = 1500
+
+# Hydra takes such a name as part of a key. A dot would start a further level.
+HYDRA_KEY = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 
 
 @dataclass
@@ -79,3 +83,26 @@ class Study:
     def as_missing(self, tokens: list[str]) -> str:
         """Write the setting that reads these cells as missing, besides those read so already."""
         return override("data.missing", [*self.table.schema.missing, *tokens])
+
+    def as_missing_in(self, tokens_by_column: dict[str, list[str]]) -> dict[str, str]:
+        """Write, for each column, the setting that reads these cells of it as missing.
+
+        The settings keep what is set already, and can be pasted together. A list replaces any
+        earlier one, so if one name needs the list form, every column gets the same whole list.
+        """
+        merged = dict(self.table.schema.missing_in)
+        for name, tokens in tokens_by_column.items():
+            merged[name] = list(dict.fromkeys([*merged.get(name, []), *tokens]))
+        if all(HYDRA_KEY.fullmatch(name) for name in merged):
+            return {
+                name: override(f"data.missing_in.{name}", merged[name]) for name in tokens_by_column
+            }
+        pairs = [f"{name}={token}" for name, tokens in merged.items() for token in tokens]
+        return dict.fromkeys(tokens_by_column, override("data.missing_in", pairs))
+
+    def as_categories(self, columns: list[str]) -> str:
+        """Write the setting that makes these columns categories, besides those that are already."""
+        categories = [
+            column.name for column in self.table.schema.columns if column.kind == "category"
+        ]
+        return override("data.categorical", [*categories, *columns])

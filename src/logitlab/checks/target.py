@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.checks.finding import Finding, notices
+from logitlab.checks.outcome_kinds import ordered_scale, wrong_layout
 from logitlab.checks.study import Study
 from logitlab.errors import listing, override
 from logitlab.table.table import Table
@@ -28,6 +29,10 @@ RARE_EVENT_RATE = 0.1
 
 def check(study: Study) -> Iterator[Finding]:
     table = study.table
+    if layout_error := wrong_layout(study):
+        yield layout_error
+        if "target" not in study.settings.checks.accept:
+            return  # The remedies below would mend classes that are not classes.
     error = _not_classes(table) or _too_few_rows(study) or _class_in_one_subject(table)
     if error:
         yield error
@@ -38,6 +43,7 @@ def check(study: Study) -> Iterator[Finding]:
         counts = _class_counts(table)
         message = f'Column "{table.schema.target}" has {_described(counts)}.'
         yield Finding("ok", message, "", [table.schema.target], {"class_counts": counts})
+        yield from ordered_scale(table)
     yield from notices(table, "target")
 
 
@@ -81,7 +87,8 @@ def _too_few_rows(study: Study) -> Finding | None:
         f'Column "{target}" has too few rows of {_described(small)}: a class needs {FEWEST_ROWS}.'
     )
     if len(counts) - len(small) >= 2:
-        remedy = f"Merge classes, or leave those rows out with {study.as_missing(list(small))}."
+        setting = study.as_missing_in({target: list(small)})[target]
+        remedy = f"Merge classes, or leave those rows out with {setting}."
     else:
         remedy = "Collect more rows."
     is_final = min(small.values()) < FEWEST_ROWS_IF_ACCEPTED

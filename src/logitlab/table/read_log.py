@@ -33,6 +33,13 @@ class Subjects(BaseModel):
     share: float  # of rows whose identifier is not theirs alone
 
 
+class MatchedSets(BaseModel):
+    """This describes a column whose values each join one case to its controls."""
+
+    column: str
+    count: int
+
+
 class ReadLog(BaseModel):
     """Reading fills the log, and the checks and the report tell the user what it holds."""
 
@@ -43,6 +50,8 @@ class ReadLog(BaseModel):
     notices: list[Notice] = []
     strays: dict[str, Stray] = {}  # by column
     subjects: dict[str, Subjects] = {}  # by column
+    matched_sets: MatchedSets | None = None
+    trials: str | None = None  # the column out of which the target seems to count
     copies: list[int] = []  # the first few rows that repeat an earlier one
     copy_count: int = 0
 

@@ -1,0 +1,46 @@
+"""A column in `features.missing_indicators` gets a term that is 1 in its gaps, and 0 elsewhere."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from logitlab.arrays import Floats
+from logitlab.features.columns import Columns
+from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
+from logitlab.features.steps.category import MISSING
+from logitlab.features.terms import Term
+
+SETTING = "features.missing_indicators"
+
+
+class MissingIndicator(ColumnStep):
+    """The term gives the rows with a gap a risk of their own, whatever value fills the gap.
+
+    If the training rows have no gap, the term is constant, and the design leaves it out.
+    """
+
+    order = 35
+    column_kinds = NUMERIC_KINDS
+    follows = ("number",)
+
+    kind: str = "missing_indicator"
+
+    @classmethod
+    def fit(cls, inputs: StepInputs) -> Iterator[Self]:
+        # A category may be named too. It needs no step, since its gaps are a level already.
+        kinds = (*cls.column_kinds, "category")
+        named = [
+            inputs.column_named(name, kinds, SETTING) for name in inputs.settings.missing_indicators
+        ]
+        for column in inputs.columns(cls.column_kinds):
+            if column in named:
+                yield cls(column=column.name)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [Term(f"{self.column}={MISSING}", (self.column,), "indicator")]
+
+    def transform(self, columns: Columns) -> Floats:
+        return columns.original[self.column].isna().to_numpy(float)[:, None]
+
+
+STEP = MissingIndicator

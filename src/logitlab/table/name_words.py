@@ -1,0 +1,9 @@
+"""A column's name is split into words, so that a rule can look for one in any style of name."""
+
+import re
+
+
+def name_words(name: str) -> str:
+    """Return the words in lower case with spaces between them: RestingBP2 gives "resting bp"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+", spaced.lower()))

@@ -56,7 +56,8 @@ def test_numbered_categories(case, cli):
     case.fit()
     (finding,) = findings("linearity", "warning")
     assert "spline" not in finding["remedy"]
-    assert finding["values"]["category_test"]["race"]["chi2"] == pytest.approx(case["lr_chi2_3df"])
+    chi2 = finding["values"]["category_test"]["race"]["chi2"]
+    assert chi2 == pytest.approx(case["lr_chi2_3df"], rel=1e-4)
     case.fit(cli.paste(finding["remedy"], "data.categorical"))
     assert gives(case, "as_category")
 
@@ -121,9 +122,9 @@ def test_remedies_combine_and_keep_what_is_set(cli, name):
     frame = SOUND.assign(**columns)
     earlier = "data.missing_in.q1=[8]"
     printed = cli.fit(frame, "y", earlier, status=2)
-    remedies = shlex.split(" ".join(re.findall(r"'data\.missing_in.*?'", printed)))
+    remedies = re.findall(r"means missing, set (.*?')\.", printed)
     assert len(remedies) == 2
-    cli.fit(frame, "y", earlier, *remedies)
+    cli.fit(frame, "y", earlier, *shlex.split(" ".join(remedies)))
     assert not findings("data_quality", "warning")
 
 

@@ -40,6 +40,7 @@ FAR_IN_DEVIATIONS = 3.5
 QUARTILE_RANGE_IN_DEVIATIONS = 1.349  # of a normal distribution
 # Failed measurements are usually few. More zeros than this may be a group that has none at all.
 FEW_ZEROS = 0.05
+MANY_ZEROS = 0.25  # and more than this nearly always are
 
 
 def zero_stands_apart(values: Floats) -> bool:
@@ -73,6 +74,7 @@ def _severity(name: str, values: Floats) -> Severity | None:
         return "error"
     lower, median, upper = np.quantile(values[values > 0], [0.25, 0.5, 0.75])
     deviation = (upper - lower) / QUARTILE_RANGE_IN_DEVIATIONS
-    if median < FAR_IN_DEVIATIONS * deviation:
+    zero_share = (values == 0).mean()
+    if median < FAR_IN_DEVIATIONS * deviation or zero_share > MANY_ZEROS:
         return None
-    return "error" if (values == 0).mean() <= FEW_ZEROS else "warning"
+    return "error" if zero_share <= FEW_ZEROS else "warning"

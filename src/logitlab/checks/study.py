@@ -98,7 +98,10 @@ class Study:
                 name: override(f"data.missing_in.{name}", merged[name]) for name in tokens_by_column
             }
         pairs = [f"{name}={token}" for name, tokens in merged.items() for token in tokens]
-        return dict.fromkeys(tokens_by_column, override("data.missing_in", pairs))
+        setting = override("data.missing_in", pairs)
+        if self.table.schema.missing_in:
+            setting = f"data.missing_in=null {setting}"  # Hydra puts no list over a dictionary.
+        return dict.fromkeys(tokens_by_column, setting)
 
     def as_categories(self, columns: list[str]) -> str:
         """Write the setting that makes these columns categories, besides those that are already."""

@@ -78,6 +78,18 @@ def test_other_optimisers_and_penalties_are_the_same_code(cli, dask, settings):
     assert list(coefficients().estimate) == pytest.approx(expected, abs=1e-7)
 
 
+def test_workers_read_a_folders_partitions_as_a_column(cli, dask):
+    frame = patients(1500)
+    frame.to_parquet("parts", partition_cols=["ward"])
+    frame[:0].to_parquet("parts/empty.parquet")
+    settings = ["penalty=none", "validation=none"]
+    cli.fit("parts", "ill", *settings)
+    expected = coefficients()
+    assert expected.index.str.startswith("ward").any()
+    cli.fit("parts", "ill", *settings, *dask)
+    assert_same_fit(coefficients(), expected)
+
+
 def test_stray_text_outside_the_sample_still_stops_the_run(cli, dask):
     Path("parts").mkdir()
     frame = patients(9000).astype({"dose": str})

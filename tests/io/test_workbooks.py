@@ -1,6 +1,7 @@
 """A workbook is read as it looks on the screen."""
 
 from datetime import date, timedelta
+from zipfile import ZipFile
 
 import pytest
 from case_files import Case
@@ -88,3 +89,29 @@ def test_each_cell_keeps_what_is_stored(tmp_path):
         "share": [0.5, 50],
     }
     assert list(map(type, cells.frame.share)) == [Percent, int]
+
+
+OPEN_DOCUMENT = """<office:document-content
+xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0"
+xmlns:table="urn:oasis:names:tc:opendocument:xmlns:table:1.0">
+<office:body><office:spreadsheet><table:table table:name="Data">
+<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>
+<table:table-row><table:table-cell/>
+<table:table-cell office:value-type="string" office:string-value="share"/>
+<table:table-cell office:value-type="string" office:string-value="ill"/></table:table-row>
+<table:table-row><table:table-cell/>
+<table:table-cell office:value-type="percentage" office:value="0.5" table:number-rows-spanned="2"/>
+<table:table-cell office:value-type="float" office:value="1"/></table:table-row>
+<table:table-row><table:table-cell/><table:covered-table-cell/>
+<table:table-cell office:value-type="float" office:value="0"/></table:table-row>
+</table:table></office:spreadsheet></office:body></office:document-content>"""
+
+
+def test_open_document_has_merged_cells_and_percentages_too(tmp_path):
+    with ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", OPEN_DOCUMENT.replace(">\n", ">"))
+    frame = read_cells(tmp_path / "a.ods", ReadOptions(("ill",))).frame
+    assert frame.to_dict("list") == {"share": [0.5, 0.5], "ill": [1, 0]}
+    assert set(map(type, frame.share)) == {Percent}

@@ -19,6 +19,7 @@ from python_calamine import (
 )
 
 from logitlab.errors import UserError, counted, quoted, suggestion
+from logitlab.io import open_document
 from logitlab.io.locator import HEAD_ROWS, locate_table, matches
 from logitlab.io.merged_cells import Grid, Merge, spread_merged_cells
 from logitlab.io.raw_table import Percent, RawTable, ReadOptions
@@ -41,9 +42,12 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
             name = _sheet_name(book, path, options)
             sheet = book.get_sheet_by_name(name, load_merged_cells=is_excel)
             rows = _rows(sheet)
-            merges = _merges(sheet) if is_excel else []
     except CalamineError as error:
         raise UserError(f"{path.name} cannot be read as a workbook: {error}") from None
+    if is_excel:
+        merges = _merges(sheet)
+    else:
+        merges = open_document.apply_layout(rows, path, name, sheet.start or (0, 0))
     if _has_percent_style(path):
         _mark_percentages(rows, path, sheet)
     spread_count = spread_merged_cells(rows, merges, options)

@@ -1,104 +1,86 @@
-"""CSV and its kin, as rows of text. chardet finds the encoding and CleverCSV the separator."""
+"""Read CSV and its kin a piece at a time. Only the first, last and irregular rows reach Python."""
 
-import bz2
-import csv
-import gzip
-import io
-import lzma
-import re
-import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
-import chardet
-import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitlab.errors import UserError
-from logitlab.io.locator import TableLocator
+from logitlab.io.arff import read_arff
+from logitlab.io.arrow_text import as_frame, split_columns
+from logitlab.io.dialect import SEPARATORS, Dialect, find_dialect
+from logitlab.io.headers import HEAD_ROWS, Row
+from logitlab.io.locator import BLANK, FOOT_ROWS, REPEATED_HEADER, ROWS_ABOVE_FOOT, TableLocator
+from logitlab.io.quoting import StrayQuote, row_ends
 from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.io.text_file import HEAD_BYTES, OPENERS, open_bytes, open_text, read_lines
 
-HEAD_BYTES = 1 << 16
-# Among many code pages, a few accents in a table of numbers are too little to go by.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
-csv.field_size_limit(10_000_000)
-
-
-def open_bytes(path: Path) -> Any:
-    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
+FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
+MOST_PIECE_CHARACTERS = 1 << 25
+LONGEST_ROW = 1 << 25  # in bytes; a longer one comes from a quote that is not closed
+USUAL_COMPRESSION = 3
 
 
-class Delimited:
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
-        try:
-            self.encoding = encoding or self._encoding()
-            with self._open() as file:
-                head = file.read(HEAD_BYTES) + file.readline(1 << 22)
-        except (*DAMAGED, UnicodeError, LookupError) as error:
-            raise self._unreadable(error) from None
-        if "\0" in head:
-            raise UserError(f"{path.name} holds NUL bytes: it is binary or damaged, not a table.")
-        # The last lines of the head are past any title.
-        lines = [line for line in re.split(r"\r\n?|\n", head) if line.strip()][:200]
-        sample = "\n".join(lines[len(lines) // 4 :] if '"' not in head else lines)[:20_000]
-        dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-        named = re.match(r'"?sep=(.)', head)
-        self.separator = named[1] if named else (dialect and dialect.delimiter) or ","
-        self.spaced = bool(re.search(rf'{re.escape(self.separator)} +"[^"{self.separator}]', head))
-        # Tab-separated text is often written with no quoting, whatever quotes it holds.
-        unquoted = self.separator == "\t" and '"' in sample and not (dialect and dialect.quotechar)
-        self.quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+@dataclass(frozen=True)
+class _Piece:
+    """Rows below the header. Those that do not fit the table's width are kept apart."""
 
-    def rows(self) -> Iterator[list[str]]:
-        with self._open() as file:
-            reader = csv.reader(
-                file,
-                delimiter=self.separator,
-                quoting=self.quoting,
-                skipinitialspace=self.spaced,
-                strict=True,
-            )
-            try:
-                yield from reader
-            except csv.Error as error:
-                raise UserError(
-                    f"{self.path.name}, line {reader.line_num}: a quote is stray or not closed "
-                    f"({error}). Is the file cut short?"
-                ) from None
-            except (*DAMAGED, UnicodeError) as error:
-                raise self._unreadable(error) from None
+    table: pa.Table
+    numbers: np.ndarray
+    misfits: dict[int, Row]
 
-    def _open(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="")
-
-    def _encoding(self) -> str:
-        with open_bytes(self.path) as file:
-            pieces = iter(partial(file.read, HEAD_BYTES), b"")
-            telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"")
-            telling += file.read(HEAD_BYTES)
-        if found := chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]:
-            return found
-        raise UserError(f"{self.path.name} is binary, not a table. CSV, Excel or Parquet will do.")
-
-    def _unreadable(self, error: Exception) -> UserError:
-        if isinstance(error, DAMAGED):
-            return UserError(f"{self.path.name} is damaged or cut short: {error}")
-        return UserError(
-            f"{self.path.name} cannot be read as text ({error}). If it is a table, save it as "
-            "UTF-8 or name its encoding, as in data.encoding=cp1251."
-        )
+    def where(self, keep: np.ndarray) -> "_Piece":
+        if keep.all():
+            return self
+        return _Piece(self.table.filter(keep), self.numbers[keep], self.misfits)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Read a text file a piece at a time."""
-    text = Delimited(path, options.encoding)
-    locator = TableLocator(text.rows(), path.name, options.wanted)
-    for frame in locator.frames():
-        yield RawTable(frame, path.name, options.decimal, locator.notes, separator=text.separator)
+    if ".arff" in [suffix.lower() for suffix in path.suffixes[-2:]]:
+        yield from read_arff(path, options)
+        return
+    with open_text(path, options.encoding) as file:
+        head = _read_head(file, path.name)
+        dialect = find_dialect(head, options)
+        head_rows = dialect.head_rows(head)
+        # R quotes its row names by default. Among commas, a bare extra cell is likelier a mistake.
+        may_name_rows = dialect.separator in " \t" or '\n"' in head
+        locator = TableLocator(head_rows, path.name, options, may_name_rows)
+        row_length = len(head) // head.count("\n")
+        size = min(locator.rows_in_a_piece * row_length, MOST_PIECE_CHARACTERS)
+
+        has_rows = False
+        rows_passed = 0
+        for text, ends, is_last in _whole_rows(file, head, size, dialect, path.name):
+            starts = np.concatenate([[0], ends[:-1] + 1])
+            positions = rows_passed + np.arange(len(ends)) - locator.start
+            rows_passed += len(ends)
+            in_body = positions >= 0
+            if not in_body.any():
+                continue
+            numbers = positions[in_body] + locator.first_number
+            body = text[starts[in_body][0] :]
+            piece = _split(body, numbers, dialect, locator)
+            piece = _without_empty_lines(
+                piece, numbers, (starts == ends)[in_body], locator, is_last
+            )
+            piece = _without_blanks_and_headers(piece, locator)
+            if is_last:
+                piece = _without_footer(piece, locator)
+            columns = _named_columns(piece, locator)
+            if len(piece.numbers):
+                has_rows = True
+                frame = as_frame(columns, locator.names, piece.numbers)
+                yield RawTable(
+                    frame, path.name, options.decimal, locator.notes, separator=dialect.separator
+                )
+    if not has_rows:
+        raise locator.no_rows()
 
 
 def estimated_cells(path: Path) -> float:
@@ -106,7 +88,147 @@ def estimated_cells(path: Path) -> float:
     size = path.stat().st_size
     if size < 100 * HEAD_BYTES:
         return size / 4
-    with open_bytes(path) as opened:
-        head = opened.read(HEAD_BYTES)
-    separators = max(map(head.count, (b",", b";", b"\t", b"|"))) + head.count(b"\n")
-    return size * (3 if path.suffix.lower() in OPENERS else 1) * separators / len(head)
+    with open_bytes(path) as file:
+        head = file.read(HEAD_BYTES)
+    if path.suffix.lower() in OPENERS:
+        size *= USUAL_COMPRESSION
+    separators = max(head.count(sign.encode()) for sign in SEPARATORS if sign != " ")
+    cells = separators + head.count(b"\n") if separators else len(head.split())
+    return size * cells / len(head)
+
+
+def _read_head(file: TextIO, source: str) -> str:
+    lines: list[str] = []
+    length = 0
+    quotes = 0
+    for line in iter(file.readline, ""):
+        lines.append(line)
+        length += len(line)
+        quotes += line.count('"')
+        is_long = length > HEAD_BYTES and len(lines) >= FEWEST_HEAD_LINES
+        if is_long or (len(lines) >= HEAD_ROWS and not quotes):
+            break
+    head = "".join(lines).removeprefix("\ufeff")
+    if "\0" in head:
+        raise UserError(f"{source} holds NUL bytes: it is binary or damaged, not a table.")
+    return head.removesuffix("\n") + "\n"
+
+
+def _whole_rows(
+    file: TextIO, head: str, size: int, dialect: Dialect, source: str
+) -> Iterator[tuple[bytes, np.ndarray, bool]]:
+    """Yield whole rows as standard CSV, where each row ends, and whether they end the file."""
+    pending = head + read_lines(file, size)
+    lines_passed = 0
+    while True:
+        following = read_lines(file, size)
+        # A short remainder joins the last piece, so that a footer is never cut in two.
+        is_last = len(following) < size
+        if is_last:
+            pending = (pending + following).removesuffix("\x1a").removesuffix("\n") + "\n"
+        text = dialect.standard(pending, is_last).encode()
+        try:
+            ends = row_ends(text, dialect.separator)
+        except StrayQuote as stray:
+            raise _bad_quote(source, lines_passed + text.count(b"\n", 0, stray.position)) from None
+        if not is_last:
+            ends = ends[:-1]  # how its quotes are read may depend on the next line
+        cut = int(ends[-1]) + 1 if len(ends) else 0
+        lines_passed += text.count(b"\n", 0, cut) if b'"' in text else len(ends)
+        if len(text) - cut > (0 if is_last else LONGEST_ROW):
+            raise _bad_quote(source, lines_passed)
+        if cut:
+            yield text[:cut], ends, is_last
+        if is_last:
+            return
+        pending = text[cut:].decode() + following
+
+
+def _bad_quote(source: str, lines_above: int) -> UserError:
+    return UserError(
+        f"{source}, line {lines_above + 1}: a quote is stray or not closed. Is the file cut short?"
+    )
+
+
+def _split(text: bytes, numbers: np.ndarray, dialect: Dialect, locator: TableLocator) -> _Piece:
+    """Split rows into columns. A row that differs only by empty cells at its end is mended."""
+    length = locator.usual_length
+    table, irregular = split_columns(text, length, delimiter=dialect.separator)
+    mended = {}
+    misfits = {}
+    for position, line in irregular.items():
+        row = dialect.split(line)[0]
+        if reason := locator.reason_to_skip(row):
+            locator.skipped[reason] += 1
+        elif locator.fits(row):
+            mended[numbers[position]] = (row + [""] * length)[:length]
+        else:
+            misfits[int(numbers[position])] = row
+    numbers = np.delete(numbers, list(irregular))
+    if not mended:
+        return _Piece(table, numbers, misfits)
+    mended_table = pa.table(list(zip(*mended.values(), strict=True)), schema=table.schema)
+    numbers = np.concatenate([numbers, list(mended)])
+    order = np.argsort(numbers)
+    return _Piece(pa.concat_tables([table, mended_table]).take(order), numbers[order], misfits)
+
+
+def _without_empty_lines(
+    piece: _Piece, numbers: np.ndarray, is_empty: np.ndarray, locator: TableLocator, is_last: bool
+) -> _Piece:
+    empty = numbers[is_empty]
+    if locator.options.for_scoring and locator.width == 1:
+        # Inside a file of one column, an empty line is a row with a gap.
+        last_row = numbers[~is_empty].max(initial=0) if is_last else numbers[-1]
+        empty = empty[empty > last_row]
+    locator.skipped[BLANK] += len(empty)
+    return piece.where(~np.isin(piece.numbers, empty))
+
+
+def _without_blanks_and_headers(piece: _Piece, locator: TableLocator) -> _Piece:
+    unwanted: dict[str, Row] = {}
+    if not locator.options.for_scoring:
+        unwanted[BLANK] = [""] * locator.usual_length
+    if locator.header and locator.width > 1:
+        unwanted[REPEATED_HEADER] = locator.header
+    for reason, row in unwanted.items():
+        # Few rows are left after the first column, so most columns are never looked at.
+        is_equal = np.ones(len(piece.numbers), bool)
+        for column, cell in zip(piece.table.itercolumns(), row, strict=False):
+            is_equal &= pc.equal(pc.utf8_trim_whitespace(column), cell.strip()).to_numpy()
+            if not is_equal.any():
+                break
+        locator.skipped[reason] += int(is_equal.sum())
+        piece = piece.where(~is_equal)
+    return piece
+
+
+def _without_footer(piece: _Piece, locator: TableLocator) -> _Piece:
+    if locator.options.for_scoring and not piece.misfits:
+        return piece
+    last_cells = [column[-FOOT_ROWS:].to_pylist() for column in piece.table.columns]
+    last_rows = map(list, zip(*last_cells, strict=True))
+    rows = dict(zip(piece.numbers[-FOOT_ROWS:].tolist(), last_rows, strict=True)) | piece.misfits
+    tail = dict(sorted(rows.items())[-FOOT_ROWS:])
+    first_column = piece.table[locator.margin][-ROWS_ABOVE_FOOT:].to_pylist()
+    footer_rows = locator.count_footer_rows(tail, first_column)
+    if not footer_rows:
+        return piece
+    footer_start = list(tail)[-footer_rows]
+    misfits = {number: row for number, row in piece.misfits.items() if number < footer_start}
+    return replace(piece.where(piece.numbers < footer_start), misfits=misfits)
+
+
+def _named_columns(piece: _Piece, locator: TableLocator) -> list[pa.ChunkedArray]:
+    """Return the table's own columns, and refuse a row with too few or too many cells."""
+    columns = piece.table.columns
+    misfits = dict(piece.misfits)
+    for position in [*range(locator.margin), *range(locator.width, len(columns))]:
+        is_filled = pc.not_equal(pc.utf8_trim_whitespace(columns[position]), "").to_numpy()
+        locator.spilt_cells += int(is_filled.sum())
+        if position >= locator.labelled_width and is_filled.any():
+            first = int(is_filled.argmax())
+            misfits[int(piece.numbers[first])] = [column[first].as_py() for column in columns]
+    if misfits:
+        raise locator.ragged(min(misfits), misfits[min(misfits)])
+    return columns[locator.margin : locator.width]

@@ -1,161 +1,237 @@
-"""Find the table in a grid of text: below any titles, and above any totals and footnotes."""
+"""Find the table in a grid of cells: below any titles, and above any totals and footnotes."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, dropwhile, islice
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from logitlab.errors import UserError, counted, quoted
-from logitlab.io.blanks import MISSING_AMONG_NUMBERS
-from logitlab.io.names import name_key, tidy
+from logitlab.io import headers
+from logitlab.io.headers import HEAD_ROWS, Row, as_text, count_filled, matches
+from logitlab.io.names import tidy
 from logitlab.io.raw_table import MOST_COLUMNS, RawTable, ReadOptions, rows_at_a_time
 
-HEAD_ROWS = 100  # the header is among these
-FOOT_ROWS = 20
+__all__ = ["HEAD_ROWS", "TableLocator", "locate_table", "matches"]
+
+FOOT_ROWS = 20  # totals and footnotes are among these
+ROWS_ABOVE_FOOT = 1000  # these show whether a word such as "Average" is an ordinary value
+SPILL_SHARE = 0.05  # an unnamed last column that is emptier than this holds only spilt text
+BLANK = "with nothing in them"
+REPEATED_HEADER = "that repeat the header"
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-_NUMBER = re.compile(r" *[+-]?\d[\d.,]* *")
-Row = list[str]
-
-
-def matches(rows: list[Row], wanted: tuple[str, ...]) -> list[int]:
-    """How many wanted names each row has. A title, which fills few cells, has none."""
-    keys, filled = set(map(name_key, wanted)), [_filled(row) for row in rows]
-    usual = np.median([count for count in filled if count][-HEAD_ROWS // 2 :] or [0])
-    counts = []
-    for row, count in zip(rows, filled, strict=True):
-        counts.append(len(keys & {name_key(str(cell)) for cell in row}) if count >= 0.6 * usual else 0)
-        if counts[-1] == len(keys) > 1:
-            break
-    return counts
+_NOTE = re.compile(r"[^\W\d]{2}.*[ :]|^[`*=-]{3}")
+_NUMBERED_NAME = re.compile(r"column_(\d+)")
 
 
 class TableLocator:
-    """Rows are numbered from 1 below the header, blank ones included."""
+    """The place of a table in a grid, as its first rows show it.
 
-    def __init__(self, rows: Iterator[Row], source: str, wanted: tuple[str, ...]) -> None:
-        self.source, self.skipped = source, Counter[str]()
-        head = list(islice(rows, HEAD_ROWS))
-        if not any(map(_filled, head)):
+    Rows are numbered from 1 below the header, blank ones included. The table's columns are those
+    from `margin` up to `width`.
+    """
+
+    def __init__(
+        self, head: list[Row], source: str, options: ReadOptions, may_name_rows: bool = False
+    ) -> None:
+        self.source = source
+        self.options = options
+        self.skipped = Counter[str]()
+        self.spilt_cells = 0
+        head = [as_text(row) for row in head]
+        if not any(map(count_filled, head)):
             raise UserError(f"{source} is empty.")
         if (widest := max(map(len, head))) > MOST_COLUMNS:
             raise UserError(f"{source} has {widest:,} columns, and the limit is {MOST_COLUMNS:,}.")
-        counts, most = matches(head, wanted), max(map(_filled, head))
-        full = next(i for i, row in enumerate(head) if _filled(row) >= 0.6 * most)
-        at = counts.index(max(counts)) if any(counts) else full
-        if at > full and _is_data(head[at:], wanted):
-            at = full
-        self.skipped["above the header"] = sum(map(bool, map(_filled, head[:at])))
-        self.header, self.first = head[at], 1 + _names_units(head[at + 1 :])
-        self.skipped["of units below the header"] = self.first - 1
-        self.rows = chain(head[at + self.first :], rows)
-        # Columns with no name and nothing in them are margins, or trailing separators.
-        used = [i for row in head[at:] for i, c in enumerate(row[: len(self.header)]) if c.strip()]
-        self.margin, self.width = min(used), max(used) + 1
-        self.names = self._names()
+
+        self.header: Row | None = None  # as the file has it
+        self.first_number = 1  # of the first row of data
+        if _has_header(head, options):
+            position = headers.find_header(head, options.wanted)
+            self.skipped["above the header"] = sum(map(bool, map(count_filled, head[:position])))
+            self.header = head[position]
+            labels = self._labels(head[position], head[position + 1 :], may_name_rows)
+            self.start = position + self.first_number  # where the data begin in the grid
+        else:
+            self.start = next(i for i, row in enumerate(head) if row and row[0][:4] != "sep=")
+            labels = _numbered_labels(_usual_length(head[self.start :]), options)
+
+        body = [row for row in head[self.start :] if count_filled(row)]
+        self.labelled_width = len(labels)
+        self.margin, self.width = self._span(labels, body)
+        self.usual_length = max(_usual_length(body), self.width)
+        self.names = self._names(labels[self.margin : self.width])
 
     @property
     def notes(self) -> list[str]:
-        return [f"Skipped {counted(n, 'row')} {why}." for why, n in self.skipped.items() if n]
+        notes = [f"Skipped {counted(n, 'row')} {why}." for why, n in self.skipped.items() if n]
+        if self.spilt_cells:
+            cells = counted(self.spilt_cells, "cell")
+            notes.append(f"Set aside {cells} in columns that have no name and are nearly empty.")
+        return notes
 
-    def frames(self) -> Iterator[pd.DataFrame]:
-        numbered, size = self._numbered(), rows_at_a_time(self.width)
-        rows = list(islice(numbered, size + FOOT_ROWS))
-        while len(rows) == size + FOOT_ROWS:  # the last few wait until it is known if more follow
-            yield self._frame(rows[:size])
-            rows = rows[size:] + list(islice(numbered, size))
-        while rows and self._is_footer(rows):
-            self.skipped["of totals or notes below the table"] += 1
-            rows.pop()
-        if not rows:
-            raise UserError(f"{self.source} has a header and no rows.")
-        yield self._frame(rows)
+    @property
+    def rows_in_a_piece(self) -> int:
+        return rows_at_a_time(self.usual_length)
 
-    def _numbered(self) -> Iterator[tuple[int, Row]]:
-        for number, row in enumerate(self.rows, self.first):
-            if not (row and row[0].strip()) and not _filled(row):
-                self.skipped["with nothing in them"] += 1
-            elif row == self.header and self.width > 1:
-                self.skipped["that repeat the header"] += 1
-            elif len(row) == 1 < self.width and row[0].startswith("#"):
-                self.skipped["of comments"] += 1
-            else:
-                yield number, row
+    def reason_to_skip(self, row: Row) -> str | None:
+        """Say why a row is no part of the table, judging by that row alone."""
+        if not count_filled(row):
+            is_record = self.options.for_scoring and len(row) >= self.width
+            return None if is_record else BLANK
+        if self.width == 1:
+            return None
+        if self.header and row[0] == self.header[0] and row == self.header:
+            return REPEATED_HEADER
+        if len(row) == 1 and str(row[0]).startswith("#"):
+            return "of comments"
+        return None
 
-    def _is_footer(self, rows: list[tuple[int, Row]]) -> bool:
-        number, row = rows[-1]
-        at, first = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
-        if any(earlier[at : at + 1] == [row[at]] for _, earlier in rows[-1000:-1]):
-            return False  # an ordinary value of this column
-        if at == self.margin and _TOTAL.fullmatch(first):
-            return self.width > 1
-        # A row that was cut short must not pass for a note.
-        apart = len(rows) > 1 and rows[-2][0] < number - 1
-        wordy = re.search(r"[^\W\d]{2}.*[ :]|^[`*=-]{3}", first) and not first[0].isdigit()
-        alone = _filled(row) == 1 and at == self.margin and (len(row) < self.width or apart)
-        return bool(alone and wordy and self.width > 1)
+    def count_footer_rows(self, tail: dict[int, Row], first_column: list) -> int:
+        """Count the totals and notes that end the table, given its last rows by number."""
+        if self.width == 1:
+            return 0
+        numbers = list(tail)
+        values = Counter(first_column)
+        count = 0
+        for position in reversed(range(len(numbers))):
+            row = tail[numbers[position]]
+            is_ordinary_value = len(row) > self.margin and values[row[self.margin]] > 1
+            is_apart = _follows_a_gap(tail, numbers[: position + 1])
+            if is_ordinary_value or not self._is_footer(as_text(row), is_apart):
+                break
+            count += 1
+        self.skipped["of totals or notes below the table"] += count
+        return count
 
-    def _frame(self, numbered: list[tuple[int, Row]]) -> pd.DataFrame:
-        numbers, rows = zip(*numbered, strict=True)
-        if set(map(len, rows)) != {self.width}:
-            rows = tuple(map(self._fitted, numbers, rows))
-        cells = pa.array(list(chain.from_iterable(rows)), pa.large_string())
-        starts = np.arange(0, len(cells), self.width)
-        columns = [cells.take(starts + i) for i in range(self.margin, self.width)]
-        return pa.table(columns, self.names).to_pandas().set_axis(np.array(numbers))
+    def fits(self, row: Row) -> bool:
+        return len(row) >= self.width and not count_filled(row[self.width :])
 
-    def _fitted(self, number: int, row: Row) -> Row:
-        if len(row) < self.width or _filled(row[self.width :]):
-            cause = "cut short" if len(row) < self.width else "missing quotes around a cell"
+    def ragged(self, number: int, row: Row) -> UserError:
+        cause = "cut short" if len(row) < self.width else "missing quotes around a cell"
+        standard = "the header has" if self.header else "most rows have"
+        return UserError(
+            f"{self.source}: row {number:,} has {counted(len(row), 'cell')}, but {standard} "
+            f"{self.labelled_width}. It begins {quoted(cell[:30] for cell in row[:3])}. "
+            f"Is it {cause}?"
+        )
+
+    def no_rows(self) -> UserError:
+        return UserError(f"{self.source} has a header and no rows.")
+
+    def _is_footer(self, row: list[str], is_apart: bool) -> bool:
+        if len(row) <= self.margin:
+            return False
+        first = row[self.margin].strip()
+        is_short = len(row) < self.width
+        is_note = count_filled(row) == 1 and bool(_NOTE.search(first)) and not first[0].isdigit()
+        if self.options.for_scoring:
+            return is_note and is_short and is_apart
+        return bool(_TOTAL.fullmatch(first)) or (is_note and (is_short or is_apart))
+
+    def _labels(self, header: list[str], below: list[Row], may_name_rows: bool) -> list[str]:
+        """Return a label for each column, and pass over the rows that belong to the header."""
+        is_recognised = self.options.for_scoring and matches([header], self.options.wanted)[0]
+        if below and not is_recognised and headers.looks_like_data(header, below):
             raise UserError(
-                f"{self.source}: row {number:,} has {counted(len(row), 'cell')}, but the header "
-                f"has {self.width}. It begins {quoted(cell[:30] for cell in row[:3])}. "
-                f"Is it {cause}?"
+                f"{self.source} seems to have no header: its first row is {quoted(header, 4)}. "
+                "Add a row of names, or set data.header=false. The columns are then named "
+                f"column_1 to column_{len(header)}."
             )
-        return row[: self.width]
+        extra_rows = headers.count_qualtrics_rows(below)
+        reason = "of survey questions below the header"
+        if headers.has_survey_monkey_row(header, below):
+            header = headers.with_question_parts(header, below[0])
+            extra_rows = 1
+        elif not extra_rows and not self.options.for_scoring and headers.has_units_row(below):
+            reason = "of units below the header"
+            extra_rows = 1
+        self.skipped[reason] = extra_rows
+        self.first_number += extra_rows
+        if may_name_rows and _has_row_names(header, below):
+            return ["", *header]
+        return header
 
-    def _names(self) -> list[str]:
-        named = enumerate(map(tidy, self.header[self.margin : self.width]), 1)
-        names = [name or f"unnamed_{i}" for i, name in named]
+    def _span(self, labels: list[str], body: list[Row]) -> tuple[int, int]:
+        """Return the first column and the end, without margins and trailing separators."""
+        named = [column for column, label in enumerate(labels) if label.strip()]
+        used = set(named)
+        for column in set(range(len(labels))) - used:
+            filled = sum(count_filled(row[column : column + 1]) for row in body)
+            is_spill = column > named[-1] and filled < SPILL_SHARE * len(body)
+            if (filled and not is_spill) or f"unnamed_{column + 1}" in self.options.wanted:
+                used.add(column)
+        return min(used), max(used) + 1
+
+    def _names(self, labels: list[str]) -> list[str]:
+        names = [tidy(label) or f"unnamed_{i}" for i, label in enumerate(labels, 1)]
         if twice := [name for name, count in Counter(names).items() if count > 1]:
-            raise UserError(f"{self.source} has more than one column {quoted(twice)}. Rename one.")
+            raise UserError(
+                f"{self.source} has more than one column {quoted(twice)}. Rename one, or set "
+                "data.header=false if the file has no header."
+            )
         return names
 
 
-def _is_data(rows: list[Row], wanted: tuple[str, ...]) -> bool:
-    """Whether the first row has a wanted name only as a value, as "spam" in a column of labels."""
-    keys, (first, *rest) = set(map(name_key, wanted)), rows
-    places = [i for i, cell in enumerate(first) if name_key(cell) in keys]
-    return all(any(row != first and row[i : i + 1] == [first[i]] for row in rest) for i in places)
+def locate_table(rows: list[Row], source: str, options: ReadOptions) -> RawTable:
+    """Find the table in a sheet's rows, which are equally long. Cells are kept as they are."""
+    locator = TableLocator(rows[:HEAD_ROWS], source, options)
+    body = {}
+    for number, row in enumerate(rows[locator.start :], locator.first_number):
+        if reason := locator.reason_to_skip(row):
+            locator.skipped[reason] += 1
+        else:
+            body[number] = row
+    numbers = list(body)
+    tail = {number: body[number] for number in numbers[-FOOT_ROWS:]}
+    first_column = [body[number][locator.margin] for number in numbers[-ROWS_ABOVE_FOOT:]]
+    for _ in range(locator.count_footer_rows(tail, first_column)):
+        body.popitem()
+    if not body:
+        raise locator.no_rows()
+    for row in body.values():
+        locator.spilt_cells += count_filled(row[: locator.margin] + row[locator.width :])
+    cells = [row[locator.margin : locator.width] for row in body.values()]
+    frame = pd.DataFrame(cells, index=list(body), columns=locator.names, dtype=object)
+    return RawTable(frame, source, options.decimal, locator.notes)
 
 
-def _names_units(rows: list[Row]) -> bool:
-    """Whether the first row has words, and no number, above the columns that hold numbers."""
-    if len(rows) < 4:
+def _has_header(head: list[Row], options: ReadOptions) -> bool:
+    """A model that was trained without a header scores files with or without one."""
+    wanted = options.wanted
+    if options.for_scoring and wanted and all(map(_NUMBERED_NAME.fullmatch, wanted)):
+        return any(matches(head, wanted))
+    return options.header
+
+
+def _numbered_labels(width: int, options: ReadOptions) -> list[str]:
+    """Name columns by their places. A file to score may lack the target's column."""
+    labels = [f"column_{place}" for place in range(1, width + 2)]
+    if options.for_scoring and labels[-1] in options.wanted and options.label in labels:
+        labels.remove(options.label)
+    return labels[:width]
+
+
+def _usual_length(rows: list[Row]) -> int:
+    lengths = Counter(len(row) for row in rows if row)
+    return max(lengths, key=lengths.__getitem__, default=0)
+
+
+def _has_row_names(header: Row, below: list[Row]) -> bool:
+    """Tell whether each row starts with a name of its own that has no header, as R writes it."""
+    rows = [row for row in below if row]
+    if not rows or any(len(row) != len(header) + 1 for row in rows):
         return False
-    words = [
-        top.strip().lower()
-        for top, *below in zip(*(row for row in rows[:10] if _filled(row)), strict=False)
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in below) > len(below) / 2
-    ]
-    units = [word for word in words if word not in MISSING_AMONG_NUMBERS]
-    if not _filled(rows[0]) or any(re.match(r"[^\w]*\d", unit) for unit in units):
-        return False
-    return len(set(units)) > 1 or any(unit[0] in "([" for unit in units)
+    row_names = {row[0] for row in rows}
+    are_names = len(row_names) == len(rows) > 1 or (len(rows) == 1 and row_names == {"1"})
+    return are_names and any(row[-1].strip() for row in rows)
 
 
-def _filled(row: Row) -> int:
-    return sum(bool(str(cell).strip()) for cell in row)
-
-
-def locate_table(rows: list[list], source: str, options: ReadOptions) -> RawTable:
-    """Find the table in a sheet's rows. Cells that are numbers are kept as they are."""
-    locator = TableLocator(([str(cell) for cell in row] for row in rows), source, options.wanted)
-    frame = pd.concat(list(locator.frames()))
-    top = len(rows) - len(list(dropwhile(lambda row: [*map(str, row)] != locator.header, rows)))
-    cells = [rows[top + number][locator.margin : locator.width] for number in frame.index]
-    kept = pd.DataFrame(cells, index=frame.index, columns=frame.columns, dtype=object)
-    return RawTable(kept, source, options.decimal, locator.notes)
+def _follows_a_gap(rows: dict[int, Row], numbers: list[int]) -> bool:
+    """Tell whether a blank row lies between the last of these rows and the table above it."""
+    for position in reversed(range(1, len(numbers))):
+        above = numbers[position - 1]
+        if above < numbers[position] - 1:
+            return True
+        if count_filled(rows[above]) > 1:
+            break
+    return False

@@ -1,0 +1,58 @@
+"""Open a file, which may be compressed, as text. chardet finds the encoding."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import chardet
+
+from logitlab.errors import UserError
+
+HEAD_BYTES = 1 << 16
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+
+def open_bytes(path: Path) -> Any:
+    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """Open a file in which every line ends in "\\n", and explain any failure to read it."""
+    try:
+        encoding = encoding or _detect_encoding(path)
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding) as file:
+            yield file
+    except DAMAGED as error:
+        raise UserError(f"{path.name} is damaged or cut short: {error}") from None
+    except (UnicodeError, LookupError) as error:
+        if isinstance(error, KeyError | IndexError):
+            raise
+        raise UserError(
+            f"{path.name} cannot be read as text ({error}). If it is a table, save it as "
+            "UTF-8 or name its encoding, as in data.encoding=cp1251."
+        ) from None
+
+
+def read_lines(file: TextIO, characters: int) -> str:
+    """Read about this many characters, up to the end of a line."""
+    return file.read(characters) + file.readline()
+
+
+def _detect_encoding(path: Path) -> str:
+    """Ask chardet about the first part of the file that is not plain ASCII."""
+    with open_bytes(path) as file:
+        pieces = iter(partial(file.read, HEAD_BYTES), b"")
+        sample = next((piece for piece in pieces if not piece.isascii() or b"\0" in piece), b"")
+        sample += file.read(HEAD_BYTES)
+    if encoding := chardet.detect(sample, prefer_superset=True)["encoding"]:
+        return encoding
+    raise UserError(f"{path.name} is binary, not a table. CSV, Excel or Parquet will do.")

@@ -1,5 +1,6 @@
 """Note each column's gaps, and the text that stood where a number should have."""
 
+import numpy as np
 import pandas as pd
 
 from logitlab.errors import counted, listing
@@ -18,9 +19,10 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
     gaps = typed.features.isna().sum()
     names_in_file = match_names(gaps.index[gaps > 0], cells.frame)
     for name, name_in_file in names_in_file.items():
-        is_gap = typed.features[name].isna()
-        tokens = as_text(cells.frame[name_in_file][is_gap]).str.strip()
-        token_rows = _first_rows(tokens[tokens != ""])
+        given = as_text(cells.frame[name_in_file])
+        is_gap = pd.isna(typed.features[name].array)
+        is_token = is_gap & np.asarray(given.array != "")
+        token_rows = _first_rows(given[is_token]) if is_token.any() else {}
         if name in typed.strays:
             strays = typed.strays[name]
             share = len(strays) / (len(is_gap) - gaps[name] + len(strays))
@@ -35,5 +37,11 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
 
 
 def _first_rows(tokens: pd.Series) -> dict[str, list[int]]:
-    commonest = tokens.value_counts().index[:MOST_TOKENS]
-    return {token: tokens.index[tokens == token][:ROWS_A_TOKEN].tolist() for token in commonest}
+    """Return the first rows of each of the commonest tokens, leaving out blank cells."""
+    codes, spellings = tokens.array.factorize(use_na_sentinel=False)
+    rows = tokens.index.to_numpy()
+    first_rows: dict[str, list[int]] = {}
+    for code in np.argsort(-np.bincount(codes), kind="stable")[:MOST_TOKENS]:
+        if token := str(spellings[code]).strip():
+            first_rows.setdefault(token, rows[codes == code][:ROWS_A_TOKEN].tolist())
+    return first_rows

@@ -1,4 +1,7 @@
-"""Columns that name a row or a subject."""
+"""Recognise columns that name a row, a subject or a thing, and so measure nothing.
+
+A column's name is only a hint. Its values must bear the hint out.
+"""
 
 import re
 
@@ -6,66 +9,120 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.names import name_key
-from logitlab.table.labels import as_text
+from logitlab.table.labels import as_text, missing_among_numbers
 
-IDENTIFIER, ROW_NUMBER = "an identifier", "a row number"
+IDENTIFIER = "an identifier"
+ROW_NUMBER = "a row number"
+
+NEARLY_ALL = 0.9
+# Fewer numbers than this may rise, or leave no gaps, by chance.
+FEWEST_ROW_NUMBERS = 20
+# Row numbers may span this many times the rows, since some rows may have been deleted.
+WIDEST_SPAN_OF_ROW_NUMBERS = 1.5
+ROWS_A_CODE = 5  # Codes recur, on average at least this often.
+# With fewer different values than these, a column is more likely to be a category.
+FEWEST_IDENTIFIERS = 15
+FEWEST_NAMED_SUBJECTS = 8
+FEWEST_UNNAMED_SUBJECTS = 20
+MOST_ROWS_A_SUBJECT = 50
+MOST_NAMED_GROUPS = 1000  # No category has more levels.
+# This much of a file shows whether its other columns are fixed within each subject.
+SUBJECTS_EXAMINED = 200
+COLUMNS_EXAMINED = 100
+FEWEST_FIXED_MEASUREMENTS = 3
+NEGLIGIBLE_CHANCE = 1e-9
+
 _SUBJECT = re.compile(
     "(subject|u?subj|patient|participant|person|respondent|customer|client|user)"
     "_?(id|no|nr|num|number|code)?|(account|member|case|pat|pt|p)_?(id|no|nr|number)|mrn"
 )
 _ID = re.compile(rf"(.*_)?(id|uuid|guid)|id_.*|{_SUBJECT.pattern}")
-_CODE = re.compile(r"(.*_)?(code|zip|zipcode|postcode)")
-_COUNTER = re.compile(r"unnamed:?_\d+|_?index(_level_\d_)?|row_?(id|no|num|number|names?)?")
+_CODE = re.compile(r"(.*_)?(?<!_of_)(code|zip|zipcode|postcode)")
+_COUNTER = re.compile(r"unnamed:?_\d+|_?index(_level_\d_?)?|row_?(id|no|num|number|names?)?")
 _PERSONAL = re.compile(r"(.*_)?(name|address|email)")
 
 
-def _words(name: str) -> str:
-    """PassengerId becomes passenger_id."""
-    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name)).rstrip("_")
-
-
 def is_personal(name: str) -> bool:
+    """Say whether a column is called a name or an address."""
     return bool(_PERSONAL.fullmatch(_words(name)))
 
 
-def is_code(name: str, values: Floats) -> bool:
-    """Whole numbers that, by their column's name, stand for something rather than measure it."""
-    named = _CODE.fullmatch(_words(name)) or _ID.fullmatch(_words(name))
-    return bool(named) and len(pd.unique(values)) > 2
+def is_code(name: str, whole_numbers: Floats) -> bool:
+    """Say whether numbers are called codes, and either recur or have one length as codes do."""
+    is_called_id = _ID.fullmatch(_words(name))
+    if not is_called_id and not _CODE.fullmatch(_words(name)):
+        return False
+    distinct = len(pd.unique(whole_numbers))
+    if distinct <= 2:
+        return False  # As a number or as a category, it gives the same model.
+    if is_called_id or distinct * ROWS_A_CODE <= len(whole_numbers):
+        return True
+    digits = np.log10(np.maximum(np.abs(whole_numbers), 1)).astype(int)
+    return bool(np.bincount(digits).max() >= NEARLY_ALL * len(digits))
 
 
-def counts_rows(name: str, values: Floats) -> bool:
-    """Whole numbers, that hardly repeat and are named as a count of rows or leave few gaps."""
-    dense = len(values) >= 20 and np.ptp(values) < 1.5 * len(values)
-    named = _COUNTER.fullmatch(name_key(name)) or _COUNTER.fullmatch(_words(name))
-    return bool(named or dense) and len(pd.unique(values)) >= 0.9 * len(values)
+def counts_rows(name: str, whole_numbers: Floats) -> bool:
+    """Say whether numbers count the rows: in order, or shuffled with no repeat and no gap."""
+    rows = len(whole_numbers)
+    span = np.ptp(whole_numbers) + 1
+    if span < NEARLY_ALL * rows:
+        return False
+    if _COUNTER.fullmatch(_words(name)):
+        return len(pd.unique(whole_numbers)) >= NEARLY_ALL * rows
+    if rows < FEWEST_ROW_NUMBERS or span > WIDEST_SPAN_OF_ROW_NUMBERS * rows:
+        return False
+    steps = np.diff(whole_numbers)
+    is_in_order = max((steps > 0).mean(), (steps < 0).mean()) >= NEARLY_ALL
+    # Measurements that lie this close together would often be equal.
+    return bool(is_in_order) or len(pd.unique(whole_numbers)) == rows == span
 
 
 def present(cells: pd.Series) -> pd.Series:
+    """Return the cells that are not gaps, in lower case."""
     text = as_text(cells).str.strip().str.lower()
-    return text[~text.isin(MISSING_AMONG_NUMBERS)]
+    return text[~missing_among_numbers(text)]
 
 
 def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
-    """Nearly every row has its own value; or there are many, each of which acts as a subject."""
+    """Say whether most rows have a value of their own, or each value acts as a subject."""
     values = present(frame[name])
-    distinct, named = values.nunique(), _ID.fullmatch(_words(name)) or is_personal(name)
-    if distinct > len(values) / 2 and (distinct >= 15 or (named and distinct == len(frame))):
+    distinct = values.nunique()
+    is_called_id = bool(_ID.fullmatch(_words(name)))
+    is_named = is_called_id or is_personal(name)
+    if distinct > len(values) / 2 and distinct >= FEWEST_IDENTIFIERS:
         return True
-    if distinct >= 8 and _SUBJECT.fullmatch(_words(name)):
+    if is_named and (distinct == len(frame) or distinct > MOST_NAMED_GROUPS):
         return True
-    if distinct < 20 or distinct < len(values) / 50:
-        return distinct > 1000 and bool(named)
-    if _ID.fullmatch(_words(name)):
+    if distinct >= FEWEST_NAMED_SUBJECTS and _SUBJECT.fullmatch(_words(name)):
         return True
-    # Whatever it is called, something that varies much between its values is fixed within each.
-    some = frame.loc[values.index[values.isin(values.unique()[:200])]].iloc[:, :100]
-    subjects = some.groupby(values[some.index])
-    fixed = subjects.nunique().max() == 1
-    measured = some.apply(lambda cells: as_text(cells).str.fullmatch(r"-?\d+[.,]\d+").mean() > 0.5)
-    varied = (some.nunique() > subjects.ngroups / 2) & measured
-    repeats = len(some) - subjects.ngroups
-    balanced = some[target].value_counts(normalize=True).max() ** repeats < 1e-9
-    return bool((fixed & varied).sum() > 2 or (fixed[target] and balanced))
+    if distinct < FEWEST_UNNAMED_SUBJECTS or len(values) > MOST_ROWS_A_SUBJECT * distinct:
+        return False
+    return is_called_id or _acts_as_subject(values, frame, target)
+
+
+def _acts_as_subject(values: pd.Series, frame: pd.DataFrame, target: str) -> bool:
+    """Say whether the outcome, or several measurements, never vary among one value's rows."""
+    subjects = values[values.isin(values.unique()[:SUBJECTS_EXAMINED])]
+    rows = frame.loc[subjects.index]
+    subject_count = subjects.nunique()
+
+    def is_fixed(text: pd.Series) -> bool:
+        return bool(text.groupby(subjects).nunique().max() == 1)
+
+    outcomes = as_text(rows[target])
+    chance_of_agreeing = outcomes.value_counts(normalize=True).max() ** (len(rows) - subject_count)
+    if chance_of_agreeing < NEGLIGIBLE_CHANCE and is_fixed(outcomes):
+        return True
+    fixed_measurements = 0
+    for _, cells in rows.iloc[:, :COLUMNS_EXAMINED].items():
+        text = as_text(cells)
+        is_measured = text.str.fullmatch(r"-?\d+[.,]\d+").mean() > 0.5
+        if is_measured and text.nunique() > subject_count / 2 and is_fixed(text):
+            fixed_measurements += 1
+    return fixed_measurements >= FEWEST_FIXED_MEASUREMENTS
+
+
+def _words(name: str) -> str:
+    """Write a name in lower case with underscores, so that PassengerId becomes passenger_id."""
+    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name)).rstrip("_")

@@ -78,6 +78,18 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=position)
 
 
+def find_label(text: str, known: list[str]) -> str | None:
+    """Return the known label that this text spells, if there is one."""
+    if text in known:
+        return text
+    return _labels_by_key(tuple(known)).get(label_key(text))
+
+
+def differ_only_in_spelling(labels: list[str]) -> bool:
+    """Say whether two labels have the same key, as the genotypes Aa and aa do."""
+    return len(set(map(label_key, labels))) < len(labels)
+
+
 def as_labels(
     cells: pd.Series, known: list[str], missing: Iterable[str], exact: bool = False
 ) -> pd.Categorical:

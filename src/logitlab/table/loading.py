@@ -1,12 +1,13 @@
 """Turn a file and the `data` settings into a typed table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Mask
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.config import DataSettings
 from logitlab.errors import UserError, listing
 from logitlab.io.names import find_column, match_names
@@ -14,13 +15,16 @@ from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
 from logitlab.table.gaps import note_gaps
-from logitlab.table.infer import infer_schema
+from logitlab.table.infer import infer_columns
 from logitlab.table.labels import as_text
+from logitlab.table.levels import infer_outcome
+from logitlab.table.numbers import Numbers
 from logitlab.table.parse import parse_outcomes, parse_predictors
 from logitlab.table.read_log import ReadLog
 from logitlab.table.roles import read_times, read_weights, subject_names
 from logitlab.table.schema import Schema
 from logitlab.table.table import Table
+from logitlab.table.training_file import TrainingFile
 from logitlab.table.units import find_units, note_subjects
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
@@ -59,12 +63,14 @@ def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:
     for note in cells.notes:
         read_log.note("data_quality", [], note)
     # A row of units or totals has no outcome, and must have no say in the columns' types.
-    has_outcome = (as_text(cells.frame[data.target]).str.strip() != "").to_numpy()
-    if not has_outcome.any():
+    is_filled = (as_text(cells.frame[data.target]).str.strip() != "").to_numpy()
+    if not is_filled.any():
         raise UserError(f'{cells.source}: column "{data.target}" is empty.')
-    labelled = _only(cells, has_outcome)
-    schema = infer_schema(labelled, data, read_log)
-    table = labelled_table(cells, schema, read_log, missing, data)
+    outcome = infer_outcome(TrainingFile(_only(cells, is_filled), data, read_log))
+    labelled, _ = _rows_with_outcome(cells, outcome, read_log)
+    file = TrainingFile(labelled, data, read_log)
+    schema = outcome.model_copy(update={"columns": infer_columns(file)})
+    table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     note_subjects(labelled, read_log)
     return table
 
@@ -75,13 +81,11 @@ def labelled_table(
     read_log: ReadLog,
     missing: str = "impute",
     data: DataSettings | None = None,
+    parsed: Mapping[str, Numbers] | None = None,
 ) -> Table:
     """Type the rows that have an outcome, by a schema that is already decided."""
-    y = parse_outcomes(schema, cells)
-    has_outcome = _kept_rows(cells, {f'no "{schema.target}"': y < 0}, read_log)
-    cells = _only(cells, has_outcome)
-    y = y[has_outcome]
-    typed = parse_predictors(schema, cells)
+    cells, y = _rows_with_outcome(cells, schema, read_log)
+    typed = parse_predictors(schema, cells, parsed)
 
     roles = match_names(filter(None, [schema.weight, schema.group]), cells.frame)
     weight: Floats = np.ones(len(y))
@@ -125,6 +129,12 @@ def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
         missing_in.setdefault(find(name), []).extend(codes)
     by_column = {"reference": reference, "missing_in": missing_in}
     return data.model_copy(update={**roles, **lists, **by_column})
+
+
+def _rows_with_outcome(cells: RawTable, schema: Schema, read_log: ReadLog) -> tuple[RawTable, Ints]:
+    y = parse_outcomes(schema, cells)
+    has_outcome = _kept_rows(cells, {f'no "{schema.target}"': y < 0}, read_log)
+    return _only(cells, has_outcome), y[has_outcome]
 
 
 def _kept_rows(cells: RawTable, reasons_to_drop: dict[str, Mask], read_log: ReadLog) -> Mask:

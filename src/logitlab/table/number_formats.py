@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitlab.errors import UserError
 from logitlab.io.raw_table import Decimal, RawTable
@@ -28,6 +30,8 @@ MOST_CODES = 10
 # A mark shown by a twentieth of the telling cells or fewer is a slip, and not the column's way.
 SLIP_SHARE = 0.05
 
+# A plain cell has no leading zero and no capital E, either of which may show a code.
+_PLAIN_OR_GAP = r"^(-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-]?[0-9]+)?|NA|\?|)$"
 _UNIT = r"^[^\d]{0,2}?[$€£¥₹] ?|(?: ?[%$€£¥₹]| ?[^\W\d][^\d]{0,10}\d?|\s?°\w?)$"
 
 
@@ -84,6 +88,25 @@ def file_decimal(cells: RawTable) -> Decimal | None:
     return None
 
 
+def plain_format(
+    cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool
+) -> NumberFormat | None:
+    """Find the format quickly if all cells are plain numbers or gaps. Otherwise return None."""
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(float, na_value=np.nan)
+        has_fractions = bool((np.floor(values) < values).any())
+        return NumberFormat(groups_thousands=not has_fractions)
+    if cells.dtype == object:
+        return None
+    text = pa.array(cells.array)
+    if not pc.all(pc.match_substring_regex(text, _PLAIN_OR_GAP)).as_py():
+        return None
+    has_fractions = pc.any(pc.match_substring(text, ".")).as_py()
+    if has_fractions and decimal_of_file != "point":
+        return None
+    return NumberFormat(decimal_of_file or "point", is_declared or not has_fractions)
+
+
 def infer_number_format(
     cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool = False
 ) -> NumberFormat:
@@ -91,14 +114,11 @@ def infer_number_format(
 
     A mark that `is_declared` was set by the user, and no cell can overrule it.
     """
-    if cells.dtype.kind in "iuf":
-        return NumberFormat(groups_thousands=bool((cells.dropna() % 1 == 0).all()))
     if cells.dtype == object:
         return _mixed_format(MixedCells.of(cells), decimal_of_file, is_declared)
     spread = cells.iloc[:: max(1, len(cells) // MOST_SPELLINGS)]
-    if decimal_of_file == "point" and spread.str.fullmatch(r"-?[0-9]*\.?[0-9]*").all():
-        has_fractions = spread.str.contains(".", regex=False).any()
-        return NumberFormat(groups_thousands=is_declared or not has_fractions)
+    if written := plain_format(spread, decimal_of_file, is_declared):
+        return written
 
     text = normalised(spread.drop_duplicates())
     text = text[~missing_among_numbers(text)]
@@ -158,7 +178,7 @@ def _only_unit(text: pd.Series) -> str:
     """Return the currency or unit that stands beside the numbers, if there is only one."""
     is_number = without_ornaments(text).str.fullmatch(f"{WITH_POINT}|{WITH_COMMA}")
     marked = text[~is_number & text.str.contains(r"\d")]
-    units = marked.str.extract(f"({_UNIT})")[0].str.strip(" -+(").dropna().unique()
+    units = marked.str.extract(f"({_UNIT})")[0].str.strip(" -+()").dropna().unique()
     if len(units) != 1:
         return ""
     is_joined = units[0].isalpha() and not marked.str.contains(" ").any()

@@ -26,15 +26,15 @@ WITH_POINT = (
     r"[+-]?(([1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}|[0-9]+)(\.[0-9]*)?"
     rf"|\.[0-9]+){_EXPONENT}"
 )
-WITH_COMMA = rf"[+-]?(([1-9][0-9]{{0,2}}(\.[0-9]{{3}})+|[0-9]+)(,[0-9]+)?|,[0-9]+){_EXPONENT}"
+WITH_COMMA = rf"[+-]?(([1-9][0-9]{{0,2}}(\.[0-9]{{3}})+|[0-9]+)(,[0-9]*)?|,[0-9]+){_EXPONENT}"
 _PLAIN = rf"^-?[0-9]+(\.[0-9]+)?{_EXPONENT}$"
 # These match the start of <3 and the ends of >90 and 90+.
 BELOW = "^(?:<=?|\N{LESS-THAN OR EQUAL TO}) ?"
 ABOVE = "^(?:>=?|\N{GREATER-THAN OR EQUAL TO}) ?|[+]$"
 _GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}]"  # marks that can only group thousands
 # The commonest spellings of a gap are found without changing the case of every cell.
-USUAL_GAPS = sorted({"NA", "N/A", "NaN", "NULL", "None", *MISSING_AMONG_NUMBERS})
-_USUAL_GAPS = pa.array([None, *USUAL_GAPS], pa.large_string())
+_USUAL_GAPS = sorted({"NA", "N/A", "NaN", "NULL", "None", *MISSING_AMONG_NUMBERS})
+_IS_USUAL_GAP = pc.SetLookupOptions(pa.array([None, *_USUAL_GAPS], pa.large_string()))
 _NO_TEXT = pa.scalar(None, pa.large_string())
 
 
@@ -133,13 +133,11 @@ def _parse_text(
 ) -> tuple[Floats, Mask]:
     """Read plain numbers in one step, and then each different spelling of the rest once."""
     text = pa.array(cells.array, pa.large_string())
-    is_gap = pc.is_in(text, _USUAL_GAPS)
-    has_gaps = pc.any(is_gap).as_py()
-    values = _plain_values(pc.if_else(is_gap, _NO_TEXT, text) if has_gaps else text, written)
+    is_gap = pc.is_in(text, options=_IS_USUAL_GAP)
+    gaps = is_gap.to_numpy(zero_copy_only=False)
+    values = _plain_values(pc.if_else(is_gap, _NO_TEXT, text) if gaps.any() else text, written)
     stray = np.zeros(len(cells), bool)
-    rest = ~np.isfinite(values)
-    if has_gaps:
-        rest &= ~is_gap.to_numpy(zero_copy_only=False)
+    rest = ~np.isfinite(values) & ~gaps
     if rest.any():
         codes, spellings = pd.factorize(cells[rest])
         rest_text = pd.Series(spellings, dtype="str")
@@ -157,6 +155,7 @@ def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
     if written.needs_unit:
         return np.full(len(text), np.nan)
     if written.decimal == "comma":
+        # A point is spoilt, so that Arrow does not take it for the decimal mark.
         text = pc.replace_substring(pc.replace_substring(text, ".", "x"), ",", ".")
     try:
         numbers = text.cast(pa.float64())

@@ -11,7 +11,7 @@ from logitlab.errors import UserError, quoted
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.table.dates import DateFormat, parse_dates
-from logitlab.table.labels import as_labels, as_text, missing_among_numbers
+from logitlab.table.labels import as_labels, as_text, differ_only_in_spelling, missing_among_numbers
 from logitlab.table.number_formats import file_decimal, infer_number_format
 from logitlab.table.numbers import NumberFormat, Numbers, parse_numbers
 from logitlab.table.schema import Column, Schema
@@ -62,7 +62,8 @@ def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
         raise UserError(f'{cells.source} has no column "{schema.target}", which is the target.')
     known = [*schema.others, schema.classes[1]] if schema.others else schema.classes
     missing = [*schema.missing, *schema.target_missing]
-    labels = as_labels(cells.frame[names_in_file[schema.target]], known, missing)
+    given = cells.frame[names_in_file[schema.target]]
+    labels = as_labels(given, known, missing, exact=differ_only_in_spelling(known))
     if len(unknown := labels.categories[len(known) :]):
         raise UserError(
             f'{cells.source}: column "{schema.target}" has {quoted(unknown)}, '

@@ -1,0 +1,149 @@
+"""Decide whether a column holds numbers, and read them if it does."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from logitlab.errors import UserError, counted, override
+from logitlab.table import lookalikes
+from logitlab.table.labels import as_text
+from logitlab.table.number_formats import infer_number_format, plain_format
+from logitlab.table.numbers import (
+    ABOVE,
+    BELOW,
+    NumberFormat,
+    Numbers,
+    bound_limits,
+    normalised,
+    parse_numbers,
+)
+from logitlab.table.training_file import TrainingFile, spread
+
+# With more different numbers than this, and no more different words, the words are stray text.
+# With fewer, as in 0, 1, 2 and "3+", all are levels of a category.
+MOST_LEVELS_AMONG_NUMBERS = 10
+FEWEST_BOUNDS = 2  # A single cell is no evidence.
+# These say that a value is beyond a limit, so the median would be the wrong value for them.
+_BEYOND_A_LIMIT = r"[<>≤≥].*|b[dq]l|blo?q|l?lo[dq]|(not |non-?|un)detect(ed|able)?|below .*"
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A column's numbers, and how they are written."""
+
+    numbers: Numbers
+    written: NumberFormat
+    remarks: list[str]  # each decision that the user should be told of
+
+
+def read_measurements(file: TrainingFile, name: str, may_be_codes: bool) -> Measurements | None:
+    """Read a column as numbers. Return None if it holds something else."""
+    cells = file.cells.frame[name]
+    is_declared = bool(file.cells.decimal)
+    written = plain_format(spread(cells), file.decimal, is_declared)
+    is_plain = written is not None
+    if written is None:
+        written = _format_of_numbers(file, name, may_be_codes)
+    if written is None:
+        return None
+
+    numbers = parse_numbers(cells, written, file.missing(name))
+    # In a column that is nearly all gaps, the sample may have missed the words.
+    is_mostly_stray = numbers.stray.sum() > np.isfinite(numbers.values).sum()
+    if is_plain and is_mostly_stray and name not in file.data.numeric:
+        return None
+    remarks = [] if is_plain else _remarks_on_format(spread(cells), written)
+    if numbers.stray.any():
+        with_bounds = _with_bounds(cells, numbers, written)
+        if with_bounds != written:
+            written = with_bounds
+            strays_before = numbers.stray.sum()
+            numbers = parse_numbers(cells, written, file.missing(name))
+            bounds = counted(strays_before - numbers.stray.sum(), "cell")
+            remarks.append(f"{bounds} hold a bound (< or >) and are read as the limit itself")
+        _refuse_unknown_limits(file, name, as_text(cells[numbers.stray]).str.strip())
+    return Measurements(numbers, written, remarks)
+
+
+def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> NumberFormat | None:
+    """Judge a sample of a column that is not all plain numbers."""
+    is_asked = name in file.data.numeric
+    sample = file.sample(name)
+    if sample.empty:
+        has_words = as_text(file.cells.frame[name]).str.contains("[A-Za-z]").any()
+        return None if has_words and not is_asked else NumberFormat()
+    if not is_asked:
+        has_digits = sample.str.contains(r"\d") | sample.str.lower().str.fullmatch(_BEYOND_A_LIMIT)
+        if has_digits.mean() < 0.5:
+            return None
+        if may_be_codes and lookalikes.are_codes(sample, file.where(name)):
+            return None
+
+    cells = file.cells.frame[name].loc[sample.index]
+    written = infer_number_format(cells, file.decimal, bool(file.cells.decimal))
+    numbers = parse_numbers(cells, written, file.missing(name))
+    lookalikes.refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
+    if not is_asked and not _are_mostly_numbers(sample, numbers):
+        return None
+    if written.unit:
+        text = normalised(sample)
+        lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name))
+    if written.unit in lookalikes.MAGNITUDES:
+        return replace(written, needs_unit=True)  # Beside 62k, a bare 56000 is not 56000k.
+    return written
+
+
+def _are_mostly_numbers(sample: pd.Series, numbers: Numbers) -> bool:
+    if numbers.stray.mean() <= lookalikes.LARGEST_SHARE_OF_SLIPS:
+        return True
+    if pd.Series(numbers.values).nunique() <= MOST_LEVELS_AMONG_NUMBERS:
+        return False
+    strays = sample[numbers.stray]
+    words = strays[~strays.str.lower().str.fullmatch(_BEYOND_A_LIMIT)]
+    return len(words) <= len(sample) / 2 and words.nunique() <= MOST_LEVELS_AMONG_NUMBERS
+
+
+def _with_bounds(cells: pd.Series, numbers: Numbers, written: NumberFormat) -> NumberFormat:
+    """Allow bounds such as <3 and >90, if they recur and lie on their own side of the median."""
+    values = numbers.values[np.isfinite(numbers.values)]
+    if not len(values):
+        return written
+    median = np.median(values)
+    strays = normalised(as_text(cells[numbers.stray]))
+    low_limits = bound_limits(strays, BELOW, written)
+    low_limits = low_limits[low_limits <= median]
+    if len(low_limits) >= FEWEST_BOUNDS:
+        written = replace(written, below=float(low_limits.max()))
+    high_limits = bound_limits(strays, ABOVE, written)
+    high_limits = high_limits[high_limits >= median]
+    if len(high_limits) >= FEWEST_BOUNDS:
+        written = replace(written, above=float(high_limits.min()))
+    return written
+
+
+def _refuse_unknown_limits(file: TrainingFile, name: str, strays: pd.Series) -> None:
+    beyond = strays[strays.str.lower().str.fullmatch(_BEYOND_A_LIMIT)]
+    if len(beyond) < FEWEST_BOUNDS:
+        return
+    token = beyond.mode().iloc[0]
+    setting = override(f"data.missing_in.{name}", [*file.data.missing_in.get(name, []), token])
+    raise UserError(
+        f'{file.where(name)} has "{token}" in row {beyond.index[beyond == token][0]}, which '
+        "stands for a value beyond some limit. Write a number there, or a bound such as <3 that "
+        f"lies at the end of the other values. If it does mean missing, set {setting}."
+    )
+
+
+def _remarks_on_format(cells: pd.Series, written: NumberFormat) -> list[str]:
+    """Show how one cell was read, if its marks took a decision, and name the unit."""
+    remarks = []
+    text = as_text(cells)
+    examples = cells[text.str.contains("[.,]" if written.decimal == "comma" else ",")]
+    values = parse_numbers(examples, written).values
+    if np.isfinite(values).any():
+        first = np.isfinite(values).argmax()
+        remarks.append(f"{str(examples.iloc[first]).strip()} is read as {values[first]:.15g}")
+    if written.unit:
+        remarks.append(f'"{written.unit}" is taken for a unit')
+    return remarks

@@ -1,0 +1,57 @@
+"""Hold what every guess about a training file needs: its cells, the settings and the log."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from logitlab.config import DataSettings
+from logitlab.io.raw_table import Decimal, RawTable
+from logitlab.table.labels import as_text, missing_among_numbers
+from logitlab.table.number_formats import file_decimal
+from logitlab.table.numbers import Numbers
+from logitlab.table.read_log import ReadLog
+
+# About this many rows, spread over the file, decide a column's type.
+SAMPLE_ROWS = 5000
+
+
+@dataclass
+class TrainingFile:
+    """A training file, while its columns are being typed."""
+
+    cells: RawTable
+    data: DataSettings  # with names spelt as in the file
+    read_log: ReadLog
+    parsed: dict[str, Numbers] = field(default_factory=dict)  # kept, so that none is read twice
+
+    @cached_property
+    def decimal(self) -> Decimal | None:
+        return file_decimal(self.cells)
+
+    @cached_property
+    def has_na_among_numbers(self) -> bool:
+        """Say whether the file writes NA for a missing number, as R does."""
+        for _, text in self.cells.frame.select_dtypes("str").items():
+            if (text == "NA").any() and spread(text).str.fullmatch(r"[-\d.,e]+|NA").all():
+                return True
+        return False
+
+    def missing(self, name: str) -> list[str]:
+        """Return the codes that the user has declared missing in this column."""
+        return [*self.data.missing, *self.data.missing_in.get(name, [])]
+
+    def sample(self, name: str) -> pd.Series:
+        """Return the text of cells from all over a column, without its gaps."""
+        text = as_text(spread(self.cells.frame[name])).str.strip()
+        return text[~missing_among_numbers(text, self.missing(name))]
+
+    def where(self, name: str) -> str:
+        """Return the words with which a message about this column starts."""
+        return f'{self.cells.source}: column "{name}"'
+
+
+def spread(cells: pd.Series) -> pd.Series:
+    """Take evenly spaced cells from a long column, and all of a short one."""
+    step = len(cells) // SAMPLE_ROWS
+    return cells.iloc[::step] if step > 1 else cells

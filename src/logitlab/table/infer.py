@@ -5,7 +5,7 @@ dates, free text, an identifier, or a category.
 """
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -125,8 +125,8 @@ def _number(file: TrainingFile, name: str, measurements: Measurements, is_flag: 
     # Among 0 and 1, a stray cell may be TRUE, which only the finished format can read.
     if not (is_flag and measurements.numbers.stray.any()):
         file.parsed[name] = measurements.numbers
-    written = vars(measurements.written) | {"is_flag": is_flag}
-    return Column(name=name, kind="number", **written)
+    written = replace(measurements.written, is_flag=is_flag)
+    return Column(name=name, kind="number", **vars(written))
 
 
 def _guess_among_words(file: TrainingFile, name: str, is_only: bool) -> Guess:

@@ -53,7 +53,7 @@ def test_spaces_arff_and_no_header_give_the_same_marks():
     numbered = read_case("no-header-row", header=False).frame
     assert list(numbered) == ["column_1", "column_2", "column_3"]
     spaced = read_case("space-separated", "train.txt").frame
-    arff = read_case("arff-file", "train.arff").frame
+    arff = read_case("arff-file", "train.arff").frame.replace({"yes": "1", "no": "0"})
     for frame in numbered, spaced, arff:
         assert frame.astype(float).to_numpy().tolist() == expected
 
@@ -139,3 +139,8 @@ def test_what_the_csv_module_writes_is_read_back(read, rows, separator, quoting)
         frame = read(text.getvalue(), ("x", "y"), for_scoring=True)
     assert frame.to_numpy().tolist() == rows * 40
     assert list(frame.index) == list(range(1, len(frame) + 1))
+
+
+def test_a_file_that_only_names_its_separator_is_empty(read):
+    with pytest.raises(UserError, match="is empty"):
+        read("sep=;\n", header=False)

@@ -126,13 +126,12 @@ def _whole_rows(
         is_last = len(following) < size
         if is_last:
             pending = (pending + following).removesuffix("\x1a").removesuffix("\n") + "\n"
-        text = dialect.standard(pending, is_last).encode()
+            following = ""
+        text = dialect.standard(pending, following).encode()
         try:
             ends = row_ends(text, dialect.separator)
         except StrayQuote as stray:
             raise _bad_quote(source, lines_passed + text.count(b"\n", 0, stray.position)) from None
-        if not is_last:
-            ends = ends[:-1]  # how its quotes are read may depend on the next line
         cut = int(ends[-1]) + 1 if len(ends) else 0
         lines_passed += text.count(b"\n", 0, cut) if b'"' in text else len(ends)
         if len(text) - cut > (0 if is_last else LONGEST_ROW):

@@ -14,6 +14,7 @@ from logitlab.io.raw_table import ReadOptions
 # The likeliest comes first, among those that split a file equally well. Commas and spaces come
 # last because they are common inside cells.
 SEPARATORS = "\t;|, "
+NO_SEPARATOR = "\x1f"  # a control character that text does not hold
 csv.field_size_limit(2**31 - 1)
 
 
@@ -23,12 +24,12 @@ class Dialect:
     is_padded: bool = False  # spaces come before cells
     tabs: int = 0  # in a whole line of a tab-separated file
 
-    def standard(self, text: str, is_last: bool) -> str:
+    def standard(self, text: str, following: str = "") -> str:
         """Rewrite whole lines with the quoting and spacing that a CSV reader expects."""
         if self.is_padded:
             text = without_padding(text, self.separator)
         if self.tabs:
-            text = with_literal_quotes(text, self.tabs, is_last)
+            text = with_literal_quotes(text, self.tabs, following)
         return text
 
     def split(self, text: str) -> list[Row]:
@@ -36,7 +37,7 @@ class Dialect:
         return list(islice(csv.reader(io.StringIO(text), delimiter=self.separator), HEAD_ROWS))
 
     def head_rows(self, head: str) -> list[Row]:
-        return self.split(self.standard(head, is_last=True))
+        return self.split(self.standard(head))
 
 
 def find_dialect(head: str, options: ReadOptions) -> Dialect:
@@ -49,11 +50,11 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
         return _dialect(head, separator)
 
     candidates = [_dialect(head, sign) for sign in SEPARATORS if sign in head or sign == ","]
+    if options.for_scoring and len(options.wanted) == 1:
+        # A file of one column has no separator, whatever its cells hold.
+        candidates.append(Dialect(NO_SEPARATOR))
     if len(candidates) == 1:
         return candidates[0]
-    if len(options.wanted) == 1 or options.for_scoring:
-        # A file of one column has no separator, whatever its cells hold.
-        candidates.append(Dialect("\x1f"))
     return max(candidates, key=lambda dialect: _merit(dialect, head, options))
 
 

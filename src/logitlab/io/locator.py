@@ -52,7 +52,10 @@ class TableLocator:
             labels = self._labels(head[position], head[position + 1 :], may_name_rows)
             self.start = position + self.first_number  # where the data begin in the grid
         else:
-            self.start = next(i for i, row in enumerate(head) if row and row[0][:4] != "sep=")
+            starts = (i for i, row in enumerate(head) if row and not row[0].startswith("sep="))
+            self.start = next(starts, len(head))
+            if self.start == len(head):
+                raise UserError(f"{source} is empty.")
             labels = _numbered_labels(_usual_length(head[self.start :]), options)
 
         body = [row for row in head[self.start :] if count_filled(row)]

@@ -64,19 +64,22 @@ def without_padding(text: str, separator: str) -> str:
     return re.sub(padding, r"\1", text)
 
 
-def with_literal_quotes(text: str, tabs: int, is_last: bool) -> str:
+def with_literal_quotes(text: str, tabs: int, following: str) -> str:
     """Quote the lines of tab-separated text whose own quotes are only part of the text.
 
     Such files are often written with no quoting. A line shows this if its quotes do not pair up,
-    although both it and the next line have all their `tabs`.
+    although it and both its neighbours have all their `tabs`. The file goes on with `following`.
     """
     if '"' not in text:
         return text
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()[:-1]
     is_whole = pc.count_substring(lines, "\t").to_numpy() == tabs
-    next_is_whole = np.append(is_whole[1:], is_last)
+    next_line = following.partition("\n")[0]
+    next_is_whole = np.append(is_whole[1:], not following or next_line.count("\t") == tabs)
+    previous_is_whole = np.append(True, is_whole[:-1])
+    is_whole = previous_is_whole & is_whole & next_is_whole
     is_well_quoted = pc.match_substring_regex(lines, _WELL_QUOTED_LINE)
-    is_literal = is_whole & next_is_whole & ~is_well_quoted.to_numpy(zero_copy_only=False)
+    is_literal = is_whole & ~is_well_quoted.to_numpy(zero_copy_only=False)
     if not is_literal.any():
         return text
     escaped = pc.replace_substring(lines, '"', '""')

@@ -58,7 +58,7 @@ def refuse_mixed_forms(sample: pd.Series, unread: pd.Series, where: str) -> None
     if len(odd) < max(FEWEST_CELLS, LARGEST_SHARE_OF_SLIPS * len(sample)):
         return
     quantities = sample[sample.str.lower().str.fullmatch(_QUANTITY)]
-    if len(quantities) < NEARLY_ALL * len(sample) or sample.nunique() <= MOST_STEPS_OF_A_SCALE:
+    if len(quantities) < NEARLY_ALL * len(sample):
         return
     forms = quantities.str.replace(_NUMBER, "0", regex=True).str.removeprefix("-")
     other_forms = quantities[forms != forms[odd.index[0]]]

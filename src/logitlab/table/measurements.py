@@ -83,11 +83,15 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
     cells = file.cells.frame[name].loc[sample.index]
     written = infer_number_format(cells, file.decimal, bool(file.cells.decimal))
     numbers = parse_numbers(cells, written, file.missing(name))
-    lookalikes.refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
-    if not is_asked and not _are_mostly_numbers(sample, numbers):
+    are_numbers = is_asked or _are_mostly_numbers(sample, numbers)
+    if are_numbers or sample.nunique() > lookalikes.MOST_STEPS_OF_A_SCALE:
+        lookalikes.refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
+    if not are_numbers:
         return None
     if written.unit:
         text = normalised(sample)
+        if not is_asked and _are_levels(text, written.unit):
+            return None
         lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name))
     if written.unit in lookalikes.MAGNITUDES:
         return replace(written, needs_unit=True)  # Beside 62k, a bare 56000 is not 56000k.
@@ -102,6 +106,12 @@ def _are_mostly_numbers(sample: pd.Series, numbers: Numbers) -> bool:
     strays = sample[numbers.stray]
     words = strays[~strays.str.lower().str.fullmatch(_BEYOND_A_LIMIT)]
     return len(words) <= len(sample) / 2 and words.nunique() <= MOST_LEVELS_AMONG_NUMBERS
+
+
+def _are_levels(text: pd.Series, unit: str) -> bool:
+    """Say whether the words that pass for a unit only mark a level, as in 1, 2 and "3 or more"."""
+    is_bare = ~text.str.contains(unit, regex=False) & text.str.contains("[1-9]")
+    return bool(is_bare.any()) and text.nunique() <= MOST_LEVELS_AMONG_NUMBERS
 
 
 def _with_bounds(cells: pd.Series, numbers: Numbers, written: NumberFormat) -> NumberFormat:

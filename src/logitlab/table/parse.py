@@ -38,20 +38,20 @@ def parse_predictors(
     features = {}
     strays = {}
     for column in schema.columns:
-        given = cells.frame[names_in_file[column.name]]
+        name_in_file = names_in_file[column.name]
         missing = [*schema.missing, *column.missing]
         if column.kind == "category":
+            given = cells.frame[name_in_file]
             features[column.name] = as_labels(given, column.levels, missing, column.exact)
         elif column.kind == "text":
-            features[column.name] = _free_text(given, column.missing).array
+            features[column.name] = _free_text(cells.frame[name_in_file], column.missing).array
         else:
-            if parsed and column.name in parsed:
-                numbers = parsed[column.name]
-            else:
-                numbers = _parse_measurements(column, given, cells, missing)
+            numbers = parsed.get(column.name) if parsed else None
+            if numbers is None:
+                numbers = _parse_measurements(column, cells.frame[name_in_file], cells, missing)
             features[column.name] = numbers.values
             if numbers.stray.any():
-                strays[column.name] = as_text(given[numbers.stray]).str.strip()
+                strays[column.name] = as_text(cells.frame[name_in_file][numbers.stray]).str.strip()
     return Typed(pd.DataFrame(features, cells.frame.index), strays)
 
 

@@ -99,8 +99,6 @@ def test_json_numbers_and_nulls(url, new):
 
 def test_a_refusal_says_what_is_wrong(url, new):
     without_age = new.drop(columns="age")
-    header, first, *rest = new.to_csv(index=False).splitlines()
-    with_a_gap = "\n".join([header, first, "," * header.count(","), *rest])
     for request, words in (
         ({"data": without_age.to_csv(index=False), "headers": CSV}, '"age"'),
         ({"json": {"instances": without_age.to_dict("records")}}, '"age"'),
@@ -115,7 +113,6 @@ def test_a_refusal_says_what_is_wrong(url, new):
         ({"json": [1]}, "dataframe_records"),
         ({"data": "{", "headers": {"Content-Type": "application/json"}}, "not valid JSON"),
         ({"data": "", "headers": CSV}, "empty"),
-        ({"data": with_a_gap, "headers": CSV}, "row 2"),
     ):
         response = requests.post(f"{url}/invocations", **request)
         assert response.status_code == 400, request

@@ -13,7 +13,7 @@ import pytest
 from logitlab.errors import UserError
 from logitlab.evaluation.drift import Drift
 from logitlab.io.raw_table import RawTable
-from logitlab.scoring.model import Model
+from logitlab.scoring.model import Model, checksum_of
 from logitlab.scoring.prediction import score, typed_for
 
 VERSION_1 = Path(__file__).parents[1] / "saved_models" / "1"
@@ -52,6 +52,8 @@ def changed(content, path, value):
 @pytest.fixture
 def load(tmp_path):
     def load(content):
+        """Sign the content, so that only the checks of its structure can refuse it."""
+        content = content | {"checksum": checksum_of(content)}
         (tmp_path / "model.json").write_text(json.dumps(content))
         return Model.load(tmp_path / "model.json")
 
@@ -140,3 +142,25 @@ def test_steps_that_have_changed_places_are_refused(load):
 def test_dropped_positions_must_be_those_of_terms(load, dropped):
     with pytest.raises(UserError, match="dropped positions"):
         load(changed(content_of("mixed"), ("recipe", "dropped"), dropped))
+
+
+def test_an_edit_needs_a_new_checksum_unless_it_is_to_the_threshold(tmp_path):
+    path = tmp_path / "model.json"
+    Model.load(VERSION_1 / "mixed" / "model.json").save(path)
+    content = json.loads(path.read_bytes())
+    for place, value in leaves(content):
+        edits = [REMOVED, value + 0.25] if isinstance(value, float) else [REMOVED]
+        for edit in edits[:1] if place == ("threshold",) else edits:
+            path.write_text(json.dumps(changed(content, place, edit)))
+            with pytest.raises(UserError):
+                Model.load(path)
+
+    path.write_text(json.dumps(content | {"threshold": 0.2}, sort_keys=True))
+    assert Model.load(path).threshold == 0.2
+
+    edited = changed(content, ("coefficients", 0, 0), 3.0)
+    path.write_text(json.dumps(edited))
+    with pytest.raises(UserError, match="If you meant the edit") as refusal:
+        Model.load(path)
+    path.write_text(json.dumps(edited | {"checksum": str(refusal.value).split('"')[-2]}))
+    assert Model.load(path).coefficients[0][0] == 3

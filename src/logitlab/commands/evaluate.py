@@ -1,10 +1,8 @@
 """`logitlab evaluate` scores a frozen model on labelled rows that it has never seen."""
 
-import re
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import pandas as pd
 
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.errors import UserError, counted, listing, shell_word
@@ -17,9 +15,10 @@ from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
 from logitlab.report.folder import write_report, write_results
 from logitlab.report.summary import Summary
-from logitlab.scoring import prediction
 from logitlab.scoring.model import Model
+from logitlab.scoring.prediction import all_flags, typed_for
 from logitlab.table.loading import BYTES_A_CELL, labelled_table
+from logitlab.table.parse import Typed
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 from logitlab.workspace.models import reading_for
@@ -50,11 +49,11 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
     reading = reading_for(model, options)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
     cells = read_cells(file, reading)
+    typed = typed_for(model, cells)
     table = labelled_table(cells, model.data, ReadLog(rows_read=len(cells.frame)))
-    flags = prediction.score(model, prediction.typed_for(model, cells))["flags"]
     findings = [
         *_drift_findings(model, table),
-        *_flag_findings(model, flags[table.rows.index]),
+        *_flag_findings(model, typed, table),
         *notices(table, "data_quality"),
     ]
     facts = RunFacts(
@@ -81,17 +80,19 @@ def _drift_findings(model: Model, table: Table) -> list[Finding]:
     return [Finding("warning", f"These differ from training: {columns}.", check="drift")]
 
 
-def _flag_findings(model: Model, flags: pd.Series) -> list[Finding]:
+def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
     """Warn of the flags that `predict` would give these rows, except those for a filled gap.
 
     A flag such as `unseen level: ward=north` ends in the cell's value, which may be private. The
     flags are therefore counted by their kind and column alone.
     """
-    column_names = "|".join(re.escape(column.name) for column in model.data.columns)
-    kind_and_column = rf"(?:^|; )([a-z ]+: (?:{column_names}|pixels))(?==|; |$)"
-    counts = flags.str.findall(kind_and_column).explode().value_counts()
-    counts = counts[~counts.index.str.startswith("imputed")]
-    if counts.empty:
+    is_evaluated = typed.features.index.isin(table.rows.index)
+    counts = Counter[str]()
+    for flag in all_flags(model, typed):
+        rows = int((flag.rows & is_evaluated).sum())
+        if rows and flag.problem != "imputed":
+            counts[f"{flag.problem}: {flag.column}"] += rows
+    if not counts:
         return []
-    flagged = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in counts.items())
+    flagged = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in counts.most_common())
     return [Finding("warning", f"Flagged: {flagged}.", check="data_quality")]

@@ -4,15 +4,18 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from logitlab.errors import UserError, shell_word
+from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import stream_cells
-from logitlab.io.writing import table_writer, written_columns
+from logitlab.io.writing import output_format, table_writer, written_columns
 from logitlab.progress import Progress
 from logitlab.report.prediction_summary import PredictionSummary
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score, typed_for
+from logitlab.scoring.prediction import score, typed_pieces
+from logitlab.table.labels import as_text
 from logitlab.workspace.destinations import require_apart, require_outside_project_data
 from logitlab.workspace.models import reading_for
 from logitlab.workspace.privacy import is_tracked, keep_out_of_git
@@ -26,13 +29,13 @@ def predict(model: Model, file: Path, output: Path, options: ReadOptions) -> Non
     """Write the rows of `file` to `output` with their scores, and print a summary."""
     keep_out_of_git(file)
     _require_safe(output, file)
+    keeps_types = output_format(output).keeps_types
     keep_out_of_git(output)
     summary = PredictionSummary(model, file.name)
     with table_writer(output) as write, Progress("Scoring", unit="rows") as progress:
-        for cells in stream_cells(file, reading_for(model, options)):
-            typed = typed_for(model, cells)
+        for cells, typed in typed_pieces(model, stream_cells(file, reading_for(model, options))):
             scores = score(model, typed)
-            write(_input_with_scores(cells, scores))
+            write(_with_scores(_input_columns(cells, keeps_types), scores))
             summary.add(cells, typed.features, scores)
             progress.advance(len(scores))
     print(f"{summary.text()}\n\nPredictions: {output}")
@@ -68,14 +71,33 @@ def _holds_predictions(path: Path) -> bool:
     return all(OUR_COLUMNS.fullmatch(name) for name in added_columns)
 
 
-def _input_with_scores(cells: RawTable, scores: pd.DataFrame) -> pd.DataFrame:
-    """Put the scores beside the input. An input column that has a score's name is renamed."""
-    input_rows = cells.frame
+def _input_columns(cells: RawTable, keeps_types: bool) -> dict[str, pa.Array]:
+    """Return the input's columns by name, in their stored types if the output can hold them."""
+    frame = cells.frame
     if cells.are_images:
-        input_rows = input_rows.iloc[:, :COLUMNS_BEFORE_PIXELS]
-    for name in input_rows.columns.intersection(scores.columns):
-        new_name = f"input_{name}"
-        while new_name in input_rows:
-            new_name = f"input_{new_name}"
-        input_rows = input_rows.rename(columns={name: new_name})
-    return pd.concat([input_rows, scores], axis=1)
+        frame = frame.iloc[:, :COLUMNS_BEFORE_PIXELS]
+    if cells.stored is None or not keeps_types:
+        return {name: _as_arrow(column) for name, column in frame.items()}
+    # The files of a folder may spell a name differently. The frame has the first file's spelling.
+    stored_names = match_names(frame.columns, cells.stored.column_names)
+    frame_names = {stored_name: name for name, stored_name in stored_names.items()}
+    names = [frame_names.get(name, name) for name in cells.stored.column_names]
+    columns = dict(zip(names, cells.stored.columns, strict=True))
+    return columns | {name: _as_arrow(frame[name]) for name in frame if name not in columns}
+
+
+def _as_arrow(cells: pd.Series) -> pa.Array:
+    """An Arrow column has one type, so numbers that stand among text become text."""
+    return pa.array(as_text(cells) if cells.dtype == object else cells)
+
+
+def _with_scores(input_columns: dict[str, pa.Array], scores: pd.DataFrame) -> pa.Table:
+    """Put the scores beside the input. An input column that has a score's name is renamed."""
+    columns = {}
+    for name, cells in input_columns.items():
+        new_name = name
+        if name in scores:
+            while new_name in input_columns:
+                new_name = f"input_{new_name}"
+        columns[new_name] = cells
+    return pa.table(columns | {name: pa.array(column) for name, column in scores.items()})

@@ -1,106 +1,213 @@
-"""Tables that we write. A cell that a spreadsheet would run as a formula gets an apostrophe."""
+"""Write tables. In text, a cell that a spreadsheet would run as a formula gets an apostrophe."""
 
 import csv
 import gzip
+import io
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from logitlab.errors import UserError
+from logitlab.errors import UserError, listing
 from logitlab.files import replacing, write_text, writing_to
 
-_FORMULA = r"[ \n]*[=+@\t\r-]"
-_HARMLESS = r"[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *"  # a number, or a lone dash
+_FORMULA = r"^[ \n]*[=+@\t\r-]"
+_HARMLESS = r"^[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *$"  # a number, or a lone dash
+GZIP_LEVEL = 4  # higher levels take much longer, and save little
 
 
-def defused(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.set_axis(_defused(pd.Series(frame.columns, dtype=str)), axis=1)
-    return frame.apply(lambda cells: cells if cells.dtype.kind in "iufb" else _defused(cells))
+@dataclass(frozen=True)
+class OutputFormat:
+    """How a table is written. Parquet has no separator."""
+
+    separator: str | None
+    is_gzipped: bool = False
+
+    @property
+    def keeps_types(self) -> bool:
+        return self.separator is None
 
 
-def _defused(cells: pd.Series) -> pd.Series:
-    cells = cells.astype(str)
-    suspects = cells[cells.str.match(_FORMULA)]
-    if suspects.str.fullmatch(_HARMLESS).all():
-        return cells
-    return cells.mask(cells.str.match(_FORMULA) & ~cells.str.fullmatch(_HARMLESS), "'" + cells)
+FORMATS_BY_ENDING = {
+    ".csv": OutputFormat(","),
+    ".tsv": OutputFormat("\t"),
+    ".txt": OutputFormat(","),
+    ".csv.gz": OutputFormat(",", is_gzipped=True),
+    ".tsv.gz": OutputFormat("\t", is_gzipped=True),
+    ".txt.gz": OutputFormat(",", is_gzipped=True),
+    ".parquet": OutputFormat(None),
+}
+
+
+def output_format(path: Path) -> OutputFormat:
+    """Return the format that the end of the name asks for, or refuse the name."""
+    for ending, written in FORMATS_BY_ENDING.items():
+        if path.name.lower().endswith(ending):
+            return written
+    raise UserError(
+        f"Cannot write {path.name}. End its name in one of {listing(FORMATS_BY_ENDING)}."
+    )
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    write_text(path, defused(frame).to_csv(index=False, lineterminator="\n"))
+    """Write a small table of results at once."""
+
+    def as_safe_cells(cells: pd.Series) -> pd.Series:
+        if cells.dtype.kind in "iufb":
+            return cells
+        text = pa.array(cells.astype(str), pa.large_string())
+        return _defused(text).to_pandas().set_axis(cells.index)
+
+    header = _defused_names([str(name) for name in frame.columns])
+    text = frame.apply(as_safe_cells).to_csv(index=False, header=header, lineterminator="\n")
+    write_text(path, text)
 
 
 def written_columns(path: Path) -> list[str]:
     """Read the header of a table that `table_writer` made. Another file may give no names."""
-    name = path.name.lower()
+    written = output_format(path)
     try:
-        if name.endswith(".parquet"):
+        if written.separator is None:
             return list(pq.read_schema(path).names)
-        open_file: Any = gzip.open if name.endswith(".gz") else open
+        open_file: Any = gzip.open if written.is_gzipped else open
         with open_file(path, "rt", encoding="utf-8", newline="") as file:
-            return next(csv.reader(file, delimiter=_separator(name)), [])
+            return next(csv.reader(file, delimiter=written.separator), [])
     except (ValueError, EOFError, csv.Error, gzip.BadGzipFile):
         return []
 
 
-def _separator(name: str) -> str:
-    return "\t" if ".tsv" in name else ","
-
-
 @contextmanager
-def _unnamed_until_complete(path: Path) -> Iterator[IO[bytes]]:
-    """Gather the rows in a file that has no name, which the system removes even after a kill."""
+def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Write a table a piece at a time, in the format that its name says. It appears at the end.
+
+    Until then the rows are in a file that has no name, which the system removes even after a kill.
+    """
+    written = output_format(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with writing_to(path), TemporaryFile(dir=path.parent) as rows:
-        yield rows
-        rows.seek(0)
+    with writing_to(path), TemporaryFile(dir=path.parent) as scratch:
+        pieces: _ParquetPieces | _TextPieces
+        if written.separator is None:
+            pieces = _ParquetPieces(scratch)
+        else:
+            pieces = _TextPieces(scratch, written.separator, written.is_gzipped)
+        yield pieces.add
+        scratch.seek(0)
         with replacing(path) as draft, draft.open("wb") as file:
-            shutil.copyfileobj(rows, file)
+            pieces.copy_to(file)
 
 
-@contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Write a table a piece at a time, in the format that its name says. It appears at the end."""
-    name = path.name.lower()
-    if not name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")) and ".parquet" not in name:
-        raise UserError(f"Cannot write {path.name}. End its name in .csv, .tsv or .parquet.")
-    with _unnamed_until_complete(path) as file, ExitStack() as closing:
-        sink: Any = file
-        if name.endswith(".gz"):
-            sink = closing.enter_context(gzip.GzipFile(path.name, "wb", 4, file))
-        parquet: list[pq.ParquetWriter] = []
-        started = False
+class _TextPieces:
+    """The pieces of a delimited file, which are kept in the form that they will have."""
 
-        def write_text_rows(frame: pd.DataFrame) -> None:
-            nonlocal started
-            separator = _separator(name)
-            frame = defused(frame)
-            if not started:
-                sink.write(frame[:0].to_csv(index=False, sep=separator).encode())
-            started, table = True, pa.Table.from_pandas(frame, preserve_index=False)
-            text = (cells for _, cells in frame.items() if cells.dtype == "str")
-            plain = not any(cells.str.contains(f'["\r\n{separator}]').any() for cells in text)
-            options = pyarrow.csv.WriteOptions(
-                include_header=False,
-                delimiter=separator,
-                quoting_style="none" if plain else "needed",
-            )
-            buffer = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(table, buffer, options)
-            sink.write(buffer.getvalue())
+    def __init__(self, scratch: IO[bytes], separator: str, is_gzipped: bool) -> None:
+        self.scratch = scratch
+        self.separator = separator
+        self.is_gzipped = is_gzipped
+        self.has_header = False
 
-        def write_parquet_rows(frame: pd.DataFrame) -> None:
-            table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-            if not parquet:
-                parquet.append(closing.enter_context(pq.ParquetWriter(sink, table.schema)))
-            parquet[0].write_table(table.cast(parquet[0].schema))
+    def add(self, table: pa.Table) -> None:
+        if not self.has_header:
+            header = io.StringIO()
+            names = _defused_names(table.column_names)
+            csv.writer(header, delimiter=self.separator, lineterminator="\n").writerow(names)
+            self.scratch.write(header.getvalue().encode())
+            self.has_header = True
+        columns = [_defused(cells) if _is_text(cells) else cells for cells in table.columns]
+        # Arrow quotes either all text or none, and most files need no quotes.
+        special = f'["\r\n{self.separator}]'
+        needs_quotes = any(_any_match(cells, special) for cells in columns if _is_text(cells))
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=self.separator,
+            quoting_style="needed" if needs_quotes else "none",
+        )
+        rows = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, table.column_names), rows, options)
+        self.scratch.write(rows.getvalue())
 
-        yield write_parquet_rows if name.endswith(".parquet") else write_text_rows
+    def copy_to(self, file: IO[bytes]) -> None:
+        if self.is_gzipped:
+            with gzip.GzipFile("", "wb", GZIP_LEVEL, file) as compressed:
+                shutil.copyfileobj(self.scratch, compressed)
+        else:
+            shutil.copyfileobj(self.scratch, file)
+
+
+class _ParquetPieces:
+    """The pieces of a Parquet file, whose types are known only when the last has been seen."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.scratch = scratch
+        self.piece_sizes: list[int] = []
+        self.types: dict[str, pa.DataType] = {}
+
+    def add(self, table: pa.Table) -> None:
+        for field in table.schema:
+            earlier_type = self.types.get(field.name, field.type)
+            self.types[field.name] = _common_type(earlier_type, field.type)
+        piece = pa.BufferOutputStream()
+        with pa.ipc.new_stream(piece, table.schema) as stream:
+            stream.write_table(table)
+        self.piece_sizes.append(self.scratch.write(piece.getvalue()))
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        schema = pa.schema(self.types)
+        with pq.ParquetWriter(file, schema) as writer:
+            for size in self.piece_sizes:
+                table = pa.ipc.open_stream(self.scratch.read(size)).read_all()
+                columns = [_column_as(field, table) for field in schema]
+                writer.write_table(pa.table(columns, schema=schema))
+
+
+def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    """Return a type that holds both: floats for integers and floats, and text as a last resort."""
+    if first == second:
+        return first
+    schemas = [pa.schema({"cells": first}), pa.schema({"cells": second})]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return pa.large_string()
+
+
+def _column_as(field: pa.Field, table: pa.Table) -> pa.Array | pa.ChunkedArray:
+    if table.schema.get_field_index(field.name) < 0:
+        return pa.nulls(len(table), field.type)
+    try:
+        return table[field.name].cast(field.type)
+    except pa.ArrowException as error:
+        raise UserError(
+            f'The files store column "{field.name}" in types that cannot be joined without loss '
+            f"({error}). Score them one at a time, or end the output's name in .csv."
+        ) from None
+
+
+def _is_text(cells: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def _any_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _defused_names(names: list[str]) -> list[str]:
+    return _defused(pa.array(names, pa.large_string())).to_pylist()
+
+
+def _defused(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Put an apostrophe before each cell that a spreadsheet would run."""
+    starts_as_formula = pc.match_substring_regex(text, _FORMULA)
+    suspects = text.filter(starts_as_formula)
+    if pc.all(pc.match_substring_regex(suspects, _HARMLESS), min_count=0).as_py():
+        return text
+    is_formula = pc.and_not(starts_as_formula, pc.match_substring_regex(text, _HARMLESS))
+    return pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)

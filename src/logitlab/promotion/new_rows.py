@@ -36,14 +36,16 @@ class Contestant:
     model: Model
     origin: Mapping[str, str]  # what is recorded of the training file: data.md5, data.path, ...
 
-    def read(self, file: Path) -> RawTable:
+    def read(self, file: Path, *, for_scoring: bool = True) -> RawTable:
         """Read a file as this model's training file was read."""
         options = ReadOptions(
             decimal=self.origin.get("data.decimal"),  # type: ignore[arg-type]
             encoding=self.origin.get("data.encoding"),
+            separator=self.origin.get("data.separator"),
+            header=self.origin.get("data.header") != str(False),
             sheet=self.origin.get("data.sheet"),
         )
-        reading = reading_for(self.model, options)
+        reading = replace(reading_for(self.model, options), for_scoring=for_scoring)
         require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Scoring {file.name}")
         return read_cells(file, reading)
 
@@ -94,7 +96,7 @@ def _training_cells(project: Project, contestant: Contestant, file: Path) -> Raw
     with TemporaryDirectory() as scratch:
         path, digest = origin["data.path"], origin["data.md5"]
         training_file = find_training_file(project, path, digest, file, Path(scratch))
-        return contestant.read(training_file) if training_file else None
+        return contestant.read(training_file, for_scoring=False) if training_file else None
 
 
 def _training_file_is_gone(contestant: Contestant) -> Verdict:

@@ -12,10 +12,10 @@ from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.stored import are_distinct, require
-from logitlab.files import read_json, write_json
+from logitlab.files import fingerprint, read_json, write_json
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
-from logitlab.scoring.migrations import FORMAT_VERSION, migrated
+from logitlab.scoring.migrations import FORMAT_VERSION, Json, migrated
 from logitlab.scoring.profiles import Profile, check_profiles, learn_profiles
 from logitlab.table.schema import Record, Schema
 from logitlab.table.table import Table
@@ -23,6 +23,8 @@ from logitlab.table.table import Table
 DEFAULT_THRESHOLD = 0.5  # the likelier class, until the decision settings are applied
 # An absurd cell can make a logit infinite. Two logits within this limit have a finite difference.
 LARGEST_LOGIT = 1e300
+# Users may edit the threshold, so the checksum does not cover it.
+OUTSIDE_CHECKSUM = ("threshold", "checksum")
 
 
 class Model(Record):
@@ -94,12 +96,13 @@ class Model(Record):
         return self.classifier.log_probabilities(z)
 
     def save(self, path: Path) -> None:
-        write_json(path, self.model_dump())
+        content = self.model_dump()
+        write_json(path, content | {"checksum": checksum_of(content)})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a model of this or an earlier format. A damaged file raises a UserError."""
-        text = _in_present_format(path)
+        content, text = _read(path)
         try:
             model = cls.model_validate_json(text, strict=True)
             check_profiles(model.profiles, model.data, model.recipe)
@@ -107,6 +110,7 @@ class Model(Record):
             raise _damaged(path, _first_problem(error)) from None
         except ValueError as error:
             raise _damaged(path, str(error)) from None
+        _require_unchanged(path, content)
         return model
 
 
@@ -132,13 +136,32 @@ def _without_rare_values(schema: Schema, recipe: Recipe) -> Schema:
     return schema.model_copy(update={"columns": columns})
 
 
-def _in_present_format(path: Path) -> str:
-    """Return the file's JSON, migrated if it is of an earlier format."""
+def checksum_of(content: Json) -> str:
+    """Hash the values of a model. The file's layout does not count, and 1.0 is the same as 1."""
+    covered = {key: value for key, value in content.items() if key not in OUTSIDE_CHECKSUM}
+    return fingerprint(json.loads(json.dumps(covered), parse_int=float))
+
+
+def _require_unchanged(path: Path, content: Json) -> None:
+    """Refuse an edit that leaves a valid model, such as a changed number or a deleted key."""
+    if content["format_version"] == 1:  # that format has no checksum
+        return
+    checksum = checksum_of(content)
+    if content.get("checksum") != checksum:
+        raise UserError(
+            f"{path} is damaged or was edited: it does not match its checksum. Restore it, or "
+            f'train again. If you meant the edit, set "checksum" in the file to "{checksum}".'
+        )
+
+
+def _read(path: Path) -> tuple[Json, str]:
+    """Return the file's content as it is, and the model's JSON in the present format."""
     try:
         content = read_json(path)
         version = content["format_version"]
         if version <= FORMAT_VERSION:
-            return json.dumps(migrated(content))
+            fields = {key: value for key, value in content.items() if key != "checksum"}
+            return content, json.dumps(migrated(fields))
     except (ValueError, LookupError, TypeError, RecursionError):
         raise UserError(
             f"{path} is damaged, or is not a logitlab model. Restore it, or train again."

@@ -1,35 +1,37 @@
 """These functions score rows with a frozen model, and flag those about which it has to guess."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from logitlab.errors import UserError
 from logitlab.features.flags import Flag
 from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model, decide
+from logitlab.scoring.unreadable import UnreadableCells
 from logitlab.table.parse import Typed, parse_predictors
 
 FLAG_SEPARATOR = "; "
-# One or two unreadable cells may be slips, even in a batch that has no other rows.
-STRAYS_ALWAYS_TOLERATED = 2
+
+
+def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[RawTable, Typed]]:
+    """Give each piece of a file with the model's columns, read as they were in training.
+
+    A mostly unreadable column is refused after the last piece, so publish nothing before then.
+    """
+    unreadable = UnreadableCells(model.data)
+    for cells in pieces:
+        typed = parse_predictors(model.data, cells)
+        unreadable.add(typed, cells.source)
+        yield cells, typed
+    unreadable.require_few()
 
 
 def typed_for(model: Model, cells: RawTable) -> Typed:
-    """Read the model's columns from raw cells.
-
-    An unreadable cell counts as a gap, and is flagged later. But if most of a column is
-    unreadable, it is not the column that the model learnt from, and that is an error.
-    """
-    typed = parse_predictors(model.data, cells)
-    for name, strays in typed.strays.items():
-        readable_cells = typed.features[name].notna().sum()
-        if len(strays) > max(STRAYS_ALWAYS_TOLERATED, readable_cells):
-            raise UserError(
-                f'{cells.source}: column "{name}" cannot be read as it was in training. '
-                f'Row {strays.index[0]} has "{strays.iloc[0]}".'
-            )
+    """Read the model's columns from a table that is all in one piece."""
+    [(_, typed)] = typed_pieces(model, [cells])
     return typed
 
 
@@ -41,7 +43,7 @@ def score(model: Model, typed: Typed) -> pd.DataFrame:
     scores = pd.DataFrame(probabilities.T, index=typed.features.index, columns=names)
     predicted_classes = decide(probabilities, model.threshold)
     scores.insert(0, "prediction", pd.array(classes, "str")[predicted_classes])
-    scores["flags"] = pd.array(_flag_texts(model, typed), "str")
+    scores["flags"] = pd.array(_joined(all_flags(model, typed), len(scores)), "str")
     return scores
 
 
@@ -53,11 +55,23 @@ def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
         yield Flag("unreadable", name, rows, strays.to_numpy(object))
 
 
-def _flag_texts(model: Model, typed: Typed) -> np.ndarray:
+def _joined(flags: Iterable[Flag], row_count: int) -> pa.Array:
     """Join each row's flags into one text, which is empty if the row has none."""
-    texts = np.full(len(typed.features), "", object)
-    for flag in all_flags(model, typed):
+    positions = [np.empty(0, np.intp)]
+    texts = [pa.array([], pa.large_string())]
+    for flag in flags:
         if flag.rows.any():
-            separators = np.where(texts[flag.rows] == "", "", FLAG_SEPARATOR).astype(object)
-            texts[flag.rows] += separators + flag.text
-    return texts
+            positions.append(np.flatnonzero(flag.rows))
+            texts.append(_text_for_each_row(flag))
+    rows = np.concatenate(positions)
+    texts_by_row = pa.concat_arrays(texts).take(np.argsort(rows, kind="stable"))
+    row_starts = np.append(0, np.bincount(rows, minlength=row_count).cumsum())
+    lists = pa.LargeListArray.from_arrays(row_starts, texts_by_row)
+    return pc.binary_join(lists, pa.scalar(FLAG_SEPARATOR, pa.large_string()))
+
+
+def _text_for_each_row(flag: Flag) -> pa.Array:
+    text = flag.text
+    if isinstance(text, str):
+        return pa.repeat(pa.scalar(text, pa.large_string()), int(flag.rows.sum()))
+    return pa.array(text, pa.large_string())

@@ -1,11 +1,15 @@
-"""A served model takes raw rows, as `logitlab predict` does."""
+"""Under MLflow, a model gives the answer of `logitlab predict` for raw rows, or refuses them."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray
+from mlflow.exceptions import MlflowException
 
-from logitlab.io.raw_table import RawTable
+from logitlab.errors import UserError
+from logitlab.io.frames import frame_cells
+from logitlab.io.names import match_names
+from logitlab.scoring.damage import require_undamaged
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import score, typed_for
 
@@ -20,18 +24,35 @@ class Scorer:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        """Score anything that makes a DataFrame. The result has the input's index."""
-        request = pd.DataFrame(model_input).rename(columns=str)
-        columns = {name: _as_raw_cells(column) for name, column in request.items()}
-        row_numbers = range(1, len(request) + 1)
-        cells = RawTable(pd.DataFrame(columns, row_numbers), "The request")
-        scores = score(self.model, typed_for(self.model, cells))
-        return scores.set_axis(request.index)
+        """Score a DataFrame, records, columns or one record. The result has the input's index."""
+        try:
+            return self._scores(_as_frame(model_input))
+        except UserError as error:
+            # MLflow's server hides the message of any other kind of exception from its client.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _scores(self, request: pd.DataFrame) -> pd.DataFrame:
+        columns = self.model.data.columns
+        given_names = match_names((column.name for column in columns), request.columns)
+        cells = frame_cells(request.loc[:, request.columns.isin(given_names.values())])
+        for column in columns:
+            if name := given_names.get(column.name):
+                require_undamaged(self.model, column, request[name], cells.frame[name])
+        return score(self.model, typed_for(self.model, cells)).set_axis(request.index)
 
 
-def _as_raw_cells(column: pd.Series) -> ExtensionArray:
-    """Keep numbers as they are, and turn all else into text, as a file's reader would."""
-    is_numeric = column.dtype.kind in "iuf"  # signed, unsigned or floating, but not boolean
-    if is_numeric:
-        return column.array
-    return column.astype(str).fillna("").array
+def _as_frame(model_input: Any) -> pd.DataFrame:
+    if isinstance(model_input, pd.Series):
+        model_input = model_input.to_dict()
+    try:
+        if isinstance(model_input, dict) and all(np.ndim(v) == 0 for v in model_input.values()):
+            frame = pd.DataFrame([model_input], dtype=object)
+        elif isinstance(model_input, list):
+            frame = pd.DataFrame(model_input, dtype=object)
+        else:
+            frame = pd.DataFrame(model_input)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"The request is not a table of named columns: {error}.") from None
+    if not len(frame):
+        raise UserError("The request has no rows.")
+    return frame.rename(columns=str)

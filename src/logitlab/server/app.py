@@ -22,8 +22,7 @@ from logitlab.io.raw_table import ReadOptions
 from logitlab.io.reading import stream_cells
 from logitlab.ports import LOOPBACK
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score, typed_for
-from logitlab.scoring.serving import Scorer
+from logitlab.scoring.prediction import score, typed_for, typed_pieces
 from logitlab.server.payloads import read_json_rows
 from logitlab.workspace.models import reading_for
 
@@ -65,7 +64,7 @@ def _answer(model: Model, content_type: str, body: bytes) -> Response:
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ')
     try:
         if media_type == JSON:
-            scores = Scorer(model).predict(read_json_rows(body))
+            scores = score(model, typed_for(model, read_json_rows(body, model.data)))
         elif media_type in FILE_NAMES:
             scores = _score_file(model, FILE_NAMES[media_type], body, charset)
         else:
@@ -87,17 +86,5 @@ def _score_file(model: Model, name: str, body: bytes, charset: str) -> pd.DataFr
     with TemporaryDirectory() as scratch:
         file = Path(scratch, name)
         file.write_bytes(body)
-        pieces = [score(model, typed_for(model, cells)) for cells in stream_cells(file, reading)]
-    scores = pd.concat(pieces)
-    _require_no_skipped_row(scores.index, name)
-    return scores
-
-
-def _require_no_skipped_row(row_numbers: pd.Index, name: str) -> None:
-    """Refuse a table with a skipped row, since a caller matches answers to rows by position."""
-    skipped = pd.RangeIndex(1, row_numbers[-1] + 1).difference(row_numbers)
-    if len(skipped):
-        raise UserError(
-            f"{name}: row {skipped[0]} is empty or is not data, so the answers below it would "
-            "not line up with their rows. Remove it, or send the rows as JSON."
-        )
+        pieces = typed_pieces(model, stream_cells(file, reading))
+        return pd.concat([score(model, typed) for _, typed in pieces])

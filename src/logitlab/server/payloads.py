@@ -1,4 +1,4 @@
-"""Read the JSON forms of MLflow's scoring protocol as a table of text."""
+"""Read the JSON forms of MLflow's scoring protocol as the cells of a table."""
 
 import json
 from collections import Counter
@@ -7,15 +7,37 @@ from typing import Any
 import pandas as pd
 
 from logitlab.errors import UserError, counted, quoted
+from logitlab.io.frames import frame_cells
+from logitlab.io.names import match_names
+from logitlab.io.raw_table import RawTable
+from logitlab.table.schema import Schema
 
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
-CONSTANTS = {"NaN": "", "Infinity": "inf", "-Infinity": "-inf"}  # Python's JSON writes these
 
 
-def read_json_rows(body: bytes) -> pd.DataFrame:
-    """Return the request's rows. Each cell keeps its spelling, as it would in a CSV file."""
+class JsonNumber(str):
+    """A JSON number as it was written. In a column of codes, 250.10 is not the same as 250.1."""
+
+
+def read_json_rows(body: bytes, schema: Schema) -> RawTable:
+    """Return the request's cells in the columns that the model needs."""
+    records = _read_records(body)
+    names = dict.fromkeys(name for record in records for name in record)
+    given_names = match_names((column.name for column in schema.columns), names)
+    columns = {}
+    for column in schema.columns:
+        if name := given_names.get(column.name):
+            values = [record.get(name) for record in records]
+            if column.kind in ("number", "pixel"):
+                values = [float(v) if isinstance(v, JsonNumber) else v for v in values]
+            columns[name] = values
+    return frame_cells(pd.DataFrame(columns, range(len(records)), dtype=object))
+
+
+def _read_records(body: bytes) -> list[dict[str, Any]]:
     try:
-        request = json.loads(body, parse_int=str, parse_float=str, parse_constant=CONSTANTS.get)
+        request = json.loads(body, parse_int=JsonNumber, parse_float=JsonNumber)
+        json.dumps(request, ensure_ascii=False).encode()  # half of a surrogate pair is not text
     except (ValueError, RecursionError) as error:
         raise UserError(f"The request is not valid JSON: {error}") from None
     forms = [form for form in FORMS if isinstance(request, dict) and form in request]
@@ -25,9 +47,7 @@ def read_json_rows(body: bytes) -> pd.DataFrame:
     records = _records(form, request[form])
     if not records:
         raise UserError(f'The request has no rows in "{form}".')
-    names = dict.fromkeys(name for record in records for name in record)
-    columns = {name: [_as_text(name, record.get(name)) for record in records] for name in names}
-    return pd.DataFrame(columns, index=range(len(records)), dtype="str")
+    return records
 
 
 def _records(form: str, content: Any) -> list[dict[str, Any]]:
@@ -73,11 +93,3 @@ def _records_of_columns(columns: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _is_list_of(kind: type, content: Any) -> bool:
     return isinstance(content, list) and all(isinstance(item, kind) for item in content)
-
-
-def _as_text(column: str, cell: Any) -> str:
-    if isinstance(cell, list | dict):
-        raise UserError(
-            f'Column "{column}" of the request holds a list or an object. Give one value a cell.'
-        )
-    return "" if cell is None else str(cell)

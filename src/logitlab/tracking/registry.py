@@ -18,7 +18,15 @@ from logitlab.tracking.store import Store
 
 CHAMPION = "champion"
 # A version keeps these as its own tags, because it may outlive its run.
-ORIGIN_KEYS = ("data.md5", "data.path", "data.decimal", "data.encoding", "data.sheet")
+ORIGIN_KEYS = (
+    "data.md5",
+    "data.path",
+    "data.decimal",
+    "data.encoding",
+    "data.separator",
+    "data.header",
+    "data.sheet",
+)
 
 T = TypeVar("T")
 

@@ -1,0 +1,77 @@
+"""Refuse a file in which a column is not written as it was in training.
+
+An unreadable cell counts as a gap, and is flagged. But if most of a column is unreadable, it is
+not the column that the model learnt from. The cells are counted over the whole file, so that the
+verdict does not depend on where its pieces are cut.
+"""
+
+from collections import Counter
+
+from logitlab.errors import UserError, counted
+from logitlab.table.parse import Typed
+from logitlab.table.schema import Column, Schema
+
+# One or two unreadable cells may be slips, even in a batch that has no other rows.
+STRAYS_ALWAYS_TOLERATED = 2
+
+
+class UnreadableCells:
+    """The count of each column's unreadable cells, in the pieces that have been seen so far."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.readable = Counter[str]()
+        self.unreadable = Counter[str]()
+        self.first_example: dict[str, tuple[str, int, str]] = {}  # the file, the row and the cell
+
+    def add(self, typed: Typed, source: str) -> None:
+        """Count one piece of the file that is named `source`."""
+        self.readable.update(typed.features.count().to_dict())
+        for name, strays in typed.strays.items():
+            self.unreadable[name] += len(strays)
+            self.first_example.setdefault(name, (source, strays.index[0], strays.iloc[0]))
+
+    def require_few(self) -> None:
+        """Raise a UserError for the first column that is mostly unreadable."""
+        for column in self.schema.columns:
+            unreadable = self.unreadable[column.name]
+            if unreadable > max(STRAYS_ALWAYS_TOLERATED, self.readable[column.name]):
+                source, row, cell = self.first_example[column.name]
+                advice = _date_advice(column) if column.kind == "date" else _number_advice(column)
+                raise UserError(
+                    f'{source}: column "{column.name}" cannot be read as it was in training, in '
+                    f'{counted(unreadable, "row")}. Row {row} has "{cell}".\n{advice}'
+                )
+
+
+def _date_advice(column: Column) -> str:
+    if column.dayfirst is None:
+        order = "that did not show whether the day or the month comes first"
+    elif column.dayfirst:
+        order = "with the day first, as in 31/01/2024"
+    else:
+        order = "with the month first, as in 01/31/2024"
+    return (
+        f"In training it held dates {order}. "
+        "Dates that start with the year, as in 2024-01-31, are always read."
+    )
+
+
+def _number_advice(column: Column) -> str:
+    example = "12,5" if column.decimal == "comma" else "12.5"
+    if column.unit == "%":
+        written = (
+            f"percentages, as in {example}%. A bare 0.5 could be on either percent scale (0.5% or "
+            "50%), so write the % sign, or give the cells a percent format in a workbook"
+        )
+    elif column.unit:
+        written = f'numbers such as {example} with the unit "{column.unit}". No other is converted'
+    else:
+        written = f"numbers with no unit or % sign, as in {example}"
+    if column.decimal is None:
+        return f"In training it held {written}."
+    other_mark = "point" if column.decimal == "comma" else "comma"
+    return (
+        f"In training it held {written}. The decimal mark was a {column.decimal}. If this file "
+        f"has a decimal {other_mark}, put data.decimal={other_mark} after its name."
+    )

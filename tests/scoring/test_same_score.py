@@ -19,6 +19,7 @@ from logitlab.scoring.serving import Scorer
 from logitlab.server.app import _answer
 
 ROWS = 16
+SETTINGS = ["penalty.strength=0.01", "data.text=[note]"]
 TYPOS = {"dose": "1O", "weight": "70 lb", "share": "half", "seen": "31/02/2021", "code": "E11"}
 
 
@@ -31,9 +32,9 @@ def drawn(rng, rows, mark):
             "weight": [f"{value} kg" for value in rng.integers(50, 99, rows)],
             "share": [f"{value}%" for value in rng.integers(1, 99, rows)],
             "seen": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 700, rows), "D"),
-            "code": rng.choice(["038.9", "38.9", "250.00", "V45"], rows),
+            "code": rng.choice(["038.9", "38.9", "250.00", "V45", "None"], rows),
             "smokes": rng.random(rows) < 0.4,
-            "region": rng.choice(["NA", "EU", "None"], rows),
+            "region": rng.choice(["NA", "EU", "AS"], rows),
             "note": [" ".join(rng.choice(list("abcdefghij"), 6) + "word") for _ in range(rows)],
         }
     )
@@ -106,8 +107,9 @@ def assert_same(scores, expected):
 def test_a_row_gets_one_score(cli, seed, mark, classes, overrides):
     rng = np.random.default_rng(seed)
     training, _ = drawn(rng, 400, mark)
+    features = f"data.features=[{','.join(training)}]"
     training["y"] = rng.choice(list("abc")[:classes], len(training))
-    cli.fit(training, "y", "penalty.strength=0.01", "data.text=[note]", *overrides)
+    cli.fit(training, "y", features, *SETTINGS, *overrides)
     model = Model.load(Path("results/model.json"))
     kinds = [column.kind for column in model.data.columns]
     assert (len(kinds), set(kinds)) == (9, {"number", "date", "category", "text"})

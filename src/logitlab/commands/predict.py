@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.errors import UserError, shell_word
-from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import stream_cells
 from logitlab.io.writing import output_format, table_writer, written_columns
@@ -73,17 +72,13 @@ def _holds_predictions(path: Path) -> bool:
 
 def _input_columns(cells: RawTable, keeps_types: bool) -> dict[str, pa.Array]:
     """Return the input's columns by name, in their stored types if the output can hold them."""
+    if keeps_types and cells.stored is not None:
+        # The frame has the names as the first file of a folder spells them.
+        return dict(zip(cells.frame.columns, cells.stored.columns, strict=True))
     frame = cells.frame
     if cells.are_images:
         frame = frame.iloc[:, :COLUMNS_BEFORE_PIXELS]
-    if cells.stored is None or not keeps_types:
-        return {name: _as_arrow(column) for name, column in frame.items()}
-    # The files of a folder may spell a name differently. The frame has the first file's spelling.
-    stored_names = match_names(frame.columns, cells.stored.column_names)
-    frame_names = {stored_name: name for name, stored_name in stored_names.items()}
-    names = [frame_names.get(name, name) for name in cells.stored.column_names]
-    columns = dict(zip(names, cells.stored.columns, strict=True))
-    return columns | {name: _as_arrow(frame[name]) for name in frame if name not in columns}
+    return {name: _as_arrow(column) for name, column in frame.items()}
 
 
 def _as_arrow(cells: pd.Series) -> pa.Array:

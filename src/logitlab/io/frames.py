@@ -2,36 +2,42 @@
 
 import datetime
 import decimal
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.errors import UserError, quoted
+from logitlab.errors import UserError
+from logitlab.io.arrow_cells import cells_of, column_names
 from logitlab.io.raw_table import RawTable
-from logitlab.io.reading import _from_arrow
+
+SOURCE = "The request"
 
 
 def frame_cells(frame: pd.DataFrame) -> RawTable:
-    """Return the cells of a request, with its rows numbered from 1."""
-    if len(repeated := frame.columns[frame.columns.duplicated()].unique()):
-        raise UserError(f"The request has more than one column {quoted(repeated)}. Rename one.")
-    columns = {name: _column_cells(column).array for name, column in frame.items()}
-    row_numbers = pd.RangeIndex(1, len(frame) + 1)
-    return RawTable(pd.DataFrame(columns, row_numbers), "The request")
+    """Return the cells of a request, with its rows numbered from 1.
+
+    A column that has one type is converted as a Parquet file's is. Any other may hold a mixture.
+    """
+    column_names(list(frame.columns), SOURCE)  # This refuses a name that is used twice.
+    typed_columns = {}
+    for name, column in frame.items():
+        if column.dtype != object:
+            with suppress(pa.ArrowException):  # Arrow has no type for mixed categories.
+                typed_columns[name] = pa.array(column)
+    typed_cells = cells_of(pa.table(typed_columns), rows_before=0)
+    columns = {
+        name: typed_cells[name] if name in typed_columns else _mixed_cells(name, frame[name])
+        for name in frame
+    }
+    return RawTable(pd.DataFrame(columns, pd.RangeIndex(1, len(frame) + 1)), SOURCE)
 
 
-def _column_cells(column: pd.Series) -> pd.Series:
-    """Convert a typed column as Parquet's are. A column of objects may hold any mixture."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    if column.dtype != object:
-        try:
-            return _from_arrow(pa.chunked_array(pa.array(column)).combine_chunks())
-        except pa.ArrowException:
-            column = column.astype(object)
-    cells = pd.Series([_cell(str(column.name), value) for value in column], dtype=object)
+def _mixed_cells(name: str, column: pd.Series) -> pd.Series:
+    values = [_cell(name, value) for value in column]
+    cells = pd.Series(values, pd.RangeIndex(1, len(values) + 1), dtype=object)
     if pd.api.types.infer_dtype(cells) == "string":
         return cells.astype("str")
     return cells

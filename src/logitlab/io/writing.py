@@ -179,9 +179,7 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
         return pa.large_string()
 
 
-def _column_as(field: pa.Field, table: pa.Table) -> pa.Array | pa.ChunkedArray:
-    if table.schema.get_field_index(field.name) < 0:
-        return pa.nulls(len(table), field.type)
+def _column_as(field: pa.Field, table: pa.Table) -> pa.ChunkedArray:
     try:
         return table[field.name].cast(field.type)
     except pa.ArrowException as error:

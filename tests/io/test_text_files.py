@@ -27,8 +27,8 @@ def read_case(name, file="train.csv", **options):
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("text")
 
-    def read(text, wanted=("y",), name="a.txt", encoding="utf-8", **options):
-        (folder / name).write_bytes(text.encode(encoding))
+    def read(text, wanted=("y",), name="a.txt", **options):
+        (folder / name).write_bytes(text.encode())
         return read_cells(folder / name, ReadOptions(wanted, **options)).frame
 
     return read
@@ -144,3 +144,8 @@ def test_what_the_csv_module_writes_is_read_back(read, rows, separator, quoting)
 def test_a_file_that_only_names_its_separator_is_empty(read):
     with pytest.raises(UserError, match="is empty"):
         read("sep=;\n", header=False)
+
+
+def test_a_code_page_is_noted_only_if_it_was_guessed():
+    assert "1251" in read_case("another-code-page").notes[0]
+    assert not read_case("another-code-page", encoding="cp1251").notes

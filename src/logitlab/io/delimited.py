@@ -17,7 +17,14 @@ from logitlab.io.headers import HEAD_ROWS, Row
 from logitlab.io.locator import BLANK, FOOT_ROWS, REPEATED_HEADER, ROWS_ABOVE_FOOT, TableLocator
 from logitlab.io.quoting import StrayQuote, row_ends
 from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.text_file import HEAD_BYTES, OPENERS, open_bytes, open_text, read_lines
+from logitlab.io.text_file import (
+    HEAD_BYTES,
+    OPENERS,
+    encoding_notes,
+    open_bytes,
+    open_text,
+    read_lines,
+)
 
 FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
 MOST_PIECE_CHARACTERS = 1 << 25
@@ -76,8 +83,9 @@ def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
             if len(piece.numbers):
                 has_rows = True
                 frame = as_frame(columns, locator.names, piece.numbers)
+                notes = locator.notes + encoding_notes(file, options.encoding)
                 yield RawTable(
-                    frame, path.name, options.decimal, locator.notes, separator=dialect.separator
+                    frame, path.name, options.decimal, notes, separator=dialect.separator
                 )
     if not has_rows:
         raise locator.no_rows()

@@ -42,6 +42,16 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         ) from None
 
 
+def encoding_notes(file: TextIO, declared: str | None) -> list[str]:
+    """Say which code page was guessed, since a few accents may fit several."""
+    if declared or file.encoding.lower().startswith("utf"):
+        return []
+    return [
+        f"The text was read as {file.encoding}. If letters look wrong, name the encoding, as in "
+        "data.encoding=cp1252."
+    ]
+
+
 def read_lines(file: TextIO, characters: int) -> str:
     """Read about this many characters, up to the end of a line."""
     return file.read(characters) + file.readline()

@@ -158,7 +158,7 @@ def test_mlflow_refuses_what_pandas_may_have_damaged_and_names_the_column(cli):
     rng = np.random.default_rng(2)
     training = pd.DataFrame(
         {
-            "code": rng.choice(["038.9", "250.00", "V45"], 300),
+            "code": rng.choice(["038.9", "250.00", "401.9", "V45"], 300),
             "region": rng.choice(["NA", "EU"], 300),
             "pay": [f"{value:,}".replace(",", ".") + ",50" for value in range(900, 9900, 30)],
             "y": rng.integers(0, 2, 300),
@@ -167,9 +167,14 @@ def test_mlflow_refuses_what_pandas_may_have_damaged_and_names_the_column(cli):
     cli.fit(training, "y", "penalty.strength=0.01")
     model = Model.load(Path("results/model.json"))
     header = "code,region,pay\n"
-    for row, column in ("038.9,EU,950", "code"), ("V45,NA,950", "region"), ("V45,EU,1.250", "pay"):
+    for row, column in [
+        ("038.9,EU,950", "code"),
+        ("250.00,EU,950", "code"),
+        ("V45,NA,950", "region"),
+        ("V45,EU,1.250", "pay"),
+    ]:
         with pytest.raises(MlflowException, match=f'Column "{column}"') as refusal:
             under_mlflow(model, "text/csv", header + row)
         assert refusal.value.get_http_status_code() == 400
-    certain = header + "250.00,EU,950"
+    certain = header + "401.9,EU,950"
     assert_same(under_mlflow(model, "text/csv", certain), served(model, "text/csv", certain))

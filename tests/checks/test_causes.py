@@ -14,8 +14,6 @@ from logitlab.checks import linearity, target
 from logitlab.checks.missing_codes import missing_codes
 from logitlab.checks.study import Study
 from logitlab.fitting.design import Design
-from logitlab.io.raw_table import RawTable
-from logitlab.table.layout import note_layout
 
 ROWS = 600
 RNG = np.random.default_rng(3)
@@ -40,8 +38,6 @@ def gives(case, model):
 
 def target_problems(frame, name, **data):
     table = table_of(frame, name, **data)
-    cells = frame.astype(str).set_axis(range(1, len(frame) + 1))
-    note_layout(RawTable(cells, "test.csv"), table)
     return [f for f in target.check(Study(table, defaults())) if f.severity != "ok"]
 
 

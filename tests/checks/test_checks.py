@@ -98,7 +98,7 @@ def nearly(values):
             ("data_quality", "warning"),
         ),
         (
-            np.where(RNG.random(600) < 0.2, "<5", RNG.integers(5, 90, 600)),
+            np.where(RNG.random(600) < 0.2, "refused", RNG.integers(5, 90, 600)),
             ("data_quality", "warning"),
         ),
         ([f"k{i % 100}" for i in range(600)], None),

@@ -187,3 +187,32 @@ def test_a_folder_of_images_trains_and_is_scored(cli, tmp_path):
     assert "Weight maps" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
     scored = cli.predict("pictures")
     assert list(scored.prediction) == list(scored.side) == ["bottom"] * 20 + ["top"] * 20
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["España", "Francia"]),
+        ("cp1252", ["città", "paese"]),
+        ("cp1252", ["£5 fee", "free"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1254", ["İstanbul", "Muğla", "Eskişehir"]),
+    ],
+)
+def test_a_few_accents_are_read_rightly_or_stop_the_run(encoding, words, tmp_path):
+    frame = patients(200).assign(ward=np.resize(words, 200))
+    frame.to_csv(tmp_path / "a.csv", index=False, encoding=encoding)
+    try:
+        table = read(tmp_path / "a.csv")
+    except UserError as error:
+        assert "data.encoding" in str(error)
+        table = read(tmp_path / "a.csv", encoding=encoding)
+    assert list(table.features.ward) == list(frame.ward)
+
+
+def test_a_file_with_no_header_is_scored_with_or_without_its_target(cli):
+    frame = patients()[["ill", "age", "dose", "ward"]]
+    frame.to_csv("a.csv", index=False, header=False)
+    frame.drop(columns="ill").to_csv("b.csv", index=False, header=False)
+    cli.fit("a.csv", "column_1", "data.header=false", "data.exclude=[column_4]")
+    assert list(cli.predict("b.csv").probability_yes) == list(cli.predict("a.csv").probability_yes)

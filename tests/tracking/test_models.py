@@ -71,7 +71,7 @@ def test_the_logged_code_is_enough_with_the_listed_requirements(cli, mlflow_clie
     code = f"""
 import sys, pandas
 sys.path.insert(0, "{folder}/code")
-for name in "hydra dvc sklearn chardet clevercsv PIL rich psutil threadpoolctl".split():
+for name in "hydra dvc sklearn chardet PIL rich psutil threadpoolctl".split():
     sys.modules[name] = None
 from logitlab.recipe import serving
 scorer = serving._load_pyfunc("{folder}/data/model.json")

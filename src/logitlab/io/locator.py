@@ -209,7 +209,7 @@ def _has_header(head: list[Row], options: ReadOptions) -> bool:
 def _numbered_labels(width: int, options: ReadOptions) -> list[str]:
     """Name columns by their places. A file to score may lack the target's column."""
     labels = [f"column_{place}" for place in range(1, width + 2)]
-    if options.for_scoring and labels[-1] in options.wanted and options.label in labels:
+    if options.width == width + 1 and options.label in labels:
         labels.remove(options.label)
     return labels[:width]
 

@@ -32,6 +32,7 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None
     header: bool = True  # if not, the columns are column_1, column_2, ...
+    width: int | None = None  # the number of columns of a model's training file with no header
     for_scoring: bool = False  # then no row below the header is taken for units, totals or notes
     # The levels of a model's categories and target. They show whether it knows labels or codes.
     levels: dict[str, list[str]] | None = None

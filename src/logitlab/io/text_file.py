@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,10 @@ import chardet
 from logitlab.errors import UserError
 
 HEAD_BYTES = 1 << 16
+WESTERN = "Windows-1252"  # what Excel writes in the Americas and western Europe
+# On short tables, chardet's wrong guesses were up to three times as confident as the right one.
+CLEARLY_LIKELIER = 4
+NO_EVIDENCE = 0.005  # the confidence that signs such as £ and ° give, with no accented word
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
 
@@ -63,6 +68,26 @@ def _detect_encoding(path: Path) -> str:
         pieces = iter(partial(file.read, HEAD_BYTES), b"")
         sample = next((piece for piece in pieces if not piece.isascii() or b"\0" in piece), b"")
         sample += file.read(HEAD_BYTES)
-    if encoding := chardet.detect(sample, prefer_superset=True)["encoding"]:
-        return encoding
-    raise UserError(f"{path.name} is binary, not a table. CSV, Excel or Parquet will do.")
+    guesses = chardet.detect_all(sample, ignore_threshold=True, prefer_superset=True)
+    best = guesses[0]
+    if not best["encoding"]:
+        raise UserError(f"{path.name} is binary, not a table. CSV, Excel or Parquet will do.")
+    western = next((guess for guess in guesses if guess["encoding"] == WESTERN), None)
+    if not western or best["confidence"] > CLEARLY_LIKELIER * western["confidence"]:
+        return best["encoding"]
+    if best["confidence"] < NO_EVIDENCE:
+        return WESTERN
+    _require_one_reading(path, sample, best["encoding"])
+    return WESTERN
+
+
+def _require_one_reading(path: Path, sample: bytes, encoding: str) -> None:
+    """Stop if the encoding and Windows-1252, which is about as likely, give different words."""
+    for word in dict.fromkeys(re.findall(rb"[\w\x80-\xff]+", sample)):
+        western, other = (word.decode(name, "replace") for name in (WESTERN, encoding))
+        if western != other:
+            raise UserError(
+                f'{path.name} does not show its encoding: one word may be "{western}" or '
+                f'"{other}". For the first, set data.encoding=cp1252. For the second, set '
+                f"data.encoding={encoding}. Or save the file as UTF-8."
+            )

@@ -114,8 +114,10 @@ def _probabilities(model: Model, chosen: dict[str, Any], row_count: int) -> Floa
             categories.append(column.name)
         elif column.kind == "text":
             typical[column.name] = ""
+        elif (profile := model.profiles.get(column.name)) and profile.spread:
+            typical[column.name] = profile.spread.median  # a gap may have a risk of its own
         else:
-            typical[column.name] = np.nan  # the model fills a gap with the median
+            typical[column.name] = np.nan
     rows = pd.DataFrame(typical | chosen, index=range(row_count))
     rows = rows.astype(dict.fromkeys(categories, "category"))
     return np.exp(model.log_probabilities(rows))

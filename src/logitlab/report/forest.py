@@ -47,8 +47,9 @@ class Forest:
 def forest(model: Model, table: pd.DataFrame) -> Forest:
     """Lay out the odds ratios of numbers and levels. `table` comes from `with_terms`."""
     table = _with_one_odds_ratio(table)
-    steps = {name: _step(model, name) for name in table["column"].unique()}
-    sizes = np.array([steps[name][0] for name in table["column"]])
+    terms = table.drop_duplicates("term")[["term", "column", "kind"]].to_numpy()
+    steps = {term: _step(model, column, kind) for term, column, kind in terms}
+    sizes = np.array([steps[term][0] for term in table["term"]])
     log_ratios = table[["estimate", "ci_low", "ci_high"]].astype(float).mul(sizes, axis=0)
     is_shown = log_ratios["estimate"].abs().rank(ascending=False, method="first") <= MOST_ROWS
     shown_logs = log_ratios[is_shown].to_numpy()
@@ -57,7 +58,7 @@ def forest(model: Model, table: pd.DataFrame) -> Forest:
         ForestRow(
             group=row["class"],
             term=row["term"],
-            step=steps[row["column"]][1],
+            step=steps[row["term"]][1],
             p=row["p"],
             ratio=np.exp(logs.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)).tolist(),
             place=_place(logs, reach).tolist(),
@@ -74,9 +75,11 @@ def _with_one_odds_ratio(table: pd.DataFrame) -> pd.DataFrame:
     return table[is_plain & ~table["column"].isin(spline_columns)]
 
 
-def _step(model: Model, column: str) -> tuple[float, str]:
+def _step(model: Model, column: str, kind: str) -> tuple[float, str]:
     """Return the change in a column that its odds ratio is for, as a number and in words."""
     spread = model.profiles[column].spread
+    if spread is not None and kind == "indicator":
+        return 1.0, "against a filled-in value"
     if spread is not None:
         size = _round_step(spread)
         return size, f"per {size:,g}"

@@ -78,6 +78,7 @@ def infer_outcome(file: TrainingFile) -> Schema:
         missing=data.missing,
         weight=data.weight,
         group=data.group,
+        width=None if data.header else file.cells.frame.shape[1],
         target_missing=data.missing_in.get(data.target, []),
     )
 

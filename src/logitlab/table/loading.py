@@ -17,6 +17,7 @@ from logitlab.memory import require_memory
 from logitlab.table.gaps import note_gaps
 from logitlab.table.infer import infer_columns
 from logitlab.table.labels import as_text
+from logitlab.table.layout import note_layout
 from logitlab.table.levels import infer_outcome
 from logitlab.table.numbers import Numbers
 from logitlab.table.parse import parse_outcomes, parse_predictors
@@ -72,6 +73,7 @@ def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:
     schema = outcome.model_copy(update={"columns": infer_columns(file)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     note_subjects(labelled, read_log)
+    note_layout(cells, table)
     return table
 
 

@@ -49,6 +49,7 @@ class Schema(Record):
     missing: list[str]
     weight: str | None = None
     group: str | None = None
+    width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
 
     @property

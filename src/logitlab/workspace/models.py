@@ -42,4 +42,13 @@ def _download_model(project: Project, uri: str) -> Model:
 def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
     """Add the model's columns to the options, so that the reader can find the table's header."""
     wanted = tuple(column.name for column in model.data.columns)
-    return replace(options, wanted=wanted, label=model.data.target, for_scoring=True)
+    levels = {column.name: column.levels for column in model.data.columns}
+    levels[model.data.target] = [*model.data.classes, *model.data.others]
+    return replace(
+        options,
+        wanted=wanted,
+        label=model.data.target,
+        levels=levels,
+        width=model.data.width,
+        for_scoring=True,
+    )

@@ -38,6 +38,9 @@ class Request:
         for word in map(with_text_quoted, self.overrides):
             if word.startswith(NEW_KEY_PREFIXES):
                 words.append(f"++{word}")
+            elif word.partition("=[")[0] in SETTINGS_BY_COLUMN:
+                # Hydra cannot put a list in the place of a dictionary, so the place is emptied.
+                words += [f"{word.partition('=')[0]}=null", word]
             else:
                 words.append(word)
         return words

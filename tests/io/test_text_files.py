@@ -109,12 +109,12 @@ def test_each_row_to_score_is_a_row(read):
     assert list(read(text, ("r", "a", "b"), for_scoring=True).index) == [1, 2, 3, 6, 7, 8]
     assert list(read("a\n1\n\n2,5\n\n", ("a",), for_scoring=True).a) == ["1", "", "2,5"]
     with pytest.raises(UserError, match="row 1 has 3 cells"):
-        read("a,b\n1,5,2\n", ("a", "b"), for_scoring=True)
+        read("a,b\n1,5,2\n", ("a", "b"), for_scoring=True, width=3)
 
 
 @pytest.mark.parametrize("text", ["no,5,6\n", "5,6\n", "column_3,column_2\n6,5\n"])
 def test_a_model_without_a_header_scores_with_or_without_the_target(text, read):
-    frame = read(text, ("column_2", "column_3"), label="column_1", for_scoring=True)
+    frame = read(text, ("column_2", "column_3"), label="column_1", for_scoring=True, width=3)
     assert frame[["column_2", "column_3"]].to_numpy().tolist() == [["5", "6"]]
 
 

@@ -13,7 +13,9 @@ data:
   reference: null       # reference level by column; otherwise the first in sort order
   missing: []           # extra tokens that mean missing
   missing_in: null      # the same by column, as in glucose: [0]
-  weight: null          # a column of counts: how many observations each row stands for
+  weight: null          # a column of weights
+  weight_kind: null     # counts of observations, or sampling weights; null infers it if it is plain
+  trials: null          # a column of trials, among which the target counts the events
   group: null           # a column of subjects, whose rows stay together in validation
   time: null            # a column of dates or numbers; validation then predicts later rows
   decimal: null         # point or comma, for a file that does not show which
@@ -52,3 +54,7 @@ compute:
   memory_limit: null    # of each of its workers, such as 2GB
   sample_rows: 100000   # from which types, imputation, scaling and checks are learnt
   seed: 0               # of that sample
+
+report:
+  per: null             # the step for a number's odds ratio by column, as in age: 10
+  purpose: predict      # explain makes the report lead with odds ratios

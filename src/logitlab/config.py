@@ -105,6 +105,8 @@ class DataSettings(Section):
     missing: Texts
     missing_in: ListsByColumn
     weight: Text | None
+    weight_kind: Literal["counts", "sampling"] | None
+    trials: Text | None
     group: Text | None
     time: Text | None
     decimal: Literal["point", "comma"] | None
@@ -209,6 +211,13 @@ class ComputeSettings(Section):
     seed: Annotated[int, Field(ge=0)]
 
 
+class ReportSettings(Section):
+    """These settings say how the results are presented. They do not change the model."""
+
+    per: Annotated[dict[Text, Positive], BeforeValidator(_as_pairs)]
+    purpose: Literal["predict", "explain"]
+
+
 class TrackingSettings(Section):
     """These settings say whether and where runs are logged to MLflow."""
 
@@ -229,6 +238,7 @@ class Settings(Section):
     inference: InferenceSettings
     decision: DecisionSettings
     checks: CheckSettings
+    report: ReportSettings
     tracking: TrackingSettings
     seed: Annotated[int, Field(ge=0)]
 

@@ -1,0 +1,1 @@
+"""What the data say about each column: odds ratios, risk differences and tests."""

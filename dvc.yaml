@@ -29,6 +29,17 @@ stages:
     params: [features, checks, seed]
     outs: [build/check]
 
+  explain:
+    desc: Estimate odds ratios and risk differences, without shrinkage.
+    cmd: python src/stage.py explain
+    deps:
+      [build/prepare, build/check, src/logitlab/stages/explain.py, src/logitlab/stages/datasets.py,
+       src/logitlab/stages/prepared.py, src/logitlab/cluster, src/logitlab/explanation, src/logitlab/features,
+       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
+       src/logitlab/arrays.py, src/logitlab/files.py]
+    params: [features, seed, compute, inference, penalty.name, report.per]
+    outs: [build/explain]
+
   tune:
     desc: Settle the penalty, for all rows and for each resample.
     cmd: python src/stage.py tune
@@ -78,15 +89,18 @@ stages:
     desc: Score the predictions and write results/.
     cmd: python src/stage.py report
     deps:
-      [build/source.md5, build/prepare, build/check, build/tune/penalty.json, build/validate, build/train,
-       build/reference, src/logitlab/stages/report.py, src/logitlab/checks, src/logitlab/evaluation,
-       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report,
-       src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks]
+      [build/source.md5, build/prepare, build/check, build/explain, build/tune/penalty.json, build/validate,
+       build/train, build/reference, src/logitlab/stages/report.py, src/logitlab/checks,
+       src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features, src/logitlab/fitting,
+       src/logitlab/io, src/logitlab/model, src/logitlab/report, src/logitlab/scoring, src/logitlab/table,
+       src/logitlab/arrays.py, src/logitlab/files.py]
+    params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks, report]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:
       - results/model.json: {persist: true}
       - results/coefficients.csv: {persist: true}
+      - results/odds_ratios.csv: {persist: true}
+      - results/table_one.csv: {persist: true}
       - results/checks.json: {persist: true}
       - results/metrics.json: {persist: true}
       - results/curves.csv: {persist: true}

@@ -24,6 +24,7 @@ from logitlab.evaluation.tradeoffs import (
     decision_curve,
     threshold_table,
 )
+from logitlab.explanation.result import Explanation
 from logitlab.files import round_for_hashing
 from logitlab.fitting.coefficients import estimates
 from logitlab.fitting.result import TrainingResult
@@ -67,6 +68,7 @@ class Assessment:
     in_sample: Scores | None  # None for a frozen model
     baseline: Scores  # of the same rows, predicted with no predictors
     training: TrainingRun | None  # None for a frozen model
+    explanation: Explanation | None  # None for a frozen model
 
     @property
     def scores(self) -> Scores:
@@ -128,6 +130,7 @@ def assess(
     findings: Findings,
     facts: RunFacts,
     training: TrainingRun | None = None,
+    explanation: Explanation | None = None,
 ) -> Assessment:
     """Score the model on the table.
 
@@ -170,6 +173,7 @@ def assess(
         in_sample=table_scores if training else None,
         baseline=score(without_predictors, classes, model.threshold),
         training=training,
+        explanation=explanation,
     )
 
 

@@ -95,14 +95,28 @@ STAGES = {
     for stage in (
         Stage("prepare", reads=("data", "features.missing", "compute"), needs=()),
         Stage("check", reads=("features", "checks", "seed"), needs=("prepare",)),
+        Stage(
+            "explain",
+            reads=("features", "seed", "compute", "inference", "penalty.name", "report.per"),
+            needs=("prepare", "check"),
+        ),
         Stage("tune", reads=(*_RECIPE, "penalty", "validation"), needs=("prepare", "check")),
         Stage("validate", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
         Stage("train", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
         Stage("reference", reads=(*_RECIPE, "optimizer"), needs=("prepare", "tune", "train")),
         Stage(
             "report",
-            reads=(*_FIT, "data", "penalty", "validation", "inference", "decision", "checks"),
-            needs=("prepare", "check", "tune", "validate", "train", "reference"),
+            reads=(
+                *_FIT,
+                "data",
+                "penalty",
+                "validation",
+                "inference",
+                "decision",
+                "checks",
+                "report",
+            ),
+            needs=("prepare", "check", "explain", "tune", "validate", "train", "reference"),
         ),
     )
 }

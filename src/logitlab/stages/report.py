@@ -6,6 +6,7 @@ from logitlab.evaluation.assessment import TrainingRun, assess, hash_of_rows
 from logitlab.evaluation.reference import ReferenceComparison
 from logitlab.evaluation.resampling import Validation, describe
 from logitlab.evaluation.run_facts import RunFacts
+from logitlab.explanation.result import Explanation
 from logitlab.files import fingerprint, md5
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.fitting.result import TrainingResult
@@ -33,7 +34,8 @@ def run(settings: Settings, build: Build) -> None:
 
     method = describe(training.validation, settings.validation.name, table)
     facts = facts.model_copy(update={"validation": method})
-    assessment = assess(training.result.model, table, findings, facts, training)
+    explanation = build.read("explain", Explanation)
+    assessment = assess(training.result.model, table, findings, facts, training, explanation)
     write_results(assessment, folder)
     if build.with_page:
         write_report(assessment, command_to_reproduce(settings), folder)

@@ -16,6 +16,9 @@ def write_results(assessment: Assessment, folder: Path) -> None:
         assessment.model.save(folder / "model.json")
         write_csv(assessment.coefficients, folder / "coefficients.csv")
         write_run_record(assessment.facts, assessment.findings, assessment.training, folder)
+    if assessment.explanation:
+        write_csv(assessment.explanation.odds_ratios, folder / "odds_ratios.csv")
+        write_csv(assessment.explanation.table_one, folder / "table_one.csv")
 
 
 def write_run_record(

@@ -17,6 +17,8 @@ LEADERBOARD_FILES = ["leaderboard.csv", "loss_curves.png"]  # beside one plot fo
 CONTENT = {
     "model.json": rb'\{\s*"format_version": \d+,.*"target": ',
     "coefficients.csv": rb"class,term,estimate\b",
+    "odds_ratios.csv": rb"class,term,per,odds_ratio,low,high,p,crude_odds_ratio,",
+    "table_one.csv": rb"column,kind,level,class,count,share,missing,",
     "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',
     "metrics.json": rb'\{.*"baseline_log_loss": ',
     "curves.csv": rb"step,train_log_loss,val_log_loss\r?\n",

@@ -21,6 +21,8 @@ from logitlab.workspace.ownership import MANIFEST, our_files
 FILES = [
     "model.json",
     "coefficients.csv",
+    "odds_ratios.csv",
+    "table_one.csv",
     "checks.json",
     "metrics.json",
     "curves.csv",

@@ -48,9 +48,15 @@ class Schema(Record):
     columns: list[Column]
     missing: list[str]
     weight: str | None = None
+    weight_kind: Literal["counts", "sampling"] = "counts"  # Version 1 models knew only counts.
+    trials: str | None = None  # the column out of which the target counts the events
     group: str | None = None
     width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.weight is not None and self.weight_kind == "sampling"
 
     @property
     def missing_in(self) -> dict[str, list[str]]:

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.model.curvature import fits_exactly
+from logitlab.model.inference.clustered import (
+    FEWEST_CLUSTERS,
+    cluster_count,
+    clustered_covariance,
+)
 from logitlab.model.inference.profile import Profile
-from logitlab.model.inference.sandwich import sandwich
+from logitlab.model.inference.sandwich import robust_covariance
 from logitlab.model.inference.statistics import fit_statistics
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
@@ -19,7 +24,10 @@ from logitlab.model.training import Fit, Status
 
 @dataclass(frozen=True)
 class Inference:
-    """Arrays are (logits, 1 + columns) in X's units. A softmax is stated against class 0."""
+    """Arrays are (logits, 1 + columns) in X's units. A softmax is stated against class 0.
+
+    A coefficient that rests on too few clusters has NaN for its `se`, `p`, limits and `df`.
+    """
 
     estimate: Floats
     se: Floats
@@ -27,10 +35,32 @@ class Inference:
     low: Floats
     high: Floats
     statistics: dict[str, float]
+    covariance: Floats  # of the flattened estimates
+    df: Floats  # of Student's t for each estimate; infinite where the normal distribution holds
 
     @property
     def z(self) -> Floats:
         return self.estimate / self.se
+
+    def joint_p(self, positions: Ints) -> float:
+        """Give Wald's p-value for the hypothesis that these flattened estimates are all zero.
+
+        An estimated covariance calls for Hotelling's distribution in place of chi-squared. The
+        result is NaN if the terms are more than its degrees of freedom can bear.
+        """
+        terms = len(positions)
+        df = self.df.ravel()[positions]
+        if not df.min() >= terms:
+            return float("nan")
+        z = self.z.ravel()[positions]
+        se = self.se.ravel()[positions]
+        correlation = self.covariance[np.ix_(positions, positions)] / np.outer(se, se)
+        chi2 = z @ np.linalg.solve(correlation, z)
+        if np.isinf(df).all():
+            return float(chdtrc(terms, chi2))
+        mean_df = terms / (1 / df).sum()
+        df_left = mean_df - terms + 1
+        return float(fdtrc(terms, df_left, chi2 / terms * df_left / mean_df))
 
 
 class NotValid(UserError):
@@ -46,30 +76,49 @@ def infer(
     *,
     robust: bool = False,
     clusters: Ints | None = None,
+    sampling: bool = False,
     profile: bool = True,
     level: float = 0.95,
 ) -> Inference:
     """Test and bound every coefficient of a fit, or raise `NotValid`.
 
-    Robust and clustered errors do not trust the likelihood, so their intervals are Wald's.
+    Robust and clustered errors do not trust the likelihood, so their intervals are Wald's. The
+    same holds with `sampling`, which takes the weights for sampling weights instead of counts.
     """
     _require_valid_fit(objective, fit)
-    trusts_likelihood = not robust and clusters is None
-    quantile = ndtri((1 + level) / 2)
+    has_clusters = sampling or clusters is not None
+    trusts_likelihood = not robust and not has_clusters
+    if not trusts_likelihood and not objective.suits_wald_tests:
+        raise NotValid(
+            "robust, clustered and design-based errors are too small for Firth's estimates"
+        )
+    if has_clusters and (count := cluster_count(objective, clusters)) < FEWEST_CLUSTERS:
+        raise NotValid(f"they need at least {FEWEST_CLUSTERS} clusters, and there are {count}")
+    upper_tail = (1 + level) / 2
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        covariance = _model_covariance(objective, fit.theta)
-        if not trusts_likelihood:
-            covariance = sandwich(objective, fit.theta, covariance, clusters)
-
         contrasts = _contrasts(objective)
         free_contrasts = contrasts[:, objective.free_parameters]
+        covariance = _model_covariance(objective, fit.theta)
+        df = np.full(len(contrasts), np.inf)
+        if has_clusters:
+            covariance, df = clustered_covariance(
+                objective, fit.theta, covariance, free_contrasts, clusters, sampling
+            )
+        elif robust:
+            covariance = robust_covariance(objective, fit.theta, covariance)
+        if np.isnan(df).all():
+            raise NotValid("every term rests on too few clusters")
+
         estimate = contrasts @ fit.theta[0]
-        se = np.sqrt(np.vecdot(free_contrasts @ covariance, free_contrasts))
-        p = 2 * ndtr(-np.abs(estimate / se))
-        low = estimate - quantile * se
-        high = estimate + quantile * se
+        covariance = free_contrasts @ covariance @ free_contrasts.T
+        se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal()))
+        p = 2 * stdtr(df, -np.abs(estimate / se))
+        margin = stdtrit(df, upper_tail) * se
+        low = estimate - margin
+        high = estimate + margin
 
         if profile and trusts_likelihood:
+            quantile = ndtri(upper_tail)
             likelihood = Profile(objective, fit.theta)
             low = np.array([likelihood.limit(contrast, -quantile) for contrast in contrasts])
             high = np.array([likelihood.limit(contrast, quantile) for contrast in contrasts])
@@ -85,6 +134,8 @@ def infer(
         low=low.reshape(by_logit),
         high=high.reshape(by_logit),
         statistics=statistics,
+        covariance=covariance,
+        df=df.reshape(by_logit),
     )
 
 

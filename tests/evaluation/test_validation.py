@@ -25,14 +25,6 @@ def test_noise_scores_as_noise(cli):
     assert scores["log_loss"] == pytest.approx(scores["baseline_log_loss"], abs=0.015)
 
 
-def test_the_bootstrap_takes_away_most_of_the_optimism(cli):
-    cli.fit(noise(300, 15), "y", "validation=bootstrap", "validation.resamples=30", "penalty=none")
-    scores = load("results/metrics.json")
-    assert scores["train_roc_auc"] - 0.05 > scores["roc_auc"] == pytest.approx(0.5, abs=0.05)
-    # Akaike: the optimism of log-loss is the number of parameters over the number of rows.
-    assert scores["log_loss"] - scores["train_log_loss"] == pytest.approx(16 / 300, rel=0.3)
-
-
 def test_cross_validation_repeats_the_recipe_in_each_fold(cli):
     frame = patients(600)[["age", "dose", "ill"]]
     frame.loc[::4, "dose"] = None

@@ -149,20 +149,6 @@ def mean_scores(repeats: list[Scores]) -> Scores:
     return Scores(table, confusion)
 
 
-def less_optimism(apparent: Scores, on_own_rows: Scores, on_all_rows: Scores) -> Scores:
-    """Correct the in-sample scores by Efron's bootstrap estimate of their optimism.
-
-    The optimism is how much better the resamples' models score on the rows that they were trained
-    on than on all rows. The interval moves with the value (Noma et al., 2021).
-    """
-    optimism = on_own_rows.table["value"] - on_all_rows.table["value"]
-    table = apparent.table.sub(optimism, axis=0)
-    is_bounded = ~table.index.str.startswith(UNBOUNDED)
-    table[is_bounded] = table[is_bounded].clip(0, 1)
-    confusion = apparent.confusion - on_own_rows.confusion + on_all_rows.confusion
-    return Scores(table, np.maximum(confusion, 0))
-
-
 def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions:
     """Predict the same rows with no predictors, by the share of each class in training."""
     log_shares = np.log(np.array(class_counts) / sum(class_counts))

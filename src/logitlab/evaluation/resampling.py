@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from logitlab.config import DecisionSettings, Settings
-from logitlab.evaluation.metrics import Scores, less_optimism, mean_scores, score
+from logitlab.evaluation import bootstrap
+from logitlab.evaluation.metrics import Scores, mean_scores, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.thresholds import unseen_thresholds
 from logitlab.files import read_json, round_for_hashing, write_json
@@ -38,16 +39,19 @@ class Validation:
     ) -> Scores:
         """Return the scores to expect on new rows. `apparent` are those on the training rows."""
         assert self.predictions
-        repeats = list(self.predictions.repeats())
-        if not _is_bootstrap(self.predictions):
-            by_repeat = []
-            for repeat in repeats:
-                thresholds = unseen_thresholds(repeat, decision, threshold)
-                by_repeat.append(score(repeat, classes, thresholds))
-            return mean_scores(by_repeat)
-        on_drawn_rows = [score(repeat.as_drawn(), classes, threshold) for repeat in repeats]
-        on_all_rows = [score(repeat, classes, threshold) for repeat in repeats]
-        return less_optimism(apparent, mean_scores(on_drawn_rows), mean_scores(on_all_rows))
+        is_bootstrap = bootstrap.is_bootstrap(self.predictions)
+        if is_bootstrap:
+            repeats = bootstrap.out_of_bag_repeats(self.predictions)
+        else:
+            repeats = self.predictions.repeats()
+        by_repeat = []
+        for repeat in repeats:
+            rows, thresholds = unseen_thresholds(repeat, decision, threshold)
+            by_repeat.append(score(rows, classes, thresholds))
+        held_out = mean_scores(by_repeat)
+        if not is_bootstrap or bootstrap.overfits_badly(self.predictions):
+            return held_out
+        return bootstrap.less_optimism(apparent, held_out, self.predictions, classes)
 
     def save(self, folder: Path) -> None:
         if self.predictions:
@@ -100,8 +104,11 @@ def describe(validation: Validation, name: str, table: Table) -> str:
     rows = validation.predictions.rows
     repeats = rows["repeat"].nunique()
     fits = rows["fold"].nunique()
-    if name == "bootstrap" and _is_bootstrap(validation.predictions):
-        return f"corrected for optimism by {repeats} bootstrap resamples"
+    if name == "bootstrap" and bootstrap.is_bootstrap(validation.predictions):
+        resamples = f"{repeats} bootstrap resamples"
+        if bootstrap.overfits_badly(validation.predictions):
+            return f"on the rows left out of {resamples}, since the model overfits"
+        return f"corrected for optimism by {resamples}, with classes scored on the rows left out"
     if table.has_time:
         periods = "period" if fits == 1 else "periods"
         return f"out of time, on {fits} later {periods}"
@@ -121,7 +128,3 @@ def _test_predictions(dataset: Dataset, split: Split, fold: int, model: Model) -
         rounded = np.ascontiguousarray(log_p.round(LOG_P_DECIMALS) + 0.0)
         pieces.append(Predictions.of(rounded, table, repeat=split.repeat, fold=fold, drawn=drawn))
     return pieces
-
-
-def _is_bootstrap(predictions: Predictions) -> bool:
-    return bool(predictions.rows["drawn"].any())

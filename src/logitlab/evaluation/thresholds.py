@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.config import DecisionSettings
 from logitlab.errors import UserError
 from logitlab.evaluation.predictions import Predictions
@@ -14,6 +15,7 @@ EVEN_ODDS = 0.5  # at this threshold, the likelier of two classes is predicted
 FLAGS_NOTHING = 1.0
 GOAL_ROUNDING = 1e-12  # 9 hits of 10 must reach a goal of 0.9, however the sums were rounded
 STORED_DIGITS = 10  # later digits differ between processors, and would change the model's hash
+THRESHOLD_FOLDS = 5  # of rows that were held out together; four fifths then choose each threshold
 
 
 class ThresholdChoice(NamedTuple):
@@ -51,20 +53,56 @@ def choose_threshold(predictions: Predictions, decision: DecisionSettings) -> Th
 
 def unseen_thresholds(
     predictions: Predictions, decision: DecisionSettings, threshold: float
-) -> float | Floats:
-    """Give each fold's rows the threshold that the other folds would have chosen.
+) -> tuple[Predictions, float | Floats]:
+    """Return the rows to score, and for each the threshold that the other folds would choose.
 
-    A threshold that was searched for would look too good on the rows that chose it.
+    A threshold that was searched for would look too good on the rows that chose it. Rows that
+    were all held out together are therefore divided into folds first.
     """
+    if not _has_goal(decision):
+        return predictions, threshold
+    if predictions.rows["fold"].nunique() == 1:
+        predictions = _in_folds(predictions)
     fold_of_row = predictions.rows["fold"].to_numpy()
-    folds = np.unique(fold_of_row)
-    if not _has_goal(decision) or len(folds) == 1:
-        return threshold
-    thresholds = np.empty(len(fold_of_row))
-    for fold in folds:
-        chosen = _threshold_for_goal(predictions.where(fold_of_row != fold), decision)
-        thresholds[fold_of_row == fold] = FLAGS_NOTHING if chosen is None else chosen
-    return thresholds
+    thresholds = np.full(len(fold_of_row), FLAGS_NOTHING)
+    for fold in np.unique(fold_of_row):
+        in_fold = fold_of_row == fold
+        if in_fold.all():
+            break  # A single observation leaves nothing that could choose its threshold.
+        chosen = _threshold_for_goal(predictions.where(~in_fold), decision)
+        if chosen is not None:
+            thresholds[in_fold] = chosen
+    return predictions, thresholds
+
+
+def observation_counts(predictions: Predictions) -> Ints:
+    """Return the number of independent observations into which each row may be divided."""
+    counts = np.maximum(np.floor(predictions.weight), 1)
+    return np.where(predictions.rows["whole"], 1, counts).astype(int)
+
+
+def _in_folds(predictions: Predictions) -> Predictions:
+    """Divide the rows into folds. A unit stays together, and a count is shared out at random."""
+    rng = np.random.default_rng(0)  # The run's seed has already chosen which rows these are.
+    unit = pd.factorize(predictions.rows["unit"])[0]
+    if unit.max() == 0:  # Only the other rows of a lone unit can choose a row's threshold.
+        unit = np.arange(len(unit))
+    # Units are sorted by whether they have an event, so that each fold gets its share of those.
+    has_event = np.bincount(unit, predictions.y) > 0
+    order = np.lexsort((rng.permutation(len(has_event)), has_event))
+    fold_of_unit = np.argsort(order) % THRESHOLD_FOLDS
+    shares = np.eye(THRESHOLD_FOLDS)[fold_of_unit[unit]]  # (rows, folds)
+
+    counts = observation_counts(predictions)
+    is_divided = counts > 1
+    even_chances = np.full(THRESHOLD_FOLDS, 1 / THRESHOLD_FOLDS)
+    counts_by_fold = rng.multinomial(counts[is_divided], even_chances)
+    shares[is_divided] = counts_by_fold / counts[is_divided, None]
+
+    row, fold = np.nonzero(shares)
+    weight = predictions.weight[row] * shares[row, fold]
+    rows = predictions.rows.iloc[row].assign(weight=weight, fold=fold)
+    return Predictions(predictions.log_p[:, row], rows)
 
 
 def _has_goal(decision: DecisionSettings) -> bool:

@@ -1,0 +1,97 @@
+"""The bootstrap's predictions are turned into scores here.
+
+A model that overfits little gets its in-sample scores less their optimism. That correction is too
+small for a model that overfits badly, because each resample's model has seen 63% of the rows on
+which it is tested. Such a model is scored out of bag: on the rows that a resample did not draw.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from logitlab.arrays import Floats
+from logitlab.evaluation.metrics import UNBOUNDED, Scores, mean_scores, score
+from logitlab.evaluation.predictions import Predictions
+from logitlab.evaluation.thresholds import EVEN_ODDS, observation_counts
+
+OUT_OF_BAG_SHARE = float(np.exp(-1))  # the chance that a resample misses an observation
+# More predictions of each row take longer to score, and hardly change the mean.
+MOST_REPEATS = 30
+# A model of noise loses all of its gain out of bag. Where under half is lost, the correction for
+# optimism misses by a small part of a standard error.
+TOLERATED_SHARE = 0.5
+# These metrics, and their forms for one class, are of the predicted class.
+CLASS_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
+
+
+def is_bootstrap(predictions: Predictions) -> bool:
+    return bool(predictions.rows["drawn"].any())
+
+
+def overfits_badly(predictions: Predictions) -> bool:
+    """Say whether the resamples' models do much worse out of bag than on their own rows.
+
+    The rise in log-loss is compared with the gain over a model with no predictors, which exposes
+    a model of noise. It is also compared with the loss itself, which exposes a memorised table.
+    """
+    drawn = predictions.rows["drawn"].to_numpy()
+    training_loss = np.average(predictions.losses, weights=drawn)
+    out_of_bag_loss = np.average(predictions.losses, weights=_out_of_bag_weights(predictions))
+    class_shares = np.bincount(predictions.y, drawn) / drawn.sum()
+    baseline_loss = np.average(-np.log(class_shares[predictions.y]), weights=drawn)
+    gain = baseline_loss - training_loss
+    return bool(out_of_bag_loss - training_loss > TOLERATED_SHARE * min(gain, training_loss))
+
+
+def out_of_bag_repeats(predictions: Predictions) -> Iterator[Predictions]:
+    """Regroup the out-of-bag predictions into sets that, as in cross-validation, hold a row once.
+
+    The first set has each row's first such prediction, the second its second, and so on. A row
+    that has no more starts again. Each set thus gives intervals for the true number of rows.
+    """
+    resamples = predictions.rows["repeat"].nunique()
+    weights = _out_of_bag_weights(predictions)
+    is_out_of_bag = weights.reshape(resamples, -1) > 0  # Every resample predicts all rows.
+    row_count = is_out_of_bag.shape[1]
+    times_out_of_bag = is_out_of_bag.sum(axis=0)
+    rows = np.flatnonzero(times_out_of_bag)
+    out_of_bag_first = np.argsort(~is_out_of_bag, axis=0, kind="stable")
+    for repeat in range(min(MOST_REPEATS, times_out_of_bag.max())):
+        resample = out_of_bag_first[repeat % times_out_of_bag[rows], rows]
+        positions = resample * row_count + rows
+        chosen = predictions.rows.iloc[positions]
+        # Only part of a count is out of bag, so that part is scaled up to stand for all of it.
+        weight = weights[positions] / np.where(chosen["whole"], 1.0, OUT_OF_BAG_SHARE)
+        yield Predictions(predictions.log_p[:, positions], chosen.assign(weight=weight, fold=0))
+
+
+def less_optimism(
+    apparent: Scores, out_of_bag: Scores, predictions: Predictions, classes: list[str]
+) -> Scores:
+    """Correct the in-sample scores of the probabilities by Efron's estimate of their optimism.
+
+    The optimism is how much better the resamples' models score on the rows that they were trained
+    on than on all rows. Scores of the predicted class stay out of bag, since the threshold may
+    have been searched for. In-sample intervals are too narrow, so all have the out-of-bag width.
+    """
+    resamples = list(predictions.repeats())
+    on_drawn_rows = mean_scores([score(each.as_drawn(), classes, EVEN_ODDS) for each in resamples])
+    on_all_rows = mean_scores([score(each, classes, EVEN_ODDS) for each in resamples])
+    optimism = on_drawn_rows.table["value"] - on_all_rows.table["value"]
+    shift = apparent.table["value"] - optimism - out_of_bag.table["value"]
+    shift[shift.index.str.startswith(CLASS_METRICS)] = 0.0
+    table = out_of_bag.table.add(shift, axis=0)
+    is_bounded = ~table.index.str.startswith(UNBOUNDED)
+    table[is_bounded] = table[is_bounded].clip(0, 1)
+    return Scores(table, out_of_bag.confusion)
+
+
+def _out_of_bag_weights(predictions: Predictions) -> Floats:
+    """Return the weight of each row's observations that its resample did not draw.
+
+    Each draw from a row of c observations misses a given one with a chance of 1 - 1/c.
+    """
+    weight = predictions.weight
+    observations = observation_counts(predictions)
+    draws = predictions.rows["drawn"].to_numpy() / weight * observations
+    return weight * (1 - 1 / observations) ** draws

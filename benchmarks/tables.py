@@ -11,9 +11,11 @@ from logitlab.workspace.project import Project
 from logitlab.workspace.settings import Request, composed
 
 
-def project_settings() -> Settings:
+def project_settings(*overrides: str, data: dict[str, str] | None = None) -> Settings:
     """Compose the project's settings for a table whose outcome is the column `y`."""
-    request = Request([], {"path": "simulated", "target": "y", "positive": "1"})
+    if data is None:
+        data = {"positive": "1"}
+    request = Request(list(overrides), {"path": "simulated", "target": "y", **data})
     return request.settings(composed(Project.find(), request))
 
 

@@ -1,0 +1,68 @@
+"""Count how often the 95% intervals of odds_ratios.csv hold the truth.
+
+uv run python benchmarks/coverage.py [--data-sets N] [--scenarios NAME ...] [--seed N]
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scenarios import SCENARIOS, Scenario
+from tables import project_settings
+
+from logitlab.config import Settings
+from logitlab.explanation.explain import explain
+from logitlab.fitting.dataset import MemoryDataset
+from logitlab.io.raw_table import RawTable
+from logitlab.table.loading import table_from
+
+DATA_SETS = 1000  # The standard error of a coverage of 95% is then 0.7 points.
+INTERVAL_COLUMNS = {
+    "odds_ratio": ["low", "high"],
+    "risk_difference": ["risk_difference_low", "risk_difference_high"],
+}
+
+
+def judged_intervals(frame: pd.DataFrame, scenario: Scenario, settings: Settings) -> pd.DataFrame:
+    """Explain one data set from its cells, and say which intervals hold their true value."""
+    cells = frame.round(4).astype(str).fillna("").set_axis(range(1, len(frame) + 1))
+    table = table_from(RawTable(cells, "simulated"), settings.data, settings.features.missing)
+    explanation = explain(MemoryDataset(table, settings.features), settings)
+    truths = pd.Series(scenario.truths)
+    reported = explanation.odds_ratios.set_index(["class", "term"]).reindex(truths.index)
+    low, high = (reported[name].astype(float) for name in INTERVAL_COLUMNS[scenario.quantity])
+    judgements = {
+        "covered": (low <= truths) & (truths <= high),
+        "withheld": low.isna() | high.isna(),
+        "firth": explanation.estimator == "Firth",
+    }
+    return pd.DataFrame(judgements)
+
+
+def table_row(scenario: Scenario, data_sets: int, seed: int) -> str:
+    """Simulate one scenario. A withheld interval counts as one that missed."""
+    settings = project_settings("report.per.severity=1", data=scenario.data_settings)
+    rng = np.random.default_rng(seed)
+    judged = pd.concat(
+        judged_intervals(scenario.draw(rng), scenario, settings) for _ in range(data_sets)
+    )
+    by_term = judged["covered"].groupby(level=1).mean()
+    shares = [by_term["treated"], by_term["severity"], *judged[["withheld", "firth"]].mean()]
+    return f"| {scenario.title} | " + " | ".join(f"{share:.1%}" for share in shares) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-sets", type=int, default=DATA_SETS, help="for each scenario")
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    print("| Scenario | Treatment | Confounder | Withheld | By Firth |\n|---|--:|--:|--:|--:|")
+    for name in options.scenarios:
+        print(table_row(SCENARIOS[name], options.data_sets, options.seed), flush=True)
+    standard_error = np.sqrt(0.95 * 0.05 / options.data_sets)
+    print(f"\nThe Monte Carlo standard error of a coverage of 95% is {standard_error:.1%}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""These simulated studies have known odds ratios and risk differences."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr, softmax
+
+INTERCEPT = -0.7
+TREATMENT = 0.5  # the true log odds ratio of the treatment
+SEVERITY = 1.0  # the true log odds ratio of one unit of the confounder
+SEVERITY_OF_TREATED = 1.0  # the mean, where that of the untreated is 0
+ROWS = 400
+SMALL_ROWS = 40
+STRONG_TREATMENT = 2.0  # With so few rows, this often leaves no treated patient without the event.
+CLUSTER_ROWS = 30
+CLUSTER_CORRELATION = 0.2  # of the latent outcomes of two rows in one cluster
+# These are the intercept and the two log odds ratios of each class against the first.
+CLASS_COEFFICIENTS = {"a": (0.0, 0.0, 0.0), "b": (-0.3, 0.5, 0.7), "c": (-0.2, -0.4, 0.4)}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A scenario draws data sets, and knows the true value for each class and term."""
+
+    title: str
+    draw: Callable[[np.random.Generator], pd.DataFrame]
+    truths: dict[tuple[str, str], float]
+    data_settings: dict[str, str]
+    quantity: str = "odds_ratio"
+
+
+def patients(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    """Draw patients of whom the treated are more severely ill."""
+    treated = rng.integers(0, 2, rows)
+    severity = rng.normal(SEVERITY_OF_TREATED * treated)
+    return pd.DataFrame({"treated": treated, "severity": severity})
+
+
+def risk(treated: np.ndarray | int, severity: np.ndarray) -> np.ndarray:
+    return expit(INTERCEPT + TREATMENT * treated + SEVERITY * severity)
+
+
+def cohort(rng: np.random.Generator, rows: int = ROWS) -> pd.DataFrame:
+    frame = patients(rng, rows)
+    return frame.assign(y=rng.binomial(1, risk(frame["treated"], frame["severity"])))
+
+
+def with_gaps(rng: np.random.Generator, chance_by_outcome: tuple[float, float]) -> pd.DataFrame:
+    frame = cohort(rng)
+    is_gap = rng.random(len(frame)) < np.take(chance_by_outcome, frame["y"])
+    return frame.assign(severity=frame["severity"].mask(is_gap))
+
+
+def survey(rng: np.random.Generator) -> pd.DataFrame:
+    """Sample by outcome and treatment together, so that a fit without the weights is biased."""
+    population = cohort(rng, 10 * ROWS)
+    weight = np.array([[20, 10], [10, 4]])[population["treated"], population["y"]]
+    is_sampled = rng.random(len(population)) < 1 / weight
+    return population.assign(weight=weight)[is_sampled]
+
+
+def clustered(rng: np.random.Generator, clusters: int) -> pd.DataFrame:
+    """Treat half of the clusters, and correlate the outcomes within each by a Gaussian copula.
+
+    Each row keeps the risk that the model gives it, so the marginal odds ratios are the true ones.
+    """
+    cluster = np.arange(clusters).repeat(CLUSTER_ROWS)
+    treated = cluster % 2
+    severity = rng.normal(SEVERITY_OF_TREATED * treated)
+    shared = np.sqrt(CLUSTER_CORRELATION) * rng.normal(size=clusters)[cluster]
+    individual = np.sqrt(1 - CLUSTER_CORRELATION) * rng.normal(size=len(cluster))
+    y = (ndtr(shared + individual) < risk(treated, severity)).astype(int)
+    return pd.DataFrame({"treated": treated, "severity": severity, "site": cluster, "y": y})
+
+
+def small_trial(rng: np.random.Generator) -> pd.DataFrame:
+    treated = (np.arange(SMALL_ROWS) % 4 == 0).astype(int)
+    severity = rng.normal(size=SMALL_ROWS)
+    log_odds = STRONG_TREATMENT * treated + SEVERITY * severity
+    y = rng.binomial(1, expit(log_odds))
+    return pd.DataFrame({"treated": treated, "severity": severity, "y": y})
+
+
+def three_classes(rng: np.random.Generator) -> pd.DataFrame:
+    frame = patients(rng, ROWS)
+    X = np.column_stack([np.ones(ROWS), frame])
+    probabilities = softmax(X @ np.transpose(list(CLASS_COEFFICIENTS.values())), axis=1)
+    positions = rng.multinomial(1, probabilities).argmax(axis=1)
+    return frame.assign(y=np.take(list(CLASS_COEFFICIENTS), positions))
+
+
+def true_odds_ratios(label: str, treatment: float, severity: float) -> dict[tuple[str, str], float]:
+    return {(label, "treated"): np.exp(treatment), (label, "severity"): np.exp(severity)}
+
+
+def true_risk_differences() -> dict[tuple[str, str], float]:
+    """Integrate each change in risk over the population, by Gauss-Hermite quadrature."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    treated = np.array([[0], [1]])
+    severity = nodes + SEVERITY_OF_TREATED * treated
+    changes = {
+        "treated": risk(1, severity) - risk(0, severity),
+        "severity": risk(treated, severity + 1) - risk(treated, severity),
+    }
+    return {
+        ("1", term): np.average(change, axis=1, weights=weights).mean()
+        for term, change in changes.items()
+    }
+
+
+BINARY = {"positive": "1"}
+ODDS_RATIOS = true_odds_ratios("1", TREATMENT, SEVERITY)
+SCENARIOS = {
+    "gaps_at_random": Scenario(
+        "Gaps completely at random",
+        partial(with_gaps, chance_by_outcome=(0.33, 0.33)),
+        ODDS_RATIOS,
+        BINARY,
+    ),
+    "gaps_by_outcome": Scenario(
+        "Gaps that depend on the outcome",
+        partial(with_gaps, chance_by_outcome=(0.15, 0.5)),
+        ODDS_RATIOS,
+        BINARY,
+    ),
+    "sampling_weights": Scenario(
+        "Sampling weights",
+        survey,
+        ODDS_RATIOS,
+        BINARY | {"weight": "weight", "weight_kind": "sampling"},
+    ),
+    "10_clusters": Scenario(
+        "10 clusters", partial(clustered, clusters=10), ODDS_RATIOS, BINARY | {"group": "site"}
+    ),
+    "50_clusters": Scenario(
+        "50 clusters", partial(clustered, clusters=50), ODDS_RATIOS, BINARY | {"group": "site"}
+    ),
+    "firth": Scenario(
+        "Small samples, often separated",
+        small_trial,
+        true_odds_ratios("1", STRONG_TREATMENT, SEVERITY),
+        BINARY,
+    ),
+    "three_classes": Scenario(
+        "Three classes",
+        three_classes,
+        true_odds_ratios("b", *CLASS_COEFFICIENTS["b"][1:])
+        | true_odds_ratios("c", *CLASS_COEFFICIENTS["c"][1:]),
+        {},
+    ),
+    "risk_differences": Scenario(
+        "Risk differences", cohort, true_risk_differences(), BINARY, "risk_difference"
+    ),
+}

@@ -1,5 +1,6 @@
 """The result of the explain stage: what the data say about each column."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -37,6 +38,13 @@ DETAIL_COLUMNS = [
     "crude_se",
     "risk_difference_se",
 ]
+# These digits are more than the numbers can claim, and are the same on every processor.
+DIGITS = 7
+
+
+def portable(value: float) -> float | None:
+    """Cut a number to the digits that are stored. NaN and infinity become None."""
+    return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
 
 
 class JointTest(Record):
@@ -56,7 +64,7 @@ class ConditionalOddsRatio(Record):
     term: str  # such as "male" or "race=white"
     per: float
     given: str  # such as "third=1". It also names any other value that is held fixed.
-    odds_ratio: float | None  # A number is None if it is too large for a float.
+    odds_ratio: float | None  # A number is None if it is not valid, or too large for a float.
     low: float | None
     high: float | None
     p: float | None

@@ -1,0 +1,132 @@
+"""An explanatory fit is by maximum likelihood or, where that has no estimate, by Firth's method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitlab.arrays import Floats
+from logitlab.explanation.rubin import Estimates, Intervals
+from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
+from logitlab.fitting.errors import ErrorModel
+from logitlab.model.curvature import Exact
+from logitlab.model.firth import MOST_COLUMNS, objective_for
+from logitlab.model.inference import Inference, NotValid
+from logitlab.model.objective import Objective
+from logitlab.model.optimizers import Training
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import AnyRows
+from logitlab.model.scaling import Scaling
+from logitlab.model.threads import one_blas_thread
+from logitlab.model.training import Fit, Status, train
+
+# With so many observations of the rarest class for each term, the likelihood is so nearly
+# quadratic that one Newton step carries one completion's fit to another's.
+ONE_STEP_EVENTS_A_TERM = 100
+# Below this many rows a whole fit costs so little that it is made anyway.
+ONE_STEP_ROWS = 20_000
+
+
+class NoFit(Exception):
+    """These rows have no explanatory fit. The message says why."""
+
+
+@dataclass(frozen=True)
+class ExplanatoryFit:
+    objective: Objective
+    fit: Fit
+    inference: Inference | None  # None if no standard error is valid
+    withheld: str  # the reason for that
+
+    @property
+    def is_firth(self) -> bool:
+        return self.objective.penalty.reduces_bias
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """State parameters in the user's units and against the first class."""
+        beta = self.objective.scaling.to_units(theta)
+        return self.objective.strategy.against_first_class(beta, [])[0]
+
+    @property
+    def covariance(self) -> Floats:
+        if self.inference:
+            return self.inference.covariance
+        size = self.coefficients(self.fit.theta).size
+        return np.full((size, size), np.nan)
+
+
+class PooledFits:
+    """This collects one model's fits to each completion of the data, which may be only one."""
+
+    def __init__(self, wants_firth: bool, profile: bool) -> None:
+        self.is_firth = wants_firth
+        self.profile = profile
+        self.took_single_steps = False
+        self.latest: ExplanatoryFit  # the latest whole fit
+        self._curvature: Exact | None = None
+        self._draws: list[Floats] = []
+        self._summed_covariance: Floats | float = 0.0
+
+    def add(self, rows: AnyRows, scaling: Scaling, errors: ErrorModel) -> Floats:
+        """Fit one more completion, and return its coefficients. All must have the same scaling."""
+        if self._draws and _suits_one_step(rows):
+            theta = self._one_step(rows, scaling)
+        else:
+            self.latest = self._whole_fit(rows, scaling, errors)
+            theta = self.latest.fit.theta
+        self._draws.append(self.latest.coefficients(theta))
+        self._summed_covariance = self._summed_covariance + self.latest.covariance
+        return self._draws[-1]
+
+    def estimates(self, observations: float) -> Estimates:
+        """Return the estimates so far. The data have this many independent observations."""
+        draws = np.array(self._draws)
+        df = self.latest.inference.df if self.latest.inference else np.inf
+        if len(draws) > 1:
+            df = min(df, max(observations - draws[0].size, 1.0))
+        return Estimates(draws, np.asarray(self._summed_covariance) / len(draws), df)
+
+    def intervals(self, observations: float) -> Intervals:
+        """Return each coefficient's interval. A single fit keeps its own, which may be profiled."""
+        single = self.latest.inference
+        if single and len(self._draws) == 1:
+            return Intervals(single.estimate, single.se, single.p, single.low, single.high)
+        return self.estimates(observations).coefficients()
+
+    def _whole_fit(self, rows: AnyRows, scaling: Scaling, errors: ErrorModel) -> ExplanatoryFit:
+        start = self.latest.fit.theta if self._draws else None
+        objective = self._objective(rows, scaling)
+        fit = train(objective, Training(), start=start)
+        if fit.status == Status.SEPARATED:
+            self.is_firth = True
+            objective = self._objective(rows, scaling)
+            fit = train(objective, Training(), start=start)
+        if fit.status != Status.CONVERGED:
+            raise NoFit("the fit without shrinkage does not converge")
+        profile = self.profile and errors.trusts_likelihood
+        try:
+            return ExplanatoryFit(objective, fit, errors.infer(objective, fit, profile), "")
+        except NotValid as reason:
+            return ExplanatoryFit(objective, fit, None, str(reason))
+
+    def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:
+        """Take one Newton step from the first completion's fit, with that fit's Hessian."""
+        self.took_single_steps = True
+        theta = self.latest.fit.theta
+        with one_blas_thread():
+            if self._curvature is None:
+                self._curvature = Exact(self._objective(rows, scaling), theta)
+            return theta - self._curvature(self._objective(rows, scaling).at(theta).gradient)
+
+    def _objective(self, rows: AnyRows, scaling: Scaling) -> Objective:
+        if not self.is_firth:
+            return Objective(rows, Penalty(), scaling)
+        if rows.columns * (rows.strategy.classes - 1) > MOST_COLUMNS:
+            raise NoFit(f"Firth's method is needed, and takes at most {MOST_COLUMNS:,} parameters")
+        if rows.strategy.classes > 2:
+            return SoftmaxFirthObjective(rows, scaling)
+        return objective_for(rows, Penalty("firth"), scaling)
+
+
+def _suits_one_step(rows: AnyRows) -> bool:
+    rarest_rows = rows.count * rows.class_weights.min() / rows.class_weights.sum()
+    return rows.count >= ONE_STEP_ROWS and rarest_rows >= ONE_STEP_EVENTS_A_TERM * rows.columns

@@ -1,0 +1,180 @@
+"""A predictor is a column of the table, with the terms that move when its value changes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arrays import Floats, Ints, dense
+from logitlab.errors import UserError, suggestion
+from logitlab.features.quantiles import known_values, median
+from logitlab.features.recipe import Recipe
+from logitlab.features.step import NUMERIC_KINDS
+from logitlab.fitting.design import Design
+from logitlab.io.names import match_names
+from logitlab.table.table import Table
+
+Values = dict[str, Floats]  # by column: its numbers, or the positions of its levels
+
+# A direction whose variance is below this share of the largest does not vary at all.
+NO_VARIANCE = 1e-10
+# A change with more than this share of its length in such directions cannot be estimated.
+LEAST_UNSUPPORTED_SHARE = 1e-6
+
+
+@dataclass(frozen=True)
+class Predictor:
+    design: Design
+    name: str
+    chosen_per: float | None
+
+    @cached_property
+    def levels(self) -> list[str] | None:
+        return self.design.recipe.levels(self.name)
+
+    @cached_property
+    def is_flag(self) -> bool:
+        return not self.levels and _is_flag(self.design.table, self.name)
+
+    @cached_property
+    def per(self) -> float:
+        """The step is the user's, or else the power of ten nearest to the standard deviation."""
+        if self.levels or self.is_flag:
+            return 1.0
+        if self.chosen_per:
+            return self.chosen_per
+        values, weight = known_values(self.design.table, self.name)
+        spread = np.sqrt(np.cov(values, aweights=weight, ddof=0))
+        step = 10.0 ** round(np.log10(spread)) if spread > 0 else 1.0
+        if (values == values.round()).all():
+            return max(step, 1.0)
+        return step
+
+    @cached_property
+    def typical(self) -> float:
+        """A column that must be held fixed is held at its reference level, or at its median."""
+        if self.levels or self.is_flag:
+            return 0.0
+        return median(*known_values(self.design.table, self.name))
+
+    @cached_property
+    def terms(self) -> Ints:
+        """These are the positions in the design of all terms that are made from the column."""
+        return np.flatnonzero([self.name in term.columns for term in self.design.terms])
+
+    def terms_of_kind(self, *kinds: str) -> Ints:
+        return self.terms[[self.design.terms[i].kind in kinds for i in self.terms]]
+
+    @cached_property
+    def moving_terms(self) -> Ints:
+        """A number's indicator of gaps is the only term that does not follow the value."""
+        if self.levels:
+            return self.terms
+        return self.terms_of_kind("number", "spline", "interaction")
+
+    @cached_property
+    def partners(self) -> list[str]:
+        """These are the other columns in the column's interactions."""
+        terms = [term for term in self.design.recipe.all_terms if self.name in term.columns]
+        names = dict.fromkeys(name for term in terms for name in term.columns)
+        return [name for name in names if name != self.name]
+
+    def level_of(self, term: int) -> int:
+        """Return the position in `levels` of the level that an indicator stands for."""
+        assert self.levels
+        return self.levels.index(self.design.terms[term].name.removeprefix(f"{self.name}="))
+
+    def values(self, completed: Design, rows: Ints | slice = slice(None)) -> Floats:
+        """Return the column in some rows of a completion. Its gaps are read back from X."""
+        column = completed.table.features[[self.name]].iloc[rows]
+        if self.levels:
+            values = completed.recipe.level_codes(self.name, column).astype(float)
+            terms = self.terms_of_kind("indicator")
+            worth = np.array([self.level_of(term) for term in terms])
+        else:
+            values = column[self.name].to_numpy(float, copy=True)
+            terms = self.terms_of_kind("number")
+            worth = np.ones(len(terms))
+        is_gap = column[self.name].isna().to_numpy()
+        if is_gap.any():
+            gap_rows = np.arange(len(completed.table))[rows][is_gap]
+            values[is_gap] = completed.X[np.ix_(gap_rows, terms)] @ worth
+        return values
+
+    def encode(self, values: Values) -> Floats:
+        """Return the moving terms of rows that have these values of the column and its partners."""
+        return self._local_matrix(values)[:, self._local_positions]
+
+    @cached_property
+    def lacks_products(self) -> bool:
+        """Say whether a product was dropped, as it is when a pair of levels has no rows."""
+        kept = set(self.design.terms)
+        terms = [term for term in self._local_recipe.terms if self.name in term.columns]
+        return any(term.kind == "interaction" and term not in kept for term in terms)
+
+    def can_estimate(self, before: Values, after: Values) -> np.ndarray:
+        """Mark the changes that the data support. One into a pair of levels with no rows is not."""
+        changes = self._local_matrix(after) - self._local_matrix(before)
+        if not self.lacks_products:
+            return np.ones(len(changes), bool)
+        features = self.design.table.features[[self.name, *self.partners]]
+        seen = dense(self._local_recipe.matrix(features.dropna().drop_duplicates()))
+        scale = np.where(seen.std(axis=0) > 0, seen.std(axis=0), 1.0)
+        variances, directions = np.linalg.eigh(np.cov(seen / scale, rowvar=False, ddof=0))
+        unseen_directions = directions[:, variances <= NO_VARIANCE * variances.max()]
+        unsupported = np.linalg.norm(changes / scale @ unseen_directions, axis=1)
+        return unsupported <= LEAST_UNSUPPORTED_SHARE * np.linalg.norm(changes / scale, axis=1)
+
+    def _local_matrix(self, values: Values) -> Floats:
+        columns = {}
+        for name, column in zip(values, np.broadcast_arrays(*values.values()), strict=True):
+            levels = self.design.recipe.levels(name)
+            if levels:
+                columns[name] = pd.Categorical.from_codes(column.round().astype(int), levels)
+            else:
+                columns[name] = column
+        return dense(self._local_recipe.matrix(pd.DataFrame(columns)))
+
+    @cached_property
+    def _local_recipe(self) -> Recipe:
+        """This is the part of the recipe that makes terms from the column and its partners."""
+        names = {self.name, *self.partners}
+        recipe = self.design.recipe
+        steps = [step for step in recipe.steps if step.makes_terms]
+        steps = [step for step in steps if names.issuperset(step.column_names)]
+        return recipe.model_copy(update={"steps": steps, "dropped": []})
+
+    @cached_property
+    def _local_positions(self) -> list[int]:
+        positions = {term: i for i, term in enumerate(self._local_recipe.terms)}
+        return [positions[self.design.terms[term]] for term in self.moving_terms]
+
+
+def predictors_of(design: Design, steps: dict[str, float]) -> dict[str, Predictor]:
+    """Return every column's predictor, by name."""
+    names = [column.name for column in design.table.schema.columns]
+    return {name: Predictor(design, name, steps.get(name)) for name in names}
+
+
+def chosen_steps(table: Table, per: dict[str, float]) -> dict[str, float]:
+    """Check `report.per`, and return it with the names as the table spells them."""
+    numbers = [column.name for column in table.schema.columns if column.kind in NUMERIC_KINDS]
+    matches = match_names(per, numbers)
+    for name, step in per.items():
+        if name not in matches:
+            raise UserError(
+                f'report.per cannot use "{name}", which is not a numeric predictor of '
+                f"{table.source}. {suggestion(name, numbers)}"
+            )
+        if step != 1 and _is_flag(table, matches[name]):
+            raise UserError(
+                f'report.per cannot use "{name}", which holds only 0 and 1, so that its odds '
+                "ratio is always from 0 to 1. Remove that setting."
+            )
+    return {matches[name]: step for name, step in per.items()}
+
+
+def _is_flag(table: Table, name: str) -> bool:
+    values, _ = known_values(table, name)
+    return bool(((values == 0) | (values == 1)).all())

@@ -1,0 +1,124 @@
+"""Rubin's (1987) rules pool the estimates from several completions of data that have gaps.
+
+The total variance is the mean variance within a completion, plus the variance between the
+completions. Data without gaps are one completion, and then these are Wald's intervals and tests.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from logitlab.arrays import Floats, Ints
+from logitlab.explanation.result import JointTest
+from logitlab.model.linalg import Cholesky, independent_columns
+
+UPPER_QUANTILE = 0.975  # of a 95% interval
+# Li, Raghunathan and Rubin's degrees of freedom change their formula above this many.
+FEW_BETWEEN_DF = 4
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """These arrays all have one shape. Where no error is valid, only `estimate` is not NaN."""
+
+    estimate: Floats
+    se: Floats
+    p: Floats
+    low: Floats
+    high: Floats
+
+
+def pool(draws: Floats, within: Floats, complete_df: float) -> Intervals:
+    """Pool estimates whose first axis runs over the completions, given their mean variances."""
+    estimate = draws.mean(axis=0)
+    variance = within
+    df = np.full(estimate.shape, complete_df)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if len(draws) > 1:
+            between = (1 + 1 / len(draws)) * draws.var(axis=0, ddof=1)
+            variance = within + between
+            df = _barnard_rubin_df(between / variance, len(draws), complete_df)
+        se = np.sqrt(variance)
+        p = 2 * stdtr(df, -np.abs(estimate / se))
+    margin = stdtrit(df, UPPER_QUANTILE) * se
+    return Intervals(estimate, se, p, estimate - margin, estimate + margin)
+
+
+def _barnard_rubin_df(share_from_gaps: Floats, completions: int, complete_df: float) -> Floats:
+    """Return Barnard and Rubin's (1999) degrees of freedom, which stay below `complete_df`."""
+    observed_df = (1 - 2 / (complete_df + 3)) * complete_df * (1 - share_from_gaps)
+    return 1 / (share_from_gaps**2 / (completions - 1) + 1 / observed_df)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """These are a model's coefficients in every completion, in the user's units."""
+
+    draws: Floats  # (completions, logits, 1 + terms), against the first class
+    within: Floats  # the mean covariance of one flattened draw; NaN if none is valid
+    df: float  # that the errors would have if the data had no gaps
+
+    def coefficients(self) -> Intervals:
+        """Return the intervals of the coefficients, as (logits, 1 + terms)."""
+        variances = self.within.diagonal().reshape(self.draws.shape[1:])
+        return pool(self.draws, variances, self.df)
+
+    def contrasts(self, terms: Ints, changes: Floats) -> Intervals:
+        """Return the log odds ratio of each row of changes to these terms, as (logits, rows)."""
+        variances = [
+            np.vecdot(changes @ self.within[np.ix_(positions, positions)], changes)
+            for positions in self._positions(terms)
+        ]
+        return pool(self.draws[:, :, 1 + terms] @ changes.T, np.array(variances), self.df)
+
+    def wald_test(self, terms: Ints) -> JointTest | None:
+        """Test that these terms are zero. There is no test if the errors cannot support one."""
+        positions = self._positions(terms).ravel()
+        count = len(positions)
+        within = self.within[np.ix_(positions, positions)]
+        if np.isnan(within).any() or count > self.df or not independent_columns(within).all():
+            return None
+        completions = len(self.draws)
+        draws = self.draws.reshape(completions, -1)[:, positions]
+        estimate = draws.mean(axis=0)
+        factor = Cholesky(within)
+        chi2 = estimate @ factor.solve(estimate)
+        if completions == 1:
+            return JointTest(method="Wald", chi2=chi2, df=count, p=_wald_p(chi2, count, self.df))
+
+        # This is the statistic D1 of Li, Raghunathan and Rubin (1991).
+        deviations = draws - estimate
+        between = np.vecdot(deviations, factor.solve(deviations)).sum() / (completions - 1)
+        increase = (1 + 1 / completions) * between / count
+        chi2 /= 1 + increase
+        if count == 1:
+            p = pool(draws, within[0], self.df).p[0]
+        else:
+            p = _wald_p(chi2, count, self.df, _imputation_df(increase, count, completions))
+        return JointTest(method="pooled Wald", chi2=chi2, df=count, p=p)
+
+    def _positions(self, terms: Ints) -> Ints:
+        """Say where these terms stand in a flattened draw, as (logits, terms)."""
+        _, logits, width = self.draws.shape
+        return width * np.arange(logits)[:, None] + 1 + terms
+
+
+def _imputation_df(increase: float, count: int, completions: int) -> float:
+    """Return the denominator's degrees of freedom of D1, given the variance's relative increase."""
+    if increase == 0:
+        return np.inf
+    between_df = count * (completions - 1)
+    if between_df > FEW_BETWEEN_DF:
+        return 4 + (between_df - 4) * (1 + (1 - 2 / between_df) / increase) ** 2
+    return between_df * (1 + 1 / count) * (1 + 1 / increase) ** 2 / 2
+
+
+def _wald_p(chi2: float, count: int, df: float, imputation_df: float = np.inf) -> float:
+    """A covariance that rests on few clusters calls for Hotelling's F in place of chi-square."""
+    hotelling_df = df - count + 1
+    reciprocal_df = 1 / hotelling_df + 1 / imputation_df
+    if reciprocal_df == 0:
+        return float(chdtrc(count, chi2))
+    f = chi2 / count * (1 - (count - 1) / df)
+    return float(fdtrc(count, 1 / reciprocal_df, f))

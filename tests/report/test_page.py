@@ -34,6 +34,7 @@ def test_it_is_whole_offline_and_escaped(cli):
     assert headings(text) == [
         "What needs attention",
         "Rows used and dropped",
+        "Table 1",
         "Findings",
         "Training",
         "Odds ratios",

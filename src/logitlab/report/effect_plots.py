@@ -26,12 +26,12 @@ class Panel:
     uri: str
 
 
-def effect_plots(model: Model) -> list[Panel]:
-    """Draw each spline and interaction, with every other column at its median or reference."""
+def effect_plots(model: Model, with_splines: bool) -> list[Panel]:
+    """Draw the model's probabilities, with every other column at its median or reference."""
     recipe = model.recipe
-    subjects: list[tuple[str, ...]] = [
-        (column.name,) for column in model.data.columns if recipe.knots(column.name)
-    ]
+    subjects: list[tuple[str, ...]] = []
+    if with_splines:
+        subjects += [(column.name,) for column in model.data.columns if recipe.knots(column.name)]
     pairs = dict.fromkeys(term.columns for term in recipe.all_terms if term.kind == "interaction")
     for pair in pairs:
         # The first column goes on the axis, where a number is better than a category.

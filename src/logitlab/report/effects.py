@@ -1,7 +1,7 @@
 """The report shows what the model has learnt, in the form that suits each kind of term.
 
-This file lists the strongest words and maps the pixels' weights. Odds ratios are in `forest.py`,
-and splines and interactions are in `effect_plots.py`.
+This file lists the strongest terms and words, and maps the pixels' weights. The curves of splines
+and interactions are in `effect_plots.py`.
 """
 
 from collections.abc import Iterator
@@ -16,8 +16,11 @@ from logitlab.arrays import Floats
 from logitlab.io.images import pixel_grid
 from logitlab.report.effect_plots import MOST_PANELS, Panel
 from logitlab.report.figures import as_uri
+from logitlab.report.formats import number
+from logitlab.report.tables import TextTable
 from logitlab.scoring.model import Model
 
+MOST_WEIGHTS = 30  # the equation and coefficients.csv hold the rest
 MOST_WORDS = 15  # a longer list would not be read at a glance
 # The colours end at this quantile of the weights, so that one extreme pixel cannot pale the rest.
 COLOUR_LIMIT_QUANTILE = 0.99
@@ -42,6 +45,34 @@ def with_terms(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
     return coefficients[~is_intercept].assign(
         kind=kinds * logit_count, column=columns * logit_count
     )
+
+
+def strongest_weights(model: Model, table: pd.DataFrame) -> TextTable | None:
+    """List the numbers and levels that move a logit most. A spline has no single weight."""
+    spline_columns = table["column"][table["kind"] == "spline"]
+    is_plain = table["kind"].isin(["number", "indicator"]) & ~table["column"].isin(spline_columns)
+    plain = table[is_plain]
+    if plain.empty:
+        return None
+    widths = {name: _usual_width(model, name) for name in plain["column"].unique()}
+    steps = plain["column"].map(widths).where(plain["kind"] == "number", 1.0)
+    strongest = plain.loc[(plain["estimate"] * steps).abs().nlargest(MOST_WEIGHTS).index]
+    rows = []
+    for label, term, weight in strongest[["class", "term", "estimate"]].to_numpy():
+        name = term if len(model.data.classes) == 2 else f"{term}, for {label}"
+        rows.append([name, number(weight, ".3g")])
+    notes = ["A number is ranked by how far it moves the logit over its usual range."]
+    if len(rows) < len(plain):
+        notes.append(f"These are {len(rows)} of {len(plain):,}. All are in coefficients.csv.")
+    return TextTable("The model's weights, the strongest first", ["Term", "Weight"], rows, notes)
+
+
+def _usual_width(model: Model, column: str) -> float:
+    """Return the distance between a number's outer deciles, or its range if they are equal."""
+    spread = model.profiles[column].spread
+    if spread is None:
+        return 1.0
+    return (spread.deciles[-1] - spread.deciles[0]) or (spread.high - spread.low)
 
 
 def strongest_words(table: pd.DataFrame) -> Iterator[WordList]:

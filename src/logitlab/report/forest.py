@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.scoring.model import Model
-from logitlab.scoring.profiles import Spread
 
-MOST_ROWS = 120  # more would bury the rest of the report, so the weakest are left out
 # The axis runs from 1/r to r. The least r leaves room for the ticks at 0.5 and 2, and the
 # greatest keeps one huge interval from squeezing all the others.
 NARROWEST_AXIS = 2.2
@@ -20,82 +17,35 @@ LAST_TICK_SHARE = 0.95  # a label that is nearer to the edge would stick out
 # On an axis that reaches this ratio, the labels of these ticks would touch the label of 1.
 CROWDED_AXIS = 20
 CROWDED_TICKS = (0.5, 2)
-LARGEST_EXPONENT = 700  # exp() overflows a little above this
 
 
 @dataclass(frozen=True)
 class ForestRow:
-    """One term. `ratio` and `place` each hold the estimate and the two ends of its interval."""
+    """A row has the places of an estimate and of its interval's ends, in percent of the axis."""
 
-    group: str  # the class
-    term: str
-    step: str  # the change that the ratio is for, such as "per 10" or "against east"
-    p: float
-    ratio: list[float]
-    place: list[float]  # in percent of the axis
+    name: str
+    estimate: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class Forest:
-    """The rows, each tick's label and place, and the number of rows that had no room."""
-
     rows: list[ForestRow]
-    ticks: dict[str, float]
-    left_out: int
+    ticks: dict[str, float]  # each tick's label and place
 
 
-def forest(model: Model, table: pd.DataFrame) -> Forest:
-    """Lay out the odds ratios of numbers and levels. `table` comes from `with_terms`."""
-    table = _with_one_odds_ratio(table)
-    terms = table.drop_duplicates("term")[["term", "column", "kind"]].to_numpy()
-    steps = {term: _step(model, column, kind) for term, column, kind in terms}
-    sizes = np.array([steps[term][0] for term in table["term"]])
-    log_ratios = table[["estimate", "ci_low", "ci_high"]].astype(float).mul(sizes, axis=0)
-    is_shown = log_ratios["estimate"].abs().rank(ascending=False, method="first") <= MOST_ROWS
-    shown_logs = log_ratios[is_shown].to_numpy()
-    reach = _axis_reach(shown_logs)
+def forest(names: list[str], effects: pd.DataFrame) -> Forest:
+    """Lay out the adjusted odds ratios. A term that has none is left out."""
+    with np.errstate(divide="ignore"):  # an interval may begin at 0
+        log_ratios = np.log(effects[["odds_ratio", "low", "high"]].to_numpy(float))
+    reach = _axis_reach(log_ratios)
     rows = [
-        ForestRow(
-            group=row["class"],
-            term=row["term"],
-            step=steps[row["term"]][1],
-            p=row["p"],
-            ratio=np.exp(logs.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)).tolist(),
-            place=_place(logs, reach).tolist(),
-        )
-        for row, logs in zip(table[is_shown].to_dict("records"), shown_logs, strict=True)
+        ForestRow(name, *places)
+        for name, places in zip(names, _place(log_ratios, reach).tolist(), strict=True)
+        if not np.isnan(places[0])
     ]
-    return Forest(rows, _ticks(reach), left_out=len(table) - len(rows))
-
-
-def _with_one_odds_ratio(table: pd.DataFrame) -> pd.DataFrame:
-    """Keep the levels and the numbers. A number with a spline has no single odds ratio."""
-    spline_columns = table["column"][table["kind"] == "spline"]
-    is_plain = table["kind"].isin(["number", "indicator"])
-    return table[is_plain & ~table["column"].isin(spline_columns)]
-
-
-def _step(model: Model, column: str, kind: str) -> tuple[float, str]:
-    """Return the change in a column that its odds ratio is for, as a number and in words."""
-    spread = model.profiles[column].spread
-    if spread is not None and kind == "indicator":
-        return 1.0, "against a filled-in value"
-    if spread is not None:
-        size = _round_step(spread)
-        return size, f"per {size:,g}"
-    levels = model.recipe.levels(column)
-    assert levels, "a profile with no spread is a category's"
-    return 1.0, f"against {levels[0]}"
-
-
-def _round_step(spread: Spread) -> float:
-    """Return a round number near the column's usual spread, so that odds ratios compare."""
-    width = spread.deciles[-1] - spread.deciles[0]
-    if len(spread.deciles) > 2:  # with two values, such as 0 and 1, the step is their distance
-        width /= 2
-    if width == 0:
-        width = spread.high - spread.low
-    return float(f"{width:.1g}")
+    return Forest(rows, _ticks(reach))
 
 
 def _axis_reach(log_ratios: Floats) -> float:

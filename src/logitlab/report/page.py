@@ -1,21 +1,23 @@
 """`report.html` is one offline page. Its template includes one file of `sections/` a section."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.metrics import NAMES
 from logitlab.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
-from logitlab.report import effects, plots
+from logitlab.explanation.result import Explanation
+from logitlab.report import effects, formats, plots
 from logitlab.report.effect_plots import effect_plots
 from logitlab.report.figures import as_uri
-from logitlab.report.forest import forest
-from logitlab.report.verdict import plain_words
-
-SMALLEST_P_VALUE = 0.001  # journals print a smaller one as "<0.001"
+from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
+from logitlab.report.spline_plots import spline_formulas, spline_panels
+from logitlab.report.summary import is_study
+from logitlab.report.table_one import table_one_text
+from logitlab.report.verdict import plain_words, study_verdict
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Page:
         assessment = self.assessment
         model = assessment.model
         terms = effects.with_terms(model, assessment.coefficients)
+        explanation = assessment.explanation or Explanation(pd.DataFrame(), method="")
+        knots_by_column = self._knots_by_column()
         template = _environment().get_template("report.html")
         return template.render(
             assessment=assessment,
@@ -40,9 +44,17 @@ class Page:
             verdict=plain_words(assessment),
             loss_plot=self._loss_plot(),
             performance_plots=self._performance_plots(),
-            knots_by_column=self._knots_by_column(),
-            forest=forest(model, terms),
-            effect_plots=effect_plots(model),
+            is_study=is_study(assessment.facts),
+            study_verdict=study_verdict(explanation, model),
+            knots_by_column=knots_by_column,
+            formulas={name: spline_formulas(model.recipe, name) for name in knots_by_column},
+            table_one=table_one_text(explanation.table_one),
+            odds_ratios=odds_ratio_tables(explanation, model),
+            test_methods=sorted({test.method for test in explanation.column_tests.values()}),
+            interactions=interaction_tables(explanation, model),
+            spline_panels=spline_panels(explanation, model),
+            weights=effects.strongest_weights(model, terms),
+            effect_plots=effect_plots(model, with_splines=not explanation.splines),
             word_lists=list(effects.strongest_words(terms)),
             weight_maps=list(effects.weight_maps(model, terms)),
         )
@@ -81,38 +93,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(number=_number, amount=_amount, p_value=_p_value)
-    environment.tests["known"] = _is_known
+    environment.filters.update(
+        number=formats.number, amount=formats.amount, p_statement=formats.p_statement
+    )
+    environment.tests["known"] = formats.is_known
     environment.globals.update(
         METRIC_NAMES=NAMES,
-        SMALLEST_P_VALUE=SMALLEST_P_VALUE,
         SMALLEST_OBJECTIVE_GAP=SMALLEST_OBJECTIVE_GAP,
         SMALLEST_PROBABILITY_GAP=SMALLEST_PROBABILITY_GAP,
     )
     return environment
-
-
-def _is_known(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
-
-
-def _number(value: float | None, form: str = ".3f") -> str:
-    """Format a number with a true minus sign. An unknown number is a dash."""
-    if not _is_known(value):
-        return "\N{EN DASH}"
-    text = format(value, form)
-    rounds_to_zero = not text.strip("-0.")
-    if rounds_to_zero:
-        return text.removeprefix("-")
-    return text.replace("-", "\N{MINUS SIGN}")
-
-
-def _amount(rows: float) -> str:
-    """Format a number of rows. It has a decimal if it is a mean over repeats, or a weight."""
-    return _number(rows, ",.0f" if rows == round(rows) else ",.1f")
-
-
-def _p_value(p: float) -> str:
-    if p < SMALLEST_P_VALUE:
-        return f"<{SMALLEST_P_VALUE}"
-    return _number(p)

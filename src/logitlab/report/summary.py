@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
+
 from logitlab.checks.finding import Findings
 from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.headline import HeadlineScores
@@ -11,7 +13,15 @@ from logitlab.evaluation.reference import SMALLEST_PROBABILITY_GAP, ReferenceCom
 from logitlab.evaluation.run_facts import RunFacts
 from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.fitting.penalty import PenaltyChoice
+from logitlab.report import formats
 from logitlab.report.lines import Lines, data_lines, labelled, note_lines
+
+MOST_ODDS_RATIOS = 15  # more would push the warnings off the screen
+
+
+def is_study(facts: RunFacts) -> bool:
+    """Say whether the run was made to explain, so that odds ratios come before scores."""
+    return (facts.settings or {}).get("report.purpose") == "explain"
 
 
 def summary(folder: Path) -> str:
@@ -26,6 +36,7 @@ class Summary:
     facts: RunFacts
     scores: HeadlineScores
     findings: Findings
+    odds_ratios: pd.DataFrame | None = None  # only a study prints them
 
     @classmethod
     def of(cls, assessment: Assessment) -> Self:
@@ -34,11 +45,20 @@ class Summary:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(RunFacts.load(folder), HeadlineScores.load(folder), Findings.load(folder))
+        facts = RunFacts.load(folder)
+        odds_ratios = None
+        if is_study(facts):
+            # A class may be called "NA" or "01", and must stay so.
+            odds_ratios = pd.read_csv(
+                folder / "odds_ratios.csv", converters={"class": str, "term": str}
+            )
+        return cls(facts, HeadlineScores.load(folder), Findings.load(folder), odds_ratios)
 
     def text(self) -> str:
         facts = self.facts
         lines = data_lines(facts.source, facts.rows, facts.target, facts.classes)
+        if self.odds_ratios is not None:
+            lines += _odds_ratio_lines(self.odds_ratios, is_binary=len(facts.classes) == 2)
         if facts.sample:
             lines.append(("Sample", facts.sample))
         if facts.penalty:
@@ -74,6 +94,29 @@ class Summary:
             elif finding.values.get("notice"):
                 notes.append(finding.message)
         return note_lines(notes) + warnings
+
+
+def _odds_ratio_lines(odds_ratios: pd.DataFrame, is_binary: bool) -> Lines:
+    """List the odds ratios in the order of the columns, so that none is picked for its size."""
+    if odds_ratios.empty:
+        return [("Effects", "There are no odds ratios. The report says why.")]
+    estimated = odds_ratios.dropna(subset="odds_ratio")
+    lines = [("Effects", "adjusted odds ratios, with 95% intervals")]
+    for row in estimated.head(MOST_ODDS_RATIOS).to_dict("records"):
+        name = row["term"]
+        if formats.is_known(row["per"]) and row["per"] != 1:
+            name += f" {formats.step(row['per'])}"
+        if not is_binary:
+            name += f", for {row['class']}"
+        text = f"{name}: {formats.odds_ratio(row['odds_ratio'], row['low'], row['high'])}"
+        if formats.is_known(row["p"]):
+            text += f", {formats.p_statement(row['p'])}"
+        lines.append(("", text))
+    if len(estimated) > MOST_ODDS_RATIOS:
+        lines.append(("", f"{len(estimated) - MOST_ODDS_RATIOS:,} more are in odds_ratios.csv."))
+    if len(estimated) < len(odds_ratios):
+        lines.append(("", "Some terms have no single odds ratio. The report shows their effects."))
+    return lines
 
 
 def _penalty_text(penalty: PenaltyChoice) -> str:

@@ -3,8 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from logitlab.errors import listing
 from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.metrics import Metric, Scores
+from logitlab.explanation.result import Explanation
+from logitlab.report.associations import clear_columns, headline_and_sentences
 from logitlab.scoring.model import Model
 
 AUC_OF_GUESSING = 0.5
@@ -32,7 +35,18 @@ def plain_words(assessment: Assessment) -> Verdict:
         _decision_sentence(assessment),
         _calibration_sentence(scores),
     ]
+    explanation = assessment.explanation
+    if auc.low <= AUC_OF_GUESSING and explanation and (columns := clear_columns(explanation)):
+        sentences.append(
+            f"Single rows are hard to predict, yet the outcome is associated with "
+            f"{listing(columns)}: see the odds ratios."
+        )
     return Verdict(_headline(auc, assessment.model), sentences)
+
+
+def study_verdict(explanation: Explanation, model: Model) -> Verdict:
+    """Say what is associated with the outcome, however well or badly it can be predicted."""
+    return Verdict(*headline_and_sentences(explanation, model))
 
 
 def _headline(auc: Metric, model: Model) -> str:

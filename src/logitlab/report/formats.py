@@ -1,0 +1,82 @@
+"""Numbers are written here as journals print them, for the page and for the terminal."""
+
+import math
+
+SMALLEST_P_VALUE = 0.001  # journals print a smaller one as "<0.001"
+# Between these ratios two decimals are the custom. Outside, they would show too few digits or too
+# many.
+SMALL_RATIO = 0.1
+LARGE_RATIO = 100
+HUGE_RATIO = 1e6  # from here on, an exponent is easier to read than all the digits
+MOST_DECIMALS = 6
+
+
+def is_known(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    """Format a number with a true minus sign. An unknown number is a dash."""
+    if not is_known(value):
+        return "\N{EN DASH}"
+    text = format(value, form)
+    rounds_to_zero = not text.strip("-0.")
+    if rounds_to_zero:
+        return text.removeprefix("-")
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def amount(rows: float) -> str:
+    """Format a number of rows. It has a decimal if it is a mean over repeats, or a weight."""
+    return number(rows, ",.0f" if rows == round(rows) else ",.1f")
+
+
+def p_value(p: float | None) -> str:
+    if p is not None and p < SMALLEST_P_VALUE:
+        return f"<{SMALLEST_P_VALUE}"
+    return number(p)
+
+
+def p_statement(p: float) -> str:
+    """Write a p-value for a sentence, as "p = 0.005" or "p < 0.001"."""
+    if p < SMALLEST_P_VALUE:
+        return f"p < {SMALLEST_P_VALUE}"
+    return f"p = {number(p)}"
+
+
+def step(per: float) -> str:
+    return f"per {per:,.10g}"
+
+
+def odds_ratio(value: float | None, low: float | None, high: float | None) -> str:
+    """Write an odds ratio with its interval, as "1.59 (1.02 to 2.48)"."""
+    decimals = 2
+    if not is_known(value) or not (is_known(low) or is_known(high)):
+        return _ratio(value, decimals)
+    # A narrow interval gets more decimals, so that it never reads "1.00 to 1.00".
+    while decimals < MOST_DECIMALS and _ratio(low, decimals) == _ratio(high, decimals):
+        decimals += 1
+    return f"{_ratio(value, decimals)} ({_ratio(low, decimals)} to {_ratio(high, decimals)})"
+
+
+def percentage_points(value: float, low: float, high: float) -> str:
+    """Write a difference of probabilities with its interval, as "4.2 (1.0 to 7.4)"."""
+    form = ".1f"
+    if 100 * (high - low) < 1:  # one decimal would hide most of so narrow an interval
+        form = ".3f"
+    text = number(100 * value, form)
+    if is_known(low):
+        text += f" ({number(100 * low, form)} to {number(100 * high, form)})"
+    return text
+
+
+def _ratio(value: float | None, decimals: int) -> str:
+    if value is None or math.isnan(value):
+        return number(value)
+    if math.isinf(value):
+        return "\N{INFINITY}"
+    if value < SMALL_RATIO or value >= HUGE_RATIO:
+        return f"{value:.{decimals}g}"
+    if value >= LARGE_RATIO:
+        return f"{value:,.0f}"
+    return f"{value:.{decimals}f}"

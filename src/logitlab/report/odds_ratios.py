@@ -1,0 +1,164 @@
+"""The tables of odds ratios are made from the explanation alone, never from a shrunken fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from logitlab.errors import listing
+from logitlab.explanation.result import Explanation, InteractionEffect, JointTest
+from logitlab.report import formats
+from logitlab.report.forest import Forest, forest
+from logitlab.report.tables import MOST_CLASSES, MOST_LINES, TextTable, first_lines
+from logitlab.scoring.model import Model
+
+HEADER = [
+    "Predictor",
+    "Crude odds ratio (95% CI)",
+    "Crude p",
+    "Adjusted odds ratio (95% CI)",
+    "Adjusted p",
+    "p of the column",
+    "Risk difference, % points (95% CI)",
+]
+MOST_INTERACTIONS = 12  # each has a table of its own
+Effect = dict[str, Any]  # a row of `Explanation.effects`
+
+
+@dataclass(frozen=True)
+class ClassOddsRatios:
+    table: TextTable
+    forest: Forest
+
+
+def odds_ratio_tables(explanation: Explanation, model: Model) -> list[ClassOddsRatios]:
+    """Return a table and a forest plot for each class but the first, as far as there is room."""
+    by_class = list(main_effects(explanation).groupby("class", sort=False))
+    tables = []
+    for label, effects in by_class[:MOST_CLASSES]:
+        shown = first_lines(effects)
+        records = shown.to_dict("records")
+        notes = _notes(shown)
+        if len(shown) < len(effects):
+            notes.append(
+                f"These are {len(shown)} of {len(effects):,} terms. All are in odds_ratios.csv."
+            )
+        if len(by_class) > MOST_CLASSES and len(tables) == MOST_CLASSES - 1:
+            notes.append("The odds ratios of the other classes are in odds_ratios.csv.")
+        caption = f"Odds ratios for {outcome_name(model, str(label))}"
+        table = TextTable(caption, HEADER, list(_rows(records, explanation, model)), notes)
+        names = [_name(effect, model) for effect in records]
+        tables.append(ClassOddsRatios(table, forest(names, shown)))
+    return tables
+
+
+def main_effects(explanation: Explanation) -> pd.DataFrame:
+    """Keep the numbers and the levels. Splines and products are shown in their own ways."""
+    effects = explanation.effects
+    return effects[effects["kind"].isin(["number", "indicator"])]
+
+
+def outcome_name(model: Model, label: str) -> str:
+    """Name a class, and with several classes also the one that it is compared with."""
+    classes = model.data.classes
+    name = f"{model.data.target} = “{label}”"
+    if len(classes) > 2:
+        name += f" against “{classes[0]}”"
+    return name
+
+
+def comparison(model: Model, column: str, term: str, per: float) -> str:
+    """Name the change that an odds ratio is for, such as "per 10" or "against east"."""
+    if levels := model.recipe.levels(column):
+        return f"against {levels[0]}"
+    if term != column:
+        return "against a known value"
+    spread = model.profiles[column].spread
+    if spread and (spread.low, spread.high, per) == (0, 1, 1) and set(spread.deciles) <= {0, 1}:
+        return "1 against 0"
+    is_date = any(entry.name == column and entry.kind == "date" for entry in model.data.columns)
+    if is_date:
+        return f"{formats.step(per)} days"
+    return formats.step(per)
+
+
+def interaction_tables(explanation: Explanation, model: Model) -> list[TextTable]:
+    interactions = explanation.interactions[:MOST_INTERACTIONS]
+    return [_interaction_table(interaction, model) for interaction in interactions]
+
+
+def describe_test(subject: str, test: JointTest | None) -> str:
+    """State a joint test in a sentence."""
+    if test is None:
+        return f"There is no valid test of {subject}."
+    return (
+        f"The {test.method} test of {subject} gives χ² = {test.chi2:,.2f} on {test.df} df, "
+        f"{formats.p_statement(test.p)}."
+    )
+
+
+def _name(effect: Effect, model: Model) -> str:
+    if model.recipe.levels(effect["column"]):
+        return str(effect["term"])  # the reference level has a row of its own
+    if not formats.is_known(effect["per"]):
+        return str(effect["term"])
+    change = comparison(model, effect["column"], effect["term"], effect["per"])
+    return f"{effect['term']}, {change}"
+
+
+def _rows(effects: list[Effect], explanation: Explanation, model: Model) -> Iterator[list[str]]:
+    """Give a row for each effect. A column's first row also holds the column's test."""
+    previous_column = None
+    for effect in effects:
+        column = effect["column"]
+        column_p = ""
+        if column != previous_column:
+            test = explanation.column_tests.get(column)
+            column_p = formats.p_value(test.p if test else None)
+            if levels := model.recipe.levels(column):
+                reference = "1 (reference)"
+                yield [f"{column}={levels[0]}", reference, "", reference, "", column_p, ""]
+                column_p = ""
+        previous_column = column
+        yield [
+            _name(effect, model),
+            formats.odds_ratio(
+                effect["crude_odds_ratio"], effect["crude_low"], effect["crude_high"]
+            ),
+            formats.p_value(effect["crude_p"]),
+            formats.odds_ratio(effect["odds_ratio"], effect["low"], effect["high"]),
+            formats.p_value(effect["p"]),
+            column_p,
+            formats.percentage_points(
+                effect["risk_difference"],
+                effect["risk_difference_low"],
+                effect["risk_difference_high"],
+            ),
+        ]
+
+
+def _notes(effects: pd.DataFrame) -> list[str]:
+    """Give each note once, after the terms that it is about."""
+    noted = effects[effects["note"] != ""]
+    terms_by_note = noted.groupby("note", sort=False)["term"]
+    return [f"{listing(terms)}: {note}" for note, terms in terms_by_note]
+
+
+def _interaction_table(interaction: InteractionEffect, model: Model) -> TextTable:
+    rows = []
+    for ratio in interaction.odds_ratios[:MOST_LINES]:
+        change = comparison(model, ratio.column, ratio.term, ratio.per)
+        name = f"{ratio.term}, {change}, where {ratio.given}"
+        if len(model.data.classes) > 2:
+            name = f"{outcome_name(model, ratio.label)}: {name}"
+        estimate = formats.odds_ratio(ratio.odds_ratio, ratio.low, ratio.high)
+        rows.append([name, estimate, formats.p_value(ratio.p)])
+    notes = [describe_test("the interaction", interaction.test)]
+    if len(rows) < len(interaction.odds_ratios):
+        notes.append(
+            f"These are {len(rows)} of {len(interaction.odds_ratios):,} comparisons. "
+            "The products' terms are in odds_ratios.csv."
+        )
+    caption = f"Odds ratios of {' and '.join(interaction.columns)}, each within the other"
+    return TextTable(caption, ["Comparison", "Adjusted odds ratio (95% CI)", "p"], rows, notes)

@@ -36,7 +36,7 @@ def test_a_trial_leads_with_its_odds_ratio_in_a_plain_table(cli):
     assert re.findall("<h2>(.*)</h2>", text)[1] == "Odds ratios"
     odds_ratios, described = re.findall('<table class="study">(.*?)</table>', text, re.S)
     assert "<td>arm=control</td><td>1 (reference)</td>" in odds_ratios
-    assert "<td>−11.5 (" in odds_ratios  # 30 / 200 - 53 / 200
+    assert "<td>\N{MINUS SIGN}11.5 (" in odds_ratios  # 30 / 200 - 53 / 200
     assert "<td>200 (50.0%)</td><td>170 (53.6%)</td><td>30 (36.1%)</td>" in described
     tags = set(re.findall(r"<(\w+)", odds_ratios + described))
     assert tags == {"caption", "thead", "tbody", "tr", "th", "td"}

@@ -35,7 +35,7 @@ class ClassOddsRatios:
 def odds_ratio_tables(explanation: Explanation, model: Model) -> list[ClassOddsRatios]:
     """Return a table and a forest plot for each class but the first, as far as there is room."""
     by_class = list(main_effects(explanation).groupby("class", sort=False))
-    tables = []
+    tables: list[ClassOddsRatios] = []
     for label, effects in by_class[:MOST_CLASSES]:
         shown = first_lines(effects)
         records = shown.to_dict("records")

@@ -24,7 +24,7 @@ def table_one_text(table_one: pd.DataFrame) -> TextTable | None:
     # Each number or level has one line for each group, and the line for all rows comes first.
     overall = table_one.iloc[len(totals) :: len(totals)]
     shown = first_lines(overall)
-    rows = []
+    rows: list[list[str]] = []
     for _, column_lines in shown.groupby("column", sort=False):
         for start in column_lines.index:
             lines = table_one.iloc[start : start + len(shown_totals)].to_dict("records")

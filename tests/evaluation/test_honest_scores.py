@@ -26,7 +26,7 @@ def validated(table, settings, penalty):
     splits = dataset.splits(settings.validation, settings.seed)
     validation = fit_resamples(dataset, settings, [penalty] * len(splits))
     model = fit_model(dataset, settings, penalty).model(with_profiles=False)
-    threshold = choose_threshold(validation.predictions.held_out(), settings.decision).value
+    threshold = choose_threshold(validation.held_out(), settings.decision).value
     in_sample = Predictions.of(model.log_probabilities(table.features), table)
     apparent = score(in_sample, CLASSES, threshold)
     return apparent, validation.scores(apparent, CLASSES, settings.decision, threshold), validation
@@ -127,3 +127,4 @@ def test_part_of_each_count_is_out_of_bag():
     validation = fit_resamples(dataset, settings, [Penalty()] * 5)
     weights = [repeat.weight for repeat in out_of_bag_repeats(validation.predictions)]
     assert np.mean(weights, axis=0) == pytest.approx(frame.n, rel=0.1)
+    assert validation.held_out().weight.sum() == pytest.approx(5 * 800 / np.e, rel=0.02)

@@ -43,6 +43,13 @@ def overfits_badly(predictions: Predictions) -> bool:
     return bool(out_of_bag_loss - training_loss > TOLERATED_SHARE * min(gain, training_loss))
 
 
+def out_of_bag(predictions: Predictions) -> Predictions:
+    """Return the predictions of all observations that their resample did not draw."""
+    weights = _out_of_bag_weights(predictions)
+    reweighted = Predictions(predictions.log_p, predictions.rows.assign(weight=weights))
+    return reweighted.where(weights > 0)
+
+
 def out_of_bag_repeats(predictions: Predictions) -> Iterator[Predictions]:
     """Regroup the out-of-bag predictions into sets that, as in cross-validation, hold a row once.
 
@@ -66,7 +73,7 @@ def out_of_bag_repeats(predictions: Predictions) -> Iterator[Predictions]:
 
 
 def less_optimism(
-    apparent: Scores, out_of_bag: Scores, predictions: Predictions, classes: list[str]
+    apparent: Scores, held_out: Scores, predictions: Predictions, classes: list[str]
 ) -> Scores:
     """Correct the in-sample scores of the probabilities by Efron's estimate of their optimism.
 
@@ -78,12 +85,12 @@ def less_optimism(
     on_drawn_rows = mean_scores([score(each.as_drawn(), classes, EVEN_ODDS) for each in resamples])
     on_all_rows = mean_scores([score(each, classes, EVEN_ODDS) for each in resamples])
     optimism = on_drawn_rows.table["value"] - on_all_rows.table["value"]
-    shift = apparent.table["value"] - optimism - out_of_bag.table["value"]
+    shift = apparent.table["value"] - optimism - held_out.table["value"]
     shift[shift.index.str.startswith(CLASS_METRICS)] = 0.0
-    table = out_of_bag.table.add(shift, axis=0)
+    table = held_out.table.add(shift, axis=0)
     is_bounded = ~table.index.str.startswith(UNBOUNDED)
     table[is_bounded] = table[is_bounded].clip(0, 1)
-    return Scores(table, out_of_bag.confusion)
+    return Scores(table, held_out.confusion)
 
 
 def _out_of_bag_weights(predictions: Predictions) -> Floats:

@@ -34,6 +34,13 @@ class Validation:
     curve: list[float]  # the mean held-out log-loss at each step
     failure: str  # the message of a fit that diverged
 
+    def held_out(self) -> Predictions:
+        """Return the predictions of observations that their model was not trained on."""
+        assert self.predictions
+        if bootstrap.is_bootstrap(self.predictions):
+            return bootstrap.out_of_bag(self.predictions)
+        return self.predictions
+
     def scores(
         self, apparent: Scores, classes: list[str], decision: DecisionSettings, threshold: float
     ) -> Scores:

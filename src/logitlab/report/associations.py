@@ -34,7 +34,7 @@ def headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str,
     clear = clear_columns(explanation)
     tested = len(p_values)
     outcome = _outcome(model)
-    sentences = []
+    sentences = ["An association need not be a cause, and every interval is a 95% interval."]
     if tested == 1 and not clear:
         (column,) = p_values
         evidence = _evidence(column, explanation, model)
@@ -52,7 +52,7 @@ def headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str,
         sentences.append(f"The evidence is clear for {listing(clear)}.")
 
     if tested > 1:
-        sentences.append(f"This allows for testing {tested:,} columns, by Holm's method at 5%.")
+        sentences.append(f"The headline allows for testing {tested:,} columns, by Holm's method at 5%.")
     if doubtful := [name for name, p in p_values.items() if p < SIGNIFICANCE and name not in clear]:
         sentences.append(f"Without that allowance, p is also below 0.05 for {listing(doubtful)}.")
     if not clear:
@@ -82,5 +82,7 @@ def _evidence(column: str, explanation: Explanation, model: Model) -> str:
     change = comparison(model, column, effect["term"], effect["per"])
     if effect["term"] != column:
         change = f"{effect['term'].removeprefix(f'{column}=')} {change}"
+    if not change.startswith("per "):
+        change = f"for {change}"
     ratio = formats.odds_ratio(effect["odds_ratio"], effect["low"], effect["high"])
-    return f"odds ratio {ratio}, {change}, {formats.p_statement(effect['p'])}"
+    return f"odds ratio {ratio} {change}, {formats.p_statement(effect['p'])}"

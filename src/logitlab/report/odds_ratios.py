@@ -1,5 +1,6 @@
 """The tables of odds ratios are made from the explanation alone, never from a shrunken fit."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -152,7 +153,10 @@ def _interaction_table(interaction: InteractionEffect, model: Model) -> TextTabl
         name = f"{ratio.term}, {change}, where {ratio.given}"
         if len(model.data.classes) > 2:
             name = f"{outcome_name(model, ratio.label)}: {name}"
-        estimate = formats.odds_ratio(ratio.odds_ratio, ratio.low, ratio.high)
+        high = ratio.high
+        if high is None and ratio.low is not None:  # it was too large to be stored
+            high = math.inf
+        estimate = formats.odds_ratio(ratio.odds_ratio, ratio.low, high)
         rows.append([name, estimate, formats.p_value(ratio.p)])
     notes = [describe_test("the interaction", interaction.test)]
     if len(rows) < len(interaction.odds_ratios):

@@ -100,7 +100,9 @@ def _odds_ratio_lines(odds_ratios: pd.DataFrame, is_binary: bool) -> Lines:
     """List the odds ratios in the order of the columns, so that none is picked for its size."""
     if odds_ratios.empty:
         return [("Effects", "There are no odds ratios. The report says why.")]
-    estimated = odds_ratios.dropna(subset="odds_ratio")
+    # A product, such as a:b, is the effect of neither column, and so has no crude odds ratio.
+    is_product = odds_ratios["term"].str.contains(":") & odds_ratios["crude_odds_ratio"].isna()
+    estimated = odds_ratios[~is_product].dropna(subset="odds_ratio")
     lines = [("Effects", "adjusted odds ratios, with 95% intervals")]
     for row in estimated.head(MOST_ODDS_RATIOS).to_dict("records"):
         name = row["term"]

@@ -52,7 +52,9 @@ def headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str,
         sentences.append(f"The evidence is clear for {listing(clear)}.")
 
     if tested > 1:
-        sentences.append(f"The headline allows for testing {tested:,} columns, by Holm's method at 5%.")
+        sentences.append(
+            f"The headline allows for testing {tested:,} columns, by Holm's method at 5%."
+        )
     if doubtful := [name for name, p in p_values.items() if p < SIGNIFICANCE and name not in clear]:
         sentences.append(f"Without that allowance, p is also below 0.05 for {listing(doubtful)}.")
     if not clear:

@@ -66,7 +66,7 @@ def _stray_text(study: Study, name: str, as_missing: str) -> Finding:
 
 def _codes(study: Study, name: str, suspects: Suspects, as_missing: str) -> Finding:
     """Describe a column in which some numbers seem to stand for missing."""
-    column = study.table.features[name]
+    column = study.table.file_features[name]
     is_code = column.isin(suspects.codes)
     rows = int(is_code.sum())
     others = column[~is_code]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.checks.finding import Finding
+from logitlab.checks.overdispersion import overdispersion
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override
 
@@ -33,6 +34,7 @@ def check(study: Study) -> Iterator[Finding]:
             f"repeats in over {REPEATS_FOR_A_WARNING:.0%} of the rows."
         )
         yield Finding("ok", message, values={"duplicate_rows": 0})
+    yield from overdispersion(study)
 
 
 def _repeated_subjects(study: Study) -> Iterator[Finding]:

@@ -43,9 +43,13 @@ def check(study: Study) -> Iterator[Finding]:
         yield does_not_apply(study.too_wide)
         return
     row_numbers = study.table.features.index
+    # With data.trials, a row of the file may appear twice, and its larger distance counts.
+    by_row_number: dict[int, Influence] = {}
+    for row in _most_influential(study):
+        by_row_number.setdefault(int(row_numbers[row.position]), row)
     top_rows = [
-        {"row": int(row_numbers[row.position]), "cooks_d": row.distance, "hat": row.leverage}
-        for row in _most_influential(study)
+        {"row": number, "cooks_d": row.distance, "hat": row.leverage}
+        for number, row in by_row_number.items()
     ]
     values = {"top": top_rows}
     caveat = ""

@@ -1,6 +1,7 @@
 """Check that no single column gives the answer away, by its value or by being missing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -64,7 +65,9 @@ def _thinned(table: Table) -> Table:
     class_strides = np.maximum(np.bincount(table.y) // ENOUGH_ROWS, 1)
     position_in_class = table.rows.groupby("y").cumcount().to_numpy()
     is_kept = position_in_class % class_strides[table.y] == 0
-    return table.weighted(table.weight * is_kept)
+    # A leak is a matter of rows, so sampling weights have no say in it.
+    rows = table.rows.drop(columns="sampling_weight", errors="ignore")
+    return replace(table, rows=rows).weighted(table.observations * is_kept)
 
 
 def _what_tells_the_class(values: pd.Series, table: Table) -> str:
@@ -98,7 +101,7 @@ def _levels_tell_the_class(level_codes: Ints, table: Table) -> bool:
     counts = np.bincount(cells, table.weight, levels * classes).reshape(levels, classes)
 
     # A row's copies are left out with it, or they would predict it.
-    left_out = max(1.0, table.design_effect)
+    left_out = max(1.0, table.cluster_effect)
     share_without_row = (counts - left_out) / class_totals
     shares = counts / class_totals
     best_rival_share = np.column_stack(

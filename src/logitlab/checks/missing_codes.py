@@ -52,7 +52,7 @@ def missing_codes(table: Table) -> dict[str, Suspects]:
     for column in table.schema.columns:
         if column.kind != "number":
             continue
-        values = table.features[column.name].dropna().to_numpy()
+        values = table.file_features[column.name].dropna().to_numpy()
         if len(values) < FEWEST_VALUES:
             continue
         suspects[column.name] = []

@@ -113,7 +113,7 @@ def _assumed_r2(given_r2: float | None, prevalence: float) -> float:
 def _describe_counts(study: Study) -> str:
     class_counts = study.table.effective_counts
     noun = "observations"
-    if study.table.design_effect > NOTICEABLE_DESIGN_EFFECT:
+    if study.table.cluster_effect > NOTICEABLE_DESIGN_EFFECT:
         noun = "independent observations"
     return (
         f"The rarest class has {class_counts.min():,.0f} of {class_counts.sum():,.0f} {noun}: "

@@ -64,10 +64,12 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
 
 
 def _remedy(design: Design) -> str:
-    choices = "penalty=ridge"
+    remedy = "The default, penalty=auto, delivers the model of penalty=ridge."
     if firth_applies(len(design.table.schema.classes), len(design.terms)):
-        choices = "penalty=firth, which gives intervals, or penalty=ridge"
-    return f"Use {choices}. The default, penalty=auto, uses ridge."
+        remedy += (
+            " The odds ratios come from Firth's method, and penalty=firth delivers that fit too."
+        )
+    return remedy
 
 
 def _separating_columns(design: Design, strategy: str, fit: Fit) -> list[str]:
@@ -112,7 +114,7 @@ def _levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict
         # The last row counts the observations that are in no level.
         counts = np.zeros((len(levels) + 1, len(classes)))
         level_codes = design.recipe.level_codes(column, table.features)
-        np.add.at(counts, (level_codes, table.y), table.weight)
+        np.add.at(counts, (level_codes, table.y), table.observations)
         for level, class_counts in zip(levels, counts[:-1], strict=True):
             if class_counts.any() and not class_counts.all():
                 yield {

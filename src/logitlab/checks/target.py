@@ -115,7 +115,12 @@ def _event(table: Table) -> Finding:
     counts = _class_counts(table)
     message = f'The event is "{event}". Column "{schema.target}" has {_described(counts)}.'
     remedy = ""
-    if not schema.others:  # a class that merges several labels cannot be named as the event
+    if schema.trials:
+        message = (
+            f'Column "{schema.target}" counts {counts[event]:,.0f} events among the '
+            f'{sum(counts.values()):,.0f} trials in "{schema.trials}". An event is class "{event}".'
+        )
+    elif not schema.others:  # a class that merges several labels cannot be named as the event
         remedy = f"To model the other class, set {override('data.positive', other_class)}."
     return Finding("ok", message, remedy, [schema.target], {"class_counts": counts, "event": event})
 
@@ -134,7 +139,7 @@ def _rare_event(table: Table) -> Iterator[Finding]:
 
 
 def _class_counts(table: Table) -> dict[str, float]:
-    return dict(zip(table.schema.classes, table.totals.tolist(), strict=False))
+    return dict(zip(table.schema.classes, table.class_counts.tolist(), strict=False))
 
 
 def _described(counts: dict[str, float]) -> str:

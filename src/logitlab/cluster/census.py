@@ -12,6 +12,7 @@ class Census(Record):
     data: DataSettings  # with the columns spelt as in the files
     offsets: list[int]  # the number of rows before each file
     equal_rows_are_copies: bool  # rather than alike by chance
+    mean_weight: float  # of the sample, by which every file divides its sampling weights
     fraction: float = 1.0  # the sample's share of all observations
 
     def save(self, folder: Path) -> None:

@@ -18,11 +18,13 @@ class _Counts:
 
     read_log: ReadLog = field(default_factory=ReadLog)
     classes: Counter[int] = field(default_factory=Counter)
+    class_counts: Counter[int] = field(default_factory=Counter)
     levels: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column and level
     gaps: Counter[str] = field(default_factory=Counter)  # by column
 
     def add(self, other: "_Counts") -> None:
         self.classes += other.classes
+        self.class_counts += other.class_counts
         self.levels += other.levels
         self.gaps += other.gaps
         self.read_log.include(other.read_log)
@@ -37,9 +39,10 @@ def count_all_rows(client: Any, sample: Table, pieces: Pieces) -> tuple[Table, C
     levels: dict[str, dict[str, float]] = defaultdict(dict)
     for (column, level), observations in counts.levels.items():
         levels[column][level] = observations
-    fraction = float(sample.weight.sum() / sum(classes))
+    class_counts = [float(counts.class_counts[k]) for k in range(len(classes))]
+    fraction = float(sample.observations.sum() / sum(class_counts))
     totals = Totals(
-        classes=classes, levels=levels, gaps=dict(counts.gaps), exceeds_table=fraction < 1
+        classes=classes, class_counts=class_counts, levels=levels, gaps=dict(counts.gaps), exceeds_table=fraction < 1
     )
     table = replace(sample, read_log=_log_of_all_rows(sample, counts.read_log), all_rows=totals)
     return table, pieces.census.model_copy(update={"fraction": fraction})
@@ -49,6 +52,7 @@ def _count_file(file: File, pieces: Pieces) -> _Counts:
     counts = _Counts()
     for table in pieces.tables(file, counts.read_log):
         counts.classes.update(dict(enumerate(table.class_weights)))
+        counts.class_counts.update(dict(enumerate(table.class_counts)))
         for column in table.features.select_dtypes("category"):
             by_level, gaps = table.level_counts(column)
             counts.levels.update({(column, level): count for level, count in by_level.items()})

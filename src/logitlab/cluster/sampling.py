@@ -72,6 +72,7 @@ def sampled_table(
     census = Census(
         data=spelt_as_in(cells, data).model_copy(update={"path": path.name}),
         offsets=offsets,
+        mean_weight=sample.read_log.mean_weight,
         equal_rows_are_copies=nearly_all_differ or sample.read_log.copy_count > 0,
     )
     pieces = Pieces(path, sample.schema, census, missing)

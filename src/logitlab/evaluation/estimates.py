@@ -25,12 +25,13 @@ class Estimate:
     influence: Floats  # (rows,)
     kind: Literal["any", "positive", "area", "share"]
     trials: float = 0.0  # the denominator, if the statistic is a share
+    is_trial: Floats | Mask | None = None  # how much of each row is in that denominator
 
     def interval(self, predictions: Predictions) -> tuple[float, float]:
         """Return the 95% interval, given the predictions from which the statistic came."""
         standard_error = np.sqrt(predictions.variance(self.influence))
         if self.kind == "share":
-            low, high = wilson_interval(self.value, self._effective_trials(standard_error))
+            low, high = wilson_interval(self.value, self._effective_trials(standard_error, predictions))
             return max(low, 0.0), min(high, 1.0)
         margin = Z_95 * standard_error
         if self.kind == "positive" and self.value > 0:
@@ -41,12 +42,16 @@ class Estimate:
             return max(self.value - margin, 0.0), min(self.value + margin, 1.0)
         return self.value - margin, self.value + margin
 
-    def _effective_trials(self, standard_error: float) -> float:
+    def _effective_trials(self, standard_error: float, predictions: Predictions) -> float:
         """Return the number of independent trials that would give this standard error."""
         is_all_or_none = not SHARE_ROUNDING < self.value < 1 - SHARE_ROUNDING
-        if is_all_or_none or standard_error == 0:
+        if not is_all_or_none and standard_error > 0:
+            return self.value * (1 - self.value) / standard_error**2
+        if self.is_trial is None or "sampling_weight" not in predictions.rows:
             return self.trials
-        return self.value * (1 - self.value) / standard_error**2
+        # This is Kish's effective number, which does not depend on the weights' scale.
+        squared_weights = predictions.weight**2 / predictions.observations
+        return self.trials**2 / float(squared_weights @ self.is_trial)
 
 
 def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
@@ -75,7 +80,7 @@ def share(hits: Floats | Mask, trials: Floats | Mask, weight: Floats) -> Estimat
     if total == 0:
         return Estimate(0.0, np.zeros(len(weight)), "share")
     value = float(weight @ hits) / total
-    return Estimate(value, (hits - value * trials) / total, "share", total)
+    return Estimate(value, (hits - value * trials) / total, "share", total, trials)
 
 
 def average(estimates: list[Estimate]) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.table.table import Table
+from logitlab.table.table import Table, observations_of
 
 # This many blocks give a steady standard error, and are few enough to store with every run.
 BLOCKS = 40
@@ -21,7 +21,7 @@ class Predictions:
     `rows` has these columns:
 
     y       the position of the true class
-    weight  how many observations the row stands for
+    weight  the row's count of observations, times any `sampling_weight`, which is then a column
     unit    the subject to which the row belongs
     whole   whether the row's observations depend on each other and on the rest of the unit
     repeat  the repeat of the validation that predicted the row
@@ -43,7 +43,7 @@ class Predictions:
         drawn: Floats | float = 0.0,
     ) -> "Predictions":
         """Pair one model's log-probabilities with the rows of the table that it predicted."""
-        rows = table.rows[["y", "weight", "unit", "whole"]]
+        rows = table.rows.filter(["y", "weight", "unit", "whole", "sampling_weight"])
         return cls(log_p, rows.assign(repeat=repeat, fold=fold, drawn=drawn))
 
     @classmethod
@@ -63,6 +63,11 @@ class Predictions:
     @cached_property
     def weight(self) -> Floats:
         return self.rows["weight"].to_numpy()
+
+    @property
+    def observations(self) -> Floats:
+        """Return how many observations each row holds, whatever their sampling weight."""
+        return observations_of(self.rows)
 
     @cached_property
     def losses(self) -> Floats:

@@ -140,7 +140,7 @@ def _strata(table: Table, unit: Ints) -> Ints:
     Ties go by the order of the rows, so the names of the classes do not matter.
     """
     row_classes = pd.factorize(table.y)[0]
-    rarest_first = np.argsort(np.bincount(row_classes, table.weight), kind="stable")
+    rarest_first = np.argsort(np.bincount(row_classes, table.observations), kind="stable")
     class_ranks = np.argsort(rarest_first)
     strata = np.full(unit.max() + 1, len(class_ranks))
     np.minimum.at(strata, unit, class_ranks[row_classes])

@@ -67,7 +67,7 @@ def infer_columns(file: TrainingFile) -> list[Column]:
 
 def _candidates(file: TrainingFile) -> list[str]:
     data = file.data
-    taken = {data.target, data.weight, data.group, *data.exclude}
+    taken = {data.target, data.weight, data.trials, data.group, *data.exclude}
     if not data.features:
         taken.add(data.time)
     return [name for name in data.features or file.cells.frame if name not in taken]

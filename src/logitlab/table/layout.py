@@ -35,6 +35,8 @@ EQUAL_SHARE_OF_A_COPY = 0.9
 def note_layout(cells: RawTable, table: Table) -> None:
     """Record a column of matched sets or of trials in the read log, for the `target` check."""
     schema = table.schema
+    if schema.trials:
+        return
     ignored = {column.name for column in schema.columns if column.kind in ("pixel", "text")}
     names = [name for name in cells.frame if name != schema.target and name not in ignored]
     frame = cells.frame[names]
@@ -56,9 +58,9 @@ def _matched_sets(frame: pd.DataFrame, table: Table) -> MatchedSets | None:
         if len(probe) < max(FEWEST_SETS, LEAST_MATCHED_SHARE * len(probe_rows)):
             continue
         is_probed = cells.isin(probe).to_numpy()
-        if not _count_sets(cells[is_probed], is_case[is_probed], table.weight[is_probed]):
+        if not _count_sets(cells[is_probed], is_case[is_probed], table.observations[is_probed]):
             continue
-        if count := _count_sets(cells, is_case, table.weight):
+        if count := _count_sets(cells, is_case, table.observations):
             candidates.append(MatchedSets(column=str(name), count=count))
     return max(candidates, key=lambda sets: sets.count, default=None)
 

@@ -8,6 +8,7 @@ import numpy as np
 from logitlab.errors import UserError, listing, suggestion
 from logitlab.io.blanks import MISSING_ANYWHERE
 from logitlab.io.names import tidy
+from logitlab.table import trials
 from logitlab.table.labels import as_labels, by_label, find_label, in_order, label_key, spellings
 from logitlab.table.meanings import AFFIRMING, DENYING, affirming_label
 from logitlab.table.roles import read_weights
@@ -55,6 +56,24 @@ def infer_category(file: TrainingFile, name: str) -> Column | str:
 def infer_outcome(file: TrainingFile) -> Schema:
     """Return a schema that has the target's classes, and no predictors yet."""
     data = file.data
+    classes, others = (trials.CLASSES, []) if data.trials else _classes(file)
+    return Schema(
+        target=data.target,
+        classes=classes,
+        others=others,
+        columns=[],
+        missing=data.missing,
+        weight=data.weight,
+        trials=data.trials,
+        group=data.group,
+        width=None if data.header else file.cells.frame.shape[1],
+        target_missing=data.missing_in.get(data.target, []),
+    )
+
+
+def _classes(file: TrainingFile) -> tuple[list[str], list[str]]:
+    """Return the target's classes, and the labels that make up the first if it merges several."""
+    data = file.data
     labels = _labels(file, data.target, "target")
     event = None
     if data.positive is not None:
@@ -70,17 +89,7 @@ def infer_outcome(file: TrainingFile) -> Schema:
             others = classes
             classes = [f"not {event}"]
         classes.append(event)
-    return Schema(
-        target=data.target,
-        classes=classes,
-        others=others,
-        columns=[],
-        missing=data.missing,
-        weight=data.weight,
-        group=data.group,
-        width=None if data.header else file.cells.frame.shape[1],
-        target_missing=data.missing_in.get(data.target, []),
-    )
+    return classes, others
 
 
 def _labels(file: TrainingFile, name: str, check: str) -> Labels:

@@ -26,11 +26,13 @@ from logitlab.table.roles import read_times, read_weights, subject_names
 from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 from logitlab.table.training_file import TrainingFile
+from logitlab.table.trials import by_outcome, read_events, read_trials
+from logitlab.table.weight_kind import infer_weight_kind
 from logitlab.table.units import find_units, note_subjects
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
 
-ROLE_SETTINGS = ("target", "weight", "group", "time")  # each names one column
+ROLE_SETTINGS = ("target", "weight", "trials", "group", "time")  # each names one column
 LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
 
 
@@ -71,6 +73,7 @@ def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:
     labelled, _ = _rows_with_outcome(cells, outcome, read_log)
     file = TrainingFile(labelled, data, read_log)
     schema = outcome.model_copy(update={"columns": infer_columns(file)})
+    schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     note_subjects(labelled, read_log)
     note_layout(cells, table)
@@ -84,8 +87,12 @@ def labelled_table(
     missing: str = "impute",
     data: DataSettings | None = None,
     parsed: Mapping[str, Numbers] | None = None,
+    mean_weight: float | None = None,
 ) -> Table:
-    """Type the rows that have an outcome, by a schema that is already decided."""
+    """Type the rows that have an outcome, by a schema that is already decided.
+
+    Sampling weights are divided by `mean_weight` or, if these rows are all, by their own mean.
+    """
     cells, y = _rows_with_outcome(cells, schema, read_log)
     typed = parse_predictors(schema, cells, parsed)
 
@@ -95,6 +102,11 @@ def labelled_table(
         weight = read_weights(cells, roles[schema.weight])
     rows = pd.DataFrame({"y": y, "weight": weight}, cells.frame.index)
     reasons_to_drop = {"a weight of zero": weight == 0}
+    observations: Floats = np.ones(len(y))
+    if schema.trials:
+        observations = read_trials(schema, cells, y).astype(float)
+        rows["trials"] = observations
+        reasons_to_drop["no trials"] = observations == 0
     if data and data.time:
         time = find_column(data.time, list(cells.frame), cells.source)
         rows["time"] = read_times(cells, time, data)
@@ -108,9 +120,18 @@ def labelled_table(
     unit = find_units(cells, typed.features, y, subjects, read_log)
     rows["unit"] = unit
     shares_a_unit = np.bincount(unit)[unit] > 1
-    rows["whole"] = (weight < 2) | shares_a_unit | (subjects is not None)
+    is_sampled = schema.has_sampling_weights and schema.weight in roles
+    if is_sampled:
+        read_log.mean_weight = mean_weight or float(np.average(weight, weights=observations * keep))
+        weight = weight / read_log.mean_weight
+        rows["sampling_weight"] = weight
+    weight = weight * observations
+    rows["weight"] = weight
+    rows["whole"] = (weight < 2) | shares_a_unit | (subjects is not None) | is_sampled
     table = Table(cells.source, schema, typed.features, rows, read_log)
-    return table if keep.all() else table.weighted(weight * keep)
+    if not keep.all():
+        table = table.weighted(weight * keep)
+    return by_outcome(table) if schema.trials else table
 
 
 def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
@@ -134,7 +155,7 @@ def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
 
 
 def _rows_with_outcome(cells: RawTable, schema: Schema, read_log: ReadLog) -> tuple[RawTable, Ints]:
-    y = parse_outcomes(schema, cells)
+    y = read_events(schema, cells) if schema.trials else parse_outcomes(schema, cells)
     has_outcome = _kept_rows(cells, {f'no "{schema.target}"': y < 0}, read_log)
     return _only(cells, has_outcome), y[has_outcome]
 

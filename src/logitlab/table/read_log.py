@@ -52,6 +52,7 @@ class ReadLog(BaseModel):
     subjects: dict[str, Subjects] = {}  # by column
     matched_sets: MatchedSets | None = None
     trials: str | None = None  # the column out of which the target seems to count
+    mean_weight: float = 1.0  # by which sampling weights were divided
     copies: list[int] = []  # the first few rows that repeat an earlier one
     copy_count: int = 0
 

@@ -11,7 +11,7 @@ from logitlab.table.date_formats import infer_date_format
 from logitlab.table.dates import look_like_dates, parse_dates
 from logitlab.table.labels import as_text, missing_among_numbers
 from logitlab.table.number_formats import file_decimal, infer_number_format
-from logitlab.table.numbers import parse_numbers
+from logitlab.table.numbers import Numbers, parse_numbers
 
 ROWS_TO_TELL_DATES = 5000
 NO_SUBJECT = ["", "?", "nan", "null"]
@@ -19,7 +19,7 @@ NO_SUBJECT = ["", "?", "nan", "null"]
 
 def read_weights(cells: RawTable, name: str) -> Floats:
     """Read the weights, all of which must be numbers from 0 up."""
-    weights = _numbers(cells, name, [])
+    weights = read_numbers(cells, name, []).values
     if (is_bad := ~(weights >= 0)).any():
         row = cells.frame.index[is_bad][0]
         raise UserError(
@@ -38,7 +38,7 @@ def read_times(cells: RawTable, name: str, data: DataSettings) -> Floats:
         text = text.mask(is_missing, "")
         times = parse_dates(text, infer_date_format(text, data.dayfirst, only_order=True))
     else:
-        times = _numbers(cells, name, missing)
+        times = read_numbers(cells, name, missing).values
     unreadable = text[np.isnan(times) & ~is_missing]
     if len(unreadable):
         raise UserError(
@@ -55,7 +55,8 @@ def subject_names(cells: pd.Series) -> pd.Series:
     return text.mask(text.isin(NO_SUBJECT))
 
 
-def _numbers(cells: RawTable, name: str, missing: list[str]) -> Floats:
+def read_numbers(cells: RawTable, name: str, missing: list[str]) -> Numbers:
+    """Read a column that has no stored format, in the format that its cells show."""
     column = cells.frame[name]
     written = infer_number_format(column, file_decimal(cells), bool(cells.decimal))
-    return parse_numbers(column, written, missing).values
+    return parse_numbers(column, written, missing)

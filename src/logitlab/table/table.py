@@ -18,10 +18,19 @@ from logitlab.table.schema import Record, Schema
 class Totals(Record):
     """Totals count the observations in all rows of the data, of which a table may hold fewer."""
 
-    classes: list[float]
+    classes: list[float]  # by weight
+    class_counts: list[float]  # which differ from those only under sampling weights
     levels: dict[str, dict[str, float]]  # by column and level
     gaps: dict[str, float]  # by column
     exceeds_table: bool  # whether the table lacks any of these rows
+
+
+def observations_of(rows: pd.DataFrame) -> Floats:
+    """Return how many observations each row holds: its weight, without any sampling weight."""
+    weight = rows["weight"].to_numpy()
+    if "sampling_weight" not in rows:
+        return weight
+    return weight / rows["sampling_weight"].to_numpy()
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,12 @@ class Table:
     `rows` has these columns:
 
     y       the position of the row's class in schema.classes
-    weight  how many observations the row stands for
+    weight  the row's weight in a fit: a count of observations, times any sampling weight
     unit    a number shared by rows that validation keeps together: a subject's rows, or copies
     whole   whether the row's weight must stay in one fold
     time    the row's time, only with `data.time`
+    trials  the trials of the file's row, only with `data.trials`; such a row becomes up to two
+    sampling_weight  the weight of one observation, with a mean of 1, only for sampling weights
     """
 
     source: str  # the file's name, for messages
@@ -56,6 +67,18 @@ class Table:
         return self.rows["weight"].to_numpy()
 
     @property
+    def observations(self) -> Floats:
+        """Return how many observations each row holds, whatever their sampling weight."""
+        return observations_of(self.rows)
+
+    @property
+    def file_features(self) -> pd.DataFrame:
+        """Return the predictors with each row of the file once, also under `data.trials`."""
+        if not self.schema.trials:
+            return self.features
+        return self.features[~self.features.index.duplicated()]
+
+    @property
     def unit(self) -> Ints:
         return self.rows["unit"].to_numpy()
 
@@ -70,23 +93,39 @@ class Table:
 
     @cached_property
     def class_weights(self) -> Floats:
-        """Return the observations of each class in this table's own rows."""
+        """Return the weight of each class in this table's own rows."""
         return np.bincount(self.y, self.weight, len(self.schema.classes)).astype(float)
+
+    @property
+    def class_counts(self) -> Floats:
+        """Return the observations of each class in all rows of the data."""
+        if self.all_rows:
+            return np.array(self.all_rows.class_counts)
+        return np.bincount(self.y, self.observations, len(self.schema.classes)).astype(float)
 
     @cached_property
     def design_effect(self) -> float:
-        """Return how many observations are worth one independent one (Kish, 1965).
+        """Return how much weight is worth one independent observation (Kish, 1965).
+
+        It allows for unequal sampling weights, as well as for the units.
+        """
+        weight_effect = np.average(self.weight / self.observations, weights=self.weight)
+        return float(weight_effect) * self.cluster_effect
+
+    @cached_property
+    def cluster_effect(self) -> float:
+        """Return how many observations are worth one independent one.
 
         It grows with the size of the units and with the outcome's correlation inside them.
         """
         unit = self.unit_numbers
         unit_count = unit.max() + 1
-        observations = self.weight.sum()
+        observations = self.observations.sum()
         if unit_count in (1, len(self)) or observations <= unit_count:
             return 1.0
-        is_event = self.y == self.class_weights.argmin()
-        sizes = np.bincount(unit, self.weight)
-        events = np.bincount(unit, self.weight * is_event)
+        is_event = self.y == np.bincount(self.y, self.observations).argmin()
+        sizes = np.bincount(unit, self.observations)
+        events = np.bincount(unit, self.observations * is_event)
         event_rate = events.sum() / observations
         overall_variance = event_rate * (1 - event_rate)
         if not overall_variance:
@@ -100,7 +139,7 @@ class Table:
 
     @property
     def totals(self) -> Floats:
-        """Return the observations of each class in all rows of the data."""
+        """Return the weight of each class in all rows of the data."""
         if self.all_rows:
             return np.array(self.all_rows.classes)
         return self.class_weights
@@ -113,7 +152,7 @@ class Table:
     @property
     def effective_counts(self) -> Floats:
         """Return the independent observations of each class."""
-        return self.totals / self.design_effect
+        return self.class_counts / self.cluster_effect
 
     def level_counts(self, name: str) -> tuple[pd.Series, float]:
         """Return the observations of each level of a category, and the number of its gaps."""
@@ -123,7 +162,7 @@ class Table:
             return ordered, self.all_rows.gaps.get(name, 0.0)
         values = self.features[name].cat
         bins = values.codes.astype(int) + 1  # A gap has the code -1.
-        counts = np.bincount(bins, self.weight, len(values.categories) + 1)
+        counts = np.bincount(bins, self.observations, len(values.categories) + 1)
         return pd.Series(counts[1:], values.categories), counts[0]
 
     def weighted(self, weight: Floats) -> Self:

@@ -39,6 +39,10 @@ def _require_known_checks(accepted: list[str], project: Project) -> None:
 def _require_suitable_data(settings: Settings) -> None:
     if settings.inference.errors == "clustered" and not settings.data.group:
         raise UserError("inference.errors=clustered needs the clusters: set data.group=COLUMN.")
+    if settings.data.weight_kind and not settings.data.weight:
+        raise UserError("data.weight_kind needs the weights: set data.weight=COLUMN.")
+    if settings.data.trials and settings.data.positive not in (None, "1"):
+        raise UserError("With data.trials, the target counts the events. Set data.positive=null.")
     if settings.validation.name == "bootstrap" and settings.data.time:
         raise UserError(
             "The bootstrap mixes earlier and later rows, so it cannot honour data.time. "

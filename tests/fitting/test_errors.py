@@ -28,8 +28,7 @@ def dishes(spread=0.0):
 
 def test_survey_weights(case):
     case.fit("data.weight=sampling_weight")
-    svyglm = {term: se * np.sqrt(400 / 399) for term, se in case["design_se"].items()}
-    assert coefficients().se.to_dict() == pytest.approx(svyglm, rel=1e-5)
+    assert case.gives("design_se", "se")
     assert not findings(severity="warning")
     assert "train_aic" not in load("results/metrics.json")
 
@@ -46,7 +45,7 @@ def test_nhanes_equals_svyglm(cli, key, setting):
 def test_sampling_weights_count_rows_at_any_scale(cli):
     frame = patients()
     weights = np.where(frame.ill == "yes", 1, 50) * (1 + frame.index % 3)
-    assert "data.weight_kind" in cli.fit(frame.assign(w=weights), "ill", "data.weight=w", status=1)
+    assert "data.weight_kind" in cli.fit(frame.assign(w=weights), "ill", "data.weight=w", status=2)
     results = []
     for scale in 1000, 0.001:
         settings = "data.weight=w", "data.weight_kind=sampling", "validation=holdout"

@@ -106,7 +106,7 @@ def test_sandwiches_match_the_formula(classes):
     )
     scores = np.array([np.kron(q - outcome, a) for a, q, outcome in rows])
     by_group = scores.reshape(50, 8, -1).sum(axis=1) * np.sqrt(50 / 49)
-    for options, s in ({"robust": True}, scores), ({"groups": groups}, by_group):
+    for options, s in ({"robust": True}, scores), ({"groups": groups, "sampling": True}, by_group):
         expected = np.sqrt(np.diag(bread @ s.T @ s @ bread))
         assert model.inference(X, y, **options).se.ravel() == pytest.approx(expected)
 

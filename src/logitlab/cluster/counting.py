@@ -42,7 +42,11 @@ def count_all_rows(client: Any, sample: Table, pieces: Pieces) -> tuple[Table, C
     class_counts = [float(counts.class_counts[k]) for k in range(len(classes))]
     fraction = float(sample.observations.sum() / sum(class_counts))
     totals = Totals(
-        classes=classes, class_counts=class_counts, levels=levels, gaps=dict(counts.gaps), exceeds_table=fraction < 1
+        classes=classes,
+        class_counts=class_counts,
+        levels=levels,
+        gaps=dict(counts.gaps),
+        exceeds_table=fraction < 1,
     )
     table = replace(sample, read_log=_log_of_all_rows(sample, counts.read_log), all_rows=totals)
     return table, pieces.census.model_copy(update={"fraction": fraction})

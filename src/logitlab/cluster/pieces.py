@@ -46,7 +46,14 @@ class Pieces:
             cells = replace(piece, frame=piece.frame.set_axis(row_numbers))
             piece_log = ReadLog()
             with suppress(NoRows):
-                table = labelled_table(cells, self.schema, piece_log, self.missing, data, mean_weight=self.census.mean_weight)
+                table = labelled_table(
+                    cells,
+                    self.schema,
+                    piece_log,
+                    self.missing,
+                    data,
+                    mean_weight=self.census.mean_weight,
+                )
                 yield self.with_hashed_units(table, cells)
             piece_log.rows_read = len(cells.frame)
             file_log.include(piece_log)

@@ -31,7 +31,9 @@ class Estimate:
         """Return the 95% interval, given the predictions from which the statistic came."""
         standard_error = np.sqrt(predictions.variance(self.influence))
         if self.kind == "share":
-            low, high = wilson_interval(self.value, self._effective_trials(standard_error, predictions))
+            low, high = wilson_interval(
+                self.value, self._effective_trials(standard_error, predictions)
+            )
             return max(low, 0.0), min(high, 1.0)
         margin = Z_95 * standard_error
         if self.kind == "positive" and self.value > 0:

@@ -7,14 +7,16 @@ import pandas as pd
 
 from logitlab.arrays import significant
 from logitlab.config import InferenceSettings
+from logitlab.errors import quoted
 from logitlab.fitting.dataset import Dataset
+from logitlab.fitting.errors import ErrorModel
 from logitlab.fitting.fit import FittedModel
-from logitlab.model.inference import NotValid, infer
+from logitlab.model.inference import NotValid
 from logitlab.model.objective import Objective
 from logitlab.scoring.model import Model
 
 COLUMNS = ["class", "term", "estimate", "se", "z", "p", "ci_low", "ci_high", "odds_ratio"]
-ERROR_NAMES = {"model": "Model-based", "robust": "Robust", "clustered": "Clustered"}
+SEE_ODDS_RATIOS = "For intervals and tests, see odds_ratios.csv where the run has one."
 # The work is the cells of X times the parameters. This much is about five seconds of profiling.
 MOST_PROFILE_WORK = 5e8
 # These digits are more than the numbers can claim, and are the same on every processor.
@@ -53,23 +55,19 @@ def coefficients(
     """Return the estimates with their errors, tests and intervals, where those are valid."""
     objective = fitted.objective
     table = estimates(model, against_first_class=objective.penalty.is_none)
-    errors = settings.errors
-    if errors == "auto":
-        errors = "clustered" if dataset.table.schema.group else "model"
-    is_clustered = errors == "clustered"
-    use_profiles = errors == "model" and _wants_profiles(objective, dataset, settings)
+    if objective.penalty.shrinks:
+        reason = f"{objective.penalty.name} shrinks the estimates"
+        return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})
+    if dataset.design.has_gaps:
+        reason = "this fit takes filled gaps for measured values"
+        return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})
+
+    errors = ErrorModel.of(dataset, settings)
+    use_profiles = errors.trusts_likelihood and _wants_profiles(objective, dataset, settings)
     try:
-        if is_clustered and not dataset.allows_clustered_errors:
-            raise NotValid("clustered errors need compute=memory")
-        inference = infer(
-            objective,
-            fitted.fit,
-            robust=errors == "robust",
-            clusters=dataset.table.unit_numbers if is_clustered else None,
-            profile=use_profiles,
-        )
-    except NotValid as reason:
-        return Coefficients(table, str(reason), {})
+        inference = errors.infer(objective, fitted.fit, profile=use_profiles)
+    except NotValid as refusal:
+        return Coefficients(table, str(refusal), {})
 
     inferred_columns = {
         "se": inference.se,
@@ -81,9 +79,13 @@ def coefficients(
     for name, values in inferred_columns.items():
         table[name] = significant(values.ravel(), INFERENCE_DIGITS)
     intervals = "profile" if use_profiles else "Wald"
-    method = f"{ERROR_NAMES[errors]} standard errors, and 95% {intervals} intervals."
-    # The likelihood-ratio test and the statistics like it assume independent rows.
-    statistics = {} if is_clustered else inference.statistics
+    method = f"{errors.description}, and 95% {intervals} intervals."
+    if (is_withheld := np.isnan(inference.se.ravel())).any():
+        terms = quoted(table["term"][is_withheld].unique())
+        method += f" There are none for {terms}, on which too few clusters bear."
+    # The likelihood-ratio test and the statistics like it assume independent rows of equal weight.
+    has_likelihood = errors.kind != "clustered" and not errors.sampling
+    statistics = inference.statistics if has_likelihood else {}
     return Coefficients(table, method, statistics)
 
 

@@ -70,6 +70,12 @@ class Design:
     def has_pixels(self) -> bool:
         return any(term.kind == "pixel" for term in self.terms)
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Say whether any term rests on a gap that was filled."""
+        columns = {name for term in self.terms for name in term.columns}
+        return any(self.table.features[name].hasnans for name in columns)
+
     @property
     def events_per_parameter(self) -> float:
         """Return the independent observations of the rarest class for each term."""

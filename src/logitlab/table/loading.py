@@ -27,8 +27,8 @@ from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 from logitlab.table.training_file import TrainingFile
 from logitlab.table.trials import by_outcome, read_events, read_trials
-from logitlab.table.weight_kind import infer_weight_kind
 from logitlab.table.units import find_units, note_subjects
+from logitlab.table.weight_kind import infer_weight_kind
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
 

@@ -20,6 +20,12 @@ def known_values(table: Table, column: str) -> tuple[Floats, Floats]:
     return values, table.weight
 
 
+def is_flag(table: Table, column: str) -> bool:
+    """Tell whether a numeric column holds only 0 and 1, apart from its gaps."""
+    values, _ = known_values(table, column)
+    return bool(((values == 0) | (values == 1)).all())
+
+
 def median(values: Floats, weight: Floats) -> float:
     return float(quantiles(values, weight, np.array([0.5]))[0])
 

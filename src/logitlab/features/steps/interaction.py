@@ -7,7 +7,7 @@ from typing import Self
 from logitlab.arrays import Floats
 from logitlab.errors import UserError
 from logitlab.features.columns import Columns
-from logitlab.features.quantiles import known_values, median
+from logitlab.features.quantiles import is_flag, known_values, median
 from logitlab.features.step import NUMERIC_KINDS, Step, StepInputs, StepsByColumn
 from logitlab.features.stored import Stored, require
 from logitlab.features.terms import Term
@@ -22,7 +22,7 @@ class Factor(Stored):
     column: str
     terms: list[str]
     # A number enters less its median, so that the origin of its scale cannot matter.
-    # For a category this is 0.
+    # For a category, and for a column of 0s and 1s, this is 0.
     centre: float
 
     @property
@@ -58,7 +58,7 @@ class Interaction(Step):
     def _factor(cls, name: str, inputs: StepInputs) -> Factor:
         column = inputs.column_named(name, cls.column_kinds, SETTING)
         centre = 0.0
-        if column.kind in NUMERIC_KINDS:
+        if column.kind in NUMERIC_KINDS and not is_flag(inputs.table, column.name):
             centre = median(*known_values(inputs.table, column.name))
         terms = _main_effect_terms(column.name, inputs.earlier)
         return Factor(column=column.name, terms=terms, centre=centre)

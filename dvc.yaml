@@ -48,7 +48,7 @@ stages:
        src/logitlab/stages/prepared.py, src/logitlab/checks, src/logitlab/cluster, src/logitlab/features,
        src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
        src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [features, strategy, seed, penalty, validation]
+    params: [features, strategy, seed, penalty, validation, report.purpose]
     outs: [build/tune/penalty.json, build/tune/resamples.json]
 
   validate:

@@ -212,7 +212,7 @@ class ComputeSettings(Section):
 
 
 class ReportSettings(Section):
-    """These settings say how the results are presented. They do not change the model."""
+    """These settings say how the results are presented. `purpose` also guides `penalty=auto`."""
 
     per: Annotated[dict[Text, Positive], BeforeValidator(_as_pairs)]
     purpose: Literal["predict", "explain"]

@@ -44,3 +44,12 @@ def test_counts_equal_repeated_rows():
     counts = 1 + frame.index % 2
     weighted = described(frame.assign(n=counts), weight="n", weight_kind="counts")
     pd.testing.assert_frame_equal(weighted, described(frame.loc[frame.index.repeat(counts)]))
+
+
+def test_sampling_weights_move_the_means_and_the_counts_are_rows():
+    frame = patients().assign(w=lambda rows: 100 + 900 * (rows.age > 50))
+    lines = described(frame, weight="w", weight_kind="sampling")
+    age = lines.loc["age", "", "yes"]
+    ill = frame[frame.ill == "yes"]
+    assert age["count"] == len(ill)
+    assert age["mean"] == pytest.approx(np.average(ill.age, weights=ill.w))

@@ -86,3 +86,10 @@ def test_many_levels_and_classes_are_cut_and_later_columns_stay():
 )
 def test_an_odds_ratio_is_one_cell(numbers, text):
     assert formats.odds_ratio(*numbers) == text
+
+
+@pytest.mark.parametrize(("deaths", "penalty"), [(2, "none"), (0, "firth")])
+def test_a_study_does_not_shrink_few_events_or_stop_on_separation(cli, deaths, penalty):
+    died = np.repeat([1, 0, 1, 0], [6, 34, deaths, 40 - deaths])
+    frame = pd.DataFrame({"arm": np.repeat(["control", "drug"], 40), "died": died})
+    assert f"Penalty   {penalty} (" in cli.fit(frame, "died", "preset=study")

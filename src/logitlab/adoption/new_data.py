@@ -16,7 +16,7 @@ from logitlab.workspace.conf_files import as_yaml
 from logitlab.workspace.project import Project
 
 # These are written even when they are empty, so that the user sees that they can be set.
-ALWAYS_WRITTEN = ("features", "weight", "group", "time")
+ALWAYS_WRITTEN = ("features", "weight", "weight_kind", "trials", "group", "time")
 
 
 def adopt(project: Project, settings: Settings) -> str:

@@ -17,12 +17,17 @@ def check(study: Study) -> Iterator[Finding]:
     if study.no_likelihood:
         yield does_not_apply(study.no_likelihood)
         return
-    refits = study.refits
+    refits = study.complete_refits
+    if refits is None:
+        yield does_not_apply("too few rows have no gap")
+        return
     columns = dict.fromkeys(name for term in refits.design.terms for name in term.columns)
     tests = {name: _test_without(name, refits) for name in columns}
 
     values = {"rows": len(refits.table), "lr_test": tests}
     scope = f"by likelihood-ratio tests on {counted(len(refits.table), 'row')}"
+    if study.design.has_gaps:
+        scope += " with no gap"
     without_gain = [name for name, test in tests.items() if test["p"] > SIGNIFICANCE_LEVEL]
     if without_gain:
         message = f"Given the others, there is no clear gain from {quoted(without_gain)}, {scope}."

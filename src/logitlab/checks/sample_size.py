@@ -72,7 +72,7 @@ def check(study: Study) -> Iterator[Finding]:
     # An R² that we only assumed is too weak a ground for a warning.
     misses_riley = bool(given_r2) and observations < rows_needed
     if has_few_events or misses_riley:
-        remedy = "Shrink the estimates, as penalty=auto and penalty=ridge do, or use fewer columns."
+        remedy = "Use fewer columns or, to predict, shrink the estimates as penalty=ridge does."
         yield Finding("warning", message, remedy, values=values)
     else:
         yield Finding("ok", message, values=values)

@@ -47,6 +47,20 @@ class Study:
         return Refits(sample_for_refits(self.design, self.settings.seed))
 
     @cached_property
+    def complete_refits(self) -> Refits | None:
+        """This makes such tests on the rows with no gap, since filled gaps would distort them.
+
+        It is None if those rows are too few.
+        """
+        if not self.design.has_gaps:
+            return self.refits
+        is_complete = self.table.features.notna().all(axis=1).to_numpy()
+        complete = self.design.reweighted(self.table.weight * is_complete)
+        if complete.table.class_weights.min() <= len(complete.terms):
+            return None
+        return Refits(sample_for_refits(complete, self.settings.seed))
+
+    @cached_property
     def too_wide(self) -> str:
         """This is the reason why single terms cannot be examined, or "" if they can."""
         design = self.design

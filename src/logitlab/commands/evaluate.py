@@ -60,7 +60,7 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
         status=model.status,
         message=f'The fit ended as "{model.status}".',
         source=file.name,
-        rows=len(table),
+        rows=table.read_log.rows_used,
         target=model.data.target,
         classes=model.data.classes,
         data_md5=md5(file),
@@ -72,7 +72,7 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
 def _drift_findings(model: Model, table: Table) -> list[Finding]:
     """Warn of the columns whose distribution differs from that in training."""
     drift = Drift(model)
-    drift.add(table.features)
+    drift.add(table.file_features)
     shifts = drift.drifted()
     if not shifts:
         return []

@@ -141,7 +141,7 @@ def assess(
     classes = model.data.classes
     of_table = Predictions.of(model.log_probabilities(table.features), table)
     validated = training.validation.predictions if training else None
-    predictions = validated.held_out() if validated else of_table
+    predictions = training.validation.held_out() if training and validated else of_table
 
     if training:
         threshold = choose_threshold(predictions, training.decision)

@@ -120,7 +120,7 @@ def describe(validation: Validation, name: str, table: Table) -> str:
         periods = "period" if fits == 1 else "periods"
         return f"out of time, on {fits} later {periods}"
     if fits == 1:
-        return f"on {rows['weight'].sum():,.0f} held-out rows"
+        return f"on {validation.predictions.observations.sum():,.0f} held-out rows"
     if repeats == 1:
         return f"by {fits}-fold cross-validation"
     return f"by {fits // repeats}-fold cross-validation, {repeats} times"

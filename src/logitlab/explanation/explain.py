@@ -1,12 +1,182 @@
 """`explain` turns a dataset and settings into an explanation."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from logitlab.config import Settings
+from logitlab.explanation.conditional import ConditionalEffects
+from logitlab.explanation.crude import CrudeModel
+from logitlab.explanation.effects import effects_table
+from logitlab.explanation.fits import NoFit, PooledFits
+from logitlab.explanation.imputations import has_gaps, imputations
+from logitlab.explanation.joint_tests import JointTests, affords_refits
+from logitlab.explanation.predictors import chosen_steps, predictors_of
 from logitlab.explanation.result import Explanation
-from logitlab.fitting.dataset import Dataset
+from logitlab.explanation.risks import RiskDifferences
+from logitlab.explanation.table_one import table_one
+from logitlab.fitting.coefficients import wants_profiles
+from logitlab.fitting.dataset import Dataset, MemoryDataset
+from logitlab.fitting.design import Design
+from logitlab.fitting.errors import ErrorModel
+from logitlab.model.curvature import fits_exactly
+from logitlab.model.penalties import Penalty
+from logitlab.progress import Progress
+
+# With fewer observations of the rarest class for each term, no interval can be trusted.
+FEWEST_EVENTS_A_TERM = 2
 
 
 def explain(dataset: Dataset, settings: Settings) -> Explanation:
     """Return what the rows say about each column. A Dask dataset must be opened."""
-    return Explanation(pd.DataFrame(), "There are no odds ratios: no explanatory fit was made.")
+    design = dataset.design
+    steps = chosen_steps(design.table, settings.report.per)
+    description = table_one(design.table, design.recipe)
+    try:
+        _require_terms_to_explain(design)
+        with Progress("Estimating odds ratios", unit="fits") as progress:
+            return _Study(dataset, settings, steps).run(description, progress)
+    except NoFit as reason:
+        return Explanation(description, f"There are no odds ratios: {reason}.")
+
+
+def _require_terms_to_explain(design: Design) -> None:
+    if design.has_text or design.has_pixels:
+        raise NoFit("words and pixels act together, and cannot be read one by one")
+    too_few_events = design.table.totals.min() < FEWEST_EVENTS_A_TERM * len(design.terms)
+    if too_few_events or not fits_exactly(design.objective("softmax", Penalty())):
+        raise NoFit(f"{len(design.terms):,} terms are too many for a fit without shrinkage")
+
+
+class _Study:
+    """A study makes the adjusted and crude fits of each completion, and then pools them."""
+
+    def __init__(self, dataset: Dataset, settings: Settings, steps: dict[str, float]) -> None:
+        self.settings = settings
+        self.notes: list[str] = []
+        self.is_imputed = has_gaps(dataset.design)
+        self.dataset = self._rows_to_study(dataset)
+        design = self.dataset.design
+        self.predictors = predictors_of(design, steps)
+
+        wants_firth = settings.penalty.name == "firth"
+        objective = design.objective("softmax", Penalty())
+        profile = not self.is_imputed and wants_profiles(objective, dataset, settings.inference)
+        self.adjusted = PooledFits(wants_firth, profile)
+        self.crude = {
+            name: CrudeModel(predictor, wants_firth, profile)
+            for name, predictor in self.predictors.items()
+            if len(predictor.terms_of_kind("number", "indicator"))
+        }
+        self.risks = RiskDifferences(self.predictors, settings.seed)
+
+    def run(self, description: pd.DataFrame, progress: Progress) -> Explanation:
+        for completed in self._completions():
+            errors = ErrorModel.of(completed, self.settings.inference)
+            beta = self.adjusted.add(completed.rows("softmax"), completed.design.scaling, errors)
+            self.risks.add(completed.design, beta, self.adjusted.latest.covariance)
+            progress.tick()
+            for model in self.crude.values():
+                model.add(completed.design, errors)
+                progress.tick()
+        return self._pooled(description, errors)
+
+    def _rows_to_study(self, dataset: Dataset) -> Dataset:
+        """Gaps are imputed in memory, so with them only a sample of larger data is studied."""
+        table = dataset.table
+        if not table.is_sample:
+            return dataset
+        if not self.is_imputed:
+            self.notes.append(f"Crude odds ratios come from a sample of {len(table):,} rows.")
+            return dataset
+        self.notes.append(f"These figures come from a sample of {len(table):,} rows.")
+        design = replace(dataset.design, table=replace(table, all_rows=None))
+        return MemoryDataset.from_design(design, self.settings.features)
+
+    def _completions(self) -> Iterator[Dataset]:
+        if not self.is_imputed:
+            yield self.dataset
+            return
+        for design in _completed_designs(self.dataset.design, self.settings.seed):
+            yield MemoryDataset.from_design(design, self.settings.features)
+
+    def _pooled(self, description: pd.DataFrame, errors: ErrorModel) -> Explanation:
+        table = self.dataset.table
+        observations = table.effective_counts.sum()
+        estimates = self.adjusted.estimates(observations)
+        fitted = self.adjusted.latest
+        compares_likelihoods = (
+            not self.is_imputed
+            and errors.trusts_likelihood
+            and self.dataset.allows_profiles
+            and affords_refits(fitted, len(self.predictors))
+        )
+        tests = JointTests(estimates, fitted if compares_likelihoods else None)
+        by_column = {name: tests.of(predictor.terms) for name, predictor in self.predictors.items()}
+        column_tests = {name: test for name, test in by_column.items() if test}
+
+        labels = table.schema.classes[1:]
+        adjusted = self.adjusted.intervals(observations)
+        risks = self.risks.intervals(estimates.df)
+        conditional = ConditionalEffects(self.predictors, estimates, tests, labels)
+        estimator = "Firth" if self.adjusted.is_firth else "maximum likelihood"
+        return Explanation(
+            table_one=description,
+            method=self._method(errors, len(estimates.draws)),
+            estimator=estimator,
+            effects=effects_table(self.predictors, labels, adjusted, self.crude, risks),
+            notes=[*self.notes, *self._limits(np.isnan(adjusted.p[:, 1:]).any())],
+            column_tests=column_tests,
+            interactions=list(conditional.interactions()),
+            splines=list(conditional.splines(column_tests)),
+        )
+
+    def _method(self, errors: ErrorModel, completions: int) -> str:
+        if not self.adjusted.is_firth:
+            sentences = ["The estimates are by maximum likelihood."]
+        elif self.settings.penalty.name == "firth":
+            sentences = ["The estimates are by Firth's method."]
+        else:
+            sentences = ["The data are separated, so the estimates are by Firth's method."]
+        if self.adjusted.latest.inference:
+            kind = "profile" if self.adjusted.latest.is_profiled else "Wald"
+            sentences.append(f"{errors.description}, and 95% {kind} intervals.")
+        if self.is_imputed:
+            sentences.append(f"Gaps were imputed {completions} times, and pooled by Rubin's rules.")
+        return " ".join(sentences)
+
+    def _limits(self, lacks_an_interval: np.bool_) -> Iterator[str]:
+        """Say what is approximate or withheld."""
+        if self.adjusted.latest.withheld:
+            yield self.adjusted.latest.withheld
+        elif lacks_an_interval:
+            yield "A term that rests on too few clusters or rows has no interval."
+        if self.adjusted.took_single_steps:
+            yield "Each imputation after the first was fitted by one Newton step from the first."
+        if self.risks.sampled_rows:
+            yield f"Risk differences are averaged over {self.risks.sampled_rows:,} sampled rows."
+
+
+def _completed_designs(design: Design, seed: int) -> Iterator[Design]:
+    """Yield the design with each imputation in turn. The complete rows come first in it.
+
+    A dense matrix is made once and then overwritten, so each design lasts only until the next.
+    """
+    completed = None
+    for completion in imputations(design, seed):
+        if completed is None:
+            complete = np.setdiff1d(np.arange(len(design.table)), completion.positions)
+            order = np.append(complete, completion.positions)
+            weight = np.append(design.table.weight[complete], completion.weight)
+            rows = design.table.rows.iloc[order].assign(weight=weight)
+            table = replace(design.table, features=design.table.features.iloc[order], rows=rows)
+            completed = replace(design, table=table, X=design.X[order])
+        if sparse.issparse(completed.X):
+            X = sparse.vstack([completed.X[: len(complete)], completion.X], format="csr")
+            completed = replace(completed, X=X)
+        else:
+            completed.X[len(complete) :] = completion.X
+        yield completed

@@ -36,6 +36,7 @@ class ExplanatoryFit:
     fit: Fit
     inference: Inference | None  # None if no standard error is valid
     withheld: str  # the reason for that
+    is_profiled: bool = False
 
     @property
     def is_firth(self) -> bool:
@@ -80,9 +81,10 @@ class PooledFits:
     def estimates(self, observations: float) -> Estimates:
         """Return the estimates so far. The data have this many independent observations."""
         draws = np.array(self._draws)
-        df = self.latest.inference.df if self.latest.inference else np.inf
+        inference = self.latest.inference
+        df = inference.df if inference else np.full(draws.shape[1:], np.nan)
         if len(draws) > 1:
-            df = min(df, max(observations - draws[0].size, 1.0))
+            df = np.minimum(df, max(observations - draws[0].size, 1.0))
         return Estimates(draws, np.asarray(self._summed_covariance) / len(draws), df)
 
     def intervals(self, observations: float) -> Intervals:
@@ -104,7 +106,9 @@ class PooledFits:
             raise NoFit("the fit without shrinkage does not converge")
         profile = self.profile and errors.trusts_likelihood
         try:
-            return ExplanatoryFit(objective, fit, errors.infer(objective, fit, profile), "")
+            return ExplanatoryFit(
+                objective, fit, errors.infer(objective, fit, profile), "", profile
+            )
         except NotValid as reason:
             return ExplanatoryFit(objective, fit, None, str(reason))
 

@@ -17,7 +17,7 @@ STEPS_A_HESSIAN = 8
 MOST_HESSIANS = 50  # far more than a refit needs; it only guards against an endless loop
 # A refit ends when a step promises to change the statistic by less than this.
 LEAST_GAIN = 1e-10
-# The work is the cells of X that one pass reads, times the columns. This much takes a second or two.
+# The work is the cells of X that one pass reads, times the columns. This much takes about a second.
 MOST_REFIT_WORK = 2e8
 
 

@@ -89,7 +89,7 @@ class RiskDifferences:
         self._draws.append(differences)
         self._variances.append(np.where(np.isnan(differences), np.nan, variances))
 
-    def intervals(self, df: float) -> Intervals:
+    def intervals(self, df: Floats) -> Intervals:
         """Return the differences as (logits, 1 + terms), with NaN for a term that has none."""
         return pool(np.array(self._draws), np.mean(self._variances, axis=0), df)
 
@@ -110,7 +110,9 @@ class RiskDifferences:
         """Yield each of the column's main terms, with the risks before and after its change."""
         if not predictor.levels:
             for term in predictor.terms_of_kind("indicator"):  # of the gaps in a number
-                before, after = population.risks(np.array([term]), iter(np.arange(2.0)[:, None, None]))
+                before, after = population.risks(
+                    np.array([term]), iter(np.arange(2.0)[:, None, None])
+                )
                 yield term, before, after
         main_terms = predictor.terms_of_kind("indicator" if predictor.levels else "number")
         if predictor.lacks_products or not len(main_terms):
@@ -125,7 +127,9 @@ class RiskDifferences:
             observed = dense(population.X[:, main_terms])[:, 0]
             settings = np.array([observed, observed + predictor.per])
 
-        partners = {name: self.predictors[name].values(completed, rows) for name in predictor.partners}
+        partners = {
+            name: self.predictors[name].values(completed, rows) for name in predictor.partners
+        }
         if partners or settings.shape[1] > 1:
             states = (predictor.encode({**partners, predictor.name: each}) for each in settings)
         else:  # Each state is one row, so one run of the recipe makes them all.

@@ -29,23 +29,23 @@ class Intervals:
     high: Floats
 
 
-def pool(draws: Floats, within: Floats, complete_df: float) -> Intervals:
+def pool(draws: Floats, within: Floats, complete_df: Floats | float) -> Intervals:
     """Pool estimates whose first axis runs over the completions, given their mean variances."""
     estimate = draws.mean(axis=0)
     variance = within
-    df = np.full(estimate.shape, complete_df)
+    df = np.broadcast_to(complete_df, estimate.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         if len(draws) > 1:
             between = (1 + 1 / len(draws)) * draws.var(axis=0, ddof=1)
             variance = within + between
-            df = _barnard_rubin_df(between / variance, len(draws), complete_df)
-        se = np.sqrt(variance)
+            df = _barnard_rubin_df(between / variance, len(draws), df)
+        se = np.where(np.isnan(df), np.nan, np.sqrt(variance))
         p = 2 * stdtr(df, -np.abs(estimate / se))
     margin = stdtrit(df, UPPER_QUANTILE) * se
     return Intervals(estimate, se, p, estimate - margin, estimate + margin)
 
 
-def _barnard_rubin_df(share_from_gaps: Floats, completions: int, complete_df: float) -> Floats:
+def _barnard_rubin_df(share_from_gaps: Floats, completions: int, complete_df: Floats) -> Floats:
     """Return Barnard and Rubin's (1999) degrees of freedom, which stay below `complete_df`."""
     observed_df = (1 - 2 / (complete_df + 3)) * complete_df * (1 - share_from_gaps)
     return 1 / (share_from_gaps**2 / (completions - 1) + 1 / observed_df)
@@ -57,7 +57,7 @@ class Estimates:
 
     draws: Floats  # (completions, logits, 1 + terms), against the first class
     within: Floats  # the mean covariance of one flattened draw; NaN if none is valid
-    df: float  # that the errors would have if the data had no gaps
+    df: Floats  # of each coefficient, had the data no gaps; NaN where its error is withheld
 
     def coefficients(self) -> Intervals:
         """Return the intervals of the coefficients, as (logits, 1 + terms)."""
@@ -70,14 +70,17 @@ class Estimates:
             np.vecdot(changes @ self.within[np.ix_(positions, positions)], changes)
             for positions in self._positions(terms)
         ]
-        return pool(self.draws[:, :, 1 + terms] @ changes.T, np.array(variances), self.df)
+        return pool(
+            self.draws[:, :, 1 + terms] @ changes.T, np.array(variances), self._df_of(terms)
+        )
 
     def wald_test(self, terms: Ints) -> JointTest | None:
         """Test that these terms are zero. There is no test if the errors cannot support one."""
         positions = self._positions(terms).ravel()
         count = len(positions)
         within = self.within[np.ix_(positions, positions)]
-        if np.isnan(within).any() or count > self.df or not independent_columns(within).all():
+        df = self._df_of(terms)
+        if np.isnan(within).any() or not count <= df or not independent_columns(within).all():
             return None
         completions = len(self.draws)
         draws = self.draws.reshape(completions, -1)[:, positions]
@@ -85,7 +88,7 @@ class Estimates:
         factor = Cholesky(within)
         chi2 = estimate @ factor.solve(estimate)
         if completions == 1:
-            return JointTest(method="Wald", chi2=chi2, df=count, p=_wald_p(chi2, count, self.df))
+            return JointTest(method="Wald", chi2=chi2, df=count, p=_wald_p(chi2, count, df))
 
         # This is the statistic D1 of Li, Raghunathan and Rubin (1991).
         deviations = draws - estimate
@@ -93,10 +96,14 @@ class Estimates:
         increase = (1 + 1 / completions) * between / count
         chi2 /= 1 + increase
         if count == 1:
-            p = pool(draws, within[0], self.df).p[0]
+            p = pool(draws, within[0], df).p[0]
         else:
-            p = _wald_p(chi2, count, self.df, _imputation_df(increase, count, completions))
+            p = _wald_p(chi2, count, df, _imputation_df(increase, count, completions))
         return JointTest(method="pooled Wald", chi2=chi2, df=count, p=p)
+
+    def _df_of(self, terms: Ints) -> float:
+        """A statement about several terms has the degrees of freedom of the weakest of them."""
+        return float(self.df[:, 1 + terms].min())
 
     def _positions(self, terms: Ints) -> Ints:
         """Say where these terms stand in a flattened draw, as (logits, terms)."""

@@ -55,7 +55,7 @@ def table_one(table: Table, recipe: Recipe) -> pd.DataFrame:
 
 
 def _groups(table: Table) -> list[Group]:
-    counts = table.weight
+    counts = table.observations
     groups = [Group(ALL_CLASSES, slice(None), table.weight, counts)]
     for k, label in enumerate(table.schema.classes):
         rows = np.flatnonzero(table.y == k)

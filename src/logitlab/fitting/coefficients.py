@@ -63,7 +63,7 @@ def coefficients(
         return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})
 
     errors = ErrorModel.of(dataset, settings)
-    use_profiles = errors.trusts_likelihood and _wants_profiles(objective, dataset, settings)
+    use_profiles = errors.trusts_likelihood and wants_profiles(objective, dataset, settings)
     try:
         inference = errors.infer(objective, fitted.fit, profile=use_profiles)
     except NotValid as refusal:
@@ -89,7 +89,7 @@ def coefficients(
     return Coefficients(table, method, statistics)
 
 
-def _wants_profiles(objective: Objective, dataset: Dataset, settings: InferenceSettings) -> bool:
+def wants_profiles(objective: Objective, dataset: Dataset, settings: InferenceSettings) -> bool:
     """Say whether to profile. Left to decide, we do so whenever it is quick."""
     if settings.intervals != "auto":
         return settings.intervals == "profile"

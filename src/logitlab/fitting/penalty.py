@@ -10,6 +10,7 @@ from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
 from logitlab.fitting.splits import cross_validation
+from logitlab.model.firth import firth_applies
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import train
@@ -61,6 +62,8 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
         name, reason = str(asked.name), "as set"
     elif asked.strength is not None:
         name, reason = "ridge", "a strength was set"
+    elif settings.report.purpose == "explain":
+        name, reason = _kind_for_a_study(dataset.design, settings.strategy.name)
     else:
         name, reason = _automatic_kind(dataset.design, settings.strategy.name)
     choice = PenaltyChoice(name=name, l1_ratio=asked.l1_ratio, reason=reason)
@@ -102,6 +105,17 @@ def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:
     if is_separated(design, strategy):
         return "ridge", "the data are separated"
     return "none", f"not separated, and {events:,.0f} events a parameter"
+
+
+def _kind_for_a_study(design: Design, strategy: str) -> tuple[str, str]:
+    """Return what `penalty=auto` stands for in a study, which shrinks only as a last resort."""
+    if design.has_text or design.has_pixels:
+        return _automatic_kind(design, strategy)
+    if not is_separated(design, strategy):
+        return "none", "a study does not shrink its estimates"
+    if firth_applies(len(design.table.schema.classes), len(design.terms)):
+        return "firth", "the data are separated"
+    return "ridge", "the data are separated, and Firth's method does not apply"
 
 
 def _with_tuned_strength(

@@ -113,6 +113,7 @@ def _predictions(models: list[Model], all_cells: list[RawTable]) -> list[Predict
     schemas = [model.data for model in models]
     roles = {
         "weight": next((schema.weight for schema in schemas if schema.weight), None),
+        "weight_kind": next((schema.weight_kind for schema in schemas if schema.weight), None),
         "group": next((schema.group for schema in schemas if schema.group), None),
     }
     predictions = []

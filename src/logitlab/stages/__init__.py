@@ -100,7 +100,11 @@ STAGES = {
             reads=("features", "seed", "compute", "inference", "penalty.name", "report.per"),
             needs=("prepare", "check"),
         ),
-        Stage("tune", reads=(*_RECIPE, "penalty", "validation"), needs=("prepare", "check")),
+        Stage(
+            "tune",
+            reads=(*_RECIPE, "penalty", "validation", "report.purpose"),
+            needs=("prepare", "check"),
+        ),
         Stage("validate", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
         Stage("train", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
         Stage("reference", reads=(*_RECIPE, "optimizer"), needs=("prepare", "tune", "train")),

@@ -1,0 +1,96 @@
+"""Odds ratios, risk differences and tests agree with R's, in study.json and in the cases."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from case_files import CASES
+from support import coefficients, load, reference, settings_for
+
+from logitlab.explanation.explain import explain
+from logitlab.fitting.dataset import MemoryDataset
+from logitlab.table.loading import read_table
+
+
+def explained(path, target, *overrides):
+    settings = settings_for(*overrides, path=str(path), target=target)
+    table = read_table(path, settings.data, settings.features.missing)
+    return explain(MemoryDataset(table, settings.features), settings)
+
+
+def study(name, path, *overrides):
+    r = load(reference("study.json"))[name]
+    if "features" in r:
+        overrides += (f"data.features=[{','.join(r['features'])}]",)
+    return r, explained(path, r["target"], *overrides)
+
+
+def assert_agrees(effects, expected, estimate="estimate", se="se", off=1e-4, se_off=1e-4):
+    effects = effects.set_index("term")
+    assert set(effects.index) == expected.keys() - {"intercept"}
+    for term, row in effects.iterrows():
+        r = expected[term]
+        assert row[estimate] == pytest.approx(r["estimate"], abs=off * r["se"]), term
+        assert row[se] == pytest.approx(r["se"], rel=se_off), term
+
+
+def test_birthwt_has_rs_adjusted_crude_and_risk_differences_whatever_the_penalty():
+    steps = ["report.per.age=1", "report.per.lwt=1", "data.reference.race=white"]
+    r, ours = study("birthwt", reference("birthwt.csv"), *steps, "penalty=ridge")
+    assert_agrees(ours.effects, r["adjusted"])
+    assert_agrees(ours.effects, r["crude"], "crude_estimate", "crude_se")
+    assert_agrees(ours.effects, r["risk_difference"], "risk_difference", "risk_difference_se")
+    for column, test in r["column_test"].items():
+        assert ours.column_tests[column].p == pytest.approx(test["p"], rel=1e-5)
+    assert ours.effects.set_index("term").odds_ratio["ht"] == pytest.approx(6.44, abs=0.005)
+
+
+@pytest.mark.parametrize("name", ["titanic", "confounder-with-gaps"])
+def test_gaps_are_pooled_as_by_mice(name):
+    path = reference("titanic.csv") if name == "titanic" else CASES / name / "train.csv"
+    r, ours = study(name, path)
+    assert_agrees(ours.effects, r["pooled"], off=0.25, se_off=0.15)
+
+
+def test_events_out_of_trials():
+    r, ours = study("esoph", reference("esoph.csv"), "data.trials=people")
+    assert_agrees(ours.effects, r["binomial"])
+
+
+@pytest.mark.parametrize(("key", "more"), [("by_row", []), ("by_cluster", ["data.group=cluster"])])
+def test_sampling_weights(key, more):
+    r, ours = study("nhanes", reference("nhanes.csv"), "data.weight=weight", *more)
+    assert_agrees(ours.effects, r[key])
+
+
+def test_confounder_with_gaps(case):
+    case.fit()
+    assert coefficients().p.isna().all()
+    treated = pd.read_csv("results/odds_ratios.csv", index_col="term").loc["treated"]
+    assert treated.low < 1 < treated.high
+    assert treated.crude_p < 0.001
+    (relevance,) = (f for f in load("results/checks.json")["findings"] if f["check"] == "relevance")
+    assert relevance["values"]["lr_test"]["treated"]["p"] > 0.05
+
+
+def test_each_flag_has_an_odds_ratio_within_the_other():
+    folder = CASES / "interaction-of-two-flags"
+    expected = load(folder / "case.json")["values"]["odds_ratio_of_male"]
+    ours = explained(folder / "train.csv", "y", "features.interactions=[male:third]")
+    (interaction,) = ours.interactions
+    ratios = [row.odds_ratio for row in interaction.odds_ratios if row.column == "male"]
+    assert ratios == pytest.approx(list(expected.values()), rel=1e-5)
+    assert interaction.test.df == 1
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_tiny_site_leaves_every_interval(classes, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"arm": rng.integers(2, size=300), "y": rng.integers(classes, size=300)})
+    frame["site"] = np.where(frame.index < 3, "tiny", rng.choice(["a", "b"], 300))
+    frame.loc[:2, "y"] = 0
+    frame.to_csv(path := Path(tmp_path, "trial.csv"), index=False)
+    ours = explained(path, "y")
+    assert ours.estimator == "Firth"
+    assert np.isfinite(ours.odds_ratios[["low", "high", "p"]]).all(axis=None)

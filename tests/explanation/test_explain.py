@@ -36,7 +36,7 @@ def assert_agrees(effects, expected, estimate="estimate", se="se", off=1e-4, se_
 
 
 def test_birthwt_has_rs_adjusted_crude_and_risk_differences_whatever_the_penalty():
-    steps = ["report.per.age=1", "report.per.lwt=1", "data.reference.race=white"]
+    steps = ["report.per.age=1", "report.per.lwt=1"]
     r, ours = study("birthwt", reference("birthwt.csv"), *steps, "penalty=ridge")
     assert_agrees(ours.effects, r["adjusted"])
     assert_agrees(ours.effects, r["crude"], "crude_estimate", "crude_se")

@@ -105,7 +105,9 @@ def calibration_curve(predictions: Predictions) -> CalibrationCurve:
     predicted = np.bincount(group, weight * probability)[is_filled] / sizes
     observed = np.bincount(group, weight * came_true)[is_filled] / sizes
     # Repeated validation predicts the same rows again, which adds no evidence.
-    trials = sizes / predictions.rows["repeat"].nunique()
+    # Unequal sampling weights also give less evidence than their sum (Kish, 1965).
+    squared_weights = np.bincount(group, weight**2 / predictions.observations)[is_filled]
+    trials = sizes**2 / squared_weights / predictions.rows["repeat"].nunique()
     low, high = np.transpose(list(map(wilson_interval, observed, trials)))
     return CalibrationCurve(predicted, observed, low, high)
 

@@ -88,10 +88,6 @@ class Predictions:
         for positions in self.rows.groupby("repeat").indices.values():
             yield Predictions(self.log_p[:, positions], self.rows.iloc[positions])
 
-    def held_out(self) -> "Predictions":
-        """Return the predictions of rows that their model was not trained on."""
-        return self.where(self.rows["drawn"] == 0)
-
     def as_drawn(self) -> "Predictions":
         """Return the rows of a bootstrap resample, each with the weight that it had in training."""
         resample = self.where(self.rows["drawn"] > 0)

@@ -23,7 +23,7 @@ from logitlab.model.strategies import EVERY, Strategy
 
 
 class SoftmaxFirthObjective(Objective):
-    """This is the softmax's mean log-loss, less log det(information) / 2 for each unit of weight."""
+    """This is the mean log-loss, less log det(information) / 2 for each unit of weight."""
 
     is_sum_over_rows = False
     hessian_is_exact = False

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fills import ridge_fill
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from support import coefficients, defaults, load, patients, settings_for, table_of
@@ -32,7 +33,7 @@ def test_cross_validation_repeats_the_recipe_in_each_fold(cli):
     X, risk = frame[["age", "dose"]], np.empty(600)
     for split in cross_validation(table_of(frame, "ill"), 5, 0):
         train = split.train > 0
-        filled = X.fillna(X[train].median())
+        filled = X.fillna({"dose": ridge_fill(frame, "dose", train)})
         Z = (filled - filled[train].mean()) / filled[train].std(ddof=0)
         peer = LogisticRegression(C=1 / (0.2 * train.sum()), tol=1e-12).fit(
             Z[train], frame.ill[train]

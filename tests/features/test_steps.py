@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from fills import ridge_fill
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import defaults, patients, table_of
 
@@ -68,10 +69,12 @@ def test_later_steps_see_the_filled_gap_and_the_input_keeps_it():
     recipe, table = fitted(frame, splines=["age"], knots=3, interactions=["age:dose"])
     before = table.features.copy()
     X = recipe.matrix(table.features)
-    age = frame.age.fillna(frame.age.median())
+    age = frame.age.fillna(ridge_fill(frame, "age"))
     assert np.isfinite(X).all()
     assert X[:, 0] == pytest.approx(age)
-    assert X[:, -1] == pytest.approx((age - age.median()) * (frame.dose - frame.dose.median()))
+    assert X[:, -1] == pytest.approx(
+        (age - frame.age.median()) * (frame.dose - frame.dose.median())
+    )
     pd.testing.assert_frame_equal(table.features, before)
     (flag,) = (flag for flag in recipe.flags(table.features) if flag.rows.any())
     assert (flag.text, np.flatnonzero(flag.rows).tolist()) == ("imputed: age", [0])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fills import ridge_fill
 from hypothesis import given
 from hypothesis import strategies as st
 from support import coefficients, defaults, patients, table_of
@@ -124,7 +125,7 @@ def test_rare_levels_are_pooled_and_gaps_are_filled_from_the_training_rows():
     table = table_of(frame)
     design = Design.learn(table.weighted(1.0 * (np.arange(N) < 100)), defaults().features)
     assert [t.name for t in design.terms][2:] == ["ward=north", "ward=west", "ward=(other)"]
-    assert design.X[0, 0] == BASE.age[1:100].median()
+    assert design.X[0, 0] == pytest.approx(ridge_fill(frame[:100].drop(columns="y"), "age")[0])
 
 
 @given(st.lists(st.tuples(st.integers(-50, 50), st.integers(1, 5)), min_size=1), st.floats(0, 1))

@@ -1,7 +1,8 @@
 """Check that one straight line suits each number, and name the cause where it does not.
 
 There are three causes: the gaps have a risk of their own, the numbers are codes for categories,
-or the effect bends. Each is tested by adding terms to the model.
+or the effect bends. Each is tested by adding terms to the model. The gaps of a category are tested
+in the same way.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from logitlab.checks.refits import Refits
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.features.splines import spline_basis, spline_knots
+from logitlab.features.steps.category import MISSING
 
 # This is the chance of a false warning of each cause, for all columns together.
 SIGNIFICANCE_LEVEL = 0.01
@@ -133,7 +135,18 @@ def _run_tests(refits: Refits) -> Tests:
     for position, term in enumerate(terms):
         if term.kind == "number":
             _test_column(refits, position, term.name in with_gap_term, tests)
+    for column in refits.table.schema.columns:
+        levels = refits.design.recipe.levels(column.name)
+        if levels and MISSING not in levels:
+            _test_category_gaps(refits, column.name, tests)
     return tests
+
+
+def _test_category_gaps(refits: Refits, name: str, tests: Tests) -> None:
+    """Add the test of a term for the gaps, if the category has enough of them."""
+    is_gap = refits.table.features[name].isna().to_numpy()
+    if refits.table.weight[is_gap].sum() >= FEWEST_OBSERVATIONS:
+        tests.gaps[name] = _test_adding(refits, [is_gap.astype(float)])
 
 
 def _test_column(refits: Refits, position: int, has_gap_term: bool, tests: Tests) -> None:

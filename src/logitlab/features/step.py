@@ -50,6 +50,14 @@ class StepInputs:
             raise UserError(f'{setting} cannot use "{name}". {suggestion(name, list(columns))}')
         return columns[matches[name]]
 
+    def columns_with_gap_term(self) -> set[str]:
+        """Name the columns whose gaps the user has made a predictor."""
+        kinds = (*NUMERIC_KINDS, "category")
+        return {
+            self.column_named(name, kinds, "features.missing_indicators").name
+            for name in self.settings.missing_indicators
+        }
+
 
 class Step(Stored):
     """A step learns from the training rows once, and then treats every row in the same way.

@@ -43,7 +43,7 @@ def _steps_of(encoder: Json) -> list[Json]:
     if encoder["kind"] == "number":
         column = encoder["column"]
         steps = [
-            {"kind": "imputation", "column": column, "fill": encoder["fill"]},
+            {"kind": "imputation", "column": column, "fill": encoder["fill"], "regression": None},
             {"kind": "number", "column": column, "range": _range_of(encoder)},
         ]
         if encoder["knots"] != []:
@@ -51,7 +51,7 @@ def _steps_of(encoder: Json) -> list[Json]:
         return steps
     if encoder["kind"] == "category":
         # The last share was that of the rows in no level. Only the profile needs it.
-        return [encoder | {"shares": encoder["shares"][:-1]}]
+        return [encoder | {"shares": encoder["shares"][:-1], "regression": None}]
     if encoder["kind"] == "pixels":
         pixels = {key: encoder[key] for key in ("kind", "columns", "fills")}
         return [pixels | {"range": _range_of(encoder)}]

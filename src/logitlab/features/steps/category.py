@@ -11,15 +11,18 @@ from logitlab.arrays import Floats, Ints
 from logitlab.errors import counted, quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
+from logitlab.features.regression import Regression
+from logitlab.features.regression_sample import MOST_LEVELS, RegressionSample
 from logitlab.features.step import ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
 from logitlab.features.terms import Term
+from logitlab.features.training_range import TrainingRange
 from logitlab.table.read_log import Notice
 from logitlab.table.schema import Column
 from logitlab.table.table import Table
 
 OTHER = "(other)"  # the level of the values that are too rare to have their own
-MISSING = "(missing)"  # the level of the gaps, if there are enough of them
+MISSING = "(missing)"  # the level of the gaps, if they are a predictor
 
 
 class Category(ColumnStep):
@@ -30,10 +33,11 @@ class Category(ColumnStep):
 
     kind: str = "category"
     levels: list[str]  # the reference first
-    shares: list[Share]  # gaps that are too few to be a level make up the rest
+    shares: list[Share]  # gaps that are not a level make up the rest
     # These are the values that make up OTHER. None stands for every value that is not a level,
     # so that the model holds no rare value, which might name a person.
     pooled: list[str] | None
+    regression: Regression | None  # the chances of the commonest levels in a row that has a gap
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -41,24 +45,37 @@ class Category(ColumnStep):
         require(len(self.shares) == len(self.levels), "each level needs one share")
         require(0 < sum(self.shares) <= 1 + SHARE_TOLERANCE, "the shares have an impossible sum")
         require(self.pooled == [] or OTHER in self.levels, f"pooled values need a level {OTHER}")
+        if self.regression:
+            are_levels = set(self.regression.outputs) <= set(self.levels)
+            require(are_levels, "the regression estimates something that is not a level")
         return self
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
+        sample = RegressionSample(inputs)
         for column in inputs.columns(cls.column_kinds):
             counts, gaps = inputs.table.level_counts(column.name)
-            yield cls._from_counts(column, counts, gaps, inputs.settings.min_level_rows)
+            step = cls._from_counts(column, counts, gaps, inputs)
+            if gaps > 0 and MISSING not in step.levels:
+                step = step.model_copy(update={"regression": step._learn_regression(sample)})
+            yield step
 
     @classmethod
-    def _from_counts(cls, column: Column, counts: pd.Series, gaps: float, fewest: int) -> Self:
-        """Pool every value with fewer than `fewest` rows, unless it is the chosen reference."""
+    def _from_counts(
+        cls, column: Column, counts: pd.Series, gaps: float, inputs: StepInputs
+    ) -> Self:
+        """Pool every value that has too few rows, unless it is the chosen reference."""
+        fewest = inputs.settings.min_level_rows
         counts = counts[counts > 0]
         is_rare = (counts < fewest) & (counts.index != column.reference)
         reference_first = sorted(counts.index[~is_rare], key=lambda name: name != column.reference)
         rows_by_level = counts[reference_first].to_dict()
         if is_rare.any():
             rows_by_level[OTHER] = rows_by_level.get(OTHER, 0.0) + counts[is_rare].sum()
-        if gaps >= fewest or not rows_by_level:
+        # A tick box has one value, so all that it says is whether it is blank.
+        is_tick_box = len(counts) == 1 and gaps >= fewest
+        has_gap_term = gaps > 0 and column.name in inputs.columns_with_gap_term()
+        if has_gap_term or is_tick_box or not rows_by_level:
             rows_by_level[MISSING] = rows_by_level.get(MISSING, 0.0) + gaps
             gaps = 0.0
         shares = shares_of(np.array([*rows_by_level.values(), gaps]))
@@ -67,7 +84,16 @@ class Category(ColumnStep):
             levels=list(rows_by_level),
             shares=shares[:-1],
             pooled=None if is_rare.any() else [],
+            regression=None,
         )
+
+    def _learn_regression(self, sample: RegressionSample) -> Regression | None:
+        """Regress the indicators of the commonest levels on the other columns."""
+        commonest = np.sort(np.argsort(-np.array(self.shares), kind="stable")[:MOST_LEVELS])
+        codes = self.level_codes(Columns(sample.cells(self.column).to_frame()))
+        indicators = (codes[:, None] == commonest).astype(float)
+        levels = [self.levels[position] for position in commonest]
+        return sample.regression(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
 
     @property
     def terms(self) -> list[Term]:
@@ -75,11 +101,21 @@ class Category(ColumnStep):
         return [Term(name, (self.column,), "indicator") for name in names]
 
     def transform(self, columns: Columns) -> Floats:
-        """A row in no level gets the training shares: the average level, not the reference."""
+        """A row in no level gets the training shares: the average level, not the reference.
+
+        A gap gets each level's chance instead, if there is a regression to estimate it.
+        """
         codes = self.level_codes(columns)
         indicators = (codes[:, None] == np.arange(1, len(self.levels))).astype(float)
         average = np.array(self.shares) / sum(self.shares)
         indicators[codes == len(self.levels)] = average[1:]
+        gaps = np.flatnonzero(columns.original[self.column].isna())
+        if self.regression and len(gaps) > 0:
+            chances = np.tile(average, (len(gaps), 1))
+            estimated = [self.levels.index(level) for level in self.regression.outputs]
+            chances[:, estimated] = self.regression.estimate(columns.original, gaps)
+            chances[~chances.any(axis=1)] = average  # an absurd cell can rule out every level
+            indicators[gaps] = chances[:, 1:] / chances.sum(axis=1, keepdims=True)
         return indicators
 
     def known_levels(self) -> list[str]:
@@ -136,6 +172,8 @@ class Category(ColumnStep):
         format version 1 it also listed values whose rows were all left out.
         """
         super().check(columns, earlier)
+        if self.regression:
+            self.regression.check(columns)
         in_schema = set(columns[self.column].levels)
         only_in_step = set(self.levels) - in_schema - {OTHER, MISSING}
         only_in_schema = in_schema - {*self.levels, *(self.pooled or [])}

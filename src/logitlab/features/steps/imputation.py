@@ -1,6 +1,6 @@
-"""A gap in a column of numbers or dates is filled with the training median."""
+"""A gap in a column of numbers or dates is filled from the other predictors of its row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -9,34 +9,64 @@ from logitlab.arrays import Floats
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
 from logitlab.features.quantiles import known_values, median
-from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
+from logitlab.features.regression import Regression
+from logitlab.features.regression_sample import RegressionSample
+from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs, StepsByColumn
+from logitlab.features.stored import require
+from logitlab.features.training_range import TrainingRange
+from logitlab.table.schema import Column
 
 
 class Imputation(ColumnStep):
-    """Every numeric column has this step, because a new row may have a gap where none was."""
+    """Every numeric column has this step, because a new row may have a gap where none was.
+
+    A column has a regression only if it had gaps in training. One whose gaps have a term of their
+    own needs none, since that term sets their risk.
+    """
 
     order = 10
     column_kinds = NUMERIC_KINDS
     makes_terms = False
 
     kind: str = "imputation"
-    fill: float
+    fill: float  # the training median, which serves if there is no regression
+    regression: Regression | None
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
+        sample = RegressionSample(inputs)
+        with_gap_term = inputs.columns_with_gap_term()
         for column in inputs.columns(cls.column_kinds):
-            values, weight = known_values(inputs.table, column.name)
-            yield cls(column=column.name, fill=median(values, weight))
+            name = column.name
+            values, weight = known_values(inputs.table, name)
+            regression = None
+            if len(values) < len(inputs.table) and name not in with_gap_term:
+                limits = TrainingRange(low=float(values.min()), high=float(values.max()))
+                sampled_values = sample.cells(name).to_numpy()[:, None]
+                regression = sample.regression(name, [name], sampled_values, limits)
+            yield cls(column=name, fill=median(values, weight), regression=regression)
 
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         values = columns.numbers(self.column)
-        is_gap = np.isnan(values)
-        if not is_gap.any():
+        gaps = np.flatnonzero(np.isnan(values))
+        if len(gaps) == 0:
             return {}
-        return {self.column: np.where(is_gap, self.fill, values)}
+        filled = values.copy()
+        if self.regression:
+            filled[gaps] = self.regression.estimate(columns.original, gaps)[:, 0]
+        else:
+            filled[gaps] = self.fill
+        return {self.column: filled}
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
         yield imputed(self.column, np.isnan(columns.numbers(self.column)))
+
+    def check(self, columns: Mapping[str, Column], earlier: StepsByColumn) -> None:
+        super().check(columns, earlier)
+        if self.regression:
+            self.regression.check(columns)
+            is_own_column = self.regression.outputs == [self.column]
+            require(is_own_column, f'the regression of "{self.column}" estimates something else')
 
 
 STEP = Imputation

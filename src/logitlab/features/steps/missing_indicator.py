@@ -9,8 +9,6 @@ from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
 from logitlab.features.steps.category import MISSING
 from logitlab.features.terms import Term
 
-SETTING = "features.missing_indicators"
-
 
 class MissingIndicator(ColumnStep):
     """The term gives the rows with a gap a risk of their own, whatever value fills the gap.
@@ -26,13 +24,10 @@ class MissingIndicator(ColumnStep):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        # A category may be named too. It needs no step, since its gaps are a level already.
-        kinds = (*cls.column_kinds, "category")
-        named = [
-            inputs.column_named(name, kinds, SETTING) for name in inputs.settings.missing_indicators
-        ]
+        # A category may be named too. It needs no step, since its gaps then become a level.
+        with_gap_term = inputs.columns_with_gap_term()
         for column in inputs.columns(cls.column_kinds):
-            if column in named:
+            if column.name in with_gap_term:
                 yield cls(column=column.name)
 
     @property

@@ -1,0 +1,165 @@
+"""The regressions that fill gaps are learnt by ridge from a sample of the training rows.
+
+Only the predictors take part. The outcome is never read, because a new row does not have one.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arrays import Floats, Ints, Mask, significant
+from logitlab.features.quantiles import median
+from logitlab.features.regression import Regression, Regressor
+from logitlab.features.step import NUMERIC_KINDS, StepInputs
+from logitlab.features.stored import shares_of
+from logitlab.features.training_range import TrainingRange
+
+# This many rows measure a correlation to within 0.01, so more would only cost time.
+MOST_ROWS = 20_000
+# With fewer known values, a regression is no better a guess than the median or the shares.
+FEWEST_OBSERVATIONS = 10
+# These limits keep wide data quick to fit, and its model small.
+MOST_LEVELS = 20  # of one category, the commonest first
+MOST_CANDIDATES = 300  # the numbers and levels from which a regression chooses
+MOST_REGRESSORS = 30  # in one regression
+# A regressor must be known in this share of the gaps. One that goes missing together with the
+# column would take the slopes from the others, and then have nothing to say.
+LEAST_USABLE_SHARE = 0.5
+# Later digits differ between processors, and would change the model's hash.
+DIGITS = 10
+
+
+class RegressionSample:
+    """These evenly spread rows serve the regressions of all columns. They are read when needed."""
+
+    def __init__(self, inputs: StepInputs) -> None:
+        self.inputs = inputs
+        row_count = len(inputs.table)
+        self.rows = np.linspace(0, row_count - 1, min(row_count, MOST_ROWS)).round().astype(int)
+        self.weight = inputs.table.weight[self.rows]
+
+    def cells(self, column: str) -> pd.Series:
+        return self.inputs.table.features[column].iloc[self.rows]
+
+    def regression(
+        self, column: str, outputs: list[str], values: Floats, limits: TrainingRange
+    ) -> Regression | None:
+        """Regress `values`, shaped (sampled rows, outputs), on the columns other than this one.
+
+        Return None if the column has too few known values, or no other column can help.
+        """
+        is_known = self.cells(column).notna().to_numpy()
+        weight = self.weight[is_known]
+        if weight.sum() < FEWEST_OBSERVATIONS:
+            return None
+        Y, y_mean, y_scale = _standardised(values[is_known], weight)
+        chosen = self._most_correlated(column, is_known, Y)
+        if len(chosen) == 0:
+            return None
+        X, x_mean, x_scale = _standardised(self._values[:, chosen][is_known], weight)
+        slopes = _ridge_slopes(X, Y, weight).round(DIGITS) * y_scale / x_scale[:, None]
+        regressors = [
+            self._candidates[position].model_copy(update={"slopes": row.tolist()})
+            for position, row in zip(chosen, significant(slopes, DIGITS), strict=True)
+            if row.any()
+        ]
+        return Regression(
+            outputs=outputs,
+            intercepts=significant(y_mean - x_mean @ slopes, DIGITS).tolist(),
+            regressors=regressors,
+            range=limits,
+        )
+
+    def _most_correlated(self, column: str, is_known: Mask, Y: Floats) -> Ints:
+        """Return the positions of the usable candidates that go most closely with the outputs."""
+        weighted_outputs = np.zeros((len(self.rows), Y.shape[1]))
+        weighted_outputs[is_known] = Y * self.weight[is_known, None] / self.weight[is_known].sum()
+        correlations = self._standard_values.T @ weighted_outputs
+        strength = np.linalg.norm(correlations, axis=1).round(DIGITS)
+
+        gap_weight = self.weight[~is_known]
+        usable_weight = gap_weight @ self._has_value[~is_known]
+        is_usable = usable_weight >= LEAST_USABLE_SHARE * gap_weight.sum()
+        is_other = np.array([candidate.column != column for candidate in self._candidates], bool)
+        usable = np.flatnonzero(is_usable & is_other)
+        strongest_first = usable[np.argsort(-strength[usable], kind="stable")]
+        return np.sort(strongest_first[:MOST_REGRESSORS])
+
+    @cached_property
+    def _candidates(self) -> list[Regressor]:
+        """Prefer those that cover the most rows. Names settle a tie, so that order cannot."""
+        ranked = sorted(
+            [*self._numbers(), *self._levels()],
+            key=lambda pair: (-pair[0], pair[1].column, pair[1].level or ""),
+        )
+        return [candidate for _, candidate in ranked[:MOST_CANDIDATES]]
+
+    def _numbers(self) -> Iterator[tuple[float, Regressor]]:
+        """Give each number and date, after the share of the rows in which it is known."""
+        for column in self.inputs.columns(NUMERIC_KINDS):
+            values = self.cells(column.name).to_numpy()
+            is_known = ~np.isnan(values)
+            if is_known.any():
+                centre = median(values[is_known], self.weight[is_known])
+                share = self.weight[is_known].sum() / self.weight.sum()
+                yield share, Regressor(column=column.name, level=None, centre=centre, slopes=[])
+
+    def _levels(self) -> Iterator[tuple[float, Regressor]]:
+        """Give each common level, after its share. A rare value may be private, and is left out."""
+        for column in self.inputs.columns(["category"]):
+            counts, _ = self.inputs.table.level_counts(column.name)
+            counts = counts[counts > 0]
+            shares = pd.Series(shares_of(counts.to_numpy()), counts.index, dtype=float)
+            common = shares[counts >= self.inputs.settings.min_level_rows].nlargest(MOST_LEVELS)
+            for level, share in zip(common.index, common.tolist(), strict=True):
+                yield share, Regressor(column=column.name, level=level, centre=share, slopes=[])
+
+    @cached_property
+    def _values(self) -> Floats:
+        """These are the candidates' values, shaped (sampled rows, candidates)."""
+        values = np.empty((len(self.rows), len(self._candidates)), order="F")
+        for position, candidate in enumerate(self._candidates):
+            values[:, position] = candidate.values(self.inputs.table.features, self.rows)
+        return values
+
+    @cached_property
+    def _standard_values(self) -> Floats:
+        return _standardised(self._values, self.weight)[0]
+
+    @cached_property
+    def _has_value(self) -> Mask:
+        """This marks the cells of `_values` that are not gaps."""
+        names = [candidate.column for candidate in self._candidates]
+        by_column = {name: self.cells(name).notna().to_numpy() for name in set(names)}
+        by_candidate = np.array([by_column[name] for name in names], bool)
+        return by_candidate.reshape(len(names), len(self.rows)).T
+
+
+def _standardised(values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the columns with mean 0 and variance 1, and then their means and their scales."""
+    shares = weight / weight.sum()
+    low = values.min(axis=0)
+    width = values.max(axis=0) - low
+    width[width == 0] = 1.0
+    # Between 0 and 1 no square overflows, and a constant column is exactly 0.
+    standard = values - low
+    standard /= width
+    mean = shares @ standard
+    standard -= mean
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, standard, standard))
+    spread[spread == 0] = 1.0
+    standard /= spread
+    return standard, low + width * mean, width * spread
+
+
+def _ridge_slopes(X: Floats, Y: Floats, weight: Floats) -> Floats:
+    """Return the slopes of standardised columns, shaped (regressors, outputs).
+
+    The penalty equals the number of regressors. That is the prior belief that together they
+    explain half of the variance, and it fades as the rows grow in number.
+    """
+    regressor_count = X.shape[1]
+    weighted = X.T * weight
+    return np.linalg.solve(weighted @ X + regressor_count * np.eye(regressor_count), weighted @ Y)

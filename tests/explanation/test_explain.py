@@ -43,7 +43,7 @@ def test_birthwt_has_rs_adjusted_crude_and_risk_differences_whatever_the_penalty
     assert_agrees(ours.effects, r["risk_difference"], "risk_difference", "risk_difference_se")
     for column, test in r["column_test"].items():
         assert ours.column_tests[column].p == pytest.approx(test["p"], rel=1e-5)
-    assert ours.effects.set_index("term").odds_ratio["ht"] == pytest.approx(6.44, abs=0.005)
+    assert ours.effects.set_index("term").odds_ratio["ht"] == pytest.approx(6.408, abs=0.001)
 
 
 @pytest.mark.parametrize("name", ["titanic", "confounder-with-gaps"])

@@ -15,6 +15,10 @@ from logitlab.explanation.result import CSV_COLUMNS, DETAIL_COLUMNS, DIGITS
 from logitlab.explanation.rubin import Intervals
 from logitlab.features.terms import Term
 
+# The delta method takes the risk to be linear across the odds ratio's interval. Where the log odds
+# ratio's error is above this, that interval spans a factor of over 2,500, and the risk is not.
+MOST_SE_FOR_DELTA_METHOD = 2.0
+
 Cells = dict[str, Floats | float]  # by column of the table: a number for each class, or for all
 
 
@@ -38,6 +42,10 @@ def effects_table(
         notes.append(note)
         cells: Cells = {"per": per, **_risk_cells(risks, 1 + position)}
         cells |= _ratio_cells(adjusted, 1 + position, per if has_odds_ratio else None)
+        if has_odds_ratio:
+            is_vague = per * adjusted.se[:, 1 + position] > MOST_SE_FOR_DELTA_METHOD
+            for name in ("risk_difference_se", "risk_difference_low", "risk_difference_high"):
+                cells[name] = np.where(is_vague, np.nan, cells[name])
         crude_intervals = crude.get(predictor.name)
         if crude_intervals and term.kind in ("number", "indicator"):
             crude_position = crude_models[predictor.name].position_of(position)

@@ -41,7 +41,9 @@ def judged_intervals(frame: pd.DataFrame, scenario: Scenario, settings: Settings
 
 def table_row(scenario: Scenario, data_sets: int, seed: int) -> str:
     """Simulate one scenario. A withheld interval counts as one that missed."""
-    settings = project_settings("report.per.severity=1", data=scenario.data_settings)
+    settings = project_settings(
+        "report.per.severity=1", f"penalty={scenario.penalty}", data=scenario.data_settings
+    )
     rng = np.random.default_rng(seed)
     judged = pd.concat(
         judged_intervals(scenario.draw(rng), scenario, settings) for _ in range(data_sets)

@@ -30,6 +30,7 @@ class Scenario:
     truths: dict[tuple[str, str], float]
     data_settings: dict[str, str]
     quantity: str = "odds_ratio"
+    penalty: str = "auto"
 
 
 def patients(rng: np.random.Generator, rows: int) -> pd.DataFrame:
@@ -143,6 +144,13 @@ SCENARIOS = {
         small_trial,
         true_odds_ratios("1", STRONG_TREATMENT, SEVERITY),
         BINARY,
+    ),
+    "always_firth": Scenario(
+        "The same, with penalty=firth",
+        small_trial,
+        true_odds_ratios("1", STRONG_TREATMENT, SEVERITY),
+        BINARY,
+        penalty="firth",
     ),
     "three_classes": Scenario(
         "Three classes",

@@ -165,3 +165,11 @@ def test_digits_are_no_scale():
     frame = pd.read_csv(next(SAMPLES.glob("digits.csv*")), nrows=400)
     (name,) = (column for column in frame if not column.startswith("pixel"))
     assert not target_problems(frame, name, pixels=False)
+
+
+def test_filled_gaps_do_not_hide_a_level_with_no_events(cli):
+    frame = patients()
+    frame.loc[:7, ["ward", "ill"]] = ["annex", "no"]
+    frame.loc[340:, "ward"] = None
+    assert "the data are separated" in cli.fit(frame, "ill")
+    assert 'ward=annex has no "yes" in 8 rows' in findings("separation", "warning")[0]["message"]

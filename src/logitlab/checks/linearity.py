@@ -49,7 +49,7 @@ def check(study: Study) -> Iterator[Finding]:
     if study.no_likelihood:
         yield does_not_apply(study.no_likelihood)
         return
-    tests = _run_tests(study.refits)
+    tests = _run_tests(study)
     if not tests.splines and not tests.gaps:
         yield does_not_apply("no straight term has three or more values")
         return
@@ -60,8 +60,10 @@ def check(study: Study) -> Iterator[Finding]:
     bent = [name for name in _significant(tests.splines) if name not in coded]
     coded += [name for name in uneven if name not in coded and name not in bent]
 
-    rows = len(study.refits.table)
+    rows = len((study.complete_refits or study.refits).table)
     scope = f"tested on {counted(rows, 'row')}"
+    if study.design.has_gaps and study.complete_refits:
+        scope += " with no gap"
     values = {
         "rows": rows,
         "spline_test": tests.splines,
@@ -70,8 +72,8 @@ def check(study: Study) -> Iterator[Finding]:
     }
     if with_telling_gaps:
         message = (
-            f"The gaps in {_described(with_telling_gaps, tests.gaps)} predict the outcome, "
-            f"{scope}. Filling them in hides that."
+            f"The gaps in {_described(with_telling_gaps, tests.gaps)} predict the outcome. "
+            "Filling them in hides that."
         )
         indicators = [*study.settings.features.missing_indicators, *with_telling_gaps]
         remedy = f"Set {override('features.missing_indicators', indicators)}."
@@ -128,63 +130,47 @@ def _beyond(larger: Test, smaller: Test) -> Test:
     return {"chi2": chi2, "df": df, "p": chdtrc(df, chi2)}
 
 
-def _run_tests(refits: Refits) -> Tests:
+def _run_tests(study: Study) -> Tests:
+    """Test the gaps on all rows. Test the shapes on complete rows, where no fill can bend them."""
     tests = Tests()
-    terms = refits.design.terms
-    with_gap_term = {term.columns[0] for term in terms if term.kind == "indicator"}
+    terms = study.design.terms
+    with_gap_term = {term.columns[0] for term in terms if term.name.endswith(f"={MISSING}")}
+    for name in dict.fromkeys(term.columns[0] for term in terms):
+        if name not in with_gap_term and study.table.features[name].hasnans:
+            _test_gaps(study.refits, name, tests)
     for position, term in enumerate(terms):
-        if term.kind == "number":
-            _test_column(refits, position, term.name in with_gap_term, tests)
-    for column in refits.table.schema.columns:
-        levels = refits.design.recipe.levels(column.name)
-        if levels and MISSING not in levels:
-            _test_category_gaps(refits, column.name, tests)
+        is_straight = term.kind == "number" and not study.design.recipe.knots(term.name)
+        if is_straight and study.complete_refits:
+            _test_shape(study.complete_refits, position, tests)
     return tests
 
 
-def _test_category_gaps(refits: Refits, name: str, tests: Tests) -> None:
-    """Add the test of a term for the gaps, if the category has enough of them."""
+def _test_gaps(refits: Refits, name: str, tests: Tests) -> None:
     is_gap = refits.table.features[name].isna().to_numpy()
-    if refits.table.weight[is_gap].sum() >= FEWEST_OBSERVATIONS:
+    if refits.table.weight[is_gap].sum() >= FEWEST_OBSERVATIONS and not is_gap.all():
         tests.gaps[name] = _test_adding(refits, [is_gap.astype(float)])
 
 
-def _test_column(refits: Refits, position: int, has_gap_term: bool, tests: Tests) -> None:
-    """Add the tests that apply to the number at this position of the design."""
+def _test_shape(refits: Refits, position: int, tests: Tests) -> None:
+    """Try a spline for the number at this position of the design and, if they suit, categories."""
     name = refits.design.terms[position].name
     x = refits.design.X[:, position]
     weight = refits.table.weight
-    is_gap = refits.table.features[name].isna().to_numpy()
-    if is_gap.all():
-        return
-
-    # The shape is tested beside a term for the gaps, so that filled values cannot pass for a bend.
-    gap_terms = []
-    gap_test: Test = {"chi2": 0.0, "df": 0}
-    if is_gap.any() and not has_gap_term:
-        gap_terms = [is_gap.astype(float)]
-        gap_test = _test_adding(refits, gap_terms)
-        if weight[is_gap].sum() >= FEWEST_OBSERVATIONS:
-            tests.gaps[name] = gap_test
-
-    if refits.design.recipe.knots(name):
-        return
-    knots = spline_knots(x[~is_gap], weight[~is_gap], KNOTS)
+    knots = spline_knots(x, weight, KNOTS)
     if not knots:
         return
-    with_spline = _test_adding(refits, [*gap_terms, spline_basis(x, knots)[:, 0]])
-    tests.splines[name] = {"knots": knots} | _beyond(with_spline, gap_test)
+    tests.splines[name] = {"knots": knots} | _test_adding(refits, [spline_basis(x, knots)[:, 0]])
 
-    codes = np.unique(x[~is_gap])
+    codes = np.unique(x)
     if len(codes) > MOST_CODES or (codes != codes.round()).any():
         return
     tests.possible_codes.append(name)
-    indicators = [((x == code) & ~is_gap).astype(float) for code in codes]
+    indicators = [(x == code).astype(float) for code in codes]
     common = [indicator for indicator in indicators if indicator @ weight >= FEWEST_OBSERVATIONS]
     # The intercept and the slope already fit two of the values. One more term is the spline's.
     level_terms = common[: len(codes) - 2]
     if len(level_terms) > 1:
-        tests.categories[name] = _beyond(_test_adding(refits, gap_terms + level_terms), gap_test)
+        tests.categories[name] = _test_adding(refits, level_terms)
 
 
 def _test_adding(refits: Refits, new_terms: list[Floats]) -> Test:

@@ -10,10 +10,12 @@ from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
 from logitlab.fitting.design import Design, rows_of
+from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
 from logitlab.model.firth import firth_applies
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
+from logitlab.model.separation import Separation
 from logitlab.model.training import Fit, train
 
 # Each try in the search for a few columns that separate costs one fit, and the search only makes
@@ -26,7 +28,7 @@ LONGER_LISTS_TO_TRY = 10
 def check(study: Study) -> Iterator[Finding]:
     if study.too_wide:
         yield does_not_apply(f"{study.too_wide}; a penalty keeps their estimates finite")
-    elif study.fit.separation:
+    elif study.fit.separation or columns_hiding_separation(study.design):
         yield _finding(study.design, "softmax", study.fit)
     else:
         yield Finding("ok", "The data are not separated.", values={"status": "none"})
@@ -41,13 +43,13 @@ def with_separation_as_error(findings: Findings, design: Design, strategy: str) 
 
 def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
     """Describe the separation that an unpenalised fit has met."""
-    separation = fit.separation
-    assert separation
+    separation = fit.separation or Separation("quasi")
     values: dict[str, Any] = {"status": separation.kind, "rows": separation.rows}
     if separation.kind == "quasi":
         terms = [design.terms[i] for i in separation.columns]
         values["infinite_terms"] = [term.name for term in terms]
         columns = list(dict.fromkeys(name for term in terms for name in term.columns))
+        columns = columns or columns_hiding_separation(design)
         message = f"The data are quasi-completely separated by {quoted(columns)}."
     else:
         columns = _separating_columns(design, strategy, fit)
@@ -55,7 +57,7 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
         ending = " together." if len(columns) > 1 else "."
         message = f"The data are {extent} separated by {quoted(columns)}{ending}"
 
-    levels = list(_levels_lacking_a_class(design, columns))
+    levels = list(levels_lacking_a_class(design, columns))
     if levels:
         values["levels"] = levels
         message += f" {listing(map(_describe_level, levels), 4)}."
@@ -101,28 +103,6 @@ def _separate_completely(design: Design, strategy: str, columns: list[str]) -> b
     rows = rows_of(design.X[:, is_used], design.table, strategy)
     separation = train(Objective(rows, Penalty(), scaling), Training()).separation
     return separation is not None and separation.kind == "complete"
-
-
-def _levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[str, Any]]:
-    """Yield each level of these columns in which some class never occurs."""
-    table = design.table
-    classes = table.schema.classes
-    for column in columns:
-        levels = design.recipe.levels(column)
-        if levels is None:
-            continue
-        # The last row counts the observations that are in no level.
-        counts = np.zeros((len(levels) + 1, len(classes)))
-        level_codes = design.recipe.level_codes(column, table.features)
-        np.add.at(counts, (level_codes, table.y), table.observations)
-        for level, class_counts in zip(levels, counts[:-1], strict=True):
-            if class_counts.any() and not class_counts.all():
-                yield {
-                    "column": column,
-                    "level": level,
-                    "rows": class_counts.sum(),
-                    "class": classes[class_counts.argmin()],
-                }
 
 
 def _describe_level(level: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Ints, dense
 from logitlab.errors import UserError, suggestion
-from logitlab.features.quantiles import known_values, median
+from logitlab.features.quantiles import is_flag, known_values, median
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
 from logitlab.fitting.design import Design
@@ -35,7 +35,7 @@ class Predictor:
 
     @cached_property
     def is_flag(self) -> bool:
-        return not self.levels and _is_flag(self.design.table, self.name)
+        return not self.levels and is_flag(self.design.table, self.name)
 
     @cached_property
     def per(self) -> float:
@@ -167,14 +167,9 @@ def chosen_steps(table: Table, per: dict[str, float]) -> dict[str, float]:
                 f'report.per cannot use "{name}", which is not a numeric predictor of '
                 f"{table.source}. {suggestion(name, numbers)}"
             )
-        if step != 1 and _is_flag(table, matches[name]):
+        if step != 1 and is_flag(table, matches[name]):
             raise UserError(
                 f'report.per cannot use "{name}", which holds only 0 and 1, so that its odds '
                 "ratio is always from 0 to 1. Remove that setting."
             )
     return {matches[name]: step for name, step in per.items()}
-
-
-def _is_flag(table: Table, name: str) -> bool:
-    values, _ = known_values(table, name)
-    return bool(((values == 0) | (values == 1)).all())

@@ -9,6 +9,7 @@ from logitlab.files import read_json, write_json
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
+from logitlab.fitting.empty_levels import columns_hiding_separation
 from logitlab.fitting.splits import cross_validation
 from logitlab.model.firth import firth_applies
 from logitlab.model.optimizers import Training
@@ -91,6 +92,8 @@ def for_resample(
 
 def is_separated(design: Design, strategy: str) -> bool:
     """Say whether the design has no maximum-likelihood estimate. This takes one fit."""
+    if columns_hiding_separation(design):
+        return True
     fit = train(design.objective(strategy, Penalty()), Training())
     return fit.separation is not None
 

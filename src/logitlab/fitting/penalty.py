@@ -1,6 +1,5 @@
 """This module goes from the penalty that was asked for to the one that is used."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +8,7 @@ from logitlab.files import read_json, write_json
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
-from logitlab.fitting.empty_levels import columns_hiding_separation
+from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
 from logitlab.fitting.splits import cross_validation
 from logitlab.model.firth import firth_applies
 from logitlab.model.optimizers import Training
@@ -85,17 +84,35 @@ def for_resample(
     if choice.tuned:
         return _with_tuned_strength(choice, resample, settings, tick)
     if choice.penalty.is_none and is_separated(resample.design, settings.strategy.name):
-        ridge = PenaltyChoice(name="ridge", reason="separated")
-        return _with_tuned_strength(ridge, resample, settings, tick)
+        return ridge_for_separated(resample, settings, tick)
     return choice
 
 
+def ridge_for_separated(resample: Dataset, settings: Settings, tick: Tick) -> PenaltyChoice:
+    """Return the tuned ridge that stands in where a resample has no unpenalised estimate."""
+    ridge = PenaltyChoice(name="ridge", reason="separated")
+    return _with_tuned_strength(ridge, resample, settings, tick)
+
+
 def is_separated(design: Design, strategy: str) -> bool:
-    """Say whether the design has no maximum-likelihood estimate. This takes one fit."""
-    if columns_hiding_separation(design):
+    """Say whether the design has no maximum-likelihood estimate. This takes one fit at most."""
+    if _has_level_lacking_a_class(design) or columns_hiding_separation(design):
         return True
     fit = train(design.objective(strategy, Penalty()), Training())
     return fit.separation is not None
+
+
+def _has_level_lacking_a_class(design: Design) -> bool:
+    """Say whether a table of counts already proves separation.
+
+    A reference level is left to the fit, since rows that are in no level may share its estimate.
+    """
+    for column in design.table.features.select_dtypes("category"):
+        reference_level = (design.recipe.levels(column) or [])[:1]
+        lacking = levels_lacking_a_class(design, [column])
+        if any(level["level"] not in reference_level for level in lacking):
+            return True
+    return False
 
 
 def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:
@@ -124,8 +141,8 @@ def _kind_for_a_study(design: Design, strategy: str) -> tuple[str, str]:
 def _with_tuned_strength(
     choice: PenaltyChoice, dataset: Dataset, settings: Settings, tick: Tick
 ) -> PenaltyChoice:
-    any_strength = replace(choice.penalty, strength=1.0)
-    objective = dataset.design.objective(settings.strategy.name, any_strength)
+    """Tune on the dataset's own rows. A strength in `choice` is only where the search begins."""
+    objective = dataset.design.objective(settings.strategy.name, choice.penalty)
     splits = cross_validation(dataset.table, TUNING_FOLDS, settings.seed)
     folds = [(split.train, split.test) for split in splits]
     strength = dataset.best_strength(objective, folds, tick)

@@ -1,27 +1,25 @@
 """Two choices are made on held-out rows: the penalty's strength, and the step at which to stop."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
 
-from logitlab.arrays import Floats
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import Training
-from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows
+from logitlab.model.paths.fold import Fold
+from logitlab.model.paths.lasso import LassoPath, lasso_at_first_entry
+from logitlab.model.paths.ridge import RidgePath
+from logitlab.model.paths.row_space import in_row_space
+from logitlab.model.paths.search import best_strength, walk_both_ways, walk_from_strongest
 from logitlab.model.scaling import Moments
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status, Watcher, train
 
 TUNING_FOLDS = 5
-ROUGH_TRAINING = Training(tolerance=1e-4, epochs=300)  # This is close enough to rank strengths.
-
-# The walk along the strengths ends when the held-out loss is this many times its lowest value.
-SLIGHT_RISE = 1.002  # A slight rise may be chance, so it must be seen twice in a row.
-CLEAR_RISE = 1.03
 
 # A ridge of this many times the largest variance leaves the coefficients close to zero.
 STRONGEST_RIDGE = 30.0
@@ -31,21 +29,6 @@ RIDGE_STEP = 10**0.5
 # A lasso's path spans four powers of ten, as glmnet's does. It bends, so its steps are shorter.
 WEAKEST_LASSO_SHARE = 1e-4
 LASSO_STEP = 10**0.25
-OVERWHELMING_LASSO = 1e12  # This strength holds every penalised coefficient at zero.
-
-
-class Fold:
-    """A fold has the objective without the held-out rows, and measures the log-loss on them."""
-
-    def __init__(self, objective: Objective, fitted: Floats, held_out: Floats) -> None:
-        rows = objective.rows
-        assert isinstance(rows, Rows)
-        self.objective = objective.on(rows.reweighted(fitted))
-        self.held_out_rows = rows.reweighted(held_out).take(np.flatnonzero(held_out))
-
-    def loss(self, theta: Floats) -> float:
-        beta = self.objective.scaling.to_units(theta)
-        return self.held_out_rows.summed_log_loss(beta[None])[0]
 
 
 def choose_strength(
@@ -56,16 +39,16 @@ def choose_strength(
 ) -> float:
     """Return the strength of the objective's penalty that has the least held-out log-loss.
 
-    `tick` is called after each fit. If the objective's rows are a sample, `sample_fraction` is
+    If the penalty is a ridge with a strength above zero, the search begins near that strength.
+    `tick` is called as fits are made. If the objective's rows are a sample, `sample_fraction` is
     their share of all rows, and the strength is converted to suit all rows.
     """
-    with one_blas_thread():
-        fitted_folds = [Fold(objective, fitted, held_out) for fitted, held_out in folds]
-        strength = _cross_validated_strength(objective, fitted_folds, tick)
     # With n rows, the best ridge falls as 1 / n, and the best lasso as the square root of that.
-    if replace(objective.penalty, strength=1.0).l1:
-        return strength * sample_fraction**0.5
-    return strength * sample_fraction
+    with one_blas_thread():
+        if replace(objective.penalty, strength=1.0).l1:
+            return _best_lasso(objective, folds, tick) * sample_fraction**0.5
+        expected = objective.penalty.strength / sample_fraction
+        return _best_ridge(objective, folds, tick, expected) * sample_fraction
 
 
 def train_with_patience(
@@ -82,33 +65,37 @@ def train_with_patience(
     return _train_stopping_early(objective, training, fold, patience, watch)
 
 
-def _cross_validated_strength(
-    objective: Objective, folds: list[Fold], tick: Callable[[], object] = lambda: None
+def _best_lasso(
+    objective: Objective, folds: Iterable[FoldWeights], tick: Callable[[], object]
 ) -> float:
-    """Walk from strong to weak, each fit starting from the last, until the loss clearly rises."""
-    thetas = [objective.zero() for _ in folds]
-    earlier_thetas = list(thetas)
-    strengths = []
-    losses = []
-    for strength in _strengths_to_try(objective):
-        penalty = replace(objective.penalty, strength=strength)
-        loss = 0.0
-        for k, fold in enumerate(folds):
-            start = thetas[k]
-            if not penalty.l1:
-                # A ridge path is smooth, so its last move is a good guess at its next.
-                start = 2 * thetas[k] - earlier_thetas[k]
-            fit = train(objective.on(fold.objective.rows, penalty), ROUGH_TRAINING, start=start)
-            earlier_thetas[k] = thetas[k]
-            thetas[k] = fit.theta
-            loss += fold.loss(fit.theta)
-            tick()
-        strengths.append(strength)
-        losses.append(loss)
-        lowest = min(losses)
-        if min(losses[-2:]) > SLIGHT_RISE * lowest or loss > CLEAR_RISE * lowest:
-            break
-    return _best_strength(np.log(strengths), np.array(losses))
+    strengths = list(_strengths_to_try(objective))
+    paths = [LassoPath(Fold(objective, *weights), strengths) for weights in folds]
+    losses = walk_from_strongest(partial(_summed_loss, paths, tick), len(strengths))
+    return best_strength(strengths, losses)
+
+
+def _best_ridge(
+    objective: Objective, folds: Iterable[FoldWeights], tick: Callable[[], object], expected: float
+) -> float:
+    strengths = list(_strengths_to_try(objective))
+    first = 0
+    if expected:
+        nearest = int(np.abs(np.log(np.divide(strengths, expected))).argmin())
+        first = max(nearest - 1, 0)  # The stronger neighbour is needed too, and is easier to fit.
+    rotated = in_row_space(objective)
+    paths = [RidgePath(Fold(rotated, *weights), strengths) for weights in folds]
+    losses = walk_both_ways(partial(_summed_loss, paths, tick), len(strengths), first)
+    return best_strength(strengths, losses)
+
+
+def _summed_loss(
+    paths: Sequence[RidgePath | LassoPath], tick: Callable[[], object], position: int
+) -> float:
+    loss = 0.0
+    for path in paths:
+        loss += path.held_out_loss(position)
+        tick()
+    return loss
 
 
 def _strengths_to_try(objective: Objective) -> Iterator[float]:
@@ -118,7 +105,7 @@ def _strengths_to_try(objective: Objective) -> Iterator[float]:
     weakest = WEAKEST_RIDGE * min(largest_variance, 1.0) / objective.rows.class_weights.sum()
     lasso_share = replace(objective.penalty, strength=1.0).l1
     if lasso_share:
-        strength = max(_lasso_at_first_entry(objective) / lasso_share, weakest)
+        strength = max(lasso_at_first_entry(objective) / lasso_share, weakest)
         weakest = WEAKEST_LASSO_SHARE * strength
         step = LASSO_STEP
     else:
@@ -127,29 +114,6 @@ def _strengths_to_try(objective: Objective) -> Iterator[float]:
     while strength >= weakest:
         yield strength
         strength /= step
-
-
-def _lasso_at_first_entry(objective: Objective) -> float:
-    """Return the lasso strength below which the first coefficient leaves zero."""
-    intercepts_only = objective.on(objective.rows, Penalty("lasso", OVERWHELMING_LASSO))
-    theta = train(intercepts_only, ROUGH_TRAINING).theta
-    pull = np.abs(intercepts_only.at(theta).gradient) * OVERWHELMING_LASSO
-    penalised = intercepts_only.l1 > 0
-    return (pull[penalised] / intercepts_only.l1[penalised]).max()
-
-
-def _best_strength(log_strengths: Floats, losses: Floats) -> float:
-    """Return the lowest point of the parabola through the best loss and its two neighbours.
-
-    The result has two digits, since cross-validation cannot tell finer differences.
-    """
-    best = int(losses.argmin())
-    log_strength = log_strengths[best]
-    if 0 < best < len(losses) - 1:
-        before, here, after = losses[best - 1 : best + 2]
-        spacing = log_strengths[best + 1] - log_strengths[best]
-        log_strength += spacing * (before - after) / (2 * (before - 2 * here + after))
-    return float(f"{np.exp(log_strength):.2g}")
 
 
 def _train_stopping_early(

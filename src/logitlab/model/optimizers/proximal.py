@@ -84,8 +84,8 @@ def _sample_still_helps(sample: Objective, gap: float, previous_gap: float) -> b
 
 def _working_set(objective: Objective, point: Point) -> tuple[Ints, bool]:
     """Return the columns to work on, and whether every one that wants to move is among them."""
-    chosen = _largest_by_column(objective, point.theta) > 0
-    pressure = _largest_by_column(objective, objective.steepest(point))
+    chosen = largest_by_column(objective, point.theta) > 0
+    pressure = largest_by_column(objective, objective.steepest(point))
     waiting = np.flatnonzero(~chosen & (pressure > 0))
     parameters_a_column = objective.size // objective.width
     room = max(ENTERING_PARAMETERS // parameters_a_column, ENTERING_COLUMNS, int(chosen.sum()))
@@ -96,10 +96,10 @@ def _working_set(objective: Objective, point: Point) -> tuple[Ints, bool]:
 
 def _next_in_line(objective: Objective, point: Point, count: int) -> Ints:
     """Return unused columns that may soon enter. With them in it, a Hessian lasts several steps."""
-    pull = _largest_by_column(objective, point.gradient * (point.theta == 0))
+    pull = largest_by_column(objective, point.gradient * (point.theta == 0))
     return np.argsort(-pull)[:count]
 
 
-def _largest_by_column(objective: Objective, values: Floats) -> Floats:
+def largest_by_column(objective: Objective, values: Floats) -> Floats:
     """Return each column's largest absolute value over all logits, without the intercept."""
     return np.abs(values).reshape(-1, objective.width)[:, 1:].max(axis=0)

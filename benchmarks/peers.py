@@ -20,7 +20,7 @@ MOST_CHOLESKY_PARAMETERS = 2500  # a larger Hessian takes too long to factor
 
 def scikit_learn(problem: Problem, solver: str, tolerance: float) -> Answer:
     model = LogisticRegression(
-        C=1 / (problem.strength * len(problem.y)),
+        C=1 / (problem.strength * len(problem.y)) if problem.strength else np.inf,
         l1_ratio=float(problem.penalty == "lasso"),
         solver=solver,
         tol=tolerance,

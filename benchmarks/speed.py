@@ -32,8 +32,10 @@ Contender = Callable[[], Answer]
 
 
 def fit_logitlab(problem: Problem, **options: float) -> Answer:
+    # Standardising is the default. It changes what a penalty means, and the peers do not do it.
+    standardize = problem.penalty == "none"
     model = LogisticRegression(
-        problem.penalty, problem.strength, problem.strategy, standardize=False
+        problem.penalty, problem.strength, problem.strategy, standardize=standardize
     )
     model.set_params(**options)
     model.fit(problem.X, problem.y)

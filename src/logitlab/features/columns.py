@@ -1,19 +1,27 @@
 """Steps read the rows through this class, which remembers what earlier steps have changed."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import cast
 
 import pandas as pd
 
 from logitlab.arrays import Floats, Matrix
+from logitlab.table.table import float_columns
 
 
 class Columns:
     """The typed rows as the steps so far have left them. The caller's frame is never changed."""
 
-    def __init__(self, features: pd.DataFrame) -> None:
+    def __init__(self, features: pd.DataFrame, is_sparse: bool = False) -> None:
         self.original = features
-        self._numbers: dict[str, Floats] = {}
+        self.is_sparse = is_sparse  # whether terms that are mostly zeros should be made as CSR
+        self._categories: dict[str, pd.Categorical] = {}
         self._main_effects: dict[str, Callable[[Columns], Matrix]] = {}
+
+    @cached_property
+    def _numbers(self) -> dict[str, Floats]:
+        return float_columns(self.original)
 
     def __len__(self) -> int:
         return len(self.original)
@@ -21,8 +29,14 @@ class Columns:
     def numbers(self, name: str) -> Floats:
         """Return a column of numbers or dates. A gap that is not yet filled is NaN."""
         if name not in self._numbers:
-            self._numbers[name] = self.original[name].to_numpy()
+            self._numbers[name] = self.original[name].to_numpy(float)
         return self._numbers[name]
+
+    def category(self, name: str) -> pd.Categorical:
+        """Return a column of labels. A gap has the code -1."""
+        if name not in self._categories:
+            self._categories[name] = cast(pd.Categorical, self.original[name].array)
+        return self._categories[name]
 
     def update(self, numbers: Mapping[str, Floats]) -> None:
         """Replace or add columns of numbers, for the steps that follow."""

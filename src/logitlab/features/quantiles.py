@@ -11,12 +11,14 @@ def known_values(table: Table, column: str) -> tuple[Floats, Floats]:
 
     In a fold a column may be wholly blank. It then counts as one zero, which makes it constant.
     """
-    values = table.features[column].to_numpy()
+    values = table.numbers[column]
     is_gap = np.isnan(values)
-    if is_gap.all():
+    gaps = np.count_nonzero(is_gap)
+    if gaps == len(values):
         return np.zeros(1), np.ones(1)
-    if is_gap.any():
-        return values[~is_gap], table.weight[~is_gap]
+    if gaps > 0:
+        is_known = ~is_gap
+        return values[is_known], table.weight[is_known]
     return values, table.weight
 
 
@@ -27,7 +29,17 @@ def is_flag(table: Table, column: str) -> bool:
 
 
 def median(values: Floats, weight: Floats) -> float:
-    return float(quantiles(values, weight, np.array([0.5]))[0])
+    """Return the median of the data, with each value repeated by its weight."""
+    if np.count_nonzero(weight != 1):
+        return float(quantiles(values, weight, np.array([0.5]))[0])
+    middle = len(values) // 2
+    halves = values.copy()
+    halves.partition(middle)  # This finds one value's place without sorting the others.
+    above = float(halves[middle])
+    if len(values) % 2 == 1:
+        return above
+    below = float(halves[:middle].max())
+    return below + 0.5 * (above - below)
 
 
 def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:

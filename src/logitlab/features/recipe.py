@@ -1,9 +1,9 @@
 """A recipe is the fitted list of steps that turns typed columns into a design matrix."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from logitlab.arrays import Ints, Matrix
 from logitlab.errors import quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
+from logitlab.features.stacking import stack_dense, stack_sparse
 from logitlab.features.step import Step, StepInputs, StepsByColumn
 from logitlab.features.steps import step_types
 from logitlab.features.stored import Stored, is_increasing, require
@@ -24,6 +25,11 @@ from logitlab.table.table import Table
 
 if TYPE_CHECKING:  # a served model has no settings
     from logitlab.config import FeatureSettings
+
+# A dense matrix of fewer cells takes under 32 MB, and its products are the quicker ones.
+FEWEST_CELLS_FOR_SPARSE = 4_000_000
+# A stored value takes 12 bytes, and a dense cell takes 8. Below this share, CSR saves 40% or more.
+MOST_STORED_SHARE = 0.4
 
 
 def _from_stored_form(content: Any) -> Any:
@@ -40,6 +46,7 @@ class Recipe(Stored):
 
     steps: list[Annotated[SerializeAsAny[Step], BeforeValidator(_from_stored_form)]]
     dropped: list[int]  # the positions in `all_terms` of those that are constant or aliased
+    sparse_levels: bool  # whether the indicators of categories make `matrix` sparse
 
     @cached_property
     def all_terms(self) -> list[Term]:
@@ -52,27 +59,18 @@ class Recipe(Stored):
         dropped = set(self.dropped)
         return [term for position, term in enumerate(self.all_terms) if position not in dropped]
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """Copy the recipe without its cached values, which pydantic would leave out of date."""
-        copy = super().model_copy(update=update, deep=deep)
-        return self.model_construct(steps=copy.steps, dropped=copy.dropped)
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether `matrix` is a CSR array. That never depends on the rows which it is given."""
+        return self.sparse_levels or any(step.is_sparse for step in self.steps)
 
     def matrix(self, features: pd.DataFrame) -> Matrix:
-        """Return the design matrix, shaped (rows, terms). It is sparse if any step's part is."""
-        parts = (
+        """Return the design matrix, shaped (rows, terms)."""
+        parts = [
             step.transform(columns) for step, columns in self._run(features) if step.makes_terms
-        )
-        if any(step.is_sparse for step in self.steps):
-            X = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-            return self.without_dropped(X)
-        # Each part is copied in as soon as it is made, so that only one is in memory at a time.
-        X = np.empty((len(features), len(self.all_terms)))
-        start = 0
-        for part in parts:
-            end = start + part.shape[1]
-            X[:, start:end] = part
-            start = end
-        return self.without_dropped(X)
+        ]
+        stack = stack_sparse if self.is_sparse else stack_dense
+        return self.without_dropped(stack(parts, len(features)))
 
     def without_dropped(self, X: Matrix) -> Matrix:
         """Reduce a matrix of `all_terms` to one of `terms`."""
@@ -90,7 +88,7 @@ class Recipe(Stored):
 
     def _run(self, features: pd.DataFrame) -> Iterator[tuple[Step, Columns]]:
         """Give each step with the columns as the steps before it have left them."""
-        columns = Columns(features)
+        columns = Columns(features, self.is_sparse)
         for step in self.steps:
             yield step, columns
             columns.update(step.prepare(columns))
@@ -132,7 +130,9 @@ class Recipe(Stored):
 
     @cached_property
     def _steps_by_column(self) -> StepsByColumn:
-        return _by_column(self.steps)
+        by_column: dict[str, list[Step]] = {}
+        _list_by_column(self.steps, by_column)
+        return by_column
 
     @cached_property
     def _steps_with_levels(self) -> dict[str, Step]:
@@ -142,17 +142,32 @@ class Recipe(Stored):
 def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:
     """Fit every kind of step to the training rows. No term is dropped yet."""
     steps: list[Step] = []
+    earlier: dict[str, list[Step]] = {}
     for step_type in step_types().values():
-        steps += step_type.fit(StepInputs(table, settings, earlier=_by_column(steps)))
-    return Recipe(steps=_in_order(steps, table.schema), dropped=[])
+        fitted = list(step_type.fit(StepInputs(table, settings, earlier)))
+        steps += fitted
+        _list_by_column(fitted, earlier)
+    sparse_levels = _is_mostly_zeros(steps, len(table))
+    return Recipe(steps=_in_order(steps, table.schema), dropped=[], sparse_levels=sparse_levels)
 
 
-def _by_column(steps: list[Step]) -> StepsByColumn:
-    by_column: dict[str, list[Step]] = {}
+def size_without_words(steps: list[Step]) -> tuple[int, int]:
+    """Return the number of terms, and how many of them a usual row stores if it is sparse."""
+    sizes = [step.size() for step in steps if step.makes_terms and not step.is_sparse]
+    return sum(terms for terms, _ in sizes), sum(stored for _, stored in sizes)
+
+
+def _is_mostly_zeros(steps: list[Step], rows: int) -> bool:
+    """Tell whether a sparse matrix would save enough memory to matter."""
+    terms, stored = size_without_words(steps)
+    return rows * terms >= FEWEST_CELLS_FOR_SPARSE and stored <= MOST_STORED_SHARE * terms
+
+
+def _list_by_column(steps: list[Step], by_column: dict[str, list[Step]]) -> None:
+    """Add each step to the list of every column that it is about."""
     for step in steps:
         for name in step.column_names:
             by_column.setdefault(name, []).append(step)
-    return by_column
 
 
 def _in_order(steps: list[Step], schema: Schema) -> list[Step]:

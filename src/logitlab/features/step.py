@@ -69,7 +69,7 @@ class Step(Stored):
     order: ClassVar[int]  # steps with a lower order are fitted and applied first
     column_kinds: ClassVar[tuple[str, ...]]  # the kinds of column that the step can read
     makes_terms: ClassVar[bool] = True  # false for a step that only prepares columns
-    is_sparse: ClassVar[bool] = False  # whether `transform` returns a sparse matrix
+    is_sparse: ClassVar[bool] = False  # whether `transform` always returns a sparse matrix
 
     kind: str  # the step's name in model.json, which each subclass gives as the default
 
@@ -87,6 +87,10 @@ class Step(Stored):
     def terms(self) -> list[Term]:
         """The terms that `transform` makes, in the order of its columns."""
         return []
+
+    def size(self) -> tuple[int, int]:
+        """Return the number of terms, and how many of them a usual row stores if it is sparse."""
+        return len(self.terms), len(self.terms)
 
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         """Return the columns that the step replaces or adds, for the steps after it."""

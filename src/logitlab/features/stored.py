@@ -1,8 +1,8 @@
 """These tools check a part of `model.json` when it is read back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -21,6 +21,13 @@ class Stored(Record):
     """A record that converts nothing, so that `"5"` or `true` cannot pass for a number."""
 
     model_config = ConfigDict(strict=True)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copy the record without its cached values, which pydantic would leave out of date."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[name]
+        return copy
 
 
 def require(condition: bool, problem: str) -> None:

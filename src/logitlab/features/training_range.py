@@ -26,7 +26,9 @@ class TrainingRange(Stored):
         return self
 
     def flag(self, column: str, values: Floats) -> Flag:
-        """Flag the rows of `values`, shaped (rows, columns), that have a value far outside."""
+        """Flag the rows that have a value far outside. `values` is one column, or several."""
         margin = TOLERATED_SHARE_OF_RANGE * (self.high - self.low)
         is_far = (values < self.low - margin) | (values > self.high + margin)
-        return Flag("outside the training range", column, np.asarray(is_far.any(axis=1)))
+        if is_far.ndim > 1:
+            is_far = np.asarray(is_far.any(axis=1))
+        return Flag("outside the training range", column, is_far)

@@ -34,7 +34,7 @@ def _from_version_1(content: Json) -> Json:
         steps.append({"kind": "interaction", **factors})
     return model | {
         "format_version": 2,
-        "recipe": {"steps": steps, "dropped": encoding["dropped"]},
+        "recipe": {"steps": steps, "dropped": encoding["dropped"], "sparse_levels": False},
         "profiles": {name: _profile_of(encoder) for name, encoder in by_column.items()},
     }
 
@@ -51,7 +51,8 @@ def _steps_of(encoder: Json) -> list[Json]:
         return steps
     if encoder["kind"] == "category":
         # The last share was that of the rows in no level. Only the profile needs it.
-        return [encoder | {"shares": encoder["shares"][:-1], "regression": None}]
+        shares = encoder["shares"][:-1]
+        return [encoder | {"shares": shares, "regression": None, "averaged_levels": None}]
     if encoder["kind"] == "pixels":
         pixels = {key: encoder[key] for key in ("kind", "columns", "fills")}
         return [pixels | {"range": _range_of(encoder)}]

@@ -14,6 +14,9 @@ from logitlab.table.labels import in_order
 from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Record, Schema
 
+# Up to this many rows, copying all numbers at once is quicker than asking pandas for each column.
+MOST_ROWS_TO_COPY = 2000
+
 
 class Totals(Record):
     """Totals count the observations in all rows of the data, of which a table may hold fewer."""
@@ -31,6 +34,14 @@ def observations_of(rows: pd.DataFrame) -> Floats:
     if "sampling_weight" not in rows:
         return weight
     return weight / rows["sampling_weight"].to_numpy()
+
+
+def float_columns(features: pd.DataFrame) -> dict[str, Floats]:
+    """Return the columns of numbers, dates and pixels as arrays, which must not be changed."""
+    floats = features.select_dtypes(np.float64)
+    if len(floats) > MOST_ROWS_TO_COPY:
+        return {str(name): column.to_numpy() for name, column in floats.items()}
+    return dict(zip(floats.columns.tolist(), floats.to_numpy().T, strict=True))
 
 
 @dataclass(frozen=True)
@@ -58,15 +69,20 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def y(self) -> Ints:
         return self.rows["y"].to_numpy()
 
-    @property
+    @cached_property
     def weight(self) -> Floats:
         return self.rows["weight"].to_numpy()
 
-    @property
+    @cached_property
+    def numbers(self) -> dict[str, Floats]:
+        """Return each column of numbers, dates or pixels by its name. A gap is NaN."""
+        return float_columns(self.features)
+
+    @cached_property
     def observations(self) -> Floats:
         """Return how many observations each row holds, whatever their sampling weight."""
         return observations_of(self.rows)
@@ -82,7 +98,7 @@ class Table:
     def unit(self) -> Ints:
         return self.rows["unit"].to_numpy()
 
-    @property
+    @cached_property
     def unit_numbers(self) -> Ints:
         """Return each row's unit, with the units numbered from 0 as they first appear."""
         return pd.factorize(self.unit)[0]
@@ -161,7 +177,7 @@ class Table:
             ordered = by_level[in_order(by_level.index.sort_values())]
             return ordered, self.all_rows.gaps.get(name, 0.0)
         values = self.features[name].cat
-        bins = values.codes.astype(int) + 1  # A gap has the code -1.
+        bins = values.codes.to_numpy(int) + 1  # A gap has the code -1.
         counts = np.bincount(bins, self.observations, len(values.categories) + 1)
         return pd.Series(counts[1:], values.categories), counts[0]
 

@@ -1,13 +1,15 @@
 """A category enters the model as one indicator for each level except the reference."""
 
 from collections.abc import Iterator, Mapping
-from typing import Self
+from functools import cached_property
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
+from scipy import sparse
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.errors import counted, quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
@@ -23,6 +25,12 @@ from logitlab.table.table import Table
 
 OTHER = "(other)"  # the level of the values that are too rare to have their own
 MISSING = "(missing)"  # the level of the gaps, if they are a predictor
+# A row in no level has a share in every level, and so many entries. It is kept to this many
+# levels if the category has more than MOST_LEVELS_TO_AVERAGE, or if the gaps in training would
+# add more than MOST_GAP_ENTRIES to the design.
+COMMONEST_LEVELS = 50
+MOST_LEVELS_TO_AVERAGE = 1000
+MOST_GAP_ENTRIES = 1_000_000
 
 
 class Category(ColumnStep):
@@ -38,6 +46,8 @@ class Category(ColumnStep):
     # so that the model holds no rare value, which might name a person.
     pooled: list[str] | None
     regression: Regression | None  # the chances of the commonest levels in a row that has a gap
+    # This many of the commonest levels make up the average level. None stands for all of them.
+    averaged_levels: Annotated[int, Field(ge=MOST_LEVELS)] | None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -48,6 +58,8 @@ class Category(ColumnStep):
         if self.regression:
             are_levels = set(self.regression.outputs) <= set(self.levels)
             require(are_levels, "the regression estimates something that is not a level")
+            averaged = {self.levels[position] for position in self._commonest(self.averaged_levels)}
+            require(set(self.regression.outputs) <= averaged, "it estimates a level that is rare")
         return self
 
     @classmethod
@@ -68,8 +80,9 @@ class Category(ColumnStep):
         fewest = inputs.settings.min_level_rows
         counts = counts[counts > 0]
         is_rare = (counts < fewest) & (counts.index != column.reference)
-        reference_first = sorted(counts.index[~is_rare], key=lambda name: name != column.reference)
-        rows_by_level = counts[reference_first].to_dict()
+        common = counts[~is_rare]
+        pairs = zip(common.index.tolist(), common.tolist(), strict=True)
+        rows_by_level = dict(sorted(pairs, key=lambda pair: pair[0] != column.reference))
         if is_rare.any():
             rows_by_level[OTHER] = rows_by_level.get(OTHER, 0.0) + counts[is_rare].sum()
         # A tick box has one value, so all that it says is whether it is blank.
@@ -79,77 +92,126 @@ class Category(ColumnStep):
             rows_by_level[MISSING] = rows_by_level.get(MISSING, 0.0) + gaps
             gaps = 0.0
         shares = shares_of(np.array([*rows_by_level.values(), gaps]))
+        levels = len(rows_by_level)
+        gap_entries = levels * gaps / inputs.table.class_counts.sum() * len(inputs.table)
+        is_costly = levels > MOST_LEVELS_TO_AVERAGE or gap_entries > MOST_GAP_ENTRIES
         return cls(
             column=column.name,
             levels=list(rows_by_level),
             shares=shares[:-1],
             pooled=None if is_rare.any() else [],
             regression=None,
+            averaged_levels=COMMONEST_LEVELS if is_costly and levels > COMMONEST_LEVELS else None,
         )
 
     def _learn_regression(self, sample: RegressionSample) -> Regression | None:
         """Regress the indicators of the commonest levels on the other columns."""
-        commonest = np.sort(np.argsort(-np.array(self.shares), kind="stable")[:MOST_LEVELS])
+        commonest = self._commonest(MOST_LEVELS)
         codes = self.level_codes(Columns(sample.cells(self.column).to_frame()))
         indicators = (codes[:, None] == commonest).astype(float)
         levels = [self.levels[position] for position in commonest]
         return sample.regression(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
 
+    def _commonest(self, count: int | None) -> Ints:
+        """Return the positions of this many of the commonest levels, in the levels' order."""
+        return np.sort(np.argsort(-np.array(self.shares), kind="stable")[:count])
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def _average_level(self) -> tuple[Ints, Floats]:
+        """These are the positions of the levels that make up the average, and their shares.
+
+        If OTHER is among them, it also stands for the levels that are left out.
+        """
+        positions = self._commonest(self.averaged_levels)
+        shares = np.array(self.shares)[positions]
+        if len(positions) < len(self.levels) and OTHER in self._position_of:
+            shares[positions == self._position_of[OTHER]] += sum(self.shares) - shares.sum()
+        return positions, shares / sum(shares.tolist())
+
     @property
     def terms(self) -> list[Term]:
-        names = [f"{self.column}={level}" for level in self.levels[1:]]
-        return [Term(name, (self.column,), "indicator") for name in names]
+        columns = (self.column,)
+        return [Term(f"{self.column}={level}", columns, "indicator") for level in self.levels[1:]]
 
-    def transform(self, columns: Columns) -> Floats:
+    def size(self) -> tuple[int, int]:
+        terms = len(self.levels) - 1
+        return terms, min(terms, 1)
+
+    def transform(self, columns: Columns) -> Matrix:
+        """Return the indicators. The reference level has no term, so level k is column k - 1."""
+        codes = self.level_codes(columns)
+        in_no_level = codes == len(self.levels)
+        rows = ((codes > 0) & ~in_no_level).nonzero()[0]
+        levels = codes[rows]
+        values = np.ones(len(rows))
+        guessed_rows = in_no_level.nonzero()[0]
+        if len(guessed_rows) > 0:
+            positions, _ = self._average_level
+            chances = self._chances(columns, guessed_rows)[:, positions > 0]
+            rows = np.append(rows, guessed_rows.repeat(chances.shape[1]))
+            levels = np.append(levels, np.tile(positions[positions > 0], len(guessed_rows)))
+            values = np.append(values, chances)
+        shape = len(codes), len(self.levels) - 1
+        if columns.is_sparse:
+            places = rows.astype(np.int32), (levels - 1).astype(np.int32)
+            return sparse.csr_array((values, places), shape=shape)
+        indicators = np.zeros(shape)
+        indicators[rows, levels - 1] = values
+        return indicators
+
+    def _chances(self, columns: Columns, rows: Ints) -> Floats:
         """A row in no level gets the training shares: the average level, not the reference.
 
         A gap gets each level's chance instead, if there is a regression to estimate it.
         """
-        codes = self.level_codes(columns)
-        indicators = (codes[:, None] == np.arange(1, len(self.levels))).astype(float)
-        average = np.array(self.shares) / sum(self.shares)
-        indicators[codes == len(self.levels)] = average[1:]
-        gaps = np.flatnonzero(columns.original[self.column].isna())
-        if self.regression and len(gaps) > 0:
-            chances = np.tile(average, (len(gaps), 1))
-            estimated = [self.levels.index(level) for level in self.regression.outputs]
-            chances[:, estimated] = self.regression.estimate(columns.original, gaps)
-            chances[~chances.any(axis=1)] = average  # an absurd cell can rule out every level
-            indicators[gaps] = chances[:, 1:] / chances.sum(axis=1, keepdims=True)
-        return indicators
+        positions, average = self._average_level
+        chances = np.tile(average, (len(rows), 1))
+        is_gap = columns.category(self.column).codes[rows] < 0
+        if self.regression and is_gap.any():
+            outputs = [self._position_of[level] for level in self.regression.outputs]
+            estimated = positions.searchsorted(outputs)
+            of_gaps = chances[is_gap]
+            of_gaps[:, estimated] = self.regression.estimate(columns.original, rows[is_gap])
+            # OTHER keeps the share of the levels that it stands for in the average.
+            if len(positions) < len(self.levels) and OTHER in self.regression.outputs:
+                other = self._position_of[OTHER]
+                pooled_share = self.shares[other] / sum(self.shares)
+                of_gaps[:, positions == other] += average[positions == other] - pooled_share
+            of_gaps[~of_gaps.any(axis=1)] = average  # an absurd cell can rule out every level
+            chances[is_gap] = of_gaps / of_gaps.sum(axis=1, keepdims=True)
+        return chances
 
     def known_levels(self) -> list[str]:
         return self.levels
 
     def level_codes(self, columns: Columns) -> Ints:
         """Return each row's position in `levels`, or the number of levels if it is in none."""
-        cells = columns.original[self.column].cat
+        cells = columns.category(self.column)
+        no_level = len(self.levels)
+        other = self._position_of.get(OTHER, no_level)
+        position_of = self._position_of
+        if self.pooled:
+            position_of = position_of | dict.fromkeys(self.pooled, other)
+        unknown = other if self.pooled is None else no_level
+        positions = [position_of.get(value, unknown) for value in cells.categories.tolist()]
         # pandas gives a gap the code -1, which picks MISSING from the end of this list.
-        names = [*self._after_pooling(cells.categories.tolist()), MISSING]
-        position_of = {level: position for position, level in enumerate(self.levels)}
-        positions = np.array([position_of.get(name, len(self.levels)) for name in names])
-        return positions[cells.codes.to_numpy()]
-
-    def _after_pooling(self, values: list[str]) -> list[str]:
-        """Replace each pooled value by OTHER."""
-        if self.pooled is None:
-            levels = set(self.levels)
-            return [value if value in levels else OTHER for value in values]
-        pooled = set(self.pooled)
-        return [OTHER if value in pooled else value for value in values]
+        positions.append(position_of.get(MISSING, no_level))
+        return np.array(positions, np.int32)[cells.codes]
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
-        cells = columns.original[self.column]
-        is_gap = cells.isna().to_numpy()
+        cells = columns.category(self.column)
+        is_gap = cells.codes < 0
         yield imputed(self.column, is_gap)
-        if self.pooled is None:
-            problem = "rare or unseen level"
-            is_unknown = ~cells.isin(self.levels).to_numpy()
-        else:
-            problem = "unseen level"
-            is_unknown = self.level_codes(columns) == len(self.levels)
-        rows = is_unknown & ~is_gap
-        yield Flag(problem, self.column, rows, cells[rows].to_numpy(object))
+        values = cells.categories.tolist()
+        pooled = set(self.pooled or [])
+        is_unknown = [value not in self._position_of and value not in pooled for value in values]
+        rows = np.array([*is_unknown, False])[cells.codes]  # A gap picks the last.
+        problem = "rare or unseen level" if self.pooled is None else "unseen level"
+        yield Flag(problem, self.column, rows, np.array(values, object)[cells.codes[rows]])
 
     def notices(self, table: Table) -> Iterator[Notice]:
         """Count the pooled values. They are not named, because a rare value may be private."""

@@ -36,11 +36,12 @@ class Imputation(ColumnStep):
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
         sample = RegressionSample(inputs)
         with_gap_term = inputs.columns_with_gap_term()
+        row_count = len(inputs.table)
         for column in inputs.columns(cls.column_kinds):
             name = column.name
             values, weight = known_values(inputs.table, name)
             regression = None
-            if len(values) < len(inputs.table) and name not in with_gap_term:
+            if len(values) < row_count and name not in with_gap_term:
                 limits = TrainingRange(low=float(values.min()), high=float(values.max()))
                 sampled_values = sample.cells(name).to_numpy()[:, None]
                 regression = sample.regression(name, [name], sampled_values, limits)
@@ -48,7 +49,7 @@ class Imputation(ColumnStep):
 
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         values = columns.numbers(self.column)
-        gaps = np.flatnonzero(np.isnan(values))
+        gaps = np.isnan(values).nonzero()[0]
         if len(gaps) == 0:
             return {}
         filled = values.copy()

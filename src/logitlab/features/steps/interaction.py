@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Self
 
-from logitlab.arrays import Floats
+from scipy import sparse
+
+from logitlab.arrays import Matrix
 from logitlab.errors import UserError
 from logitlab.features.columns import Columns
 from logitlab.features.quantiles import is_flag, known_values, median
@@ -32,8 +34,9 @@ class Factor(Stored):
             return self.terms
         return [f"({name}{-self.centre:+.15g})" for name in self.terms]
 
-    def values(self, columns: Columns) -> Floats:
-        return columns.main_effect(self.column) - self.centre
+    def values(self, columns: Columns) -> Matrix:
+        values = columns.main_effect(self.column)
+        return values - self.centre if self.centre else values
 
 
 class Interaction(Step):
@@ -72,9 +75,15 @@ class Interaction(Step):
         pairs = product(self.first.labels, self.second.labels)
         return [Term(":".join(pair), tuple(self.column_names), "interaction") for pair in pairs]
 
-    def transform(self, columns: Columns) -> Floats:
+    def size(self) -> tuple[int, int]:
+        terms = len(self.first.terms) * len(self.second.terms)
+        return terms, min(terms, 1)
+
+    def transform(self, columns: Columns) -> Matrix:
         first = self.first.values(columns)
         second = self.second.values(columns)
+        if sparse.issparse(first) or sparse.issparse(second):
+            return _sparse_products(sparse.csr_array(first), sparse.csr_array(second))
         products = first[:, :, None] * second[:, None, :]
         return products.reshape(len(columns), first.shape[1] * second.shape[1])
 
@@ -86,6 +95,17 @@ class Interaction(Step):
             require(has_its_terms, f'an interaction does not have the terms of column "{name}"')
             is_number = columns[name].kind in NUMERIC_KINDS
             require(is_number or factor.centre == 0, f'category "{name}" cannot have a centre')
+
+
+def _sparse_products(first: sparse.csr_array, second: sparse.csr_array) -> sparse.csr_array:
+    """Multiply each stored value of `first` by each one in the same row of `second`."""
+    left = first.tocoo()
+    right = second[left.row].tocoo()  # Its row k goes with stored value k of `left`.
+    shape = first.shape[0], first.shape[1] * second.shape[1]
+    index_type = sparse.get_index_dtype(maxval=max(shape))
+    terms = left.col[right.row].astype(index_type) * second.shape[1] + right.col
+    values = left.data[right.row] * right.data
+    return sparse.csr_array((values, (left.row[right.row], terms)), shape=shape)
 
 
 def _main_effect_terms(column: str, earlier: StepsByColumn) -> list[str]:

@@ -33,11 +33,14 @@ class Number(ColumnStep):
     def terms(self) -> list[Term]:
         return [Term(self.column, (self.column,), "number")]
 
+    def size(self) -> tuple[int, int]:
+        return 1, 1
+
     def transform(self, columns: Columns) -> Floats:
         return columns.numbers(self.column)[:, None]
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
-        yield self.range.flag(self.column, self.transform(columns))
+        yield self.range.flag(self.column, columns.numbers(self.column))
 
 
 STEP = Number

@@ -1,0 +1,122 @@
+"""An alias is a term that is a linear combination of others, so that it can have no estimate."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from logitlab.arrays import Floats, Matrix
+from logitlab.features.terms import Term
+from logitlab.model import kernels
+from logitlab.model.linalg import Cholesky, independent_columns
+from logitlab.model.rows import Rows
+from logitlab.model.scaling import Moments
+from logitlab.model.strategies import EVERY, Binary
+
+MOST_TERMS_FOR_ALIASES = 2000  # The time that the search takes grows with the cube of the terms.
+MOST_TERMS_OF_A_NUMBER = 7  # its value, a spline's terms and the indicator of its gaps
+LEAST_PART_IN_ALIAS = 1e-6  # A smaller coefficient in a linear combination is rounding error.
+# A term of which the others leave this share unexplained is far from being their combination.
+CLEARLY_INDEPENDENT = 1e-6
+# Terms that are independent in some rows are independent in all, so a sample is tried first. It
+# has this many rows for each term, and is tried only if it is a small part of the rows.
+SAMPLED_ROWS_A_TERM = 100
+FEWEST_ROWS_A_SAMPLED_ROW = 5
+
+
+def find_aliases(
+    X: Matrix, weight: Floats, terms: list[Term], moments: Moments
+) -> dict[Term, list[Term]]:
+    """Return each term that is a linear combination of others, together with those others.
+
+    With more terms than rows, any choice would be arbitrary, and a penalty deals with them.
+    """
+    candidates = _candidates(terms, moments)
+    if not 1 < len(candidates) <= min(len(weight), MOST_TERMS_FOR_ALIASES):
+        return {}
+    candidates.sort(key=lambda i: _keeping_order(terms[i]))
+    stride = len(weight) // (SAMPLED_ROWS_A_TERM * len(candidates))
+    if stride >= FEWEST_ROWS_A_SAMPLED_ROW:
+        sampled = np.arange(0, len(weight), stride)
+        if _are_clearly_independent(_correlations_of(candidates, X[sampled], weight[sampled])):
+            return {}
+    R = _correlations_of(candidates, X, weight)
+    if _are_clearly_independent(R):
+        return {}
+    is_kept = independent_columns(R)
+    if is_kept.all():
+        return {}
+    kept = np.array(candidates)[is_kept]
+    aliased = np.array(candidates)[~is_kept]
+    combinations = Cholesky(R[is_kept][:, is_kept]).solve(R[~is_kept][:, is_kept])
+    aliases = {}
+    for i, combination in zip(aliased, combinations, strict=True):
+        aliases[terms[i]] = [terms[j] for j in kept[np.abs(combination) > LEAST_PART_IN_ALIAS]]
+    return aliases
+
+
+def correlations(X: Matrix, weight: Floats) -> Floats:
+    """Return the columns' correlations. A constant column has none, not even with itself.
+
+    At zero coefficients, the Hessian of the log-loss is a multiple of the weighted cross-products.
+    So its kernel finds them on all cores, without a centred copy of a dense X.
+    """
+    if sparse.issparse(X):
+        X = _with_full_columns_centred(X, weight)
+    rows = unlabelled_rows(X, weight)
+    centre = weight @ X / weight.sum()
+    zero = np.zeros((1, 1 + len(centre)))
+    kernel = partial(kernels.hessian, rows.strategy, zero, centre, EVERY, np.float64)
+    ((products,),) = rows.total(kernel)
+    sums = products[0, 1:]
+    covariance = products[1:, 1:] - np.outer(sums, sums) / products[0, 0]
+    variance = covariance.diagonal()
+    spread = np.sqrt(np.where(variance > 0, variance, np.inf))
+    return covariance / spread / spread[:, None]
+
+
+def unlabelled_rows(X: Matrix, weight: Floats) -> Rows:
+    return Rows(X, np.zeros(len(weight), int), weight, Binary(2))
+
+
+def _with_full_columns_centred(X: Matrix, weight: Floats) -> Matrix:
+    """Centre the columns that are stored in every row, or their products would lose digits."""
+    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    centre = np.where(is_full, weight @ X / weight.sum(), 0.0)
+    values = centre[X.indices]
+    np.subtract(X.data, values, out=values)
+    return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+
+
+def _candidates(terms: list[Term], moments: Moments) -> list[int]:
+    """List the terms to search. While they are too many, the widest category is left out."""
+    varies = (moments.low < moments.high).tolist()
+    candidates = [
+        i for i, term in enumerate(terms) if varies[i] and term.kind not in ("word", "pixel")
+    ]
+    widths = Counter(terms[i].columns for i in candidates)
+    for columns, width in widths.most_common():
+        if len(candidates) <= MOST_TERMS_FOR_ALIASES or width <= MOST_TERMS_OF_A_NUMBER:
+            break
+        candidates = [i for i in candidates if terms[i].columns != columns]
+    return candidates
+
+
+def _correlations_of(candidates: list[int], X: Matrix, weight: Floats) -> Floats:
+    if X.shape[1] <= MOST_TERMS_FOR_ALIASES:
+        return correlations(X, weight)[np.ix_(candidates, candidates)]  # This spares a copy of X.
+    return correlations(X[:, candidates], weight)
+
+
+def _are_clearly_independent(R: Floats) -> bool:
+    """Tell from one factorisation by LAPACK that no search is needed, which is the usual case."""
+    factor, failed = lapack.dpotrf(R, lower=True)
+    return not failed and bool(factor.diagonal().min() ** 2 > CLEARLY_INDEPENDENT)
+
+
+def _keeping_order(term: Term) -> tuple[bool, int, str]:
+    """Prefer plain terms and then short names, so that the columns' order does not matter."""
+    is_derived = term.kind in ("spline", "interaction")
+    return is_derived, len(term.columns[0]), term.name

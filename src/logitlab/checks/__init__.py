@@ -55,13 +55,14 @@ def run_checks(
 
     study = Study(table, settings, dataset)
     findings = []
-    for name, check in checks.items():
-        with one_blas_thread():
+    with study.progress, one_blas_thread():
+        for name, check in checks.items():
             for finding in check(study):
                 named = replace(finding, check=name)
                 findings.append(_overruled(named) if name in settings.checks.accept else named)
-        if name == "target" and Findings(findings).errors:
-            break  # the other checks need a usable target
+            study.progress.tick()
+            if name == "target" and Findings(findings).errors:
+                break  # the other checks need a usable target
     return Findings(findings)
 
 

@@ -7,14 +7,13 @@ in the same way.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, dense
 from logitlab.checks.finding import Finding, does_not_apply
-from logitlab.checks.refits import Refits
+from logitlab.checks.refits import Refits, Test
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.features.splines import spline_basis, spline_knots
@@ -32,12 +31,10 @@ MOST_CODES = 20
 # A likelihood-ratio test of a term that rests on fewer observations is not reliable.
 FEWEST_OBSERVATIONS = 10
 
-Test = dict[str, Any]  # chi2, df and p
-
 
 @dataclass
 class Tests:
-    """These are the likelihood-ratio tests of each cause, by column."""
+    """These are the tests of each cause, by column."""
 
     gaps: dict[str, Test] = field(default_factory=dict)
     splines: dict[str, Test] = field(default_factory=dict)
@@ -135,46 +132,58 @@ def _run_tests(study: Study) -> Tests:
     tests = Tests()
     terms = study.design.terms
     with_gap_term = {term.columns[0] for term in terms if term.name.endswith(f"={MISSING}")}
-    for name in dict.fromkeys(term.columns[0] for term in terms):
-        if name not in with_gap_term and study.table.features[name].hasnans:
-            _test_gaps(study.refits, name, tests)
-    for position, term in enumerate(terms):
-        is_straight = term.kind == "number" and not study.design.recipe.knots(term.name)
-        if is_straight and study.complete_refits:
-            _test_shape(study.complete_refits, position, tests)
+    with_gaps = [
+        name
+        for name in dict.fromkeys(term.columns[0] for term in terms)
+        if name not in with_gap_term and study.table.features[name].hasnans
+    ]
+    if with_gaps:
+        tests.gaps = study.refits.tests_adding(_gap_terms(study.refits, with_gaps))
+    straight = [
+        position
+        for position, term in enumerate(terms)
+        if term.kind == "number" and not study.design.recipe.knots(term.name)
+    ]
+    if straight and study.complete_refits:
+        _test_shapes(study.complete_refits, straight, tests)
     return tests
 
 
-def _test_gaps(refits: Refits, name: str, tests: Tests) -> None:
-    is_gap = refits.table.features[name].isna().to_numpy()
-    if refits.table.weight[is_gap].sum() >= FEWEST_OBSERVATIONS and not is_gap.all():
-        tests.gaps[name] = _test_adding(refits, [is_gap.astype(float)])
+def _gap_terms(refits: Refits, names: list[str]) -> Iterator[tuple[str, Floats]]:
+    for name in names:
+        is_gap = refits.table.features[name].isna().to_numpy()
+        if refits.table.weight[is_gap].sum() >= FEWEST_OBSERVATIONS and not is_gap.all():
+            yield name, is_gap[:, None].astype(float)
 
 
-def _test_shape(refits: Refits, position: int, tests: Tests) -> None:
-    """Try a spline for the number at this position of the design and, if they suit, categories."""
-    name = refits.design.terms[position].name
-    x = refits.design.X[:, position]
+def _test_shapes(refits: Refits, positions: list[int], tests: Tests) -> None:
+    """Try a spline for the numbers at these positions and, where they suit, categories."""
     weight = refits.table.weight
-    knots = spline_knots(x, weight, KNOTS)
-    if not knots:
-        return
-    tests.splines[name] = {"knots": knots} | _test_adding(refits, [spline_basis(x, knots)[:, 0]])
+    numbers = dense(refits.design.X[:, positions]).T
+    names = [refits.design.terms[position].name for position in positions]
+    columns = dict(zip(names, numbers, strict=True))
+    knots = {name: spline_knots(x, weight, KNOTS) for name, x in columns.items()}
+    columns = {name: x for name, x in columns.items() if knots[name]}
 
+    bends = ((name, spline_basis(x, knots[name])[:, :1]) for name, x in columns.items())
+    for name, test in refits.tests_adding(bends).items():
+        tests.splines[name] = {"knots": knots[name]} | test
+
+    tests.possible_codes = [name for name, x in columns.items() if _may_be_codes(x)]
+    levels = ((name, _level_terms(columns[name], weight)) for name in tests.possible_codes)
+    # A single further term is the spline's.
+    tests.categories = refits.tests_adding(
+        (name, terms) for name, terms in levels if terms.shape[1] > 1
+    )
+
+
+def _may_be_codes(x: Floats) -> bool:
+    return bool((x == x.round()).all()) and len(np.unique(x)) <= MOST_CODES
+
+
+def _level_terms(x: Floats, weight: Floats) -> Floats:
+    """Return indicators of the common values. The intercept and the slope already fit two."""
     codes = np.unique(x)
-    if len(codes) > MOST_CODES or (codes != codes.round()).any():
-        return
-    tests.possible_codes.append(name)
-    indicators = [(x == code).astype(float) for code in codes]
-    common = [indicator for indicator in indicators if indicator @ weight >= FEWEST_OBSERVATIONS]
-    # The intercept and the slope already fit two of the values. One more term is the spline's.
-    level_terms = common[: len(codes) - 2]
-    if len(level_terms) > 1:
-        tests.categories[name] = _test_adding(refits, level_terms)
-
-
-def _test_adding(refits: Refits, new_terms: list[Floats]) -> Test:
-    """Test the model against one with these further terms, whose coefficients start at 0."""
-    X = np.column_stack([refits.design.X, *new_terms])
-    start = np.c_[refits.beta, np.zeros((len(refits.beta), len(new_terms)))]
-    return refits.test(X, start, changed_terms=len(new_terms))
+    indicators = (x[:, None] == codes).astype(float)
+    common = indicators[:, weight @ indicators >= FEWEST_OBSERVATIONS]
+    return common[:, : len(codes) - 2]

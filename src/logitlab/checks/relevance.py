@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.checks.finding import Finding, does_not_apply
-from logitlab.checks.refits import Refits
 from logitlab.checks.study import Study
 from logitlab.errors import counted, quoted
 
@@ -21,11 +20,18 @@ def check(study: Study) -> Iterator[Finding]:
     if refits is None:
         yield does_not_apply("too few rows have no gap")
         return
-    columns = dict.fromkeys(name for term in refits.design.terms for name in term.columns)
-    tests = {name: _test_without(name, refits) for name in columns}
+    terms_by_column: dict[str, list[int]] = {}
+    for position, term in enumerate(refits.design.terms):
+        for name in dict.fromkeys(term.columns):
+            terms_by_column.setdefault(name, []).append(position)
+    term_sets = (np.array(positions) for positions in terms_by_column.values())
+    tests = dict(zip(terms_by_column, refits.tests_removing(term_sets), strict=True))
 
     values = {"rows": len(refits.table), "lr_test": tests}
-    scope = f"by likelihood-ratio tests on {counted(len(refits.table), 'row')}"
+    methods = "likelihood-ratio"
+    if any(test["method"] == "Wald" for test in tests.values()):
+        methods = "Wald and likelihood-ratio"
+    scope = f"by {methods} tests on {counted(len(refits.table), 'row')}"
     if study.design.has_gaps:
         scope += " with no gap"
     without_gain = [name for name, test in tests.items() if test["p"] > SIGNIFICANCE_LEVEL]
@@ -35,18 +41,3 @@ def check(study: Study) -> Iterator[Finding]:
         yield Finding("ok", message, remedy, without_gain, values)
     else:
         yield Finding("ok", f"Every column in the model adds something, {scope}.", values=values)
-
-
-def _test_without(column: str, refits: Refits) -> dict[str, float]:
-    """Test the full model against one that lacks every term of this column."""
-    design = refits.design
-    is_removed = np.array([column in term.columns for term in design.terms])
-    X = design.X.copy()
-    X[:, is_removed] = 0.0
-
-    # The refit starts from the full fit, with the removed terms' mean effect in the intercept.
-    start = refits.beta.copy()
-    slopes = start[:, 1:]
-    start[:, 0] += slopes[:, is_removed] @ design.scaling.centre[is_removed]
-    slopes[:, is_removed] = 0.0
-    return refits.test(X, start, changed_terms=int(is_removed.sum()))

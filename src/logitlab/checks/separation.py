@@ -100,7 +100,7 @@ def _separate_completely(design: Design, strategy: str, columns: list[str]) -> b
     scaling = replace(
         design.scaling, centre=design.scaling.centre[is_used], scale=design.scaling.scale[is_used]
     )
-    rows = rows_of(design.X[:, is_used], design.table, strategy)
+    rows = rows_of(design.X[:, np.flatnonzero(is_used)], design.table, strategy)
     separation = train(Objective(rows, Penalty(), scaling), Training()).separation
     return separation is not None and separation.kind == "complete"
 

@@ -1,9 +1,12 @@
 """Every check receives a study: the table, the settings, and the fits that the checks share."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from logitlab.arrays import Floats
 from logitlab.checks.refits import Refits, sample_for_refits
 from logitlab.config import Settings
 from logitlab.errors import override
@@ -12,6 +15,7 @@ from logitlab.fitting.design import Design
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Fit, train
+from logitlab.progress import Progress
 from logitlab.table.table import Table
 
 # The checks of single terms invert matrices with a row for each parameter. The time for that grows
@@ -29,6 +33,7 @@ class Study:
     table: Table
     settings: Settings
     dataset: MemoryDataset | None = None  # the table's, if later stages will share its design
+    progress: Progress = field(default_factory=lambda: Progress("Checking", unit="tests"))
 
     @cached_property
     def design(self) -> Design:
@@ -44,7 +49,7 @@ class Study:
     @cached_property
     def refits(self) -> Refits:
         """This makes likelihood-ratio tests, on a sample of the rows if there are many."""
-        return Refits(sample_for_refits(self.design, self.settings.seed))
+        return self._refits_on(self.table.weight)
 
     @cached_property
     def complete_refits(self) -> Refits | None:
@@ -55,10 +60,14 @@ class Study:
         if not self.design.has_gaps:
             return self.refits
         is_complete = self.table.features.notna().all(axis=1).to_numpy()
-        complete = self.design.reweighted(self.table.weight * is_complete)
-        if complete.table.class_weights.min() <= len(complete.terms):
+        weight = self.table.weight * is_complete
+        if np.bincount(self.table.y, weight).min() <= len(self.design.terms):
             return None
-        return Refits(sample_for_refits(complete, self.settings.seed))
+        return self._refits_on(weight)
+
+    def _refits_on(self, weight: Floats) -> Refits:
+        sample = sample_for_refits(self.design, weight, self.settings.seed)
+        return Refits(sample, self.progress.tick)
 
     @cached_property
     def too_wide(self) -> str:

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats, Matrix, dense
-from logitlab.explanation.fits import NoFit, PooledFits
+from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.explanation.binning import condensed
+from logitlab.explanation.completed import Completed
+from logitlab.explanation.fits import NoFit, PooledFits, ProfileRule
 from logitlab.explanation.predictors import Predictor
 from logitlab.explanation.rubin import Intervals
-from logitlab.fitting.design import Design, rows_of
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments, Scaling
@@ -19,18 +20,32 @@ MOST_DENSE_CELLS = 1_000_000  # Up to here, indicators are quicker to fit as a d
 class CrudeModel:
     """This collects the fits of one column to each completion."""
 
-    def __init__(self, predictor: Predictor, wants_firth: bool, profile: bool) -> None:
+    def __init__(
+        self, predictor: Predictor, wants_firth: bool, wants_profiles: ProfileRule
+    ) -> None:
         self.predictor = predictor
-        self.fits = PooledFits(wants_firth, profile)
+        self.fits = PooledFits(wants_firth, wants_profiles)
         self.failure = ""
         self._scaling: Scaling | None = None
         self._has_gaps = predictor.design.table.features[predictor.name].hasnans
 
-    def add(self, completed: Design, errors: ErrorModel) -> None:
-        """Fit one more completion. A column without gaps is the same in all, and is fitted once."""
+    def add(self, completed: Completed | None, errors: ErrorModel) -> None:
+        """Fit one more completion, or the design itself. `errors` are those of the design.
+
+        A column without gaps is the same in all completions, and is fitted once.
+        """
         if self.failure or (self._scaling and not self._has_gaps):
             return
-        rows = self._rows(completed, errors)
+        if completed and self._has_gaps:
+            errors = completed.errors(errors)
+            rows = self._rows(self._completed_values(completed), completed.y, completed.weight)
+        else:
+            table = self.predictor.design.table
+            rows = self._rows(self._observed_values(), table.y, table.weight)
+        if errors.trusts_likelihood:  # A sandwich needs each row's own score.
+            rows = self._condensed(rows)
+        elif self._is_discrete:
+            rows = self._with_indicators(rows)
         if self._scaling is None:
             moments = Moments.of(rows)
             self._scaling = moments.scaling(moments.standard_scale())
@@ -49,24 +64,47 @@ class CrudeModel:
             return self.predictor.level_of(term)
         return 1 + self.predictor.terms_of_kind("number", "indicator").tolist().index(term)
 
-    def _rows(self, completed: Design, errors: ErrorModel) -> Rows:
-        predictor = self.predictor
-        table = completed.table
-        terms = predictor.terms_of_kind("number", "indicator")
-        is_discrete = predictor.levels or (predictor.is_flag and not self._has_gaps)
-        if not is_discrete:
-            return rows_of(np.ascontiguousarray(dense(completed.X[:, terms])), table, "softmax")
-        codes = predictor.values(completed).round().astype(int)
-        level_count = len(predictor.levels) if predictor.levels else 2
-        if not errors.trusts_likelihood:  # A sandwich needs each row's own score.
-            return rows_of(_indicators(codes, level_count), table, "softmax")
+    @property
+    def _is_discrete(self) -> bool:
+        return bool(self.predictor.levels) or (self.predictor.is_flag and not self._has_gaps)
 
-        # The table of counts, by level and class, has the same likelihood as the rows.
-        classes = len(table.schema.classes)
-        counts: Floats = np.bincount(codes * classes + table.y, table.weight).astype(float)
+    def _observed_values(self) -> Floats:
+        """Return the codes of a discrete column, or the terms of a number, as (rows, 1 or 2)."""
+        predictor = self.predictor
+        if self._is_discrete:
+            return predictor.values(predictor.design)[:, None]
+        return dense(predictor.design.X[:, predictor.terms_of_kind("number", "indicator")])
+
+    def _completed_values(self, completed: Completed) -> Floats:
+        predictor = self.predictor
+        if not self._is_discrete:
+            terms = predictor.terms_of_kind("number", "indicator")
+            return np.column_stack([completed.term(term) for term in terms])
+        observed = predictor.values(completed.design, completed.complete)
+        incomplete = completed.take(np.arange(len(observed), len(completed.positions)))
+        return np.append(observed, predictor.values(incomplete))[:, None]
+
+    def _rows(self, X: Floats, y: Ints, weight: Floats) -> Rows:
+        strategy = strategy_for("softmax", len(self.predictor.design.table.schema.classes))
+        return Rows(np.ascontiguousarray(X), y, None if (weight == 1).all() else weight, strategy)
+
+    def _condensed(self, rows: Rows) -> Rows:
+        """Return fewer rows that have the same likelihood: for levels, the table of counts."""
+        if not self._is_discrete:
+            return condensed(rows) if rows.columns == 1 else rows
+        classes = rows.strategy.classes
+        counts = np.bincount(_codes(rows) * classes + rows.y, rows.weight).astype(float)
         cells = np.flatnonzero(counts)
-        X = _indicators(cells // classes, level_count)
-        return Rows(X, cells % classes, counts[cells], strategy_for("softmax", classes))
+        codes = (cells // classes)[:, None].astype(float)
+        return self._with_indicators(self._rows(codes, cells % classes, counts[cells]))
+
+    def _with_indicators(self, rows: Rows) -> Rows:
+        level_count = len(self.predictor.levels) if self.predictor.levels else 2
+        return Rows(_indicators(_codes(rows), level_count), rows.y, rows.weight, rows.strategy)
+
+
+def _codes(rows: Rows) -> Ints:
+    return rows.X[:, 0].round().astype(int)
 
 
 def _indicators(codes: np.ndarray, level_count: int) -> Matrix:

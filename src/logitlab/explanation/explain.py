@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from logitlab.config import Settings
+from logitlab.explanation.completed import Completed
 from logitlab.explanation.conditional import ConditionalEffects
 from logitlab.explanation.crude import CrudeModel
 from logitlab.explanation.effects import effects_table
@@ -23,11 +23,18 @@ from logitlab.fitting.dataset import Dataset, MemoryDataset
 from logitlab.fitting.design import Design
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import fits_exactly
+from logitlab.model.objective import Objective
 from logitlab.model.penalties import Penalty
+from logitlab.model.training import Fit
 from logitlab.progress import Progress
 
 # With fewer observations of the rarest class for each term, no interval can be trusted.
 FEWEST_EVENTS_A_TERM = 2
+
+FIRTH_WITH_WALD = (
+    "These are Wald's intervals around Firth's estimates. For a level with no events, or with "
+    "nothing else, the limit that lies away from 1 is only a rough guide."
+)
 
 
 def explain(dataset: Dataset, settings: Settings) -> Explanation:
@@ -63,26 +70,43 @@ class _Study:
         self.predictors = predictors_of(design, steps)
 
         wants_firth = settings.penalty.name == "firth"
-        objective = design.objective("softmax", Penalty())
-        profile = not self.is_imputed and wants_profiles(objective, dataset, settings.inference)
-        self.adjusted = PooledFits(wants_firth, profile)
+        self.adjusted = PooledFits(wants_firth, self._wants_profiles)
         self.crude = {
-            name: CrudeModel(predictor, wants_firth, profile)
+            name: CrudeModel(predictor, wants_firth, self._wants_crude_profiles)
             for name, predictor in self.predictors.items()
             if len(predictor.terms_of_kind("number", "indicator"))
         }
         self.risks = RiskDifferences(self.predictors, settings.seed)
 
     def run(self, description: pd.DataFrame, progress: Progress) -> Explanation:
+        design = self.dataset.design
+        errors = ErrorModel.of(self.dataset, self.settings.inference)
+        near = self._shared_fit()
         for completed in self._completions():
-            errors = ErrorModel.of(completed, self.settings.inference)
-            beta = self.adjusted.add(completed.rows("softmax"), completed.design.scaling, errors)
-            self.risks.add(completed.design, beta, self.adjusted.latest.covariance)
+            if completed:
+                rows = completed.rows()
+                beta = self.adjusted.add(rows, design.scaling, completed.errors(errors), near)
+            else:
+                beta = self.adjusted.add(self.dataset.rows("softmax"), design.scaling, errors, near)
             progress.tick()
+            self.risks.add(completed or design, beta, self.adjusted.latest.covariance)
             for model in self.crude.values():
-                model.add(completed.design, errors)
+                model.add(completed, errors)
                 progress.tick()
         return self._pooled(description, errors)
+
+    def _shared_fit(self) -> Fit | None:
+        return None
+
+    def _wants_profiles(self, objective: Objective) -> bool:
+        """Pooled estimates have no likelihood to profile."""
+        if self.is_imputed:
+            return False
+        return wants_profiles(objective, self.dataset, self.settings.inference)
+
+    def _wants_crude_profiles(self, objective: Objective) -> bool:
+        """Crude intervals are of the adjusted ones' kind, unless profiles are too dear for them."""
+        return self.adjusted.latest.is_profiled and self._wants_profiles(objective)
 
     def _rows_to_study(self, dataset: Dataset) -> Dataset:
         """Gaps are imputed in memory, so with them only a sample of larger data is studied."""
@@ -96,12 +120,14 @@ class _Study:
         design = replace(dataset.design, table=replace(table, all_rows=None))
         return MemoryDataset.from_design(design, self.settings.features)
 
-    def _completions(self) -> Iterator[Dataset]:
+    def _completions(self) -> Iterator[Completed | None]:
+        """Yield the design with each imputation in turn, or one None if it has no gaps."""
+        design = self.dataset.design
         if not self.is_imputed:
-            yield self.dataset
+            yield None
             return
-        for design in _completed_designs(self.dataset.design, self.settings.seed):
-            yield MemoryDataset.from_design(design, self.settings.features)
+        for completion in imputations(design, self.settings.seed):
+            yield Completed(design, completion)
 
     def _pooled(self, description: pd.DataFrame, errors: ErrorModel) -> Explanation:
         table = self.dataset.table
@@ -154,29 +180,10 @@ class _Study:
             yield self.adjusted.latest.withheld
         elif lacks_an_interval:
             yield "A term that rests on too few clusters or rows has no interval."
+        latest = self.adjusted.latest
+        if latest.is_firth and latest.inference and not latest.is_profiled:
+            yield FIRTH_WITH_WALD
         if self.adjusted.took_single_steps:
             yield "Each imputation after the first was fitted by one Newton step from the first."
         if self.risks.sampled_rows:
             yield f"Risk differences are averaged over {self.risks.sampled_rows:,} sampled rows."
-
-
-def _completed_designs(design: Design, seed: int) -> Iterator[Design]:
-    """Yield the design with each imputation in turn. The complete rows come first in it.
-
-    A dense matrix is made once and then overwritten, so each design lasts only until the next.
-    """
-    completed = None
-    for completion in imputations(design, seed):
-        if completed is None:
-            complete = np.setdiff1d(np.arange(len(design.table)), completion.positions)
-            order = np.append(complete, completion.positions)
-            weight = np.append(design.table.weight[complete], completion.weight)
-            rows = design.table.rows.iloc[order].assign(weight=weight)
-            table = replace(design.table, features=design.table.features.iloc[order], rows=rows)
-            completed = replace(design, table=table, X=design.X[order])
-        if sparse.issparse(completed.X):
-            X = sparse.vstack([completed.X[: len(complete)], completion.X], format="csr")
-            completed = replace(completed, X=X)
-        else:
-            completed.X[len(complete) :] = completion.X
-        yield completed

@@ -1,5 +1,6 @@
 """An explanatory fit is by maximum likelihood or, where that has no estimate, by Firth's method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ from logitlab.model.training import Fit, Status, train
 ONE_STEP_EVENTS_A_TERM = 100
 # Below this many rows a whole fit costs so little that it is made anyway.
 ONE_STEP_ROWS = 20_000
+
+ProfileRule = Callable[[Objective], bool]  # says whether an objective gets profile intervals
 
 
 class NoFit(Exception):
@@ -58,21 +61,26 @@ class ExplanatoryFit:
 class PooledFits:
     """This collects one model's fits to each completion of the data, which may be only one."""
 
-    def __init__(self, wants_firth: bool, profile: bool) -> None:
+    def __init__(self, wants_firth: bool, wants_profiles: ProfileRule) -> None:
         self.is_firth = wants_firth
-        self.profile = profile
+        self.wants_profiles = wants_profiles
         self.took_single_steps = False
         self.latest: ExplanatoryFit  # the latest whole fit
         self._curvature: Exact | None = None
         self._draws: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
-    def add(self, rows: AnyRows, scaling: Scaling, errors: ErrorModel) -> Floats:
-        """Fit one more completion, and return its coefficients. All must have the same scaling."""
+    def add(
+        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, near: Fit | None = None
+    ) -> Floats:
+        """Fit one more completion, and return its coefficients. All must have the same scaling.
+
+        `near` is a maximum-likelihood fit of much the same rows, from which the first fit starts.
+        """
         if self._draws and _suits_one_step(rows):
             theta = self._one_step(rows, scaling)
         else:
-            self.latest = self._whole_fit(rows, scaling, errors)
+            self.latest = self._whole_fit(rows, scaling, errors, near)
             theta = self.latest.fit.theta
         self._draws.append(self.latest.coefficients(theta))
         self._summed_covariance = self._summed_covariance + self.latest.covariance
@@ -94,17 +102,23 @@ class PooledFits:
             return Intervals(single.estimate, single.se, single.p, single.low, single.high)
         return self.estimates(observations).coefficients()
 
-    def _whole_fit(self, rows: AnyRows, scaling: Scaling, errors: ErrorModel) -> ExplanatoryFit:
-        start = self.latest.fit.theta if self._draws else None
+    def _whole_fit(
+        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, near: Fit | None
+    ) -> ExplanatoryFit:
+        start = None
+        if self._draws:
+            start = self.latest.fit.theta
+        elif near and near.status == Status.CONVERGED:
+            start = near.theta
+        if not self.is_firth:
+            fit = train(self._objective(rows, scaling), Training(), start=start)
+            self.is_firth = fit.status == Status.SEPARATED
         objective = self._objective(rows, scaling)
-        fit = train(objective, Training(), start=start)
-        if fit.status == Status.SEPARATED:
-            self.is_firth = True
-            objective = self._objective(rows, scaling)
+        if self.is_firth:
             fit = train(objective, Training(), start=start)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
-        profile = self.profile and errors.trusts_likelihood
+        profile = errors.trusts_likelihood and self.wants_profiles(objective)
         try:
             return ExplanatoryFit(
                 objective, fit, errors.infer(objective, fit, profile), "", profile

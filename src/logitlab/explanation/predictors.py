@@ -64,7 +64,14 @@ class Predictor:
         return np.flatnonzero([self.name in term.columns for term in self.design.terms])
 
     def terms_of_kind(self, *kinds: str) -> Ints:
-        return self.terms[[self.design.terms[i].kind in kinds for i in self.terms]]
+        is_wanted = np.zeros(len(self.terms), bool)
+        for kind in kinds:
+            is_wanted |= self._kinds == kind
+        return self.terms[is_wanted]
+
+    @cached_property
+    def _kinds(self) -> np.ndarray:
+        return np.array([self.design.terms[i].kind for i in self.terms], str)
 
     @cached_property
     def moving_terms(self) -> Ints:
@@ -82,8 +89,11 @@ class Predictor:
 
     def level_of(self, term: int) -> int:
         """Return the position in `levels` of the level that an indicator stands for."""
-        assert self.levels
-        return self.levels.index(self.design.terms[term].name.removeprefix(f"{self.name}="))
+        return self._level_positions[self.design.terms[term].name.removeprefix(f"{self.name}=")]
+
+    @cached_property
+    def _level_positions(self) -> dict[str, int]:
+        return {level: position for position, level in enumerate(self.levels or [])}
 
     def values(self, completed: Design, rows: Ints | slice = slice(None)) -> Floats:
         """Return the column in some rows of a completion. Its gaps are read back from X."""
@@ -99,7 +109,7 @@ class Predictor:
         is_gap = column[self.name].isna().to_numpy()
         if is_gap.any():
             gap_rows = np.arange(len(completed.table))[rows][is_gap]
-            values[is_gap] = completed.X[np.ix_(gap_rows, terms)] @ worth
+            values[is_gap] = completed.X[gap_rows][:, terms] @ worth
         return values
 
     def encode(self, values: Values) -> Floats:

@@ -6,10 +6,13 @@ covariance. The change goes through the recipe, so splines and products move wit
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.explanation.completed import Completed
 from logitlab.explanation.predictors import Predictor
 from logitlab.explanation.rubin import Intervals, pool
 from logitlab.fitting.design import Design
@@ -42,17 +45,42 @@ class _Population:
         """Yield the risks with the terms set to each state, which has one row or one for each."""
         slopes = self.beta[:, 1 + terms]
         z_of_others = self.z - (self.X[:, terms] @ slopes.T).T
-        count = len(self.beta)
         for state in states:
-            z = z_of_others + slopes @ state.T
-            p = np.exp(log_softmax(np.vstack([np.zeros(z.shape[1]), z])))[1:]
-            # The derivative of class k's probability by logit j is p_k ([k = j] - p_j).
-            by_logit = p[:, None] * (np.eye(count)[:, :, None] - p) * self.share
-            by_logit = by_logit.reshape(count * count, -1)
-            by_intercept = by_logit.sum(axis=1, keepdims=True)
-            by_term = column_sums(by_logit, self.X)
-            by_term[:, terms] = by_intercept * state if len(state) == 1 else by_logit @ state
-            yield _Risks(p, np.hstack([by_intercept, by_term]).reshape(count, -1))
+            p, by_logit = self._probabilities(z_of_others + slopes @ state.T)
+            gradient = self._by_coefficient(by_logit)
+            gradient[:, 1 + terms] = (
+                gradient[:, :1] * state if len(state) == 1 else by_logit @ state
+            )
+            yield _Risks(p, gradient.reshape(len(p), -1))
+
+    @cached_property
+    def as_observed(self) -> _Risks:
+        """These are the risks from which the step of every plain number starts."""
+        p, by_logit = self._probabilities(self.z)
+        return _Risks(p, self._by_coefficient(by_logit).reshape(len(p), -1))
+
+    def after_step(self, term: int, step: float) -> _Risks:
+        """Return the risks once one term has grown by this much in every row."""
+        p, by_logit = self._probabilities(self.z + step * self.beta[:, [1 + term]])
+        gradient = self._by_coefficient(by_logit)
+        gradient[:, 1 + term] += step * gradient[:, 0]
+        return _Risks(p, gradient.reshape(len(p), -1))
+
+    def _probabilities(self, z: Floats) -> tuple[Floats, Floats]:
+        """Return p, and each row's part in the derivative of each mean by each logit."""
+        count = len(z)
+        if count == 1:
+            p = expit(z)
+            return p, p * (1 - p) * self.share
+        p = np.exp(log_softmax(np.vstack([np.zeros(z.shape[1]), z])))[1:]
+        # The derivative of class k's probability by logit j is p_k ([k = j] - p_j).
+        parts = p * self.share
+        by_logit = (parts[:, None] * -p).reshape(count * count, -1)
+        by_logit[:: count + 1] += parts
+        return p, by_logit
+
+    def _by_coefficient(self, by_logit: Floats) -> Floats:
+        return np.hstack([by_logit.sum(axis=1, keepdims=True), column_sums(by_logit, self.X)])
 
 
 class RiskDifferences:
@@ -65,26 +93,27 @@ class RiskDifferences:
         self._draws: list[Floats] = []
         self._variances: list[Floats] = []
 
-    def add(self, completed: Design, beta: Floats, covariance: Floats) -> None:
-        table = completed.table
-        rows = self._sample(completed, len(beta))
-        X = completed.X[rows]
-        share = table.weight[rows] / table.weight[rows].sum()
-        population = _Population(X, share, beta, logits(X, beta))
+    def add(self, source: Design | Completed, beta: Floats, covariance: Floats) -> None:
+        completed = self._sample(source, len(beta))
+        weight = completed.table.weight
+        share = weight / weight.sum()
+        population = _Population(completed.X, share, beta, logits(completed.X, beta))
         # A mean over a sample misses that of all rows, and the intervals allow for that.
-        unsampled_share = max(1 - table.weight[rows].sum() / table.totals.sum(), 0.0)
+        design = source if isinstance(source, Design) else source.design
+        unsampled_share = max(1 - weight.sum() / design.table.totals.sum(), 0.0)
 
         differences = np.full(beta.shape, np.nan)
         sampling_variances = np.zeros(beta.shape)
         gradients = np.zeros((*beta.shape, beta.size))
         for predictor in self.predictors.values():
-            for term, before, after in self._changes(predictor, completed, rows, population):
+            for term, before, after in self._changes(predictor, completed, population):
                 by_row = after.by_row - before.by_row
                 mean = by_row @ share
                 differences[:, 1 + term] = mean
                 sampling_variances[:, 1 + term] = (by_row - mean[:, None]) ** 2 @ share**2
                 gradients[:, 1 + term] = after.gradient - before.gradient
-        variances = np.vecdot(gradients @ covariance, gradients)
+        gradients = gradients.reshape(beta.size, beta.size)  # one product is quicker than many
+        variances = np.vecdot(gradients @ covariance, gradients).reshape(beta.shape)
         variances += unsampled_share * sampling_variances
         self._draws.append(differences)
         self._variances.append(np.where(np.isnan(differences), np.nan, variances))
@@ -93,19 +122,23 @@ class RiskDifferences:
         """Return the differences as (logits, 1 + terms), with NaN for a term that has none."""
         return pool(np.array(self._draws), np.mean(self._variances, axis=0), df)
 
-    def _sample(self, design: Design, logit_count: int) -> Ints | slice:
+    def _sample(self, source: Design | Completed, logit_count: int) -> Design:
         """Choose the rows to average. The seed gives every completion the same ones."""
-        count = len(design.table)
-        work_a_row = design.X.size / count * len(design.terms) * logit_count**2
+        design = source if isinstance(source, Design) else source.design
+        count = len(design.table) if isinstance(source, Design) else len(source.positions)
+        work_a_row = design.X.size / len(design.table) * len(design.terms) * logit_count**2
         most_rows = max(FEWEST_SAMPLED_ROWS, int(MOST_WORK / work_a_row))
         if count <= most_rows:
             self.sampled_rows = count if design.table.is_sample else 0
-            return slice(None)
+            return source if isinstance(source, Design) else source.take(np.arange(count))
         self.sampled_rows = most_rows
-        return np.sort(np.random.default_rng(self.seed).choice(count, most_rows, replace=False))
+        rows = np.sort(np.random.default_rng(self.seed).choice(count, most_rows, replace=False))
+        if isinstance(source, Completed):
+            return source.take(rows)
+        return design.reweighted(design.table.weight * np.bincount(rows, minlength=count))
 
     def _changes(
-        self, predictor: Predictor, completed: Design, rows: Ints | slice, population: _Population
+        self, predictor: Predictor, completed: Design, population: _Population
     ) -> Iterator[tuple[int, _Risks, _Risks]]:
         """Yield each of the column's main terms, with the risks before and after its change."""
         if not predictor.levels:
@@ -123,13 +156,15 @@ class RiskDifferences:
             settings = np.array(levels, float)[:, None]
         elif predictor.is_flag:
             settings = np.array([[0.0], [1.0]])
+        elif len(predictor.moving_terms) == 1:
+            (term,) = main_terms
+            yield term, population.as_observed, population.after_step(term, predictor.per)
+            return
         else:
             observed = dense(population.X[:, main_terms])[:, 0]
             settings = np.array([observed, observed + predictor.per])
 
-        partners = {
-            name: self.predictors[name].values(completed, rows) for name in predictor.partners
-        }
+        partners = {name: self.predictors[name].values(completed) for name in predictor.partners}
         if partners or settings.shape[1] > 1:
             states = (predictor.encode({**partners, predictor.name: each}) for each in settings)
         else:  # Each state is one row, so one run of the recipe makes them all.

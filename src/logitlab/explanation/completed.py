@@ -1,0 +1,141 @@
+"""A completed design joins the design's complete rows with one imputation of the others.
+
+The complete rows stay where they are, since a large design leaves no memory for a second copy.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from logitlab.arrays import Floats, Ints, Mask, Matrix, dense
+from logitlab.explanation.imputations import Completion
+from logitlab.fitting.design import Design
+from logitlab.fitting.errors import ErrorModel
+from logitlab.model.blocks import Block, Kernel, Sums, add
+from logitlab.model.rows import BLOCK_CELLS, AnyRows, Rows
+
+
+@dataclass(frozen=True)
+class Completed:
+    """Its rows are numbered with the complete ones first, and then those of the completion."""
+
+    design: Design
+    completion: Completion
+
+    @cached_property
+    def is_complete(self) -> Mask:
+        is_complete = np.ones(len(self.design.table), bool)
+        is_complete[self.completion.positions] = False
+        return is_complete
+
+    @cached_property
+    def complete(self) -> Ints:
+        return np.flatnonzero(self.is_complete)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """These say which row of the design each row comes from."""
+        return np.append(self.complete, self.completion.positions)
+
+    @cached_property
+    def y(self) -> Ints:
+        return self.design.table.y[self.positions]
+
+    @cached_property
+    def weight(self) -> Floats:
+        return np.append(self.design.table.weight[self.complete], self.completion.weight)
+
+    def errors(self, of_design: ErrorModel) -> ErrorModel:
+        """Put the design's clusters in the order of these rows."""
+        if of_design.clusters is None:
+            return of_design
+        return replace(of_design, clusters=of_design.clusters[self.positions])
+
+    def term(self, position: int) -> Floats:
+        """Return one column of the matrix."""
+        observed = dense(self.design.X[:, [position]])[self.complete, 0]
+        return np.append(observed, dense(self.completion.X[:, [position]]))
+
+    def take(self, rows: Ints) -> Design:
+        """Copy some rows, given in rising order, into a design of their own."""
+        table = self.design.table
+        positions = self.positions[rows]
+        part = replace(
+            table,
+            features=table.features.iloc[positions],
+            rows=table.rows.iloc[positions].assign(weight=self.weight[rows]),
+        )
+        return replace(self.design, table=part, X=self.matrix(rows))
+
+    def matrix(self, rows: Ints) -> Matrix:
+        """Copy some rows of the matrix, given in rising order."""
+        is_imputed = rows >= len(self.complete)
+        observed = self.design.X[self.complete[rows[~is_imputed]]]
+        imputed = self.completion.X[rows[is_imputed] - len(self.complete)]
+        if sparse.issparse(observed):
+            return sparse.vstack([observed, imputed], format="csr")
+        return np.vstack([observed, dense(imputed)])
+
+    def rows(self) -> AnyRows:
+        """Return the rows for a fit. A small design is quicker to copy than to sift in each pass."""
+        rows = _JoinedRows(self)
+        return rows if rows.cells > BLOCK_CELLS else rows.sample(rows.count)
+
+
+class _JoinedRows(AnyRows):
+    """A pass reads the design's blocks without their incomplete rows, and then the completion."""
+
+    def __init__(self, completed: Completed) -> None:
+        self.completed = completed
+        self.observed = completed.design.rows("softmax")
+        self.strategy = self.observed.strategy
+        self.imputed = self._rows(completed.completion.X, slice(len(completed.complete), None))
+        self.count = len(completed.positions)
+        self.columns = self.observed.columns
+        self.cells = self.observed.cells * self.count // self.observed.count
+        self.class_weights = self.observed.class_weights
+        self.is_sparse = self.observed.is_sparse
+
+    def total(self, kernel: Kernel) -> Sums:
+        self.passes += 1
+        of_complete = self.observed.total(partial(self._on_complete_rows, kernel))
+        return add(of_complete, self.imputed.total(partial(self._on_imputed_rows, kernel)))
+
+    def sample(self, count: int) -> Rows:
+        rows = np.linspace(0, self.count - 1, min(count, self.count)).round().astype(int)
+        return self._rows(self.completed.matrix(rows), rows)
+
+    def summed_log_loss(self, betas: Floats) -> Floats:
+        weight = self.completed.design.table.weight * self.completed.is_complete
+        of_complete = self.observed.reweighted(weight).summed_log_loss(betas)
+        return of_complete + self.imputed.summed_log_loss(betas)
+
+    def _rows(self, X: Matrix, rows: Ints | slice) -> Rows:
+        weight = self.completed.weight[rows]
+        y = self.completed.y[rows]
+        return Rows(X, y, None if (weight == 1).all() else weight, self.strategy)
+
+    def _on_complete_rows(self, kernel: Kernel, blocks: Iterable[Block]) -> Sums:
+        return kernel(self._complete_parts(blocks))
+
+    def _complete_parts(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks:
+            assert isinstance(block.rows, slice)
+            kept = np.flatnonzero(self.completed.is_complete[block.rows])
+            if not len(kept):
+                continue
+            first = int(self.completed.complete.searchsorted(block.rows.start))
+            yield Block(
+                X=block.X[kept],
+                target=block.target[:, kept],
+                weight=None if block.weight is None else block.weight[kept],
+                models=block.models,
+                rows=slice(first, first + len(kept)),
+            )
+
+    def _on_imputed_rows(self, kernel: Kernel, blocks: Iterable[Block]) -> Sums:
+        first = len(self.completed.complete)
+        return kernel(replace(block, rows=first + block.row_numbers()) for block in blocks)

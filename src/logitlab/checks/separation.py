@@ -36,7 +36,7 @@ def check(study: Study) -> Iterator[Finding]:
 
 def with_separation_as_error(findings: Findings, design: Design, strategy: str) -> Findings:
     """Return the findings of a run that asks for no penalty, when no such fit exists."""
-    fit = train(design.objective(strategy, Penalty()), Training())
+    fit = design.unpenalised_fit(strategy)
     error = replace(_finding(design, strategy, fit), severity="error", check="separation")
     return Findings([error if finding.check == "separation" else finding for finding in findings])
 

@@ -12,9 +12,7 @@ from logitlab.config import Settings
 from logitlab.errors import override
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
-from logitlab.model.optimizers import Training
-from logitlab.model.penalties import Penalty
-from logitlab.model.training import Fit, train
+from logitlab.model.training import Fit
 from logitlab.progress import Progress
 from logitlab.table.table import Table
 
@@ -44,7 +42,7 @@ class Study:
     @cached_property
     def fit(self) -> Fit:
         """This is the fit with no penalty. On separated data it goes as far as it can."""
-        return train(self.design.objective("softmax", Penalty()), Training())
+        return self.design.unpenalised_fit("softmax")
 
     @cached_property
     def refits(self) -> Refits:

@@ -80,7 +80,7 @@ class Completed:
         return np.vstack([observed, dense(imputed)])
 
     def rows(self) -> AnyRows:
-        """Return the rows for a fit. A small design is quicker to copy than to sift in each pass."""
+        """Return the rows for a fit. A small design is quicker to copy than to sift."""
         rows = _JoinedRows(self)
         return rows if rows.cells > BLOCK_CELLS else rows.sample(rows.count)
 

@@ -81,13 +81,13 @@ class _Study:
     def run(self, description: pd.DataFrame, progress: Progress) -> Explanation:
         design = self.dataset.design
         errors = ErrorModel.of(self.dataset, self.settings.inference)
-        near = self._shared_fit()
         for completed in self._completions():
             if completed:
                 rows = completed.rows()
-                beta = self.adjusted.add(rows, design.scaling, completed.errors(errors), near)
+                beta = self.adjusted.add(rows, design.scaling, completed.errors(errors))
             else:
-                beta = self.adjusted.add(self.dataset.rows("softmax"), design.scaling, errors, near)
+                rows = self.dataset.rows("softmax")
+                beta = self.adjusted.add(rows, design.scaling, errors, self._shared_fit())
             progress.tick()
             self.risks.add(completed or design, beta, self.adjusted.latest.covariance)
             for model in self.crude.values():
@@ -96,7 +96,10 @@ class _Study:
         return self._pooled(description, errors)
 
     def _shared_fit(self) -> Fit | None:
-        return None
+        """Return the design's maximum-likelihood fit, if it is wanted and is of all rows."""
+        if self.adjusted.is_firth or self.dataset.table.is_sample:
+            return None
+        return self.dataset.design.unpenalised_fit("softmax")
 
     def _wants_profiles(self, objective: Objective) -> bool:
         """Pooled estimates have no likelihood to profile."""

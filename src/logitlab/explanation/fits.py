@@ -25,6 +25,10 @@ from logitlab.model.training import Fit, Status, train
 ONE_STEP_EVENTS_A_TERM = 100
 # Below this many rows a whole fit costs so little that it is made anyway.
 ONE_STEP_ROWS = 20_000
+# With more terms, each of Firth's steps is so dear that a ridge fit pays as its start.
+MOST_TERMS_FOR_A_COLD_START = 100
+# This ridge, in rows, holds a level with no events about as firmly as Firth's penalty does.
+RIDGE_LIKE_FIRTH = 0.25
 
 ProfileRule = Callable[[Objective], bool]  # says whether an objective gets profile intervals
 
@@ -71,16 +75,16 @@ class PooledFits:
         self._summed_covariance: Floats | float = 0.0
 
     def add(
-        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, near: Fit | None = None
+        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None = None
     ) -> Floats:
         """Fit one more completion, and return its coefficients. All must have the same scaling.
 
-        `near` is a maximum-likelihood fit of much the same rows, from which the first fit starts.
+        `known` is the maximum-likelihood fit of these rows, if it has been made already.
         """
         if self._draws and _suits_one_step(rows):
             theta = self._one_step(rows, scaling)
         else:
-            self.latest = self._whole_fit(rows, scaling, errors, near)
+            self.latest = self._whole_fit(rows, scaling, errors, known)
             theta = self.latest.fit.theta
         self._draws.append(self.latest.coefficients(theta))
         self._summed_covariance = self._summed_covariance + self.latest.covariance
@@ -103,18 +107,16 @@ class PooledFits:
         return self.estimates(observations).coefficients()
 
     def _whole_fit(
-        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, near: Fit | None
+        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None
     ) -> ExplanatoryFit:
-        start = None
-        if self._draws:
-            start = self.latest.fit.theta
-        elif near and near.status == Status.CONVERGED:
-            start = near.theta
+        start = self.latest.fit.theta if self._draws else None
         if not self.is_firth:
-            fit = train(self._objective(rows, scaling), Training(), start=start)
+            fit = known or train(self._objective(rows, scaling), Training(), start=start)
             self.is_firth = fit.status == Status.SEPARATED
         objective = self._objective(rows, scaling)
         if self.is_firth:
+            if start is None and rows.columns > MOST_TERMS_FOR_A_COLD_START:
+                start = _near_firth(rows, scaling)
             fit = train(objective, Training(), start=start)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
@@ -143,6 +145,12 @@ class PooledFits:
         if rows.strategy.classes > 2:
             return SoftmaxFirthObjective(rows, scaling)
         return objective_for(rows, Penalty("firth"), scaling)
+
+
+def _near_firth(rows: AnyRows, scaling: Scaling) -> Floats:
+    """Fit a light ridge, whose steps cost much less than Firth's and end near its estimates."""
+    penalty = Penalty("ridge", RIDGE_LIKE_FIRTH / rows.class_weights.sum())
+    return train(Objective(rows, penalty, scaling), Training(tolerance=1e-6)).theta
 
 
 def _suits_one_step(rows: AnyRows) -> bool:

@@ -8,6 +8,7 @@ from logitlab.model.optimizers import Training
 from logitlab.model.rows import Rows
 
 ROUGH_TRAINING = Training(tolerance=1e-4, epochs=300)  # This is close enough to rank strengths.
+MOST_COPIED_CELLS = 3_000_000  # Five folds of this many cells take about 100 MB.
 
 
 class Fold:
@@ -21,6 +22,17 @@ class Fold:
     def loss(self, theta: Floats) -> float:
         beta = self.objective.scaling.to_units(theta)
         return self.held_out_rows.summed_log_loss(beta[None])[0]
+
+
+def without_unused_rows(objective: Objective) -> Objective:
+    """Copy the rows that have weight, if they are few. The others cost time in every pass."""
+    rows = rows_in_memory(objective)
+    if rows.weight is None or rows.cells > MOST_COPIED_CELLS:
+        return objective
+    used = rows.take(np.flatnonzero(rows.weight))
+    if np.all(used.weight == 1):  # The kernels are quicker with no weights.
+        used = Rows(used.X, used.y, None, used.strategy)
+    return objective.on(used)
 
 
 def rows_in_memory(objective: Objective) -> Rows:

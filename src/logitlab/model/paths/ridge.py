@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from logitlab.arrays import Floats
-from logitlab.model.paths.fold import ROUGH_TRAINING, Fold
+from logitlab.model.paths.fold import ROUGH_TRAINING, Fold, without_unused_rows
 from logitlab.model.training import train
 
 
@@ -12,11 +12,12 @@ class RidgePath:
 
     def __init__(self, fold: Fold, strengths: list[float]) -> None:
         self.fold = fold
+        self.objective = without_unused_rows(fold.objective)
         self.strengths = strengths
         self.thetas: dict[int, Floats] = {}
 
     def held_out_loss(self, position: int) -> float:
-        objective = self.fold.objective
+        objective = self.objective
         penalty = replace(objective.penalty, strength=self.strengths[position])
         start = self._guess(position)
         fit = train(objective.on(objective.rows, penalty), ROUGH_TRAINING, start=start)

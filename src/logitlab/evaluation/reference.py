@@ -22,7 +22,7 @@ from logitlab.model.training import Fit, Status
 from logitlab.scoring.model import Model
 from logitlab.table.schema import Record
 
-# These limits keep scikit-learn's fit to a few seconds. Work is the cells times the logits.
+# These limits keep scikit-learn's fit to about a second. Work is the cells times the logits.
 MOST_ROWS = 20_000
 MOST_WORK = 1e7
 LASSO_SLOWDOWN = 10  # scikit-learn takes about this many times as long for a lasso
@@ -141,7 +141,7 @@ def _fit_with_scikit_learn(
     for problem, our_beta in zip(problems, np.split(ours, strategy.problems), strict=True):
         if penalty.reduces_bias:
             problem = problem.with_firths_rows(our_beta[0])
-        their_beta = problem.solve()
+        their_beta = problem.solve(our_beta)
         theirs.append(their_beta)
         our_objective += problem.objective(our_beta)
         their_objective += problem.objective(their_beta)

@@ -5,7 +5,7 @@ The loss and each model's rows are written out again, so that a fault in ours ca
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,8 @@ from logitlab.model.strategies import Strategy
 
 MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
 MOST_ITERATIONS = 500
+# A lasso is first solved on the columns whose gradient reaches this share of its strength.
+NEARLY_ENTERING = 0.95
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,38 @@ class ReferenceProblem:
     l1: float  # the factor of sum(abs(w))
     l2: float  # the factor of sum(w ** 2) / 2
 
-    def solve(self) -> Floats:
-        """Return scikit-learn's coefficients: a row for each logit, with the intercept first."""
+    def solve(self, ours: Floats) -> Floats:
+        """Return scikit-learn's coefficients: a row for each logit, with the intercept first.
+
+        It starts from ours, which saves most of its steps. The objective is convex, so it goes on
+        to the same minimum from any start, and stays only where its own gradient is zero.
+        """
+        zero = np.zeros_like(ours)
+        start = ours if self.objective(ours) < self.objective(zero) else zero
+        return self._solve_screened(start) if self.l1 else self._solve_from(start)
+
+    def _solve_screened(self, start: Floats) -> Floats:
+        """Solve a lasso on few columns, and add others until no other would leave zero."""
+        pulls = self._pulls(start)
+        is_used = start[:, 1:].any(axis=0) | (pulls >= min(NEARLY_ENTERING * self.l1, pulls.max()))
+        while True:
+            with_intercept = np.append(True, is_used)
+            narrow = replace(self, X=self.X[:, np.flatnonzero(is_used)])
+            beta = np.zeros_like(start)
+            beta[:, with_intercept] = narrow._solve_from(start[:, with_intercept])
+            is_entering = ~is_used & (self._pulls(beta) > self.l1)
+            if not is_entering.any():
+                return beta
+            is_used |= is_entering
+
+    def _pulls(self, beta: Floats) -> Floats:
+        """Return the size of the loss's gradient by each column, in the logit where it is most."""
+        residuals = np.exp(self._log_probabilities(beta))
+        residuals[np.arange(len(self.y)), self.y] -= 1
+        residuals_by_logit = residuals[:, -len(beta) :] * self.weight[:, None]
+        return np.abs(self.X.T @ residuals_by_logit).max(axis=1)
+
+    def _solve_from(self, start: Floats) -> Floats:
         from sklearn.linear_model import LogisticRegression  # slow to import, so only on use
 
         strength = self.l1 + self.l2
@@ -42,7 +74,10 @@ class ReferenceProblem:
             tol=tolerance,
             max_iter=MOST_ITERATIONS,
             random_state=0,
+            warm_start=True,
         )
+        estimator.intercept_ = start[:, 0].copy()
+        estimator.coef_ = start[:, 1:].copy()
         with warnings.catch_warnings(action="ignore"):  # the gaps show how far it got
             estimator.fit(self.X, self.y, self.weight)
         return np.column_stack([estimator.intercept_, estimator.coef_])
@@ -58,14 +93,16 @@ class ReferenceProblem:
         return "newton-cg", 1e-9
 
     def objective(self, beta: Floats) -> float:
-        intercepts = beta[:, 0]
         slopes = beta[:, 1:]
-        logits = self.X @ slopes.T + intercepts
-        if len(beta) == 1:  # of two classes, the first has a logit of zero
-            logits = np.column_stack([np.zeros(len(logits)), logits])
-        log_p = log_softmax(logits, axis=1)
+        log_p = self._log_probabilities(beta)
         loss = -self.weight @ log_p[np.arange(len(log_p)), self.y]
         return float(loss + self.l2 / 2 * (slopes**2).sum() + self.l1 * np.abs(slopes).sum())
+
+    def _log_probabilities(self, beta: Floats) -> Floats:
+        logits = self.X @ beta[:, 1:].T + beta[:, 0]
+        if len(beta) == 1:  # of two classes, the first has a logit of zero
+            logits = np.column_stack([np.zeros(len(logits)), logits])
+        return log_softmax(logits, axis=1)
 
     def with_firths_rows(self, beta: Floats) -> "ReferenceProblem":
         """Return the unpenalised problem whose solution is `beta`, if that is Firth's estimate.

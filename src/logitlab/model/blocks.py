@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.model.split_matrix import SplitMatrix
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Block:
     weight: Floats | None
     models: slice | Ints  # the logits that learn from these rows
     rows: slice | Ints  # where these rows stand among all rows
+    split: SplitMatrix | None = None  # of a sparse X; it lasts from pass to pass and fold to fold
 
     def weighted(self, values: Floats) -> Floats:
         """Multiply by the rows' weights. The last axis of `values` runs over the rows."""

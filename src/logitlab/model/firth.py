@@ -1,6 +1,8 @@
 """Firth's (1993) penalised likelihood has finite estimates even on separated data."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -8,10 +10,12 @@ from numpy.typing import DTypeLike
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.model.blocks import Block
-from logitlab.model.linalg import Cholesky, independent_columns
+from logitlab.model.kernels.gram import gram_of, products_of_pairs
+from logitlab.model.linalg import Cholesky, independent_columns, is_positive_definite
 from logitlab.model.losses import sigmoid
 from logitlab.model.objective import Objective, Point
 from logitlab.model.penalties import Penalty
+from logitlab.model.products import column_sums
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import EVERY, Strategy
@@ -19,6 +23,12 @@ from logitlab.model.strategies import EVERY, Strategy
 MOST_COLUMNS = 1000  # every evaluation inverts a matrix of this size
 # Each parameter adds this much rounding error to the log-determinant, times the condition number.
 DETERMINANT_ROUNDING = 1e-14
+# The exact Hessian multiplies each pair of cells in every row. Where that is too many products,
+# there are usually rows enough for the approximate Hessian to be close.
+MOST_PRODUCTS = 5e6
+# The objective is not convex. Where its Hessian is not positive definite, it is mixed with the
+# approximate one, and gets the first of these shares that makes the mixture so.
+EXACT_SHARES = (1.0, 0.9, 0.7, 0.4)
 
 
 def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> Objective:
@@ -36,7 +46,6 @@ class FirthObjective(Objective):
     """This is the mean log-loss, less log det(X'WX) / 2 for each unit of weight."""
 
     is_sum_over_rows = False  # the determinant joins all rows
-    hessian_is_exact = False
     maximises_likelihood = False
     suits_wald_tests = False  # where this method is needed, the likelihood is far from quadratic
 
@@ -48,10 +57,14 @@ class FirthObjective(Objective):
             )
         super().__init__(rows, penalty, scaling)
         self._weight = self.total_weight[0, 0]
+        self.hessian_is_exact = rows.count * self.size**2 <= MOST_PRODUCTS
+        self._latest: tuple[Floats, tuple[Floats, Cholesky, Floats]] | None = None
         # An aliased column would make the determinant zero whatever the coefficients.
         information = self.information(self.zero())
-        independent = np.flatnonzero(independent_columns(information))
-        self._unaliased = np.ix_(independent, independent)
+        self._independent = np.flatnonzero(independent_columns(information))
+        self._unaliased: Any = np.ix_(self._independent, self._independent)
+        if len(self._independent) == self.size:
+            self._unaliased = (EVERY, EVERY)  # which selects without a copy
         least_eigenvalue = Cholesky(information[self._unaliased]).least_eigenvalue()
         self.noise = DETERMINANT_ROUNDING * self.size / (least_eigenvalue * self._weight)
 
@@ -65,9 +78,10 @@ class FirthObjective(Objective):
 
     def at(self, theta: Floats) -> Point:
         unpenalised = super().at(theta)
-        log_determinant, slope, _ = self._penalty_terms(theta, with_curvature=False)
-        value = unpenalised.value - log_determinant / (2 * self._weight)
-        return Point(theta, value, unpenalised.gradient + slope)
+        _, factor, inverse = self._information_at(theta)
+        (slope,) = self.total(_penalty_slope, theta, self.inner.centre, inverse)
+        value = unpenalised.value - factor.log_determinant() / (2 * self._weight)
+        return Point(theta, value, unpenalised.gradient + self.inner.gradient(slope) / self._weight)
 
     def log_loss(self, point: Point) -> None:
         """A point does not record how much of its value is the determinant's."""
@@ -75,36 +89,99 @@ class FirthObjective(Objective):
     def hessian(
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
-        """Approximate the Hessian by counting each row 1 + h times, where h is its leverage."""
-        _, _, curvature = self._penalty_terms(theta, with_curvature=True)
-        return (self.information(theta) + curvature)[None]
+        """Compute the exact Hessian where that is affordable, and an approximate one elsewhere.
 
-    def _penalty_terms(self, theta: Floats, with_curvature: bool) -> tuple[float, Floats, Floats]:
-        """Compute log det(X'WX), and the penalty's gradient and approximate Hessian."""
-        factor = Cholesky(self._weight * self.information(theta)[self._unaliased])
+        The approximate one counts each row 1 + h times, where h is its leverage.
+        """
+        information, factor, inverse = self._information_at(theta)
+        (curvature,) = self.total(_leverage_curvature, theta, self.inner.centre, inverse)
+        approximate = information + curvature / self._divisor_pairs / self._weight
+        if not self.hessian_is_exact:
+            return approximate[None]
+        by_row, slopes = self.total(_exact_sums, theta, self.inner, factor, self._independent)
+        # Each pair of columns is listed once, and stands on both sides of the diagonal.
+        first, second = np.triu_indices(len(self._independent))
+        between_rows = (slopes * np.where(first == second, 0.5, 1.0)) @ slopes.T
+        correction = (between_rows - by_row) / self._weight
+        for share in EXACT_SHARES:
+            mixture = approximate + share * correction
+            if is_positive_definite(mixture[self._unaliased]):
+                return mixture[None]
+        return approximate[None]
+
+    @cached_property
+    def _divisor_pairs(self) -> Floats:
+        return np.outer(self.scaling.divisors, self.scaling.divisors)
+
+    def _information_at(self, theta: Floats) -> tuple[Floats, Cholesky, Floats]:
+        """Give the information, the factor of X'WX, and its inverse for unscaled columns.
+
+        The latest answer is kept, because a Hessian is asked for where a gradient just was.
+        """
+        latest = self._latest
+        if latest is not None and np.array_equal(latest[0], theta):
+            return latest[1]
+        information = self.information(theta)
+        factor = Cholesky(self._weight * information[self._unaliased])
         inverse = np.zeros((self.size, self.size))
         inverse[self._unaliased] = factor.inverse()
-        slope, curvature = self.total(_leverage_sums, theta, self.inner, inverse, with_curvature)
-        return factor.log_determinant(), slope / self._weight, curvature / self._weight
+        inverse /= self._divisor_pairs
+        self._latest = (theta.copy(), (information, factor, inverse))
+        return information, factor, inverse
 
 
-def _leverage_sums(
+def _penalty_slope(
+    strategy: Strategy, beta: Floats, centre: Floats, inverse: Floats, blocks: Iterable[Block]
+) -> tuple[Floats]:
+    """Firth's penalty acts as if each row gained h / 2 events and h / 2 non-events."""
+    slope = np.zeros(beta.shape)
+    for block in blocks:
+        z = strategy.family.block_logits(beta, block)
+        forms = gram_of(block, centre).quadratic_forms(inverse)
+        leverage = block.weighted(strategy.loss.variance(z)) * forms
+        residual = leverage * (sigmoid(z) - 0.5)
+        slope[:, 0] += residual.sum()
+        slope[:, 1:] += column_sums(residual, block.X)
+    return (slope,)
+
+
+def _leverage_curvature(
+    strategy: Strategy, beta: Floats, centre: Floats, inverse: Floats, blocks: Iterable[Block]
+) -> tuple[Floats]:
+    """Sum the curvature that those events and non-events add, if the leverages stand still."""
+    curvature = np.zeros_like(inverse)
+    for block in blocks:
+        (variance,) = strategy.loss.variance(strategy.family.block_logits(beta, block))
+        gram = gram_of(block, centre)
+        leverage = block.weighted(variance) * gram.quadratic_forms(inverse)
+        curvature += gram(np.maximum(leverage, 0.0) * variance)
+    return (curvature,)
+
+
+def _exact_sums(
     strategy: Strategy,
     beta: Floats,
     scaling: Scaling,
-    inverse_information: Floats,
-    with_curvature: bool,
+    factor: Cholesky,
+    independent: Ints,
     blocks: Iterable[Block],
 ) -> tuple[Floats, Floats]:
-    """Firth's penalty acts as if each row gained h / 2 events and h / 2 non-events."""
-    slope = np.zeros(len(inverse_information))
-    curvature = np.zeros_like(inverse_information)
+    """Sum the two terms by which the leverages move with theta.
+
+    A row's variance v changes with its logit at the rate v (1 - 2p). That changes its own
+    leverage, which is the first sum. It also changes X'WX, and so all leverages. The second sum
+    is the slope of X'WX by each parameter, in coordinates where X'WX is the identity.
+    """
+    width = beta.shape[1]
+    by_row = np.zeros((width, width))
+    slopes = np.zeros((width, len(independent) * (len(independent) + 1) // 2))
     for block in blocks:
         (z,) = strategy.family.block_logits(beta, block)
         A = scaling.standardised(block.X)
-        variance = strategy.loss.variance(z)
-        leverage = block.weighted(variance) * np.vecdot(A @ inverse_information, A)
-        slope += (leverage * (sigmoid(z) - 0.5)) @ A
-        if with_curvature:
-            curvature += (A.T * (leverage * variance)) @ A
-    return slope, curvature
+        whitened = factor.whiten(A[:, independent])
+        variance = block.weighted(strategy.loss.variance(z))
+        leverage = variance * np.vecdot(whitened, whitened)
+        rate = 1 - 2 * sigmoid(z)
+        by_row += (A.T * (leverage * rate**2 / 2)) @ A
+        slopes += (A.T * (variance * rate)) @ products_of_pairs(whitened.T).T
+    return by_row, slopes

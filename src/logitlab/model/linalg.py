@@ -39,8 +39,16 @@ class Cholesky:
 
     def inverse(self) -> Floats:
         lower, _ = lapack.dpotri(self.factor, lower=True)
-        symmetric = lower + np.tril(lower, -1).T
-        return symmetric * self.scale * self.scale[:, None]
+        symmetric = lower.T + lower  # LAPACK leaves zeros above the diagonal
+        np.fill_diagonal(symmetric, lower.diagonal())
+        symmetric *= self.scale
+        symmetric *= self.scale[:, None]
+        return symmetric
+
+    def whiten(self, vectors: Floats) -> Floats:
+        """Transform each row v to a row w for which w'w is v' inv(matrix) v."""
+        whitened, _ = lapack.dtrtrs(self.factor, (self.scale * vectors).T, lower=True)
+        return whitened.T
 
     def log_determinant(self) -> float:
         return float(2 * np.log(self.factor.diagonal() / self.scale).sum())
@@ -52,11 +60,19 @@ class Cholesky:
         return SINGULAR if is_only_damping else float(estimate)
 
 
+def is_positive_definite(matrix: Floats) -> bool:
+    _, failed = lapack.dpotrf(matrix, lower=True)
+    return not failed
+
+
 def independent_columns(gram: Floats) -> Mask:
     """Mark the columns that are no combination of earlier ones, given their Gram matrix.
 
     This is Cholesky's method, which skips a column if the earlier ones leave nothing of it.
     """
+    factor, failed = lapack.dpotrf(gram, lower=True)
+    if not failed and (factor.diagonal() ** 2 > ALIASED * gram.diagonal()).all():
+        return np.ones(len(gram), bool)  # Nothing is skipped, so LAPACK has done the same work.
     is_independent = np.zeros(len(gram), bool)
     L = np.zeros_like(gram)
     for j in range(len(gram)):

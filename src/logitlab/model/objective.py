@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.model import kernels
 from logitlab.model.blocks import Block, Kernel, Sums
 from logitlab.model.penalties import Penalty
@@ -24,6 +25,8 @@ class Point:
     theta: Floats  # (problems, size), on the standardised scale
     value: Floats  # (problems,)
     gradient: Floats  # like theta; of everything but a lasso term, which has none at zero
+    is_last: bool = False  # reached by a step too small to check, so the gradient is taken as zero
+    is_proved_minimum: bool = False  # so the data are not separated: see `existence`
 
 
 class Objective:
@@ -52,7 +55,9 @@ class Objective:
         # Kernels use the inner scaling. A block that reaches them centred has no centre left.
         self.inner = scaling
         if scaling.has_offsets:
-            self.inner = replace(scaling, centre=0 * scaling.centre)
+            # Centring a column that is mostly zeros would fill it.
+            self._offsets = scaling.centre * rows.is_full if rows.is_sparse else scaling.centre
+            self.inner = replace(scaling, centre=scaling.centre - self._offsets)
 
         weights = self.strategy.problem_weights(rows.class_weights)[:, None]
         self.total_weight = np.where(weights > 0, weights, 1.0)
@@ -109,15 +114,15 @@ class Objective:
             return self.rows.total(bound)
         if self._centred_copy:
             return self._centred_copy.total(bound)
-        return self.rows.total(partial(_on_centred_blocks, bound, self.scaling.centre))
+        return self.rows.total(partial(_on_centred_blocks, bound, self._offsets))
 
     @cached_property
     def _centred_copy(self) -> Rows | None:
-        """Small data is centred once, and not at every pass."""
+        """Small or sparse data is centred once, and not at every pass."""
         rows = self.rows
-        if not isinstance(rows, Rows) or rows.cells > BLOCK_CELLS:
+        if not isinstance(rows, Rows) or (rows.cells > BLOCK_CELLS and not rows.is_sparse):
             return None
-        return Rows(rows.X - self.scaling.centre, rows.y, rows.weight, rows.strategy)
+        return Rows(_centred(rows.X, self._offsets), rows.y, rows.weight, rows.strategy)
 
     def at(self, theta: Floats) -> Point:
         """Compute the value and the gradient, in one pass over the rows."""
@@ -185,4 +190,11 @@ class Objective:
 
 
 def _on_centred_blocks(kernel: Kernel, centre: Floats, blocks: Iterable[Block]) -> Sums:
-    return kernel(replace(block, X=block.X - centre) for block in blocks)
+    return kernel(replace(block, X=_centred(block.X, centre), split=None) for block in blocks)
+
+
+def _centred(X: Matrix, centre: Floats) -> Matrix:
+    """Subtract the centre from every row. A sparse X stays sparse where the centre is zero."""
+    if isinstance(X, np.ndarray):
+        return X - centre
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])

@@ -38,3 +38,13 @@ def column_sums(weights: Floats, X: Matrix) -> Floats:
     stacked_weights = weights.reshape(len(weights), -1, rows).swapaxes(0, 1)
     stacked_X = X.reshape(-1, rows, X.shape[1])
     return (stacked_weights @ stacked_X).sum(axis=0)
+
+
+def squared(X: Matrix) -> Matrix:
+    """Square the cells of a CSR array. Unlike SciPy's `power`, this never sorts X in place."""
+    return with_cells(X, X.data**2)
+
+
+def with_cells(X: Matrix, values: Floats) -> Matrix:
+    """Make a CSR array that stores these values in the places where X stores its own."""
+    return type(X)((values, X.indices, X.indptr), shape=X.shape)

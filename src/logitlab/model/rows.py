@@ -10,15 +10,17 @@ from math import ceil, isqrt
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.arrays import Floats, Ints, Mask, Matrix
 from logitlab.model.blocks import Block, Kernel, Sums
 from logitlab.model.products import logits
+from logitlab.model.split_matrix import SplitMatrix, full_columns
 from logitlab.model.strategies import Share, Strategy
 from logitlab.model.threads import CORES, sum_in_threads
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
 CELLS_A_TARGET = 8  # the loss's working arrays take about this many cells for each target
 ROUND_ROWS = 256  # the kernels are quickest on a multiple of this
+GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 LOGITS_AT_ONCE = 50_000  # few enough to stay in the cache while they become probabilities
 
 
@@ -32,6 +34,11 @@ class AnyRows(ABC):
     class_weights: Floats
     is_sparse: bool
     passes = 0
+
+    @cached_property
+    def is_full(self) -> Mask:
+        """Mark the columns of a sparse X that a few rows show to be mostly filled."""
+        return full_columns(self.sample(GLANCE_ROWS).X)
 
     @abstractmethod
     def total(self, kernel: Kernel) -> Sums:
@@ -118,7 +125,9 @@ class Rows(AnyRows):
             part = slice(start, stop)
             rows = part if isinstance(share.rows, slice) else share.rows[part]
             target = share.target[:, part]
-            yield Block(_view(X, part), target, self._weight_of(rows), share.models, rows)
+            view = _view(X, part)
+            split = SplitMatrix(view) if self.is_sparse else None
+            yield Block(view, target, self._weight_of(rows), share.models, rows, split)
 
     def _block_count(self, cells: int) -> int:
         """Each core gets the same number of blocks. Sparse sums gain nothing from more than one."""

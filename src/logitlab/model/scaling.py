@@ -10,7 +10,7 @@ from scipy import sparse
 from logitlab.arrays import Floats, Matrix, dense
 from logitlab.errors import UserError
 from logitlab.model.blocks import Block, Sums
-from logitlab.model.products import column_sums
+from logitlab.model.products import squared, with_cells
 from logitlab.model.rows import AnyRows
 
 NOT_FINITE = "X contains NaN or infinity, or values too large to square."
@@ -19,6 +19,9 @@ BULK_ROWS = 64  # enough for a rough median and quartiles, which change no answe
 DRAGGED_MEAN = 100
 # A centre this many spreads from zero would cost the Hessian six digits if it were folded in.
 FAR_FROM_ZERO = 1e3
+CELLS_IN_CACHE = 60_000  # the moments read each cell six times, so it must stay close at hand
+FOLD = 32  # this many short rows are read as one
+LONG_ROW = 1000  # cells, from which folding gains nothing
 VARIANCE_ROUNDING = 1e-7  # a variance within this share of its upper bound has reached it
 
 
@@ -112,7 +115,7 @@ class Moments:
         is_dragged = (self.spread > 0) & (gap > DRAGGED_MEAN * self.spread)
         centre = np.where(is_dragged, self.median, self.mean)
         is_far = np.abs(centre) > FAR_FROM_ZERO * np.sqrt(self.variance)
-        return Scaling(centre, scale, has_offsets=not self.is_sparse and bool(is_far.any()))
+        return Scaling(centre, scale, has_offsets=bool(is_far.any()))
 
 
 def centring(rows: AnyRows) -> Scaling:
@@ -133,26 +136,65 @@ def _moment_sums(origin: Floats, blocks: Iterable[Block]) -> Sums:
     highs = []
     for block in blocks:
         X = block.X
-        if sparse.issparse(X):  # then the origin is zero
-            X = X.copy()  # SciPy sorts a matrix in place to find its extremes
-            lows.append(X.min(axis=0).toarray())
-            highs.append(X.max(axis=0).toarray())
+        weights = block.weighted(np.ones(X.shape[0]))
+        if sparse.issparse(X):
+            parts = [_sparse_moments(X, weights, origin)]
         else:
-            lows.append(X.min(axis=0))
-            highs.append(X.max(axis=0))
-            X = X - origin
-        weights = block.weighted(np.ones((1, X.shape[0])))
-        sums += column_sums(weights, X)[0]
-        squares += column_sums(weights, X * X)[0]
+            at_once = max(1, CELLS_IN_CACHE // max(X.shape[1], 1) // FOLD) * FOLD
+            cuts = (slice(row, row + at_once) for row in range(0, len(X), at_once))
+            parts = [_dense_moments(X[cut], weights[cut], origin) for cut in cuts]
+        part_sums, part_squares, part_lows, part_highs = zip(*parts, strict=True)
+        sums += np.sum(part_sums, axis=0)
+        squares += np.sum(part_squares, axis=0)
+        lows.append(np.min(part_lows, axis=0))
+        highs.append(np.max(part_highs, axis=0))
     return sums, squares, lows, highs
 
 
+def _dense_moments(X: Floats, weights: Floats, origin: Floats) -> Sums:
+    """NumPy pays for each row that it starts, so several short rows are read as one long one."""
+    can_fold = X.flags.c_contiguous and len(X) % FOLD == 0 and X.shape[1] < LONG_ROW
+    fold = FOLD if can_fold else 1
+    folded = X.reshape(len(X) // fold, fold * X.shape[1])
+    low = folded.min(axis=0).reshape(fold, X.shape[1]).min(axis=0)
+    high = folded.max(axis=0).reshape(fold, X.shape[1]).max(axis=0)
+    deviations = (folded - np.tile(origin, fold)).reshape(X.shape)
+    sums = weights @ deviations
+    deviations *= deviations
+    return sums, weights @ deviations, low, high
+
+
+def _sparse_moments(X: Matrix, weights: Floats, origin: Floats) -> Sums:
+    """The stored cells are summed first, and then the zeros that are not stored."""
+    if not X.has_canonical_format:  # A cell may be stored in several pieces.
+        X = X.copy()
+        X.sum_duplicates()
+    has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
+    low = np.where(has_zeros, 0.0, np.inf)
+    high = np.where(has_zeros, 0.0, -np.inf)
+    np.minimum.at(low, X.indices, X.data)
+    np.maximum.at(high, X.indices, X.data)
+    deviations = with_cells(X, X.data - origin[X.indices])
+    stored_weight = with_cells(X, np.ones(X.size)).T @ weights
+    weight_of_zeros = np.where(has_zeros, weights.sum() - stored_weight, 0.0)
+    sums = deviations.T @ weights - weight_of_zeros * origin
+    squares = squared(deviations).T @ weights + weight_of_zeros * origin**2
+    return sums, squares, low, high
+
+
 def _median_and_spread(rows: AnyRows) -> tuple[Floats, Floats]:
-    """Give the median of a few rows and the range of their middle half, or zeros if sparse."""
-    if rows.is_sparse:
-        return np.zeros(rows.columns), np.zeros(rows.columns)
-    ordered = np.sort(rows.sample(BULK_ROWS).X, axis=0)
+    """Give the median of a few rows and the range of their middle half.
+
+    Both are zero for a column of a sparse X that is mostly zeros.
+    """
+    X = rows.sample(BULK_ROWS).X
+    columns = np.flatnonzero(rows.is_full) if rows.is_sparse else slice(None)
+    ordered = np.sort(dense(X[:, columns]), axis=0)
     if not np.isfinite(ordered).all():
         raise UserError(NOT_FINITE)
     count = len(ordered)
-    return ordered[count // 2], ordered[count * 3 // 4] - ordered[count // 4]
+    median = np.zeros(rows.columns)
+    spread = np.zeros(rows.columns)
+    median[columns] = ordered[count // 2]
+    spread[columns] = ordered[count * 3 // 4] - ordered[count // 4]
+    return median, spread

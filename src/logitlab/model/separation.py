@@ -21,6 +21,7 @@ from scipy import sparse
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.kernels.rivals import Survey, doubted_hessian, ruled_out_margins, survey
+from logitlab.model.linalg import Cholesky
 from logitlab.model.objective import Objective
 from logitlab.model.scaling import Scaling
 
@@ -108,9 +109,24 @@ def _candidate_directions(
     scaling = Scaling(doubted_mean, scale)
 
     divisors = np.tile(scaling.divisors, objective.family.logits_a_problem)
-    curvatures, directions = np.linalg.eigh(hessian / np.outer(divisors, divisors) / weight)
-    is_flat = curvatures < FLAT_CURVATURE * max(1.0, curvatures[-1])
-    return scaling, directions[:, is_flat]
+    return scaling, _flat_directions(hessian / np.outer(divisors, divisors) / weight)
+
+
+def _flat_directions(hessian: Floats) -> Floats:
+    """Give orthonormal columns that span the directions without curvature.
+
+    A rare level that separates is flat by itself. Often nothing else is, and a Cholesky factor
+    shows that at a tenth of the cost of eigenvectors.
+    """
+    diagonal = hessian.diagonal()
+    is_flat_alone = diagonal < FLAT_CURVATURE
+    others = np.flatnonzero(~is_flat_alone)
+    least_curvature = Cholesky(hessian[np.ix_(others, others)]).least_eigenvalue()
+    # The trace is at least the largest eigenvalue.
+    if least_curvature * diagonal[others].min() > FLAT_CURVATURE * max(1.0, diagonal.sum()):
+        return np.eye(len(hessian))[:, is_flat_alone]
+    curvatures, directions = np.linalg.eigh(hessian)
+    return directions[:, curvatures < FLAT_CURVATURE * max(1.0, curvatures[-1])]
 
 
 def _separable(margins: Floats, guess: Floats) -> Mask:

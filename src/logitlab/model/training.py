@@ -80,12 +80,14 @@ def train(
         start = objective.zero()
     separation = None
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        theta, history, status = _descend(objective, training, optimizer, minimum, start, watch)
+        end, history, status = _descend(objective, training, optimizer, minimum, start, watch)
+        theta = end.theta
+        may_be_separated = objective.penalty.is_none and not end.is_proved_minimum
         if minimum:
             separation = minimum.separation
             if status == Status.OUT_OF_STEPS and _is_unstable(history, minimum, optimizer):
                 status = Status.DIVERGED
-        elif objective.penalty.is_none and (status == Status.CONVERGED or _has_stalled(history)):
+        elif may_be_separated and (status == Status.CONVERGED or _has_stalled(history)):
             separation = find_separation(objective, theta)
     if separation and status != Status.DIVERGED:
         status = Status.SEPARATED
@@ -100,8 +102,8 @@ def _descend(
     minimum: Fit | None,
     theta: Floats,
     watch: Watcher | None,
-) -> tuple[Floats, Floats, Status]:
-    """Take steps until there is a reason to stop. Return the last theta, history and status."""
+) -> tuple[Point, Floats, Status]:
+    """Take steps until there is a reason to stop. Return the last point, history and status."""
     assert training.epochs is not None
     history: list[Floats] = []
     status = Status.CONVERGED  # This stands if the optimiser returns by itself.
@@ -112,7 +114,7 @@ def _descend(
         if not is_start and not point.value.sum() < EXPLODED:  # NaN counts as exploded too.
             status = Status.DIVERGED
             break
-        theta = point.theta
+        end = point
         history.append(point.value)
         watcher_says_stop = watch(point) if watch else False
         if minimum and _has_reached(minimum, objective, training, point):
@@ -123,7 +125,7 @@ def _descend(
         if watcher_says_stop or is_stuck or len(history) > training.epochs:
             status = Status.OUT_OF_STEPS
             break
-    return theta, np.array(history), status
+    return end, np.array(history), status
 
 
 def _has_reached(minimum: Fit, objective: Objective, training: Training, point: Point) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from logitlab.model.losses import Loss
 from logitlab.model.products import logits
 
 ArrayFunction = Callable[[Floats], Floats]
+
+
+class Grams(Protocol):
+    """This gives a block's X' diag(w) X. `kernels/gram.py` implements it."""
+
+    def __call__(self, w: Floats) -> Floats: ...
+
+    def of_pairs(self, left: Floats, right: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -87,8 +95,16 @@ class Family(ABC):
         return np.zeros((self.problems, size, size))
 
     @abstractmethod
-    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: ArrayFunction) -> None:
+    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: Grams) -> None:
         """Add a block's Hessian at the logits `z` to H. `gram(w)` is its X' diag(w) X."""
+
+    @abstractmethod
+    def curvature_floor(self, z: Floats, base_class: int) -> Floats:
+        """Give weights, shaped like `z`, whose Gram matrices are a floor under the Hessian.
+
+        The floor has one block for each logit, and nothing between them. Where only differences
+        of logits matter, it holds for the directions that leave `base_class` still.
+        """
 
     @abstractmethod
     def curve_flat_directions(self, H: Floats) -> None:

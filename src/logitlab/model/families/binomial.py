@@ -4,7 +4,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.blocks import Block
-from logitlab.model.families.base import ArrayFunction, Family
+from logitlab.model.families.base import ArrayFunction, Family, Grams
 from logitlab.model.losses import BinaryLoss, log_sigmoid
 
 
@@ -37,12 +37,15 @@ class Binomial(Family):
     def grams_a_logit(self) -> float:
         return 1.0
 
-    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: ArrayFunction) -> None:
+    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: Grams) -> None:
         """Each model's Hessian is X'WX, where W holds p (1 - p)."""
         models = np.arange(self.logits)[block.models]
         variances = block.weighted(self.loss.variance(z))
         for model, variance in zip(models, variances, strict=True):
             H[model] += gram(variance)
+
+    def curvature_floor(self, z: Floats, base_class: int) -> Floats:
+        return self.loss.variance(z)
 
     def curve_flat_directions(self, H: Floats) -> None:
         """There are none: any change to a logit changes its probability."""

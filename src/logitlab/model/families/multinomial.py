@@ -6,7 +6,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.blocks import Block
-from logitlab.model.families.base import ArrayFunction, Family
+from logitlab.model.families.base import ArrayFunction, Family, Grams
 from logitlab.model.losses import SoftmaxLoss, log_softmax
 
 # Curvature below this share of the largest would be lost in rounding when it is added.
@@ -48,16 +48,21 @@ class Multinomial(Family):
     def grams_a_logit(self) -> float:
         return (self.logits - 1) / 2
 
-    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: ArrayFunction) -> None:
+    def add_hessian(self, H: Floats, block: Block, z: Floats, gram: Grams) -> None:
         """The softmax's diag(p) - p p' is summed over pairs of classes, so that nothing cancels."""
         p = np.exp(log_softmax(z))
         by_class = self._by_class(H)
-        for i, j in combinations(range(self.logits), 2):
-            pair = gram(block.weighted(p[i] * p[j]))
+        grams = gram.of_pairs(block.weighted(p), p)
+        for (i, j), pair in zip(combinations(range(self.logits), 2), grams, strict=True):
             by_class[i, :, i] += pair
             by_class[j, :, j] += pair
             by_class[i, :, j] -= pair
             by_class[j, :, i] -= pair
+
+    def curvature_floor(self, z: Floats, base_class: int) -> Floats:
+        """Of the Hessian's pairs of classes, this keeps those that hold the base class."""
+        p = np.exp(log_softmax(z))
+        return p * p[base_class]
 
     def curve_flat_directions(self, H: Floats) -> None:
         """The gradient has no part in them, so curvature there only keeps a step out of them."""

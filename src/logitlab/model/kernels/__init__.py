@@ -4,6 +4,6 @@
 """
 
 from logitlab.model.kernels.derivatives import hessian, loss_and_gradient
-from logitlab.model.kernels.gram import SMALL, Gram
+from logitlab.model.kernels.gram import SMALL, gram_of
 
-__all__ = ["SMALL", "Gram", "hessian", "loss_and_gradient"]
+__all__ = ["SMALL", "gram_of", "hessian", "loss_and_gradient"]

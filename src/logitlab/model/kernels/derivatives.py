@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.blocks import Block
-from logitlab.model.kernels.gram import Gram
+from logitlab.model.kernels.gram import gram_of
 from logitlab.model.products import column_sums
 from logitlab.model.strategies import Strategy
 
@@ -42,9 +42,9 @@ def hessian(
     """Sum X'WX for the intercept and the chosen columns, as (problems, size, size)."""
     family = strategy.family
     centre = centre[columns]
+    chosen = None if isinstance(columns, slice) else columns
     H = family.zero_hessian(1 + len(centre))
     for block in blocks:
-        X = block.X if isinstance(columns, slice) else block.X[:, columns]
         z = family.block_logits(beta, block)
-        family.add_hessian(H, block, z, Gram(X, centre, dtype))
+        family.add_hessian(H, block, z, gram_of(block, centre, dtype, chosen))
     return (H,)

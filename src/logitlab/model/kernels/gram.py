@@ -1,42 +1,147 @@
 """Every Hessian is built from weighted Gram matrices, X' diag(w) X."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
+from scipy.linalg import blas
 
-from logitlab.arrays import Floats, Matrix, dense
+from logitlab.arrays import Floats, Ints, dense
+from logitlab.model.blocks import Block
+from logitlab.model.products import squared
+from logitlab.model.split_matrix import SplitMatrix
 
 SMALL = 200_000  # cells up to which a dense product is quicker than a sparse one
+# From this many sets of weights on, it pays to multiply each pair of columns once for all sets.
+MANY_WEIGHTS = 40
+PRODUCTS_AT_ONCE = 400_000  # few enough to stay in the cache
+FEWEST_ROWS_AT_ONCE = 64  # BLAS is slow on fewer
 
 
-class Gram:
-    """This computes A' diag(w) A for any weights w. A is X - centre behind a column of ones."""
+class Gram(ABC):
+    """This computes with A, which is X - centre behind a column of ones."""
 
-    def __init__(self, X: Matrix, centre: Floats, dtype: DTypeLike = np.float64) -> None:
-        if X.shape[0] * X.shape[1] <= SMALL:
-            X = dense(X)
-        self.X = X
-        self.centre = centre
-        if isinstance(X, np.ndarray):
-            self.A = np.empty((len(X), 1 + len(centre)), dtype)
-            self.A[:, 0] = 1.0
-            self.A[:, 1:] = X
-            self.A -= np.append(0.0, centre).astype(dtype)
+    @abstractmethod
+    def __call__(self, w: Floats) -> Floats:
+        """Compute A' diag(w) A, for weights that are not negative."""
+
+    @abstractmethod
+    def quadratic_forms(self, M: Floats) -> Floats:
+        """Compute a'Ma for each row a of A. M must be symmetric."""
+
+    @abstractmethod
+    def longest_row(self, divisors: Floats) -> float:
+        """Give an upper bound on the squared length of any row of A / divisors."""
+
+    def of_pairs(self, left: Floats, right: Floats) -> Floats:
+        """Stack the Gram matrices for the weights left[i] * right[j], for each i < j in order."""
+        pairs = zip(*np.triu_indices(len(left), 1), strict=True)
+        return np.array([self(left[i] * right[j]) for i, j in pairs])
+
+
+def gram_of(
+    block: Block, centre: Floats, dtype: DTypeLike = np.float64, columns: Ints | None = None
+) -> Gram:
+    """Prepare a block's Gram matrices. `centre` is for the chosen columns, by default all."""
+    X = block.X if columns is None else block.X[:, columns]
+    if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] <= SMALL:
+        return DenseGram(dense(X), centre, dtype)
+    if columns is None and block.split is not None:
+        return SparseGram(block.split, centre)
+    return SparseGram(SplitMatrix(X), centre)
+
+
+class DenseGram(Gram):
+    """This keeps a copy of A, in the precision that is asked for."""
+
+    def __init__(self, X: Floats, centre: Floats, dtype: DTypeLike = np.float64) -> None:
+        self.A = np.empty((len(X), 1 + len(centre)), dtype)
+        self.A[:, 0] = 1.0
+        self.A[:, 1:] = X
+        self.A -= np.append(0.0, centre).astype(dtype)
 
     def __call__(self, w: Floats) -> Floats:
-        if isinstance(self.X, np.ndarray):
-            return self._of_dense(w)
-        return self._of_sparse(w)
-
-    def _of_dense(self, w: Floats) -> Floats:
         """BLAS sees that B'B is symmetric, and computes only half of it."""
         B = self.A * np.sqrt(w).astype(self.A.dtype)[:, None]
         return B.T @ B
 
-    def _of_sparse(self, w: Floats) -> Floats:
-        """Centring would make X dense, so the centre is taken out of the product afterwards."""
-        sums = self.X.T @ w
-        centred_sums = sums - w.sum() * self.centre
-        products = (self.X.T @ (sparse.diags_array(w) @ self.X)).toarray()
-        products -= np.outer(sums, self.centre) + np.outer(self.centre, centred_sums)
-        return np.block([[w.sum(), centred_sums], [centred_sums[:, None], products]])
+    def quadratic_forms(self, M: Floats) -> Floats:
+        return np.vecdot(self.A @ M, self.A)
+
+    def longest_row(self, divisors: Floats) -> float:
+        scaled = self.A / divisors.astype(self.A.dtype)
+        return float(np.vecdot(scaled, scaled).max())
+
+    def of_pairs(self, left: Floats, right: Floats) -> Floats:
+        """One large product, of all weights with all pairs of columns, beats many small ones."""
+        rows, width = self.A.shape
+        earlier, later = np.triu_indices(len(left), 1)
+        first, second = np.triu_indices(width)
+        at_once = PRODUCTS_AT_ONCE // max(len(first), len(earlier))
+        if len(earlier) < MANY_WEIGHTS or at_once < FEWEST_ROWS_AT_ONCE:
+            return super().of_pairs(left, right)
+        triangles = np.zeros((len(earlier), len(first)), self.A.dtype)
+        for start in range(0, rows, at_once):
+            part = slice(start, start + at_once)
+            weights = (left[earlier, part] * right[later, part]).astype(self.A.dtype, copy=False)
+            triangles += weights @ products_of_pairs(self.A[part].T).T
+        grams = np.empty((len(earlier), width, width))
+        grams[:, first, second] = triangles
+        grams[:, second, first] = triangles
+        return grams
+
+
+def products_of_pairs(vectors: Floats) -> Floats:
+    """Multiply each vector by itself and by each later one, in the order of `np.triu_indices`."""
+    vectors = np.ascontiguousarray(vectors)
+    count, length = vectors.shape
+    products = np.empty((count * (count + 1) // 2, length), vectors.dtype)
+    start = 0
+    for i, vector in enumerate(vectors):
+        stop = start + count - i
+        np.multiply(vector, vectors[i:], out=products[start:stop])
+        start = stop
+    return products
+
+
+class SparseGram(Gram):
+    """This centres the full columns at once. Centring the rest would make them dense.
+
+    So it computes with U, in which the rest are not centred. A is U less `shift` in each row.
+    """
+
+    def __init__(self, split: SplitMatrix, centre: Floats) -> None:
+        self.split = split
+        self.full = DenseGram(split.full, centre[split.is_full])
+        self.full_places = np.flatnonzero(np.append(True, split.is_full))
+        self.shift = np.append(0.0, np.where(split.is_full, 0.0, centre))
+
+    def __call__(self, w: Floats) -> Floats:
+        places = self.full_places
+        weighted = self.full.A * w[:, None]
+        rest_by_full = self.split.rest.T @ weighted
+        G = np.zeros((len(self.shift), len(self.shift)))
+        G[1:, 1:] = self.split.gram_of_rest(w)
+        G[1:, places] = rest_by_full
+        G[places, 1:] = rest_by_full.T
+        G[np.ix_(places, places)] = self.full.A.T @ weighted
+        # With u = U'w, the shift s takes away s u' + u s' - sum(w) s s'. BLAS does it in place.
+        sums = G[0] - G[0, 0] / 2 * self.shift
+        G = blas.dger(-1.0, self.shift, sums, a=G.T, overwrite_a=True)
+        return blas.dger(-1.0, sums, self.shift, a=G, overwrite_a=True).T
+
+    def quadratic_forms(self, M: Floats) -> Floats:
+        places = self.full_places
+        rest = self.split.rest
+        forms = self.full.quadratic_forms(M[np.ix_(places, places)])
+        forms += 2 * np.vecdot(rest @ M[1:, places], self.full.A)
+        forms += self.split.quadratic_forms_of_rest(M[1:, 1:])
+        shifted = M @ self.shift
+        forms -= 2 * (self.full.A @ shifted[places] + rest @ shifted[1:])
+        return forms + self.shift @ shifted
+
+    def longest_row(self, divisors: Floats) -> float:
+        """The square of a difference is at most twice the sum of the two squares."""
+        of_rest = (squared(self.split.rest) @ divisors[1:] ** -2).max()
+        of_shift = np.sum((self.shift / divisors) ** 2)
+        return self.full.longest_row(divisors[self.full_places]) + 2 * float(of_rest + of_shift)

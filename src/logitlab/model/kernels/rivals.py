@@ -12,9 +12,10 @@ import numpy as np
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.blocks import Block, Sums
 from logitlab.model.families import Family
-from logitlab.model.kernels.gram import Gram
+from logitlab.model.kernels.gram import gram_of
 from logitlab.model.products import column_sums
 from logitlab.model.scaling import Scaling
+from logitlab.model.split_matrix import CELLS_AT_ONCE
 from logitlab.model.strategies import Strategy
 
 # A row is surely on the right side if its rivals have less than half of the probability. The
@@ -69,7 +70,7 @@ def doubted_hessian(
     for block in blocks:
         ruled_out = _rival_log_probabilities(family, beta, block) < RULED_OUT
         z = np.where(ruled_out, -np.inf, 0.0)
-        family.add_hessian(H, block, z, Gram(block.X, centre))
+        family.add_hessian(H, block, z, gram_of(block, centre))
     return (H,)
 
 
@@ -89,20 +90,23 @@ def ruled_out_margins(
     family = strategy.family
     margins: list[Floats] = [np.empty((0, directions.shape[1]))]
     row_numbers: list[Ints] = [np.empty(0, int)]
+    rows_at_once = max(1, CELLS_AT_ONCE // beta.shape[1])
     for block in blocks:
         ruled_out = _rival_log_probabilities(family, beta, block) < RULED_OUT
         for position, logit in enumerate(np.arange(family.logits)[block.models]):
             if logit // family.logits_a_problem != problem:
                 continue
-            rows = np.flatnonzero(ruled_out[position])
-            A = scaling.standardised(block.X[rows])
-            target = block.target[position // family.logits_a_problem, rows]
-            lines = family.margins(A, target, logit, directions)
-            row_lengths = np.linalg.norm(A, axis=1, keepdims=True)
-            lines[np.abs(lines) < MARGIN_ROUNDING * row_lengths] = 0.0
-            is_moved = lines.any(axis=1)
-            margins.append(lines[is_moved])
-            row_numbers.append(block.row_numbers()[rows][is_moved])
+            all_rows = np.flatnonzero(ruled_out[position])
+            for start in range(0, len(all_rows), rows_at_once):
+                rows = all_rows[start : start + rows_at_once]
+                A = scaling.standardised(block.X[rows])
+                target = block.target[position // family.logits_a_problem, rows]
+                lines = family.margins(A, target, logit, directions)
+                row_lengths = np.linalg.norm(A, axis=1, keepdims=True)
+                lines[np.abs(lines) < MARGIN_ROUNDING * row_lengths] = 0.0
+                is_moved = lines.any(axis=1)
+                margins.append(lines[is_moved])
+                row_numbers.append(block.row_numbers()[rows][is_moved])
     return margins, row_numbers
 
 

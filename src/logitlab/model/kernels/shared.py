@@ -8,8 +8,8 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Matrix
 from logitlab.model.blocks import Block
-from logitlab.model.kernels.gram import Gram
-from logitlab.model.products import column_sums
+from logitlab.model.kernels.gram import gram_of
+from logitlab.model.products import column_sums, squared
 from logitlab.model.strategies import Strategy
 
 
@@ -39,7 +39,7 @@ def shared_sums(
         sums[block.models] += block_sums
         row_weights = variance.sum(axis=0)
         if dtype is not None:
-            squares += Gram(block.X, centre, dtype)(row_weights)
+            squares += gram_of(block, centre, dtype)(row_weights)
         elif sparse.issparse(block.X):
             squares += _sparse_squares(block.X, centre, row_weights, block_sums.sum(axis=0))
         else:
@@ -49,5 +49,4 @@ def shared_sums(
 
 def _sparse_squares(X: Matrix, centre: Floats, weights: Floats, sums: Floats) -> Floats:
     """Sum w (x - c) ** 2 as w x ** 2 - c (2 w x - c w), which keeps X sparse."""
-    squared = sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
-    return squared.T @ weights - centre * (2 * sums - centre * weights.sum())
+    return squared(X).T @ weights - centre * (2 * sums - centre * weights.sum())

@@ -5,12 +5,14 @@ to a sample of the rows and guided by that sample's Hessian, so that a few passe
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.model.curvature import fits_exactly
+from logitlab.model.existence import proves_minimum
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
 from logitlab.model.optimizers.base import Optimizer, Training
@@ -49,13 +51,34 @@ def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Po
         theta = _warm_start(sample)
     start = _starting_point(objective, theta)
     yield start
-    latest = start
-    for latest in _descend_with_sample(objective, sample, start, training):
-        yield latest
+    points = _descend_with_sample(objective, sample, start, training)
     if objective.penalty.is_none and fits_exactly(objective):
-        # Without a penalty the curvature may be near zero anywhere, and only the exact Hessian
-        # can vouch for the result.
-        yield from finish_with_newton(objective, latest, training)
+        points = _vouched_for(points, objective, sample, start, training)
+    yield from points
+
+
+def _vouched_for(
+    points: Iterator[Point],
+    objective: Objective,
+    sample: Objective,
+    start: Point,
+    training: Training,
+) -> Iterator[Point]:
+    """Pass on the points of an unpenalised fit, and make sure that they end at the minimum.
+
+    Without a penalty the curvature may be near zero anywhere. If a sample cannot prove that it is
+    not, only the exact Hessian can vouch for the result.
+    """
+    previous = start
+    for point in points:
+        if point.is_last:
+            allowed = training.allowed_gap(objective, previous)
+            if objective.is_sum_over_rows and proves_minimum(objective, sample, previous, allowed):
+                yield replace(point, is_proved_minimum=True)
+                return
+        yield point
+        previous = point
+    yield from finish_with_newton(objective, previous, training)
 
 
 def _suits_newton(objective: Objective) -> bool:

@@ -47,9 +47,13 @@ def _of_gram(objective: Objective) -> float:
     width = objective.width
     if rows.is_sparse and rows.count * rows.columns > SMALL:
         overhead = 5e5
-        pairs_of_cells = 3.0 * rows.cells**2 / rows.count
+        full_columns = int(rows.is_full.sum())
+        full_cells = full_columns * rows.count
+        other_cells = max(rows.cells - full_cells, 0)
+        with_full_columns = 2.0 * full_cells + 0.5 * other_cells * full_columns
+        pairs_of_cells = 3.0 * other_cells**2 / rows.count
         dense_result = 10.0 * width**2
-        return overhead + pairs_of_cells + dense_result
+        return overhead + with_full_columns + pairs_of_cells + dense_result
     overhead = 1e4
     price_a_cell = 0.6 + 0.003 * width
     return overhead + rows.count * width * price_a_cell

@@ -44,4 +44,4 @@ def backtrack(
 
 def last_step(point: Point, step: Floats, gap: Floats) -> Point:
     """Take a step that is too small to go wrong, without another pass over the rows."""
-    return Point(point.theta + step, point.value - gap, np.zeros_like(step))
+    return Point(point.theta + step, point.value - gap, np.zeros_like(step), is_last=True)

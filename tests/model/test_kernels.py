@@ -1,0 +1,100 @@
+"""The quick routes for sparse designs, many classes and unpenalised fits give the plain answers."""
+
+import numpy as np
+import pytest
+from scipy import sparse, special
+
+from logitlab.model.estimator import LogisticRegression
+from logitlab.model.firth import objective_for
+from logitlab.model.kernels.gram import DenseGram, SparseGram
+from logitlab.model.optimizers import Training
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import Rows
+from logitlab.model.scaling import Moments
+from logitlab.model.split_matrix import SplitMatrix
+from logitlab.model.strategies import strategy_for
+from logitlab.model.training import Status, train
+
+
+def numbers_and_levels(rows, levels, offset=0.0):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(rows, 3))
+    indicators = [np.eye(count)[rng.integers(count, size=rows), 1:] for count in (levels, 4)]
+    y = (rng.logistic(size=rows) < numbers.sum(axis=1)).astype(int)
+    return np.hstack([indicators[0], numbers + offset, indicators[1]]), y
+
+
+def objective_of(X, y, penalty="none"):
+    rows = Rows(X, y, None, strategy_for("softmax", y.max() + 1))
+    moments = Moments.of(rows)
+    return objective_for(rows, Penalty(penalty), moments.scaling(moments.standard_scale()))
+
+
+@pytest.mark.parametrize("filled", [0.02, 0.3], ids=["few pairs", "too many pairs to list"])
+def test_a_sparse_gram_matches_the_definition(filled):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 60)) * (rng.random((200, 60)) < filled)
+    X[:, 7] = rng.normal(size=200)
+    centre = rng.normal(size=60)
+    w = rng.random(200)
+    A = np.c_[np.ones(200), X - centre]
+    M = np.cov(rng.normal(size=(61, 80)))
+    gram = SparseGram(SplitMatrix(sparse.csr_array(X)), centre)
+    np.testing.assert_allclose(gram(w), (A.T * w) @ A, atol=1e-10)
+    np.testing.assert_allclose(gram.quadratic_forms(M), np.diag(A @ M @ A.T))
+    assert gram.longest_row(np.ones(61)) >= (A**2).sum(axis=1).max()
+
+
+def test_the_grams_of_many_pairs_of_classes_match_the_definition():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(7000, 3))
+    p = rng.random((12, 7000))
+    A = np.c_[np.ones(7000), X]
+    expected = [(A.T * (2 * p[i] * p[j])) @ A for i in range(12) for j in range(i + 1, 12)]
+    np.testing.assert_allclose(DenseGram(X, np.zeros(3)).of_pairs(2 * p, p), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("penalty", ["none", "ridge", "firth"])
+@pytest.mark.parametrize("offset", [0.0, 1e8])
+def test_a_sparse_design_fits_as_its_dense_form_does(penalty, offset):
+    X, y = numbers_and_levels(4000, 60, offset)
+    of_dense = LogisticRegression(penalty).fit(X, y)
+    of_sparse = LogisticRegression(penalty).fit(sparse.csr_array(X), y)
+    assert of_sparse.status_ == "converged"
+    np.testing.assert_allclose(of_sparse.coef_, of_dense.coef_, atol=1e-4)
+
+
+def test_a_rare_level_of_a_sparse_design_is_found_to_separate():
+    X, y = numbers_and_levels(4000, 60)
+    y[X[:, 5] == 1] = 0
+    separation = train(objective_of(sparse.csr_array(X), y), Training()).separation
+    assert (separation.columns, separation.rows) == ((5,), X[:, 5].sum())
+
+
+def test_firths_hessian_matches_differences():
+    objective = objective_of(*numbers_and_levels(40, 3), penalty="firth")
+    theta = train(objective, Training()).theta
+    steps = 1e-5 * np.eye(objective.size)
+    changes = [objective.at(theta + s).gradient - objective.at(theta - s).gradient for s in steps]
+    np.testing.assert_allclose(objective.hessian(theta)[0], np.vstack(changes) / 2e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("flagged_rows", [0, 3, 600])
+def test_a_sample_proves_the_minimum_only_where_there_is_one(classes, flagged_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 20))
+    z = X @ rng.normal(size=(20, classes)) / 3
+    y = np.argmax(z + rng.gumbel(size=z.shape), axis=1)
+    if flagged_rows:
+        X[:, 0] = np.arange(len(X)) < flagged_rows
+        y[:flagged_rows] = 1
+    objective = objective_of(X, y)
+    points = []
+    fit = train(objective, Training(), watch=points.append)
+    assert points[-1].is_proved_minimum == (not flagged_rows)
+    assert fit.status == (Status.SEPARATED if flagged_rows else Status.CONVERGED)
+    if not flagged_rows:
+        z = objective.scaling.standardised(X) @ fit.theta.reshape(-1, 21).T
+        p = special.softmax(z if classes > 2 else np.c_[0 * z, z], axis=1)
+        assert np.abs(X.T @ (p - np.eye(classes)[y])).max() < 1e-3

@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from support import simulated
+from threadpoolctl import threadpool_limits
 
 from logitlab.model.folds import stratified_folds
 from logitlab.model.objective import Objective
@@ -73,10 +74,21 @@ def test_the_ridge_is_the_cross_validated_minimum_wherever_the_search_begins(cla
         loss = 0.0
         for fitted, _ in folds:
             is_fitted = fitted > 0
-            peer = LogisticRegression(C=1 / (strength * is_fitted.sum()), tol=1e-8)
+            peer = LogisticRegression(C=1 / (strength * is_fitted.sum()), solver="newton-cholesky")
             peer.fit(X[is_fitted], y[is_fitted])
             loss += log_loss(y[~is_fitted], peer.predict_proba(X[~is_fitted]), normalize=False)
         return loss
 
-    stronger, best, weaker = (held_out_loss(chosen[0] * factor) for factor in (1.5, 1, 1 / 1.5))
+    with threadpool_limits(1):
+        stronger, best, weaker = (held_out_loss(chosen[0] * factor) for factor in (1.5, 1, 1 / 1.5))
     assert best < min(stronger, weaker)
+
+
+@pytest.mark.parametrize("name", ["ridge", "lasso"])
+def test_folds_in_threads_choose_the_same_strength(name, monkeypatch):
+    X, y = simulated(150, 20)
+    objective = objective_of(X, y, Penalty(name))
+    folds = stratified_folds(y, None, 5, 0)
+    in_turn = choose_strength(objective, folds)
+    monkeypatch.setattr("logitlab.model.tuning.LEAST_WORK_FOR_THREADS", 0)
+    assert choose_strength(objective, folds) == in_turn

@@ -11,9 +11,7 @@ from logitlab.fitting.design import Design
 from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
 from logitlab.fitting.splits import cross_validation
 from logitlab.model.firth import firth_applies
-from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.training import train
 from logitlab.model.tuning import TUNING_FOLDS
 from logitlab.table.schema import Record
 
@@ -98,8 +96,7 @@ def is_separated(design: Design, strategy: str) -> bool:
     """Say whether the design has no maximum-likelihood estimate. This takes one fit at most."""
     if _has_level_lacking_a_class(design) or columns_hiding_separation(design):
         return True
-    fit = train(design.objective(strategy, Penalty()), Training())
-    return fit.separation is not None
+    return design.unpenalised_fit(strategy).separation is not None
 
 
 def _has_level_lacking_a_class(design: Design) -> bool:

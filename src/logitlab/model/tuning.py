@@ -1,6 +1,7 @@
 """Two choices are made on held-out rows: the penalty's strength, and the step at which to stop."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -16,10 +17,12 @@ from logitlab.model.paths.ridge import RidgePath
 from logitlab.model.paths.row_space import in_row_space
 from logitlab.model.paths.search import best_strength, walk_both_ways, walk_from_strongest
 from logitlab.model.scaling import Moments
-from logitlab.model.threads import one_blas_thread
+from logitlab.model.threads import CORES, one_blas_thread
 from logitlab.model.training import Fit, Status, Watcher, train
 
 TUNING_FOLDS = 5
+# A fold with less work (its cells times its logits) spends its time in Python, where threads queue.
+LEAST_WORK_FOR_THREADS = 3e6
 
 # A ridge of this many times the largest variance leaves the coefficients close to zero.
 STRONGEST_RIDGE = 30.0
@@ -91,11 +94,16 @@ def _best_ridge(
 def _summed_loss(
     paths: Sequence[RidgePath | LassoPath], tick: Callable[[], object], position: int
 ) -> float:
-    loss = 0.0
-    for path in paths:
-        loss += path.held_out_loss(position)
-        tick()
-    return loss
+    """Fit every fold at one strength. The losses are added in order, so their digits repeat."""
+    objective = paths[0].fold.objective
+    is_large = objective.rows.cells * objective.strategy.logits_a_row >= LEAST_WORK_FOR_THREADS
+    total = 0.0
+    with ThreadPoolExecutor(CORES) as pool:
+        map_folds = pool.map if is_large else map
+        for loss in map_folds(lambda path: path.held_out_loss(position), paths):
+            total += loss
+            tick()
+    return total
 
 
 def _strengths_to_try(objective: Objective) -> Iterator[float]:

@@ -87,8 +87,8 @@ def test_one_class_can_be_set_against_the_rest():
 
 
 def test_too_many_levels_are_refused():
-    frame = patients(30_000).assign(x=lambda f: [f"v{i}" for i in RNG.integers(0, 1200, len(f))])
-    with pytest.raises(UserError, match="limit is 1,000"):
+    frame = pd.DataFrame({"x": [f"v{i}" for i in range(50_002)], "ill": ["yes", "no"] * 25_001})
+    with pytest.raises(UserError, match="limit is 50,000"):
         table_of(frame, "ill", categorical=["x"])
 
 

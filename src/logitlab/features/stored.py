@@ -22,6 +22,14 @@ class Stored(Record):
 
     model_config = ConfigDict(strict=True)
 
+    def __eq__(self, other: object) -> bool:
+        """Compare the fields alone. Pydantic would first try the cached values, such as arrays."""
+        if self is other:
+            return True
+        if type(self) is not type(other):
+            return False
+        return all(getattr(self, name) == getattr(other, name) for name in type(self).model_fields)
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Copy the record without its cached values, which pydantic would leave out of date."""
         copy = super().model_copy(update=update, deep=deep)

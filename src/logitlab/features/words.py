@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 _WORD = re.compile(
@@ -14,6 +18,9 @@ _WORD = re.compile(
     r"|[$£€!]"  # these signs say as much as a word does
 )
 _DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
+# Every fold and batch meets the same pieces again. This many take about 30 MB.
+REMEMBERED_PIECES = 2**17
+LONGEST_REMEMBERED_PIECE = 30  # characters; a longer piece seldom occurs twice
 
 
 def words_of(text: str) -> list[str]:
@@ -30,17 +37,43 @@ def count_words(
 ) -> tuple[sparse.csr_array, pd.Index]:
     """Return the counts, shaped (rows, words), and their vocabulary.
 
-    Words outside a given vocabulary are left out. If none is given, every word is counted.
+    The words of a row are in no order. Words outside a given vocabulary are left out. If none is given, every word is counted.
     """
-    words_by_row = [words_of(text) for text in texts.tolist()]
-    all_words = pd.Index(list(chain.from_iterable(words_by_row)), dtype=object)
+    pieces_by_row, pieces = _count_pieces(texts)
+    words_by_piece = [
+        _remembered_words_of(piece) if len(piece) <= LONGEST_REMEMBERED_PIECE else words_of(piece)
+        for piece in pieces
+    ]
+    all_words = pd.Index(list(chain.from_iterable(words_by_piece)), dtype=object)
     if vocabulary is None:
         vocabulary = all_words.unique()
-    row_lengths = [len(words) for words in words_by_row]
-    rows = np.repeat(np.arange(len(texts), dtype=np.int32), row_lengths)
+    lengths = [len(words) for words in words_by_piece]
+    rows = np.repeat(np.arange(len(pieces), dtype=np.int32), lengths)
     columns = vocabulary.get_indexer(all_words).astype(np.int32)
     is_known = columns >= 0
     places = rows[is_known], columns[is_known]
-    shape = len(texts), len(vocabulary)
+    shape = len(pieces), len(vocabulary)
     # SciPy adds up the ones that fall in the same place.
-    return sparse.csr_array((np.ones(is_known.sum()), places), shape=shape), vocabulary
+    counts = pieces_by_row @ sparse.csr_array((np.ones(is_known.sum()), places), shape=shape)
+    return counts, vocabulary
+
+
+def _count_pieces(texts: pd.Series) -> tuple[sparse.csr_array, list[str]]:
+    """Cut the texts at their spaces, and return the counts of the pieces, shaped (rows, pieces).
+
+    No word spans a space. So Arrow does this for all rows, and Python then has to look only at
+    the distinct pieces, which are few.
+    """
+    cells = pa.table({"text": texts})["text"].cast(pa.large_string()).combine_chunks()
+    pieces_by_row = pc.ascii_split_whitespace(cells)
+    pieces = pieces_by_row.flatten().dictionary_encode()
+    columns = pieces.indices.to_numpy()
+    row_starts = pieces_by_row.offsets.to_numpy()
+    shape = len(texts), len(pieces.dictionary)
+    counts = sparse.csr_array((np.ones(len(columns)), columns, row_starts), shape=shape)
+    return counts, pieces.dictionary.to_pylist()
+
+
+@lru_cache(REMEMBERED_PIECES)
+def _remembered_words_of(piece: str) -> Sequence[str]:
+    return tuple(words_of(piece))

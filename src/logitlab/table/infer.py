@@ -20,7 +20,7 @@ from logitlab.table.measurements import Measurements, read_measurements
 from logitlab.table.schema import Column
 from logitlab.table.training_file import TrainingFile
 
-MOST_LEVELS = 1000
+MOST_LEVELS = 50_000
 FEWEST_PIXELS = 16  # an image of four by four
 SMALLEST_SHARE_OF_DATES = 0.9
 # A column with one value is constant, unless more gaps than this make it a tick box.

@@ -1,6 +1,7 @@
 """Free text enters the model as TF-IDF: one term for each word of a training vocabulary."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -50,7 +51,8 @@ class Text(ColumnStep):
     def from_texts(cls, column: str, texts: pd.Series, weight: Floats, most_words: int) -> Self:
         """Keep the words that occur in the most rows. The alphabet settles a tie."""
         counts, words = count_words(texts)
-        rows_by_word = pd.Series(weight @ counts.sign(), words).sort_index()
+        is_present = sparse.csr_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+        rows_by_word = pd.Series(weight @ is_present, words).sort_index()
         rows_by_word = rows_by_word[rows_by_word >= FEWEST_ROWS_FOR_A_WORD]
         rows_by_word = rows_by_word.nlargest(most_words).sort_index()
         idf = 1 + np.log((1 + weight.sum()) / (1 + rows_by_word))
@@ -63,8 +65,9 @@ class Text(ColumnStep):
     def transform(self, columns: Columns) -> sparse.csr_array:
         """Weigh each word by (1 + log(count)) * idf, and scale each row to length 1."""
         X = self._counts(columns)
+        X.sort_indices()  # The last digits of a sum would otherwise depend on the other rows.
         X.data = (1 + np.log(X.data)) * np.array(self.idf)[X.indices]
-        row_lengths = np.sqrt((X * X).sum(axis=1))
+        row_lengths = np.sqrt(X.power(2).sum(axis=1))
         words_in_row = np.diff(X.indptr)
         X.data /= np.repeat(row_lengths, words_in_row)
         return X
@@ -73,9 +76,12 @@ class Text(ColumnStep):
         words_in_row = np.diff(self._counts(columns).indptr)
         yield Flag("no known word", self.column, words_in_row == 0)
 
+    @cached_property
+    def _vocabulary(self) -> pd.Index:
+        return pd.Index(self.words, dtype=object)
+
     def _counts(self, columns: Columns) -> sparse.csr_array:
-        vocabulary = pd.Index(self.words, dtype=object)
-        counts, _ = count_words(columns.original[self.column], vocabulary)
+        counts, _ = count_words(columns.original[self.column], self._vocabulary)
         return counts
 
 

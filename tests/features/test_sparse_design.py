@@ -1,0 +1,58 @@
+"""A sparse design must hold the same numbers as a dense one, in far fewer cells."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from support import defaults, table_of
+
+from logitlab.features import recipe as recipes
+from logitlab.features import stacking
+from logitlab.features.recipe import learn_recipe
+from logitlab.features.steps.category import COMMONEST_LEVELS, OTHER
+from logitlab.fitting.design import Design
+
+
+def shops(rows, levels):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(levels, size=rows)
+    return pd.DataFrame(
+        {
+            "price": rng.normal(size=rows).round(3),
+            "shop": pd.Series([f"shop {k}" for k in shop]).mask(rng.random(rows) < 0.05),
+            "size": rng.choice(["small", "medium", "large"], rows),
+            "y": rng.integers(2, size=rows),
+        }
+    )
+
+
+def test_a_sparse_design_equals_the_dense_one(monkeypatch):
+    frame = shops(2500, 30)
+    frame["age"] = 1e6 + np.random.default_rng(1).normal(size=len(frame)).round(3)
+    frame["copy_of_size"] = frame["size"]
+    frame["price_and_age"] = (frame["price"] + frame["age"]).round(3)
+    table = table_of(frame)
+    interactions = ["shop:size", "price:shop"]
+    settings = defaults().features.model_copy(update={"interactions": interactions})
+    dense = Design.learn(table, settings)
+    monkeypatch.setattr(recipes, "FEWEST_CELLS_FOR_SPARSE", 0)
+    monkeypatch.setattr(stacking, "BAND_CELLS", 1)
+    ours = Design.learn(table, settings)
+    assert sparse.issparse(ours.X) and not sparse.issparse(dense.X)
+    assert np.array_equal(ours.X.toarray(), dense.X)
+    assert ours.aliases == dense.aliases and len(ours.aliases) == 3
+    assert ours.scaling.scale == pytest.approx(dense.scaling.scale, rel=1e-9)
+    one_row = ours.recipe.matrix(table.features.iloc[[7]])
+    assert np.array_equal(one_row.toarray(), dense.X[[7]])
+    expected = dense.unpenalised_fit("auto").theta
+    assert ours.unpenalised_fit("auto").theta == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_gap_among_many_levels_has_few_entries():
+    table = table_of(shops(9000, 1400))
+    recipe = learn_recipe(table, defaults().features)
+    assert len(recipe.levels("shop")) > 1000 and OTHER in recipe.levels("shop")
+    of_shop = [i for i, term in enumerate(recipe.terms) if term.columns == ("shop",)]
+    gaps = recipe.matrix(table.features[table.features["shop"].isna()])[:, of_shop]
+    assert np.diff(gaps.indptr).max() <= COMMONEST_LEVELS
+    assert gaps.sum(axis=1) == pytest.approx(1, abs=0.05)  # The reference has the rest.

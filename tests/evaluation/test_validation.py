@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from support import coefficients, defaults, load, patients, settings_for, table_of
 
 from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.penalty import choose_penalty, for_resample
+from logitlab.fitting.fit import fit_resample
+from logitlab.fitting.penalty import choose_penalty
 from logitlab.fitting.splits import cross_validation
 
 
@@ -50,8 +51,12 @@ def test_a_fold_that_is_separated_falls_back_to_ridge():
     table, settings = table_of(frame, "ill"), defaults()
     dataset = MemoryDataset(table, settings.features)
     choice = choose_penalty(dataset, settings, list)
-    folds = [dataset.training_part(split) for split in cross_validation(table, 5, 0)]
-    names = [for_resample(choice, fold, settings, list).name for fold in folds]
+    names = []
+    for split in cross_validation(table, 5, 0):
+        fold = dataset.training_part(split)
+        held_out = dataset.held_out_rows(split, fold.design, settings.strategy.name)
+        fitted = fit_resample(fold, settings, choice.penalty, held_out, list)
+        names.append(fitted.objective.penalty.name)
     assert (choice.name, sorted(names)) == ("none", ["none"] * 4 + ["ridge"])
 
 

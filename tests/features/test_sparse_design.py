@@ -28,7 +28,7 @@ def shops(rows, levels):
 
 def test_a_sparse_design_equals_the_dense_one(monkeypatch):
     frame = shops(2500, 30)
-    frame["age"] = 1e6 + np.random.default_rng(1).normal(size=len(frame)).round(3)
+    frame["age"] = 500 + np.random.default_rng(1).normal(size=len(frame)).round(3)
     frame["copy_of_size"] = frame["size"]
     frame["price_and_age"] = (frame["price"] + frame["age"]).round(3)
     table = table_of(frame)
@@ -44,8 +44,16 @@ def test_a_sparse_design_equals_the_dense_one(monkeypatch):
     assert ours.scaling.scale == pytest.approx(dense.scaling.scale, rel=1e-9)
     one_row = ours.recipe.matrix(table.features.iloc[[7]])
     assert np.array_equal(one_row.toarray(), dense.X[[7]])
-    expected = dense.unpenalised_fit("auto").theta
-    assert ours.unpenalised_fit("auto").theta == pytest.approx(expected, abs=1e-6)
+    expected = dense.unpenalised_fit("softmax").theta
+    assert ours.unpenalised_fit("softmax").theta == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_number_far_from_zero_keeps_its_digits(monkeypatch):
+    frame = shops(600, 30)
+    frame["price"] += 1e6
+    monkeypatch.setattr(recipes, "FEWEST_CELLS_FOR_SPARSE", 0)
+    design = Design.learn(table_of(frame), defaults().features)
+    assert design.scaling.scale[0] == pytest.approx(frame["price"].std(ddof=0), rel=1e-9)
 
 
 def test_a_gap_among_many_levels_has_few_entries():

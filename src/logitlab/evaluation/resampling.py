@@ -15,7 +15,7 @@ from logitlab.evaluation.thresholds import unseen_thresholds
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.fitting.curves import mean_curve
 from logitlab.fitting.dataset import Dataset
-from logitlab.fitting.fit import fit_model
+from logitlab.fitting.fit import fit_resample
 from logitlab.fitting.splits import Split
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Status
@@ -89,7 +89,7 @@ def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]
         for fold, (split, penalty) in enumerate(zip(splits, penalties, strict=True)):
             resample = dataset.training_part(split)
             held_out = dataset.held_out_rows(split, resample.design, settings.strategy.name)
-            fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=progress.tick)
+            fitted = fit_resample(resample, settings, penalty, held_out, progress.tick)
             curves.append(fitted.curve.losses())
             test_sizes.append(split.test.sum())
             if fitted.fit.status == Status.DIVERGED:

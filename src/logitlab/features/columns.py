@@ -16,11 +16,12 @@ class Columns:
     def __init__(self, features: pd.DataFrame, is_sparse: bool = False) -> None:
         self.original = features
         self.is_sparse = is_sparse  # whether terms that are mostly zeros should be made as CSR
+        self._changed_numbers: dict[str, Floats] = {}
         self._categories: dict[str, pd.Categorical] = {}
         self._main_effects: dict[str, Callable[[Columns], Matrix]] = {}
 
     @cached_property
-    def _numbers(self) -> dict[str, Floats]:
+    def _original_numbers(self) -> dict[str, Floats]:
         return float_columns(self.original)
 
     def __len__(self) -> int:
@@ -28,9 +29,15 @@ class Columns:
 
     def numbers(self, name: str) -> Floats:
         """Return a column of numbers or dates. A gap that is not yet filled is NaN."""
-        if name not in self._numbers:
-            self._numbers[name] = self.original[name].to_numpy(float)
-        return self._numbers[name]
+        if name in self._changed_numbers:
+            return self._changed_numbers[name]
+        return self.original_numbers(name)
+
+    def original_numbers(self, name: str) -> Floats:
+        """Return a column of numbers or dates as the caller gave it, with NaN in every gap."""
+        if name not in self._original_numbers:
+            self._original_numbers[name] = self.original[name].to_numpy(float)
+        return self._original_numbers[name]
 
     def category(self, name: str) -> pd.Categorical:
         """Return a column of labels. A gap has the code -1."""
@@ -40,7 +47,7 @@ class Columns:
 
     def update(self, numbers: Mapping[str, Floats]) -> None:
         """Replace or add columns of numbers, for the steps that follow."""
-        self._numbers.update(numbers)
+        self._changed_numbers.update(numbers)
 
     def main_effect(self, name: str) -> Matrix:
         """Return the first terms that were made from a column: its value, or its indicators."""

@@ -30,6 +30,8 @@ if TYPE_CHECKING:  # a served model has no settings
 FEWEST_CELLS_FOR_SPARSE = 4_000_000
 # A stored value takes 12 bytes, and a dense cell takes 8. Below this share, CSR saves 40% or more.
 MOST_STORED_SHARE = 0.4
+# Only a dense matrix can be centred as it is read, which is worth up to 2 GB.
+MOST_CELLS_TO_CENTRE = 250_000_000
 
 
 def _from_stored_form(content: Any) -> Any:
@@ -147,7 +149,7 @@ def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:
         fitted = list(step_type.fit(StepInputs(table, settings, earlier)))
         steps += fitted
         _list_by_column(fitted, earlier)
-    sparse_levels = _is_mostly_zeros(steps, len(table))
+    sparse_levels = _is_better_sparse(steps, len(table))
     return Recipe(steps=_in_order(steps, table.schema), dropped=[], sparse_levels=sparse_levels)
 
 
@@ -157,9 +159,11 @@ def size_without_words(steps: list[Step]) -> tuple[int, int]:
     return sum(terms for terms, _ in sizes), sum(stored for _, stored in sizes)
 
 
-def _is_mostly_zeros(steps: list[Step], rows: int) -> bool:
+def _is_better_sparse(steps: list[Step], rows: int) -> bool:
     """Tell whether a sparse matrix would save enough memory to matter."""
     terms, stored = size_without_words(steps)
+    if rows * terms <= MOST_CELLS_TO_CENTRE and any(step.is_far_from_zero() for step in steps):
+        return False
     return rows * terms >= FEWEST_CELLS_FOR_SPARSE and stored <= MOST_STORED_SHARE * terms
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from pydantic import model_validator
 
 from logitlab.arrays import Floats, Ints
+from logitlab.features.columns import Columns
 from logitlab.features.step import NUMERIC_KINDS
 from logitlab.features.stored import Stored, are_distinct, require
 from logitlab.features.training_range import TrainingRange
@@ -22,14 +22,21 @@ class Regressor(Stored):
     centre: float  # the median of a number, or the share of a level
     slopes: list[float]  # one for each output of the regression
 
-    def values(self, features: pd.DataFrame, rows: Ints) -> Floats:
+    def values(self, columns: Columns, rows: Ints) -> Floats:
         """Return the centred values in these rows. A gap counts as the centre, so it gives 0."""
-        cells = features[self.column].array[rows]
         if self.level is None:
-            values = np.asarray(cells, float)
+            values = columns.original_numbers(self.column)[rows]
+            is_gap = np.isnan(values)
         else:
-            values = np.asarray(cells == self.level, float)
-        return np.where(cells.isna(), 0.0, values - self.centre)
+            cells = columns.category(self.column)
+            codes = cells.codes[rows]
+            is_gap = codes < 0
+            values = np.zeros(len(rows))
+            if self.level in cells.categories:
+                values[codes == cells.categories.get_loc(self.level)] = 1.0
+        centred = values - self.centre
+        centred[is_gap] = 0.0
+        return centred
 
 
 class Regression(Stored):
@@ -47,13 +54,13 @@ class Regression(Stored):
         require(lengths == {len(self.outputs)}, "each output needs an intercept and its slopes")
         return self
 
-    def estimate(self, features: pd.DataFrame, rows: Ints) -> Floats:
+    def estimate(self, columns: Columns, rows: Ints) -> Floats:
         """Return the estimates for the rows at these positions, shaped (rows, outputs)."""
         estimates = np.tile(self.intercepts, (len(rows), 1))
         # The last digits of a matrix product would depend on how many rows are scored together.
         with np.errstate(over="ignore", invalid="ignore"):  # a cell may be absurdly large
             for regressor in self.regressors:
-                estimates += np.outer(regressor.values(features, rows), regressor.slopes)
+                estimates += regressor.values(columns, rows)[:, None] * regressor.slopes
         return np.nan_to_num(estimates).clip(self.range.low, self.range.high)
 
     def check(self, columns: Mapping[str, Column]) -> None:

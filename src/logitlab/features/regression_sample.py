@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask, significant
+from logitlab.features.columns import Columns
 from logitlab.features.quantiles import median
 from logitlab.features.regression import Regression, Regressor
 from logitlab.features.step import NUMERIC_KINDS, StepInputs
@@ -40,8 +41,16 @@ class RegressionSample:
         self.rows = np.linspace(0, row_count - 1, min(row_count, MOST_ROWS)).round().astype(int)
         self.weight = inputs.table.weight[self.rows]
 
-    def cells(self, column: str) -> pd.Series:
-        return self.inputs.table.features[column].iloc[self.rows]
+    @cached_property
+    def columns(self) -> Columns:
+        """These are the columns of the sampled rows."""
+        features = self.inputs.table.features
+        if len(self.rows) < len(features):
+            features = features.take(self.rows)
+        return Columns(features)
+
+    def _is_known(self, column: str) -> Mask:
+        return self.columns.original[column].notna().to_numpy()
 
     def regression(
         self, column: str, outputs: list[str], values: Floats, limits: TrainingRange
@@ -50,7 +59,7 @@ class RegressionSample:
 
         Return None if the column has too few known values, or no other column can help.
         """
-        is_known = self.cells(column).notna().to_numpy()
+        is_known = self._is_known(column)
         weight = self.weight[is_known]
         if weight.sum() < FEWEST_OBSERVATIONS:
             return None
@@ -99,7 +108,7 @@ class RegressionSample:
     def _numbers(self) -> Iterator[tuple[float, Regressor]]:
         """Give each number and date, after the share of the rows in which it is known."""
         for column in self.inputs.columns(NUMERIC_KINDS):
-            values = self.cells(column.name).to_numpy()
+            values = self.columns.numbers(column.name)
             is_known = ~np.isnan(values)
             if is_known.any():
                 centre = median(values[is_known], self.weight[is_known])
@@ -120,8 +129,9 @@ class RegressionSample:
     def _values(self) -> Floats:
         """These are the candidates' values, shaped (sampled rows, candidates)."""
         values = np.empty((len(self.rows), len(self._candidates)), order="F")
+        every_row = np.arange(len(self.rows))
         for position, candidate in enumerate(self._candidates):
-            values[:, position] = candidate.values(self.inputs.table.features, self.rows)
+            values[:, position] = candidate.values(self.columns, every_row)
         return values
 
     @cached_property
@@ -132,7 +142,7 @@ class RegressionSample:
     def _has_value(self) -> Mask:
         """This marks the cells of `_values` that are not gaps."""
         names = [candidate.column for candidate in self._candidates]
-        by_column = {name: self.cells(name).notna().to_numpy() for name in set(names)}
+        by_column = {name: self._is_known(name) for name in set(names)}
         by_candidate = np.array([by_column[name] for name in names], bool)
         return by_candidate.reshape(len(names), len(self.rows)).T
 

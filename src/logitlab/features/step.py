@@ -92,6 +92,10 @@ class Step(Stored):
         """Return the number of terms, and how many of them a usual row stores if it is sparse."""
         return len(self.terms), len(self.terms)
 
+    def is_far_from_zero(self) -> bool:
+        """Tell whether a term varies so little for its size that a fit must centre it."""
+        return False
+
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         """Return the columns that the step replaces or adds, for the steps after it."""
         return {}

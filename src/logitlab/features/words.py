@@ -37,7 +37,8 @@ def count_words(
 ) -> tuple[sparse.csr_array, pd.Index]:
     """Return the counts, shaped (rows, words), and their vocabulary.
 
-    The words of a row are in no order. Words outside a given vocabulary are left out. If none is given, every word is counted.
+    Words outside a given vocabulary are left out. If none is given, every word is counted.
+    The words of a row are stored in no particular order.
     """
     pieces_by_row, pieces = _count_pieces(texts)
     words_by_piece = [

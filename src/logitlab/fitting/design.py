@@ -12,6 +12,7 @@ from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe, learn_recipe, size_without_words
 from logitlab.features.terms import Term
 from logitlab.fitting.aliases import find_aliases, unlabelled_rows
+from logitlab.fitting.curves import Curve, Tick
 from logitlab.memory import require_memory
 from logitlab.model.firth import objective_for
 from logitlab.model.objective import Objective
@@ -38,7 +39,8 @@ class Design:
     @classmethod
     def learn(cls, table: Table, settings: FeatureSettings) -> Self:
         """Learn the recipe, and drop the terms that are constant or combinations of others."""
-        recipe = learn_recipe(table, settings)
+        with one_blas_thread():
+            recipe = learn_recipe(table, settings)
         terms = recipe.all_terms
         _require_memory(recipe, len(table))
         X = recipe.matrix(table.features)
@@ -92,13 +94,21 @@ class Design:
 
     def unpenalised_fit(self, strategy: str) -> Fit:
         """Return the maximum-likelihood fit, which is made once for all who ask for it."""
+        fit, _ = self.unpenalised_fit_and_curve(strategy)
+        return fit
+
+    def unpenalised_fit_and_curve(
+        self, strategy: str, tick: Tick = lambda: None
+    ) -> tuple[Fit, Curve]:
+        """Return that fit with its training curve, so that it can serve as the final fit too."""
         if strategy not in self._unpenalised_fits:
-            objective = self.objective(strategy, Penalty())
-            self._unpenalised_fits[strategy] = train(objective, Training())
+            curve = Curve(self.objective(strategy, Penalty()), tick)
+            fit = train(curve.objective, Training(), curve)
+            self._unpenalised_fits[strategy] = fit, curve
         return self._unpenalised_fits[strategy]
 
     @cached_property
-    def _unpenalised_fits(self) -> dict[str, Fit]:
+    def _unpenalised_fits(self) -> dict[str, tuple[Fit, Curve]]:
         """This is no field, so a design that `replace` makes of other rows starts with none."""
         return {}
 

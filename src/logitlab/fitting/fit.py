@@ -1,6 +1,6 @@
 """`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from logitlab.config import Settings
 from logitlab.fitting.curves import Curve, Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
-from logitlab.fitting.penalty import choose_penalty
+from logitlab.fitting.empty_levels import columns_hiding_separation
+from logitlab.fitting.penalty import choose_penalty, is_separated, ridge_for_separated
 from logitlab.fitting.splits import holdout
 from logitlab.model.firth import objective_for
 from logitlab.model.folds import FoldWeights
@@ -18,7 +19,7 @@ from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Scaling
-from logitlab.model.training import Fit
+from logitlab.model.training import Fit, Status
 from logitlab.model.tuning import train_with_patience
 from logitlab.scoring.model import Model
 
@@ -72,6 +73,14 @@ def fit_model(
     strategy = settings.strategy.name
     if penalty is None:
         penalty = choose_penalty(dataset, settings, tick).penalty
+    training = training_from(settings)
+    patience = settings.optimizer.patience if may_stop_early else None
+    has_default_training = replace(training, seed=Training.seed) == Training() and not patience
+    is_in_memory = design.table.all_rows is None
+    if penalty.is_none and has_default_training and is_in_memory and held_out is None:
+        fit, curve = design.unpenalised_fit_and_curve(strategy, tick)
+        return FittedModel(design, strategy, curve.objective, fit, curve)
+
     objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
     curve = Curve(objective, tick, held_out)
 
@@ -79,10 +88,32 @@ def fit_model(
         (split,) = holdout(design.table, EARLY_STOPPING_SHARE, settings.seed)
         return split.train, split.test
 
-    training = training_from(settings)
-    patience = settings.optimizer.patience if may_stop_early else None
     fit = train_with_patience(objective, training, patience, early_stopping_holdout, curve)
     return FittedModel(design, strategy, objective, fit, curve)
+
+
+def fit_resample(
+    resample: Dataset, settings: Settings, penalty: Penalty, held_out: AnyRows, tick: Tick
+) -> FittedModel:
+    """Fit the training rows of a split. If they have no unpenalised estimate, use a tuned ridge.
+
+    Every split starts from zero. Another fit has seen this split's held-out rows, so a start from
+    it would flatter the curve of their loss.
+    """
+    fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=tick)
+    if not (penalty.is_none and _has_no_estimate(fitted)):
+        return fitted
+    ridge = ridge_for_separated(resample, settings, tick).penalty
+    return fit_model(resample, settings, ridge, held_out=held_out, tick=tick)
+
+
+def _has_no_estimate(fitted: FittedModel) -> bool:
+    """Say whether an unpenalised fit's rows are separated. A fit that ran to its end knows."""
+    if fitted.fit.separation is not None:
+        return True
+    if fitted.fit.status == Status.CONVERGED and not fitted.fit.stopped_early:
+        return bool(columns_hiding_separation(fitted.design))
+    return is_separated(fitted.design, fitted.strategy)
 
 
 def training_from(settings: Settings) -> Training:

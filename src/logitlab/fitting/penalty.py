@@ -75,14 +75,9 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
 def for_resample(
     choice: PenaltyChoice, resample: Dataset, settings: Settings, tick: Tick
 ) -> PenaltyChoice:
-    """Adapt the choice for all rows to a resample.
-
-    A tuned strength is tuned afresh. With no penalty, a separated resample falls back to ridge.
-    """
+    """Adapt the choice for all rows to a resample: a tuned strength is tuned afresh."""
     if choice.tuned:
         return _with_tuned_strength(choice, resample, settings, tick)
-    if choice.penalty.is_none and is_separated(resample.design, settings.strategy.name):
-        return ridge_for_separated(resample, settings, tick)
     return choice
 
 

@@ -123,15 +123,26 @@ class _ShuffledUnits:
         unit = table.unit_numbers
         sizes = np.bincount(unit)
         strata = _strata(table, unit)
-        order = np.lexsort((rng.permutation(len(sizes)), -sizes, strata))
+        shuffled = _inverse(rng.permutation(len(sizes)))
+        class_and_size = strata * (sizes.max() + 1) + (sizes.max() - sizes)
+        # NumPy sorts small integers by counting, which is far quicker than comparing them.
+        keys = class_and_size.astype(np.min_scalar_type(class_and_size.max()))
+        order = shuffled[np.argsort(keys[shuffled], kind="stable")]
         counts = np.maximum(np.floor(table.weight), 1.0)
         observations = np.ones(len(sizes))
         observations[unit] = np.where(table.rows["whole"], 1.0, counts)
-        return cls(table, np.argsort(order)[unit], strata[order], observations[order])
+        return cls(table, _inverse(order)[unit], strata[order], observations[order])
 
     def row_weights(self, unit_shares: Floats) -> Floats:
         """Give each row its unit's share of the row's weight."""
         return unit_shares[self.position] * self.table.weight
+
+
+def _inverse(permutation: Ints) -> Ints:
+    """Return the position of each number in the permutation."""
+    positions = np.empty_like(permutation)
+    positions[permutation] = np.arange(len(permutation))
+    return positions
 
 
 def _strata(table: Table, unit: Ints) -> Ints:

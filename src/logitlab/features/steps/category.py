@@ -107,7 +107,7 @@ class Category(ColumnStep):
     def _learn_regression(self, sample: RegressionSample) -> Regression | None:
         """Regress the indicators of the commonest levels on the other columns."""
         commonest = self._commonest(MOST_LEVELS)
-        codes = self.level_codes(Columns(sample.cells(self.column).to_frame()))
+        codes = self.level_codes(sample.columns)
         indicators = (codes[:, None] == commonest).astype(float)
         levels = [self.levels[position] for position in commonest]
         return sample.regression(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
@@ -175,7 +175,7 @@ class Category(ColumnStep):
             outputs = [self._position_of[level] for level in self.regression.outputs]
             estimated = positions.searchsorted(outputs)
             of_gaps = chances[is_gap]
-            of_gaps[:, estimated] = self.regression.estimate(columns.original, rows[is_gap])
+            of_gaps[:, estimated] = self.regression.estimate(columns, rows[is_gap])
             # OTHER keeps the share of the levels that it stands for in the average.
             if len(positions) < len(self.levels) and OTHER in self.regression.outputs:
                 other = self._position_of[OTHER]

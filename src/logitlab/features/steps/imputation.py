@@ -43,7 +43,7 @@ class Imputation(ColumnStep):
             regression = None
             if len(values) < row_count and name not in with_gap_term:
                 limits = TrainingRange(low=float(values.min()), high=float(values.max()))
-                sampled_values = sample.cells(name).to_numpy()[:, None]
+                sampled_values = sample.columns.numbers(name)[:, None]
                 regression = sample.regression(name, [name], sampled_values, limits)
             yield cls(column=name, fill=median(values, weight), regression=regression)
 
@@ -54,7 +54,7 @@ class Imputation(ColumnStep):
             return {}
         filled = values.copy()
         if self.regression:
-            filled[gaps] = self.regression.estimate(columns.original, gaps)[:, 0]
+            filled[gaps] = self.regression.estimate(columns, gaps)[:, 0]
         else:
             filled[gaps] = self.fill
         return {self.column: filled}

@@ -11,6 +11,9 @@ from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
 from logitlab.features.terms import Term
 from logitlab.features.training_range import TrainingRange
 
+# A column this many ranges from zero has a variance of which uncentred sums lose six digits.
+FAR_RANGES_FROM_ZERO = 200
+
 
 class Number(ColumnStep):
     """The term is the value itself. The range serves only to flag values far outside it."""
@@ -35,6 +38,10 @@ class Number(ColumnStep):
 
     def size(self) -> tuple[int, int]:
         return 1, 1
+
+    def is_far_from_zero(self) -> bool:
+        width = self.range.high - self.range.low
+        return 0 < FAR_RANGES_FROM_ZERO * width < abs(self.range.low)
 
     def transform(self, columns: Columns) -> Floats:
         return columns.numbers(self.column)[:, None]

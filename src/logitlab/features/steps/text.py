@@ -51,7 +51,9 @@ class Text(ColumnStep):
     def from_texts(cls, column: str, texts: pd.Series, weight: Floats, most_words: int) -> Self:
         """Keep the words that occur in the most rows. The alphabet settles a tie."""
         counts, words = count_words(texts)
-        is_present = sparse.csr_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+        is_present = sparse.csr_array(
+            (np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape
+        )
         rows_by_word = pd.Series(weight @ is_present, words).sort_index()
         rows_by_word = rows_by_word[rows_by_word >= FEWEST_ROWS_FOR_A_WORD]
         rows_by_word = rows_by_word.nlargest(most_words).sort_index()

@@ -5,6 +5,7 @@ a category is drawn from a logistic regression. Each draw first draws the regres
 the imputations vary as much as the data leave open (van Buuren, 2018).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import strategy_for
 from logitlab.model.training import train
 
-ROWS_AT_A_TIME = 20_000  # a dense copy of so many rows takes little memory
+ROWS_AT_A_TIME = 2000  # a dense copy of so many rows stays in the cache
 # A logistic regression learns from at most this many rows, and is drawn from what they show.
 MOST_LEARNING_ROWS = 20_000
 # A category with more levels is drawn from the rows with the same outcome, with no regression.
@@ -62,18 +63,18 @@ class ChainedEquations:
         self.weight = weight
         self.rng = rng
         self.terms = ImputationTerms(design, columns)
-        self.rows = self.terms.of_rows(positions)
+        self.rows = np.empty((len(positions), self.terms.of_rows(positions[:1]).shape[1]))
+        for piece in _pieces(np.arange(len(positions))):
+            self.rows[piece] = self.terms.of_rows(positions[piece])
         self.incomplete = design.table.features.iloc[positions]
         self.columns = [self._column(name) for name in columns]
 
         is_complete = np.ones(len(design.table), bool)
         is_complete[positions] = False
         self.complete = np.flatnonzero(is_complete)
-        self.complete_gram = np.zeros((self.rows.shape[1],) * 2)
-        for start in range(0, len(self.complete), ROWS_AT_A_TIME):
-            piece = self.complete[start : start + ROWS_AT_A_TIME]
-            self.complete_gram += _gram(self.terms.of_rows(piece), design.table.weight[piece])
-        self.incomplete_gram = _gram(self.rows, weight)
+        # A number's regression needs only the Gram matrix of the rows in which it is known.
+        self.numbers = [column for column in self.columns if column.codes is None]
+        self.known_grams = self._known_grams()
 
     def advance(self) -> None:
         """Draw every column's gaps once more."""
@@ -88,11 +89,48 @@ class ChainedEquations:
                 known = self.design.table.features[column.name]
                 column.values[column.is_gap] = known.iloc[donors].to_numpy()
                 term_values = dense(self.design.X[donors][:, self.terms.sources(column.places)])
-            cells = np.ix_(column.is_gap, column.places)
-            self.rows[cells] = self.terms.standardised(term_values, column.places)
-            products = (self.rows[:, column.places].T * self.weight) @ self.rows
-            self.incomplete_gram[column.places] = products
-            self.incomplete_gram[:, column.places] = products.T
+            self._replace_gaps(column, self.terms.standardised(term_values, column.places))
+
+    def _known_grams(self) -> dict[str, Floats]:
+        if not self.numbers:
+            return {}
+        of_all_rows = np.zeros((self.rows.shape[1],) * 2)
+        for piece in _pieces(self.complete):
+            of_all_rows += _gram(self.terms.of_rows(piece), self.design.table.weight[piece])
+        of_all_rows += self._gram_of(np.arange(len(self.rows)))
+        return {
+            column.name: of_all_rows - self._gram_of(np.flatnonzero(column.is_gap))
+            for column in self.numbers
+        }
+
+    def _gram_of(self, rows: Ints) -> Floats:
+        gram = np.zeros((self.rows.shape[1],) * 2)
+        for piece in _pieces(rows):
+            gram += _gram(self.rows[piece], self.weight[piece])
+        return gram
+
+    def _replace_gaps(self, column: _Column, values: Floats) -> None:
+        """Put new terms in a column's gaps, and move the other numbers' Gram matrices to match."""
+        gaps = np.flatnonzero(column.is_gap)
+        places = column.places
+        others = [number for number in self.numbers if number is not column]
+        if others:
+            is_known = np.array([~number.is_gap[gaps] for number in others])
+            # Both have a matrix for each of the other numbers.
+            with_old = np.zeros((len(others), len(places), self.rows.shape[1]))
+            with_itself = np.zeros((len(others), len(places), len(places)))
+            for piece in _pieces(np.arange(len(gaps))):
+                old = self.rows[gaps[piece]]
+                change = values[piece] - old[:, places]
+                weighted = change.T * (is_known[:, None, piece] * self.weight[gaps[piece]])
+                with_old += (weighted.reshape(-1, len(piece)) @ old).reshape(with_old.shape)
+                with_itself += weighted @ change
+            for number, cross, square in zip(others, with_old, with_itself, strict=True):
+                gram = self.known_grams[number.name]
+                gram[places] += cross
+                gram[:, places] += cross.T
+                gram[np.ix_(places, places)] += square
+        self.rows[np.ix_(gaps, places)] = values
 
     def features(self) -> pd.DataFrame:
         """Return the incomplete rows with their gaps as they were last drawn."""
@@ -108,7 +146,7 @@ class ChainedEquations:
         codes = None
         if self.design.recipe.levels(name):
             codes = self.design.recipe.level_codes(name, features)
-        elif features[name].nunique() <= 2:
+        elif _has_two_values_at_most(features[name]):
             codes = pd.factorize(features[name])[0]
         examples = None
         if codes is not None:
@@ -124,9 +162,7 @@ class ChainedEquations:
 
     def _draw_numbers(self, column: _Column) -> Floats:
         """Regress on the rows where the number is known. Draw the noise, slopes and values."""
-        gap_rows = self.rows[column.is_gap]
-        gap_gram = _gram(gap_rows, self.weight[column.is_gap])
-        gram = self.complete_gram + self.incomplete_gram - gap_gram
+        gram = self.known_grams[column.name]
         (place,) = column.places
         others = np.delete(np.arange(len(gram)), place)
         ridge = LINEAR_RIDGE + 1e-10 * gram[0, 0]  # the second part outweighs rounding error
@@ -137,7 +173,9 @@ class ChainedEquations:
 
         noise = np.sqrt(squared_residuals / self.rng.chisquare(df))
         slopes += noise * solve_triangular(factor[0], self.rng.standard_normal(len(others)))
-        drawn = gap_rows @ np.insert(slopes, place, 0.0)
+        slopes = np.insert(slopes, place, 0.0)
+        gaps = np.flatnonzero(column.is_gap)
+        drawn = np.concatenate([self.rows[piece] @ slopes for piece in _pieces(gaps)])
         drawn += noise * self.rng.standard_normal(len(drawn))
         return self.terms.in_units(drawn, place)
 
@@ -175,6 +213,16 @@ class ChainedEquations:
         objective = Objective(rows, Penalty("ridge", LOGISTIC_RIDGE / weight.sum()), as_they_are)
         beta = as_they_are.to_units(train(objective, ROUGHLY).theta)
         return strategy.log_probabilities(logits(self.rows[column.is_gap][:, others], beta))
+
+
+def _has_two_values_at_most(values: pd.Series) -> bool:
+    """The first rows usually show that there are more, which saves counting them all."""
+    return values.iloc[:ROWS_AT_A_TIME].nunique() <= 2 and values.nunique() <= 2
+
+
+def _pieces(rows: Ints) -> Iterator[Ints]:
+    for start in range(0, len(rows), ROWS_AT_A_TIME):
+        yield rows[start : start + ROWS_AT_A_TIME]
 
 
 def _gram(rows: Floats, weight: Floats) -> Floats:

@@ -3,7 +3,7 @@
 The complete rows stay where they are, since a large design leaves no memory for a second copy.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -24,6 +24,7 @@ class Completed:
 
     design: Design
     completion: Completion
+    design_rows: Rows  # the design's own, whose blocks serve every completion
 
     @cached_property
     def is_complete(self) -> Mask:
@@ -86,13 +87,16 @@ class Completed:
 
 
 class _JoinedRows(AnyRows):
-    """A pass reads the design's blocks without their incomplete rows, and then the completion."""
+    """A pass reads the design, with no weight on its incomplete rows, and then the completion."""
 
     def __init__(self, completed: Completed) -> None:
         self.completed = completed
-        self.observed = completed.design.rows("softmax")
+        weight = completed.design.table.weight * completed.is_complete
+        self.observed = completed.design_rows.reweighted(weight)
         self.strategy = self.observed.strategy
         self.imputed = self._rows(completed.completion.X, slice(len(completed.complete), None))
+        # An incomplete row has no weight, so it may share the number of the next row.
+        self._complete_numbers = completed.is_complete.cumsum() - completed.is_complete
         self.count = len(completed.positions)
         self.columns = self.observed.columns
         self.cells = self.observed.cells * self.count // self.observed.count
@@ -109,9 +113,7 @@ class _JoinedRows(AnyRows):
         return self._rows(self.completed.matrix(rows), rows)
 
     def summed_log_loss(self, betas: Floats) -> Floats:
-        weight = self.completed.design.table.weight * self.completed.is_complete
-        of_complete = self.observed.reweighted(weight).summed_log_loss(betas)
-        return of_complete + self.imputed.summed_log_loss(betas)
+        return self.observed.summed_log_loss(betas) + self.imputed.summed_log_loss(betas)
 
     def _rows(self, X: Matrix, rows: Ints | slice) -> Rows:
         weight = self.completed.weight[rows]
@@ -119,22 +121,8 @@ class _JoinedRows(AnyRows):
         return Rows(X, y, None if (weight == 1).all() else weight, self.strategy)
 
     def _on_complete_rows(self, kernel: Kernel, blocks: Iterable[Block]) -> Sums:
-        return kernel(self._complete_parts(blocks))
-
-    def _complete_parts(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        for block in blocks:
-            assert isinstance(block.rows, slice)
-            kept = np.flatnonzero(self.completed.is_complete[block.rows])
-            if not len(kept):
-                continue
-            first = int(self.completed.complete.searchsorted(block.rows.start))
-            yield Block(
-                X=block.X[kept],
-                target=block.target[:, kept],
-                weight=None if block.weight is None else block.weight[kept],
-                models=block.models,
-                rows=slice(first, first + len(kept)),
-            )
+        numbers = self._complete_numbers
+        return kernel(replace(block, rows=numbers[block.rows]) for block in blocks)
 
     def _on_imputed_rows(self, kernel: Kernel, blocks: Iterable[Block]) -> Sums:
         first = len(self.completed.complete)

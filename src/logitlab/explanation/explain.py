@@ -129,8 +129,9 @@ class _Study:
         if not self.is_imputed:
             yield None
             return
+        rows = design.rows("softmax")
         for completion in imputations(design, self.settings.seed):
-            yield Completed(design, completion)
+            yield Completed(design, completion, rows)
 
     def _pooled(self, description: pd.DataFrame, errors: ErrorModel) -> Explanation:
         table = self.dataset.table

@@ -14,6 +14,7 @@ from logitlab.arrays import Floats, Ints
 from logitlab.model import kernels
 from logitlab.model.blocks import Block
 from logitlab.model.firth import DETERMINANT_ROUNDING
+from logitlab.model.inference.pieces import in_pieces
 from logitlab.model.linalg import Cholesky
 from logitlab.model.objective import Objective, Point
 from logitlab.model.penalties import Penalty
@@ -84,7 +85,7 @@ def _penalty_slope(
 ) -> tuple[Floats]:
     """The penalty acts as if each row gained half its leverage as a count of each class."""
     slope = np.zeros(beta.shape)
-    for block in blocks:
+    for block in in_pieces(blocks, beta.size):
         A, p, leverages = _leverages(strategy, beta, scaling, covariance, block)
         added_counts = block.weighted(leverages) / 2
         slope += (p * added_counts.sum(axis=0) - added_counts) @ A
@@ -95,7 +96,7 @@ def _weighted_hessian(
     strategy: Strategy, beta: Floats, scaling: Scaling, covariance: Floats, blocks: Iterable[Block]
 ) -> tuple[Floats]:
     def heavier_blocks() -> Iterator[Block]:
-        for block in blocks:
+        for block in in_pieces(blocks, beta.size):
             _, _, leverages = _leverages(strategy, beta, scaling, covariance, block)
             yield replace(block, weight=block.weighted(1 + leverages.sum(axis=0)))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.blocks import Block, Sums
+from logitlab.model.inference.pieces import in_pieces
 from logitlab.model.inference.sandwich import Sandwich, probabilities_and_residuals, variance_weight
 from logitlab.model.linalg import TINY
 from logitlab.model.objective import Objective
@@ -100,7 +101,7 @@ def _cluster_sums(
     scores = np.zeros((clusters.max() + 1, size))
     information = np.zeros((len(scores), size, size))
     score_variance = np.zeros_like(information) if sampling else information
-    for block in blocks:
+    for block in in_pieces(blocks, beta.shape[1]):
         p, residuals = probabilities_and_residuals(strategy, beta, block)
         A = scaling.standardised(block.X)
         weight = block.weighted(np.ones(len(A)))

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.blocks import Block, Sums
+from logitlab.model.inference.pieces import in_pieces
 from logitlab.model.linalg import TINY
 from logitlab.model.objective import Objective
 from logitlab.model.scaling import Scaling
@@ -75,7 +76,7 @@ def _observation_products(
     strategy: Strategy, beta: Floats, scaling: Scaling, bread: Floats, blocks: Iterable[Block]
 ) -> Sums:
     products = np.zeros_like(bread)
-    for block in blocks:
+    for block in in_pieces(blocks, len(bread)):
         influences, _ = _influences(strategy, beta, scaling, bread, block)
         products += block.weighted(influences.T) @ influences
     return (products,)
@@ -92,7 +93,7 @@ def _row_sums(
     products = np.zeros_like(bread)
     total = np.zeros(len(bread))
     squares = np.zeros(len(bread))
-    for block in blocks:
+    for block in in_pieces(blocks, len(bread)):
         influences, variances = _influences(strategy, beta, scaling, bread, block)
         weight = block.weighted(np.ones(len(influences)))[:, None]
         influences *= weight
@@ -116,7 +117,7 @@ def _cluster_sums(
     """Sum the influences of each cluster's rows, and their variances."""
     cluster_influences = np.zeros((clusters.max() + 1, len(bread)))
     cluster_variances = np.zeros_like(cluster_influences)
-    for block in blocks:
+    for block in in_pieces(blocks, len(bread)):
         influences, variances = _influences(strategy, beta, scaling, bread, block)
         weight = block.weighted(np.ones(len(influences)))
         present, cluster_of_row = np.unique(clusters[block.rows], return_inverse=True)

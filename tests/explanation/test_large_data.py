@@ -1,0 +1,94 @@
+"""The shortcuts for large data give the answers of the plain computations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from support import settings_for, table_of
+
+from logitlab.checks import refits, run_checks
+from logitlab.explanation import completed
+from logitlab.explanation.binning import condensed
+from logitlab.explanation.chained_equations import ChainedEquations
+from logitlab.explanation.explain import explain
+from logitlab.fitting.dataset import MemoryDataset
+from logitlab.model.estimator import LogisticRegression
+from logitlab.model.rows import Rows
+from logitlab.model.strategies import Binary
+
+
+def shoppers(rows=600):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["bent", "straight", "idle"])
+    frame["shop"] = rng.choice(list("abcde"), rows)
+    frame["y"] = rng.binomial(1, expit(frame.bent**2 + frame.straight - 1))
+    frame["person"] = np.arange(rows) // 2
+    for name in ("straight", "idle", "shop"):
+        frame[name] = frame[name].mask(rng.random(rows) < 0.02)
+    return frame
+
+
+def dataset_of(frame, **data):
+    return MemoryDataset(table_of(frame, **data), settings_for().features)
+
+
+def test_bins_keep_the_estimates_and_errors_of_a_skewed_number():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(30_000, 1))
+    y = rng.binomial(1, expit(X[:, 0] / 2 - 2))
+    few = condensed(Rows(X, y, None, Binary(2)))
+    assert few.count < len(y) / 5
+    exact, binned = (
+        LogisticRegression("none").fit(*data).inference(*data, profile=False)
+        for data in [(X, y), (few.X, few.y, few.weight)]
+    )
+    assert binned.estimate == pytest.approx(exact.estimate, rel=1e-7)
+    assert binned.se == pytest.approx(exact.se, rel=1e-7)
+
+
+def test_a_number_that_separates_is_not_binned():
+    x = np.linspace(-1, 1, 6000)
+    rows = Rows(x[:, None], (x > 0.1).astype(int), None, Binary(2))
+    assert condensed(rows) is rows
+
+
+def test_screening_on_a_sparse_design_finds_what_refits_find(monkeypatch):
+    dataset = dataset_of(shoppers().drop(columns="person"))
+    exact = run_checks(dataset.table, settings_for(), dataset=dataset)
+    monkeypatch.setattr(refits, "MOST_WORK_TO_REFIT_ALL", 0)
+    dataset.design = replace(dataset.design, X=sparse.csr_array(dataset.design.X))
+    screened = run_checks(dataset.table, settings_for(), dataset=dataset)
+
+    methods = set()
+    for ours, theirs in zip(screened, exact, strict=True):
+        assert (ours.severity, ours.columns) == (theirs.severity, theirs.columns)
+        if ours.check == "influence":
+            assert ours.message == theirs.message
+        for key in ("spline_test", "gap_test", "lr_test"):
+            for name, test in ours.values.get(key, {}).items():
+                methods.add(test["method"])
+                assert test["p"] == pytest.approx(theirs.values[key][name]["p"], abs=0.03)
+    assert methods == {"score", "Wald", "likelihood ratio"}
+
+
+def test_imputations_need_no_copy_of_a_sparse_design(monkeypatch):
+    dataset = dataset_of(shoppers().fillna({"shop": "a"}), group="person")
+    copied = explain(dataset, settings_for()).effects
+    monkeypatch.setattr(completed, "BLOCK_CELLS", 0)
+    dataset.design = replace(dataset.design, X=sparse.csr_array(dataset.design.X))
+    joined = explain(dataset, settings_for()).effects
+    pd.testing.assert_frame_equal(joined, copied, rtol=1e-4, atol=1e-6)
+
+
+def test_the_chain_keeps_its_gram_matrices_up_to_date():
+    design = dataset_of(shoppers().drop(columns="person")).design
+    positions = np.flatnonzero(design.table.features.isna().any(axis=1))
+    weight = np.ones(len(positions))
+    columns = ["straight", "idle", "shop"]
+    chain = ChainedEquations(design, columns, positions, weight, np.random.default_rng(0))
+    chain.advance()
+    for name, gram in chain._known_grams().items():
+        assert chain.known_grams[name] == pytest.approx(gram)

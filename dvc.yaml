@@ -29,71 +29,27 @@ stages:
     params: [features, checks, seed]
     outs: [build/check]
 
-  explain:
-    desc: Estimate odds ratios and risk differences, without shrinkage.
-    cmd: python src/stage.py explain
-    deps:
-      [build/prepare, build/check, src/logitlab/stages/explain.py, src/logitlab/stages/datasets.py,
-       src/logitlab/stages/prepared.py, src/logitlab/cluster, src/logitlab/explanation, src/logitlab/features,
-       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
-       src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [features, seed, compute, inference, penalty.name, report.per]
-    outs: [build/explain]
-
-  tune:
-    desc: Settle the penalty, for all rows and for each resample.
-    cmd: python src/stage.py tune
-    deps:
-      [build/prepare, build/check, src/logitlab/stages/tune.py, src/logitlab/stages/datasets.py,
-       src/logitlab/stages/prepared.py, src/logitlab/checks, src/logitlab/cluster, src/logitlab/features,
-       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
-       src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [features, strategy, seed, penalty, validation, report.purpose]
-    outs: [build/tune/penalty.json, build/tune/resamples.json]
-
-  validate:
-    desc: Run the whole recipe on each resample.
-    cmd: python src/stage.py validate
-    deps:
-      [build/prepare, build/tune/resamples.json, src/logitlab/stages/validate.py,
-       src/logitlab/stages/datasets.py, src/logitlab/stages/prepared.py, src/logitlab/cluster,
-       src/logitlab/evaluation, src/logitlab/features, src/logitlab/fitting, src/logitlab/io,
-       src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
-       src/logitlab/files.py]
-    params: [features, strategy, seed, optimizer, compute, validation]
-    outs: [build/validate]
-
   train:
-    desc: Fit the delivered model on all rows.
+    desc: Estimate odds ratios, settle the penalty, validate, fit all rows, and compare with scikit-learn.
     cmd: python src/stage.py train
     deps:
-      [build/prepare, build/tune/penalty.json, src/logitlab/stages/train.py, src/logitlab/stages/datasets.py,
-       src/logitlab/stages/prepared.py, src/logitlab/cluster, src/logitlab/features, src/logitlab/fitting,
-       src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
-       src/logitlab/files.py]
-    params: [features, strategy, seed, optimizer, compute, inference]
+      [build/prepare, build/check, src/logitlab/stages/train.py, src/logitlab/stages/datasets.py,
+       src/logitlab/stages/explain.py, src/logitlab/stages/prepared.py, src/logitlab/stages/reference.py,
+       src/logitlab/stages/tune.py, src/logitlab/stages/validate.py, src/logitlab/checks,
+       src/logitlab/cluster, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
+       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
+       src/logitlab/arrays.py, src/logitlab/files.py]
+    params: [features, strategy, seed, optimizer, compute, penalty, validation, inference, report.per, report.purpose]
     outs: [build/train]
-
-  reference:
-    desc: Compare with scikit-learn.
-    cmd: python src/stage.py reference
-    deps:
-      [build/prepare, build/tune/penalty.json, build/train, src/logitlab/stages/reference.py,
-       src/logitlab/stages/prepared.py, src/logitlab/evaluation, src/logitlab/features, src/logitlab/fitting,
-       src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table, src/logitlab/arrays.py,
-       src/logitlab/files.py]
-    params: [features, strategy, seed, optimizer]
-    outs: [build/reference]
 
   report:
     desc: Score the predictions and write results/.
     cmd: python src/stage.py report
     deps:
-      [build/source.md5, build/prepare, build/check, build/explain, build/tune/penalty.json, build/validate,
-       build/train, build/reference, src/logitlab/stages/report.py, src/logitlab/checks,
-       src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features, src/logitlab/fitting,
-       src/logitlab/io, src/logitlab/model, src/logitlab/report, src/logitlab/scoring, src/logitlab/table,
-       src/logitlab/arrays.py, src/logitlab/files.py]
+      [build/source.md5, build/prepare, build/check, build/train, src/logitlab/stages/report.py,
+       src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
+       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report, src/logitlab/scoring,
+       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks, report]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:

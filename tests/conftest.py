@@ -16,6 +16,8 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # The workers and their subprocesses inherit this. Each worker already keeps a core busy, so more
 # BLAS threads would only spin while they wait for one.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# For the same reason, commands start no worker processes unless a test asks for them.
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

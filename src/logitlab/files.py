@@ -7,12 +7,15 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 DRAFT_PREFIX = ".logitlab-draft."
 # A value that should be zero comes out as rounding noise, which lies beyond this decimal place.
 NOISE_DECIMALS = 12
+# A smaller file is quick to hash, and can be rewritten within one tick of the file system's clock.
+LARGE_FILE_BYTES = 20_000_000
 # File managers and office programs leave these in a folder. `.dvcignore` lists the same names.
 LITTER = re.compile(r"\.DS_Store|[Tt]humbs\.db|[Dd]esktop\.ini|(\._|~\$|\.~lock\.).*")
 
@@ -95,6 +98,24 @@ def md5(path: Path, pattern: str = "*") -> str:
             if member.is_file() and not LITTER.fullmatch(member.name)
         }
         return folder_md5(hashes)
+    if path.stat().st_size >= LARGE_FILE_BYTES:
+        return _remembered_md5(path.absolute(), file_state(path))
+    return _file_md5(path)
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever the file is written or replaced."""
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+@cache
+def _remembered_md5(path: Path, state: tuple[int, ...]) -> str:
+    """Hash a file once in each process, and again only when its state is another."""
+    return _file_md5(path)
+
+
+def _file_md5(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 

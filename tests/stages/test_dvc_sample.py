@@ -6,13 +6,13 @@ import pytest
 from pristine import is_as_shipped
 from support import load
 
-from logitlab.stages import STAGES
+from logitlab.stages import DVC_STAGES
 
 FOLDER = "my project"  # DVC itself cannot run a temporary experiment below an accented folder
 
 
 def test_first_run_trains_fills_mlflow_and_leaves_git_clean(clone):
-    assert clone.repro() == list(STAGES)
+    assert clone.repro() == list(DVC_STAGES)
     stale = "dvc.lock is stale: run `uv run dvc repro` and commit it"
     if is_as_shipped():
         assert clone.sh("git", "status", "--porcelain") == "", stale
@@ -34,7 +34,18 @@ def test_an_older_processor_writes_the_same_results(clone, tmp_path):
 def test_second_run_trains_nothing_and_restores_a_deleted_store(clone):
     (clone.root / "mlflow.db").unlink()
     assert clone.repro() == []
-    assert "is now in" not in clone.sh("python", "src/stage.py", "track")
+    assert "is already in" in clone.sh("python", "src/stage.py", "track")
+
+
+@pytest.mark.parametrize("stage", ["setup", "track"])
+def test_a_stage_with_nothing_to_do_loads_no_large_library(clone, stage):
+    program = (
+        "import sys; from logitlab.stages.under_dvc import run_stage; "
+        f"run_stage('{stage}'); print(*sys.modules)"
+    )
+    modules = set(clone.sh("python", "-c", program).split())
+    assert "logitlab.files" in modules
+    assert not modules & {"numpy", "pandas", "scipy", "mlflow", "hydra", "pydantic"}
 
 
 def test_a_threshold_reruns_only_the_report(clone):

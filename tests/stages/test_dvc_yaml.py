@@ -8,14 +8,14 @@ import yaml
 from pristine import template
 from support import ROOT
 
-from logitlab.stages import STAGES
+from logitlab.stages import DVC_STAGES, STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 # These validate settings, word messages, show progress and hand results on.
 DECIDES_NO_RESULT = {f"logitlab.{name}" for name in ("config", "errors", "memory", "progress")} | {
     "logitlab.stages"
 }
-EACH_STAGE = pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
+EACH_STAGE = pytest.mark.parametrize("stage", DVC_STAGES)
 
 
 @cache
@@ -26,7 +26,7 @@ def import_graph():
 def imported_files(stage):
     """Return the files of the stage's module and of all that it imports, however indirectly."""
     graph = import_graph()
-    roots = {f"logitlab.stages.{stage}"}
+    roots = {f"logitlab.stages.{step}" for step in DVC_STAGES[stage]}
     if stage == "check":  # The checks are imported by name, which the graph cannot see.
         roots |= graph.find_descendants("logitlab.checks")
     modules = roots.union(*(graph.find_upstream_modules(root) for root in roots))
@@ -47,22 +47,31 @@ def is_covered(file, dependencies):
 
 @EACH_STAGE
 def test_a_stage_declares_its_settings_and_inputs(stage):
-    declared = DECLARED[stage.name]
-    assert set(declared["params"]) == set(stage.reads)
+    declared = DECLARED[stage]
+    steps = [STAGES[name] for name in DVC_STAGES[stage]]
+    reads = {key for step in steps for key in step.reads}
+    within_a_section = {key for key in reads if "." in key and key.split(".")[0] in reads}
+    assert set(declared["params"]) == reads - within_a_section
+    needs = {name for step in steps for name in step.needs}
+    earlier = {name for name in DVC_STAGES if needs.intersection(DVC_STAGES[name])} - {stage}
     inputs = {dep.split("/")[1] for dep in declared["deps"] if dep.startswith("build/")}
-    assert inputs - {"source.md5"} == set(stage.needs)
+    assert inputs - {"source.md5"} == earlier
+
+
+def test_dvc_runs_every_step_once_and_in_order():
+    assert [step for steps in DVC_STAGES.values() for step in steps] == list(STAGES)
 
 
 @EACH_STAGE
 def test_a_stage_declares_all_the_code_that_it_imports(stage):
-    declared = declared_code(stage.name)
-    assert {file for file in imported_files(stage.name) if not is_covered(file, declared)} == set()
+    declared = declared_code(stage)
+    assert {file for file in imported_files(stage) if not is_covered(file, declared)} == set()
 
 
 @EACH_STAGE
 def test_a_stage_declares_no_code_that_it_never_imports(stage):
-    files = imported_files(stage.name)
-    for dependency in declared_code(stage.name):
+    files = imported_files(stage)
+    for dependency in declared_code(stage):
         assert any(file.is_relative_to(dependency) for file in files), dependency
 
 
@@ -70,7 +79,7 @@ def test_a_stage_declares_no_code_that_it_never_imports(stage):
     ("edited", "unaffected"),
     [
         ("model/optimizers/adam.py", ["prepare"]),
-        ("report/page.py", ["prepare", "check", "tune", "validate", "train", "reference"]),
+        ("report/page.py", ["prepare", "check", "train"]),
     ],
 )
 def test_an_edit_does_not_rerun_the_stages_before_it(edited, unaffected):

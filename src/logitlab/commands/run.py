@@ -3,10 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from logitlab.report.summary import summary
-from logitlab.stages.in_memory import run_all_stages
-from logitlab.stages.track import track
-from logitlab.workspace.preflight import preflight
+from logitlab.config import Settings
+from logitlab.stages.track import tracker
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import (
     FILES,
@@ -26,15 +24,26 @@ def run(project: Project, request: Request, out: Path | None) -> None:
     if out is None:
         # In a clone, results/ belongs to DVC.
         out = project.outputs / "run" if project.is_clone else project.results
+    with TemporaryDirectory() as scratch, tracker(project, settings) as track:
+        draft = _fit_and_publish(project, settings, out, Path(scratch))
+        print(track(draft))
+        require_model(draft)
+
+
+def _fit_and_publish(project: Project, settings: Settings, out: Path, scratch: Path) -> Path:
+    """Return the folder below `scratch` that holds the results."""
+    # These are slow to import, so they wait until the tracker has started to load MLflow.
+    from logitlab.report.summary import summary
+    from logitlab.stages.in_memory import run_all_stages
+    from logitlab.workspace.preflight import preflight
+
     for notice in preflight(settings, project):
         print(notice)
     source = project.data_file(settings.data.path)
     require_publishable(out, FILES, source)
-    with TemporaryDirectory() as scratch:
-        with keeping_findings(out):
-            draft = run_all_stages(project, source, settings, Path(scratch))
-        if (draft / "model.json").exists():
-            publish(result_files(draft), out)
-            print(f"{summary(draft)}\n\nResults: {out} (open report.html)")
-        print(track(project, settings, draft))
-        require_model(draft)
+    with keeping_findings(out):
+        draft = run_all_stages(project, source, settings, scratch)
+    if (draft / "model.json").exists():
+        publish(result_files(draft), out)
+        print(f"{summary(draft)}\n\nResults: {out} (open report.html)")
+    return draft

@@ -8,7 +8,7 @@ from logitlab.sweep.conclusion import conclude
 from logitlab.sweep.folder import TRIALS_FOLDER, sweep_lock
 from logitlab.sweep.logbook import open_logbook
 from logitlab.sweep.plan import plan_sweep
-from logitlab.sweep.search import search_grid
+from logitlab.sweep.search import grid_search
 from logitlab.sweep.trial import Trial
 from logitlab.workspace.privacy import keep_out_of_git
 from logitlab.workspace.project import Project
@@ -23,8 +23,13 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     require_publishable(out, plan.file_names, plan.source)
     cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project_root=project.root)
     keep_out_of_git(cache.root)  # it holds a copy of the rows
-    with sweep_lock(out), open_logbook(project, request, plan.tracking, out) as logbook:
-        outcomes = search_grid(Trial(project, request, cache, logbook.destination))
+    with (
+        sweep_lock(out),
+        # This comes first, so that spare cores fit trials while MLflow loads.
+        grid_search(Trial(project, request, cache, destination=None)) as search,
+        open_logbook(project, request, plan.tracking, out) as logbook,
+    ):
+        outcomes = search(Trial(project, request, cache, logbook.destination))
         logbook.note_problems(outcomes)
         conclude(project, outcomes, cache, out, logbook)
     logbook.require_complete()

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from logitlab.config import Settings
+if TYPE_CHECKING:  # Pydantic is slow to import, and a stage with nothing to do does not need it
+    from logitlab.config import Settings
 
 
 class Result(Protocol):
@@ -80,7 +81,7 @@ class Stage:
     reads: tuple[str, ...]  # settings
     needs: tuple[str, ...]  # earlier stages
 
-    def run(self, settings: Settings, build: Build) -> None:
+    def run(self, settings: "Settings", build: Build) -> None:
         """Run the stage. It is shown only what it declares, so a declaration cannot fall behind."""
         build[self.name].mkdir(parents=True, exist_ok=True)
         visible_folders = {name: build[name] for name in (self.name, *self.needs)}
@@ -123,4 +124,13 @@ STAGES = {
             needs=("prepare", "check", "explain", "tune", "validate", "train", "reference"),
         ),
     )
+}
+
+# DVC starts a process for each of its stages, which costs more than a small fit. So all that fits
+# a model is one stage of `dvc.yaml`, and these steps share the table and its design in memory.
+DVC_STAGES = {
+    "prepare": ("prepare",),
+    "check": ("check",),
+    "train": ("explain", "tune", "validate", "train", "reference"),
+    "report": ("report",),
 }

@@ -3,10 +3,15 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
+from logitlab.processes import usable_cores, worker_processes
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import result_files
 
@@ -30,6 +35,24 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
         raise UserError(f"{error}\nNo results are lost. Run again to log them.") from None
     since_when = "now" if is_new else "already"
     return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
+
+
+@contextmanager
+def tracker(project: Project, settings: Settings) -> Iterator[Callable[[Path], str]]:
+    """Give a function that tracks a folder. Meanwhile MLflow is loaded on another core."""
+    if not settings.tracking.enabled or usable_cores() == 1:
+        yield partial(track, project, settings)
+        return
+    with worker_processes(1) as worker:
+        worker.submit(_load_mlflow, project)
+        yield lambda folder: worker.submit(track, project, settings, folder).result()
+
+
+def _load_mlflow(project: Project) -> None:
+    from logitlab.tracking.store import warm_up
+
+    warm_up(project.home)
+    import_module("logitlab.tracking.runs")
 
 
 def provenance(project: Project) -> dict[str, str]:

@@ -6,14 +6,16 @@ Imports stand inside the functions, so that a stage does not wait for what only 
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from omegaconf import OmegaConf
+from logitlab.files import file_state, md5, write_text
+from logitlab.stages import DVC_STAGES, STAGES, Build
+from logitlab.stages.receipts import read_receipt, write_receipt
+from logitlab.tracking import STORE_FILE
+from logitlab.workspace.project import PACKAGE, Project
 
-from logitlab.config import Settings
-from logitlab.files import write_text
-from logitlab.stages import STAGES, Build
-from logitlab.workspace.project import Project
-from logitlab.workspace.results import keeping_findings, publish, require_model, result_files
+if TYPE_CHECKING:
+    from logitlab.config import Settings
 
 
 def run_stage(name: str) -> None:
@@ -27,42 +29,82 @@ def run_stage(name: str) -> None:
         _build(project, name)
 
 
-def _settings(project: Project) -> Settings:
+def _settings(project: Project) -> "Settings":
+    from omegaconf import OmegaConf
+
+    from logitlab.config import Settings
+
     return Settings.parse(OmegaConf.to_container(OmegaConf.load(project.root / "params.yaml")))
 
 
 def _setup(project: Project) -> None:
     """Write `params.yaml`, fill `data/`, and hash the data file that the settings select."""
     from logitlab.workspace.data_folder import fill_data_folder, undo_rewind
-    from logitlab.workspace.dvc_hashes import dvc_md5
-    from logitlab.workspace.preflight import preflight
 
+    # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
+    write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     # `dvc exp run` has composed conf/ already, with its -S overrides. `dvc repro` never does.
     is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
     if is_experiment:
         undo_rewind(project)
+        settings = _settings(project)
+        _require_sound(settings, project)  # before the overrides are stored in conf/
+        data_path = settings.data.path
     else:
-        _compose_params(project)
-    # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
-    write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
-    settings = _settings(project)
-    for notice in preflight(settings, project):
-        print(notice)
+        data_path = _compose_if_changed(project)
     fill_data_folder(project)
     # The file may lie outside data/, where DVC would not see it change.
-    source = project.data_file(settings.data.path)
-    write_text(project.root / "build" / "source.md5", dvc_md5(project.root, source))
+    source = project.data_file(data_path)
+    write_text(project.root / "build" / "source.md5", _source_md5(project, source))
     if is_experiment:
         _keep_overrides(project)
 
 
-def _compose_params(project: Project) -> None:
+def _require_sound(settings: "Settings", project: Project) -> list[str]:
+    """Refuse settings that cannot work together, and return notices of those with no effect."""
+    from logitlab.workspace.preflight import preflight
+
+    return preflight(settings, project)
+
+
+def _compose_if_changed(project: Project) -> str:
+    """Bring `params.yaml` in step with `conf/`, and return its `data.path`."""
+    sources = [md5(project.conf), md5(PACKAGE, "*.py")]
+    params = project.root / "params.yaml"
+    # An interpolation may read the environment, and so change while the files stay the same.
+    has_interpolation = any(b"${" in file.read_bytes() for file in project.conf.rglob("*.yaml"))
+    if params.exists() and not has_interpolation:
+        data_path = read_receipt(project, "compose", [sources, md5(params)])
+        if data_path is not None:
+            return data_path
+    data_path = _compose_params(project).data.path
+    write_receipt(project, "compose", [sources, md5(params)], data_path)
+    return data_path
+
+
+def _compose_params(project: Project) -> "Settings":
     """Compose `conf/` into `params.yaml`, unless a setting is not valid."""
+    from omegaconf import OmegaConf
+
     from logitlab.workspace.settings import Request, composed
 
     config = composed(project, Request())
-    Request().settings(config)
+    settings = Request().settings(config)
     write_text(project.root / "params.yaml", OmegaConf.to_yaml(config, resolve=True))
+    return settings
+
+
+def _source_md5(project: Project, source: Path) -> str:
+    """Hash the selected data, unless none of its files has been touched since the last time."""
+    from logitlab.workspace.dvc_hashes import dvc_md5, versioned_files
+
+    files = versioned_files(project.root, source).values() if source.is_dir() else [source]
+    state = {str(file): file_state(file) for file in files}
+    digest = read_receipt(project, "source", state)
+    if digest is None:
+        digest = dvc_md5(project.root, source)
+        write_receipt(project, "source", state, digest)
+    return digest
 
 
 def _keep_overrides(project: Project) -> None:
@@ -80,20 +122,52 @@ def _keep_overrides(project: Project) -> None:
 
 def _build(project: Project, name: str) -> None:
     """Run a stage in `build/`. The report goes to `results/` only once it is whole."""
+    from logitlab.workspace.results import keeping_findings, publish, require_model, result_files
+
     settings = _settings(project)
-    folders = {stage: project.root / "build" / stage for stage in STAGES}
+    _require_sound(settings, project)  # here and not in `setup`, which then needs no SciPy
+    folders = {}
+    for stage, steps in DVC_STAGES.items():
+        stage_folder = project.root / "build" / stage
+        for step in steps:
+            folders[step] = stage_folder / step if len(steps) > 1 else stage_folder
     with TemporaryDirectory() as scratch, keeping_findings(project.results):
         folders["report"] = Path(scratch)
-        source = project.data_file(settings.data.path)
-        STAGES[name].run(settings, Build(source, folders, project_root=project.root))
+        build = Build(project.data_file(settings.data.path), folders, project_root=project.root)
+        for step in DVC_STAGES[name]:
+            STAGES[step].run(settings, build)
         if name == "report":
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)
 
 
 def _track(project: Project) -> None:
+    """Print the summary and log the results. MLflow is asked only if its answer may be new."""
+    sources = [md5(project.results), md5(project.root / "params.yaml"), md5(PACKAGE, "*.py")]
+    # Nothing on this machine shows whether a store elsewhere has changed.
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        printed = read_receipt(project, "track", [sources, _store_state(project)])
+        if printed is not None:
+            print(printed)
+            return
+
     from logitlab.report.summary import summary
     from logitlab.stages.track import track
 
-    print(f"\n{summary(project.results)}\n\nResults: {project.results}")
-    print(track(project, _settings(project), project.results))
+    settings = _settings(project)
+    notices = _require_sound(settings, project)
+    overview = "\n".join(
+        [*notices, "", summary(project.results), "", f"Results: {project.results}"]
+    )
+    print(overview)
+    whereabouts = track(project, settings, project.results)
+    print(whereabouts)
+    next_time = whereabouts.replace(" is now in ", " is already in ", 1)
+    write_receipt(project, "track", [sources, _store_state(project)], f"{overview}\n{next_time}")
+
+
+def _store_state(project: Project) -> object:
+    """Describe the store so that any write to it shows, such as the deletion of a run."""
+    files = [project.home / STORE_FILE, project.home / f"{STORE_FILE}-wal"]
+    states = {str(file): file_state(file) for file in files if file.exists()}
+    return [os.environ.get("MLFLOW_TRACKING_URI"), states]

@@ -47,10 +47,11 @@ def plan_sweep(project: Project, request: Request) -> SweepPlan:
             "A sweep ranks by out-of-sample log-loss, so it cannot have validation=none."
         )
     tracking = TrackingSettings.parse(dict(config.tracking))
-    return SweepPlan(swept_keys, tracking, _source(project, request, config))
+    return SweepPlan(swept_keys, tracking, source_of(project, request, config))
 
 
-def _source(project: Project, request: Request, config: DictConfig) -> Path | None:
+def source_of(project: Project, request: Request, config: DictConfig) -> Path | None:
+    """Return where the settings say that the data is, whether or not it is there."""
     with hydra_errors():
         path = request.data.get("path") or OmegaConf.select(config, "data.path")
     if not path:

@@ -86,6 +86,10 @@ class Trial:
         print(f"{name}: {outcome.entry.record.status}", flush=True)
         return outcome
 
+    def fill_cache(self, config: DictConfig) -> None:
+        """Run the trial's stages and no more, so that `run` finds them done."""
+        self._build(config, Outcome(Entry({}, RunRecord(status="failed"))))
+
     def require_reach(self, hosts: set[str]) -> None:
         """Refuse machines that cannot reach the store. A launcher asks before it sends trials."""
         destination = self.destination

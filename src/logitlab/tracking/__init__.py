@@ -4,6 +4,8 @@ import logging
 import os
 import warnings
 
+STORE_FILE = "mlflow.db"  # in the project's folder
+
 # MLflow reads these when it is imported. A server that we start inherits them.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""

@@ -5,8 +5,9 @@ import re
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,13 @@ from mlflow.entities import Experiment, Run
 from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import path_to_local_sqlite_uri
-from sqlalchemy import make_url
+from sqlalchemy import StaticPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import configure_mappers
 
 from logitlab.errors import UserError
 from logitlab.files import replacing
+from logitlab.tracking import STORE_FILE
 from logitlab.tracking.moving import ARTIFACTS, KIND, KIND_TAG, mend_paths
 
 # MLflow's search filters have no way to escape these characters.
@@ -55,7 +58,7 @@ class Store:
     @classmethod
     def of(cls, project: Path) -> "Store":
         """Open the store that the project in this folder logs to."""
-        in_project = path_to_local_sqlite_uri(project / "mlflow.db")
+        in_project = path_to_local_sqlite_uri(project / STORE_FILE)
         return cls(os.environ.get("MLFLOW_TRACKING_URI") or in_project)
 
     def __str__(self) -> str:
@@ -163,15 +166,27 @@ def every_page(search: Callable[..., Any]) -> list[Any]:
     return results
 
 
-def _create(file: Path) -> None:
-    """Build the database beside its place, so that a kill leaves no half-made database there."""
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import create_engine, event
+def warm_up(project: Path) -> None:
+    """Do the slow part of opening the project's store ahead of time, without touching it."""
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        return
+    import_module("mlflow.store.tracking.sqlalchemy_store")
+    configure_mappers()
+    if not (project / STORE_FILE).exists():
+        _empty_database()
 
-    with replacing(file) as draft:
-        engine = create_engine(path_to_local_sqlite_uri(draft))
-        event.listen(
-            engine, "connect", lambda database, _: database.execute("PRAGMA synchronous=OFF")
-        )
-        _initialize_tables(engine)
-        engine.dispose()
+
+def _create(file: Path) -> None:
+    """Write the database beside its place, so that a kill leaves no half-made database there."""
+    with replacing(file) as draft, closing(sqlite3.connect(draft)) as database:
+        _empty_database().backup(database)
+
+
+@cache
+def _empty_database() -> sqlite3.Connection:
+    """Run MLflow's migrations in memory, where none of them waits for the disk."""
+    from mlflow.store.db.utils import _initialize_tables
+
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    _initialize_tables(create_engine("sqlite://", creator=lambda: database, poolclass=StaticPool))
+    return database

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from omegaconf import OmegaConf
+import yaml
 
 from logitlab.errors import UserError
 from logitlab.files import read_json, write_text
@@ -72,7 +72,7 @@ def _data_dvc_at_head(root: Path) -> str:
 
 
 def _version_in(text: str) -> str | None:
-    version: str | None = OmegaConf.create(text).outs[0].get("md5")
+    version: str | None = yaml.load(text, yaml.BaseLoader)["outs"][0].get("md5")
     return version
 
 

@@ -120,7 +120,7 @@ def test_predict_replaces_only_predictions(cli):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_users_file_stops_the_run_before_it_starts(cli, monkeypatch, name):
-    monkeypatch.setattr("logitlab.commands.run.run_all_stages", None)
+    monkeypatch.setattr("logitlab.stages.in_memory.run_all_stages", None)
     written("results", "mine", [name])
     assert name in cli.fit(patients(), "ill", status=2)
     assert contents() == {name: b"mine"}

@@ -28,7 +28,6 @@ from logitlab.io.reading import (
     stacked,
     table_parts,
 )
-from logitlab.table.infer import MOST_LEVELS
 from logitlab.table.loading import reading_for, spelt_as_in, table_from
 from logitlab.table.table import Table
 
@@ -38,6 +37,7 @@ QUOTA_MARGIN = 1.1
 SPARE_ROWS = 100
 EXAMPLES_OF_A_VALUE = 5  # These rows are added to the sample, so that no level or class is missed.
 MOST_NUMERIC_CODES = 100  # A column with more distinct numbers is a measurement, not a category.
+MOST_WORDS_WITH_EXAMPLES = 1000  # Examples of more levels than this would swamp the random rows.
 ROWS_TO_JUDGE_A_COLUMN = 2000  # These are enough to show whether a column has few values.
 LETTER = r"[^\W\de]"  # The letter e is left out, since a number such as 1e5 has it.
 # If this share of the rows differ, two equal rows are more likely copies than alike by chance.
@@ -141,7 +141,7 @@ def _is_example(frame: pd.DataFrame) -> Mask:
         head = cells.iloc[:ROWS_TO_JUDGE_A_COLUMN]
         has_text = not pd.api.types.is_numeric_dtype(cells)
         is_mostly_words = has_text and head.astype(str).str.contains(LETTER).mean() > 0.5
-        most_values = MOST_LEVELS if is_mostly_words else MOST_NUMERIC_CODES
+        most_values = MOST_WORDS_WITH_EXAMPLES if is_mostly_words else MOST_NUMERIC_CODES
         if head.nunique() > most_values:
             continue
         codes = pd.factorize(cells)[0]

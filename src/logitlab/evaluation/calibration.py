@@ -21,6 +21,8 @@ LOG_ODDS_ROUNDING = 1e-9  # log-odds that are closer than this count as tied
 NEGLIGIBLE_RIDGE = Penalty("ridge", 1e-14)
 CERTAIN_LOG_ODDS = 50  # beyond these log-odds, a probability is 0 or 1 to within rounding
 SMALLEST_CURVATURE = 1e-100  # prevents a division by zero when every prediction is certain
+SHIFT_TOLERANCE = 1e-11  # of the calibration intercept, in log-odds
+MOST_SHIFT_STEPS = 1100  # Bisection alone narrows any range of floats in fewer steps.
 
 # A calibration curve is drawn by tenths of risk. Small data get fewer groups, because the
 # observed rate of under 20 rows is mostly noise, but three are needed to show a bend.
@@ -66,16 +68,24 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
     """
     if is_event.all() or not is_event.any():
         return undefined(len(log_odds))
-    from scipy.optimize import brentq  # slow to import, and most stages do without it
-
-    def unexpected_events(shift: float) -> float:
-        return float(weight @ (is_event - sigmoid(log_odds + shift)))
-
-    widest_shift = np.abs(log_odds).max() + CERTAIN_LOG_ODDS
-    shift = brentq(unexpected_events, -widest_shift, widest_shift, xtol=1e-10, disp=False)
-    p = sigmoid(log_odds + shift)
-    curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
-    return Estimate(shift, (is_event - p) / curvature, "any")
+    events = weight @ is_event
+    high = np.abs(log_odds).max() + CERTAIN_LOG_ODDS
+    low = -high
+    shift = 0.0
+    # This is Newton's method. A step that leaves the bracket of the root gives way to bisection.
+    for _ in range(MOST_SHIFT_STEPS):
+        p = sigmoid(log_odds + shift)
+        unexpected_events = events - weight @ p
+        curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
+        step = unexpected_events / curvature
+        if min(abs(step), high - low) < SHIFT_TOLERANCE:
+            break
+        if step > 0:
+            low = shift
+        else:
+            high = shift
+        shift = shift + step if low < shift + step < high else (low + high) / 2
+    return Estimate(float(shift), (is_event - p) / curvature, "any")
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,7 @@ class CalibrationCurve:
 
 def calibration_curve(predictions: Predictions) -> CalibrationCurve:
     """Compute the curve of the event or, with several classes, of each row's likeliest class."""
-    p = np.exp(predictions.log_p)
+    p = predictions.p
     if predictions.is_binary:
         probability = p[1]
         came_true = predictions.y == 1

@@ -5,6 +5,7 @@ influences estimates the statistic's variance, so no resampling is needed.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -90,9 +91,11 @@ def average(estimates: list[Estimate]) -> Estimate:
     defined = [estimate for estimate in estimates if np.isfinite(estimate.value)]
     if not defined:
         return estimates[0]
+    if len(defined) == 1:
+        return defined[0]
     return Estimate(
         value=sum(estimate.value for estimate in defined) / len(defined),
-        influence=np.mean([estimate.influence for estimate in defined], axis=0),
+        influence=reduce(np.add, (estimate.influence for estimate in defined)) / len(defined),
         kind=defined[0].kind,
         trials=sum(estimate.trials for estimate in defined),
     )

@@ -80,7 +80,7 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     Of two classes, the event is scored. Of several, each is scored against the rest, and the
     metric's plain name holds the mean over the classes.
     """
-    p = np.exp(predictions.log_p)
+    p = predictions.p
     y = predictions.y
     weight = predictions.weight
     predicted = decide(p, threshold)

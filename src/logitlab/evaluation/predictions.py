@@ -12,6 +12,7 @@ from logitlab.table.table import Table, observations_of
 
 # This many blocks give a steady standard error, and are few enough to store with every run.
 BLOCKS = 40
+SMALLEST_PROBABILITY = 1e-290  # A float loses digits below this, so logarithms are added instead.
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,25 @@ class Predictions:
         return observations_of(self.rows)
 
     @cached_property
+    def p(self) -> Floats:
+        """The probabilities are shaped (classes, rows)."""
+        return np.exp(self.log_p)
+
+    @cached_property
     def losses(self) -> Floats:
         """Each row's log-loss is minus the log-probability of its true class."""
         return -self.log_p[self.y, np.arange(len(self.y))]
 
     def log_odds(self, k: int) -> Floats:
         """Return each row's log-odds of class `k` against all other classes together."""
-        other_classes = np.delete(self.log_p, k, axis=0)
-        return self.log_p[k] - np.logaddexp.reduce(other_classes, axis=0)
+        if self.is_binary:
+            return self.log_p[k] - self.log_p[1 - k]
+        of_others = self.p[:k].sum(axis=0) + self.p[k + 1 :].sum(axis=0)
+        log_of_others = np.log(np.maximum(of_others, SMALLEST_PROBABILITY))
+        is_tiny = of_others < SMALLEST_PROBABILITY
+        other_classes = np.delete(self.log_p[:, is_tiny], k, axis=0)
+        log_of_others[is_tiny] = np.logaddexp.reduce(other_classes, axis=0)
+        return self.log_p[k] - log_of_others
 
     def where(self, keep: Mask | pd.Series) -> "Predictions":
         mask = np.asarray(keep)
@@ -85,6 +97,9 @@ class Predictions:
 
     def repeats(self) -> Iterator["Predictions"]:
         """Yield the predictions of each repeat of the validation, or of each bootstrap resample."""
+        if self.rows["repeat"].min() == self.rows["repeat"].max():
+            yield self
+            return
         for positions in self.rows.groupby("repeat").indices.values():
             yield Predictions(self.log_p[:, positions], self.rows.iloc[positions])
 
@@ -99,11 +114,24 @@ class Predictions:
         Independent observations add their squared influences. The observations of one unit are
         not independent, so their influences are summed before they are squared.
         """
+        factors, shared_rows, units = self._dependence
+        of_lone_rows = (factors * influence) @ influence
+        unit_influence = np.bincount(units, self.weight[shared_rows] * influence[shared_rows])
+        return float(of_lone_rows + unit_influence @ unit_influence)
+
+    @cached_property
+    def _dependence(self) -> tuple[Floats, Ints, Ints]:
+        """Return the factor of each squared influence, the rows that share units, and those units.
+
+        The factor is a count of independent observations, or the square of a whole row's weight.
+        It is 0 for a row that shares its unit.
+        """
         is_whole = self.rows["whole"].to_numpy()
-        row_influence = self.weight * influence
-        of_observations = (row_influence * influence)[~is_whole].sum()
-        unit_influence = np.bincount(self._unit_numbers, row_influence * is_whole)
-        return float(of_observations + (unit_influence**2).sum())
+        unit = self._unit_numbers
+        shared_rows = np.flatnonzero(is_whole & (np.bincount(unit)[unit] > 1))
+        factors = np.where(is_whole, self.weight**2, self.weight)
+        factors[shared_rows] = 0
+        return factors, shared_rows, unit[shared_rows]
 
     def block_losses(self) -> Floats:
         """Split the mean log-loss into a sum over independent blocks of units.

@@ -28,12 +28,13 @@ def column_names(stored_names: list[str], source: str) -> list[str]:
 
 def cells_of(table: pa.Table, rows_before: int) -> pd.DataFrame:
     """Return the table as text and numbers, with its rows numbered after `rows_before`."""
-    columns = dict(zip(table.column_names, map(_column_cells, table.columns), strict=True))
+    columns = dict(zip(table.column_names, map(column_cells, table.columns), strict=True))
     first_row = rows_before + 1
     return pd.DataFrame(columns).set_axis(pd.RangeIndex(first_row, first_row + len(table)))
 
 
-def _column_cells(column: pa.ChunkedArray) -> pd.Series:
+def column_cells(column: pa.ChunkedArray) -> pd.Series:
+    """Return one column as text or as numbers."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_duration(column.type):

@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas calls this "str"
+
 
 def split_columns(text: bytes, width: int, **parsing: Any) -> tuple[pa.Table, dict[int, str]]:
     """Return the rows that have `width` cells, and the text of the others by position from 0."""
@@ -34,6 +36,5 @@ def split_columns(text: bytes, width: int, **parsing: Any) -> tuple[pa.Table, di
 
 def as_frame(columns: list[pa.ChunkedArray], names: list[str], numbers: np.ndarray) -> pd.DataFrame:
     """Wrap columns of text, without a copy, in a frame that is indexed by row number."""
-    frame = pa.table(columns, names).to_pandas(use_threads=False)
-    frame.index = pd.Index(numbers)
-    return frame
+    arrays = [pd.arrays.ArrowStringArray(column, dtype=TEXT) for column in columns]
+    return pd.DataFrame(dict(zip(names, arrays, strict=True)), pd.Index(numbers), copy=False)

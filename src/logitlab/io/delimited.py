@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -25,11 +26,22 @@ from logitlab.io.text_file import (
     open_text,
     read_lines,
 )
+from logitlab.io.threads import map_in_threads
 
 FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
 MOST_PIECE_CHARACTERS = 1 << 25
 LONGEST_ROW = 1 << 25  # in bytes; a longer one comes from a quote that is not closed
 USUAL_COMPRESSION = 3
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The text of some whole rows below the header."""
+
+    text: bytes
+    numbers: np.ndarray
+    is_empty: np.ndarray  # for each row
+    is_last: bool
 
 
 @dataclass(frozen=True)
@@ -62,22 +74,13 @@ def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
         size = min(locator.rows_in_a_piece * row_length, MOST_PIECE_CHARACTERS)
 
         has_rows = False
-        rows_passed = 0
-        for text, ends, is_last in _whole_rows(file, head, size, dialect, path.name):
-            starts = np.concatenate([[0], ends[:-1] + 1])
-            positions = rows_passed + np.arange(len(ends)) - locator.start
-            rows_passed += len(ends)
-            in_body = positions >= 0
-            if not in_body.any():
-                continue
-            numbers = positions[in_body] + locator.first_number
-            body = text[starts[in_body][0] :]
-            piece = _split(body, numbers, dialect, locator)
-            piece = _without_empty_lines(
-                piece, numbers, (starts == ends)[in_body], locator, is_last
-            )
+        texts = _whole_rows(file, head, size, dialect, path.name)
+        split = partial(_split_body, width=locator.usual_length, separator=dialect.separator)
+        for body, table, irregular in map_in_threads(split, _bodies(texts, locator)):
+            piece = _mended(table, irregular, body.numbers, dialect, locator)
+            piece = _without_empty_lines(piece, body.numbers, body.is_empty, locator, body.is_last)
             piece = _without_blanks_and_headers(piece, locator)
-            if is_last:
+            if body.is_last:
                 piece = _without_footer(piece, locator)
             columns = _named_columns(piece, locator)
             if len(piece.numbers):
@@ -157,10 +160,34 @@ def _bad_quote(source: str, lines_above: int) -> UserError:
     )
 
 
-def _split(text: bytes, numbers: np.ndarray, dialect: Dialect, locator: TableLocator) -> _Piece:
-    """Split rows into columns. A row that differs only by empty cells at its end is mended."""
+def _bodies(
+    texts: Iterator[tuple[bytes, np.ndarray, bool]], locator: TableLocator
+) -> Iterator[_Body]:
+    """Number the rows, and leave out those down to the header."""
+    rows_passed = 0
+    for text, ends, is_last in texts:
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        positions = rows_passed + np.arange(len(ends)) - locator.start
+        rows_passed += len(ends)
+        in_body = positions >= 0
+        if in_body.any():
+            numbers = positions[in_body] + locator.first_number
+            yield _Body(text[starts[in_body][0] :], numbers, (starts == ends)[in_body], is_last)
+
+
+def _split_body(body: _Body, width: int, separator: str) -> tuple[_Body, pa.Table, dict[int, str]]:
+    return body, *split_columns(body.text, width, delimiter=separator)
+
+
+def _mended(
+    table: pa.Table,
+    irregular: dict[int, str],
+    numbers: np.ndarray,
+    dialect: Dialect,
+    locator: TableLocator,
+) -> _Piece:
+    """Put back each irregular row that differs only by empty cells at its end."""
     length = locator.usual_length
-    table, irregular = split_columns(text, length, delimiter=dialect.separator)
     mended = {}
     misfits = {}
     for position, line in irregular.items():

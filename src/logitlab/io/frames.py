@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.errors import UserError
-from logitlab.io.arrow_cells import cells_of, column_names
+from logitlab.io.arrow_cells import column_cells, column_names
 from logitlab.io.raw_table import RawTable
 
 SOURCE = "The request"
+PLAIN_DTYPES = (np.dtype("float64"), np.dtype("int64"))  # These are cells as they stand.
 
 
 def frame_cells(frame: pd.DataFrame) -> RawTable:
@@ -21,26 +23,41 @@ def frame_cells(frame: pd.DataFrame) -> RawTable:
 
     A column that has one type is converted as a Parquet file's is. Any other may hold a mixture.
     """
-    column_names(list(frame.columns), SOURCE)  # This refuses a name that is used twice.
-    typed_columns = {}
-    for name, column in frame.items():
-        if column.dtype != object:
-            with suppress(pa.ArrowException):  # Arrow has no type for mixed categories.
-                typed_columns[name] = pa.array(column)
-    typed_cells = cells_of(pa.table(typed_columns), rows_before=0)
-    columns = {
-        name: typed_cells[name] if name in typed_columns else _mixed_cells(name, frame[name])
-        for name in frame
-    }
-    return RawTable(pd.DataFrame(columns, pd.RangeIndex(1, len(frame) + 1)), SOURCE)
+    column_names(frame.columns.tolist(), SOURCE)  # This refuses a name that is used twice.
+    row_numbers = pd.RangeIndex(1, len(frame) + 1)
+    dtypes = set(frame.dtypes.tolist())
+    if dtypes.issubset(PLAIN_DTYPES):
+        return RawTable(frame.set_axis(row_numbers), SOURCE)
+    if dtypes == {np.dtype(object)}:  # Records come so, and need not be taken apart by pandas.
+        by_column = zip(frame.columns.tolist(), frame.to_numpy().T, strict=True)
+        return listed_cells(dict(by_column), len(frame))
+    columns = {name: _column_cells(name, column) for name, column in frame.items()}
+    return RawTable(pd.DataFrame(columns, row_numbers), SOURCE)
 
 
-def _mixed_cells(name: str, column: pd.Series) -> pd.Series:
-    values = [_cell(name, value) for value in column]
-    cells = pd.Series(values, pd.RangeIndex(1, len(values) + 1), dtype=object)
-    if pd.api.types.infer_dtype(cells) == "string":
-        return cells.astype("str")
-    return cells
+def listed_cells(columns: Mapping[str, Iterable[Any]], rows: int) -> RawTable:
+    """Return the cells of a request that lists each column's values, which may be of any types."""
+    cells = {name: _mixed_cells(name, values) for name, values in columns.items()}
+    return RawTable(pd.DataFrame(cells, pd.RangeIndex(1, rows + 1)), SOURCE)
+
+
+def _column_cells(name: str, column: pd.Series) -> Any:
+    if column.dtype in PLAIN_DTYPES:
+        return column.to_numpy()
+    if column.dtype != object:
+        with suppress(pa.ArrowException):  # Arrow has no type for mixed categories.
+            return column_cells(pa.chunked_array(_chunks(column))).array
+    return _mixed_cells(name, column)
+
+
+def _chunks(column: pd.Series) -> list[pa.Array] | pa.ChunkedArray:
+    cells = pa.array(column)
+    return cells if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
+def _mixed_cells(name: str, values: Iterable[Any]) -> np.ndarray:
+    """Return the cells as objects. A DataFrame makes text of them if all are strings."""
+    return np.array([_cell(name, value) for value in values], dtype=object)
 
 
 def _cell(name: str, value: Any) -> str | int | float:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from logitlab.errors import UserError, quoted, suggestion
 
@@ -12,9 +13,12 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 
 def tidy(text: str) -> str:
     """Return the text without invisible characters and extra spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
+@lru_cache(maxsize=1 << 15)  # Every piece of a file, and every request, has the same names.
 def name_key(name: str) -> str:
     """Return a key that is the same for "Blood pressure" and "blood_pressure"."""
     return re.sub(r"[ _]+", "_", unicodedata.normalize("NFKC", tidy(name)).casefold())
@@ -22,6 +26,10 @@ def name_key(name: str) -> str:
 
 def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     """Map each wanted name to itself if it is among `names`, or else to its only other spelling."""
+    wanted = list(wanted)
+    names = list(names)
+    if set(names).issuperset(wanted):
+        return {name: name for name in wanted}
     spellings_by_key = defaultdict(list)
     for name in names:
         spellings_by_key[name_key(name)].append(name)

@@ -12,7 +12,7 @@ MOST_COLUMNS = 20_000
 
 # A piece of a file should take little memory, yet have enough rows to outweigh the work that is
 # done once for each column. So a wide file gets more cells, up to a limit.
-USUAL_CELLS_AT_A_TIME = 300_000
+USUAL_CELLS_AT_A_TIME = 1_000_000
 MOST_CELLS_AT_A_TIME = 2_000_000
 ENOUGH_ROWS = 2500
 

@@ -114,7 +114,7 @@ def joined(pieces: list[RawTable], source: str) -> RawTable:
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Put frames of cells below one another. Where numbers meet text, each cell keeps its type."""
-    frame = pd.concat(frames)
+    frame = pd.concat(frames) if len(frames) > 1 else frames[0].copy(deep=False)
     for name in frame.columns[frame.dtypes == "object"]:
         frame[name] = frame[name].where(frame[name].notna(), "")
     return frame

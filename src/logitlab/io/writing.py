@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,9 +20,11 @@ import pyarrow.parquet as pq
 
 from logitlab.errors import UserError, listing
 from logitlab.files import replacing, write_text, writing_to
+from logitlab.io.threads import in_background
 
 _FORMULA = r"^[ \n]*[=+@\t\r-]"
 _HARMLESS = r"^[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *$"  # a number, or a lone dash
+_MAY_START_A_FORMULA = np.isin(np.arange(256), list(b" \n=+@\t\r-"))  # by a cell's first byte
 GZIP_LEVEL = 4  # higher levels take much longer, and save little
 
 
@@ -99,7 +102,8 @@ def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
             pieces = _ParquetPieces(scratch)
         else:
             pieces = _TextPieces(scratch, written.separator, written.is_gzipped)
-        yield pieces.add
+        with in_background(pieces.add) as add:
+            yield add
         scratch.seek(0)
         with replacing(path) as draft, draft.open("wb") as file:
             pieces.copy_to(file)
@@ -122,17 +126,21 @@ class _TextPieces:
             self.scratch.write(header.getvalue().encode())
             self.has_header = True
         columns = [_defused(cells) if _is_text(cells) else cells for cells in table.columns]
+        safe_table = pa.table(columns, table.column_names)
         # Arrow quotes either all text or none, and most files need no quotes.
-        special = f'["\r\n{self.separator}]'
-        needs_quotes = any(_any_match(cells, special) for cells in columns if _is_text(cells))
+        try:
+            rows = self._as_text(safe_table, quoting_style="none")
+        except pa.ArrowInvalid:  # A cell holds a quote, a line break or the separator.
+            rows = self._as_text(safe_table, quoting_style="needed")
+        self.scratch.write(rows)
+
+    def _as_text(self, table: pa.Table, quoting_style: str) -> pa.Buffer:
         options = pyarrow.csv.WriteOptions(
-            include_header=False,
-            delimiter=self.separator,
-            quoting_style="needed" if needs_quotes else "none",
+            include_header=False, delimiter=self.separator, quoting_style=quoting_style
         )
         rows = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.table(columns, table.column_names), rows, options)
-        self.scratch.write(rows.getvalue())
+        pyarrow.csv.write_csv(table, rows, options)
+        return rows.getvalue()
 
     def copy_to(self, file: IO[bytes]) -> None:
         if self.is_gzipped:
@@ -193,8 +201,22 @@ def _is_text(cells: pa.ChunkedArray) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
-def _any_match(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+def _is_plainly_harmless(text: pa.Array) -> bool:
+    """Say whether only numbers start as a formula does. This is far quicker than a pattern."""
+    text = text.cast(pa.large_string())
+    _, offsets, content = text.buffers()
+    if not content:
+        return True
+    starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    first_bytes = np.frombuffer(content, np.uint8).take(starts[:-1], mode="clip")
+    is_suspect = _MAY_START_A_FORMULA.take(first_bytes) & (starts[1:] > starts[:-1])
+    if not is_suspect.any():
+        return True
+    try:
+        numbers = text.take(np.flatnonzero(is_suspect)).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return bool(pc.all(pc.is_finite(numbers)).as_py())
 
 
 def _defused_names(names: list[str]) -> list[str]:
@@ -203,9 +225,9 @@ def _defused_names(names: list[str]) -> list[str]:
 
 def _defused(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Put an apostrophe before each cell that a spreadsheet would run."""
-    starts_as_formula = pc.match_substring_regex(text, _FORMULA)
-    suspects = text.filter(starts_as_formula)
-    if pc.all(pc.match_substring_regex(suspects, _HARMLESS), min_count=0).as_py():
+    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    if all(map(_is_plainly_harmless, chunks)):
         return text
+    starts_as_formula = pc.match_substring_regex(text, _FORMULA)
     is_formula = pc.and_not(starts_as_formula, pc.match_substring_regex(text, _HARMLESS))
     return pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)

@@ -43,8 +43,9 @@ class PredictionSummary:
         flags = scores["flags"][scores["flags"] != ""]
         self.flagged_rows += len(flags)
         if len(self.rows_by_flag) < MOST_TEXTS_COLLECTED:
-            single_flags = flags.str.split(FLAG_SEPARATOR).explode()
-            self.rows_by_flag.update(single_flags.value_counts().to_dict())
+            for joined_flags, rows in flags.value_counts(sort=False).items():
+                for flag in joined_flags.split(FLAG_SEPARATOR):
+                    self.rows_by_flag[flag] += rows
         if len(self.respellings) < MOST_TEXTS_COLLECTED:
             self.respellings |= _respellings(cells, features)
 

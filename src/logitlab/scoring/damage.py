@@ -22,6 +22,13 @@ READ_AS_NAN = [
 IMPLAUSIBLE_FACTOR = 10
 
 
+def may_be_damaged(column: Column) -> bool:
+    """Say whether pandas can misread the column. Numbers are safe unless points group thousands."""
+    if column.kind in ("category", "text"):
+        return True
+    return column.decimal == "comma" and column.groups_thousands
+
+
 def require_undamaged(model: Model, column: Column, given: pd.Series, cells: pd.Series) -> None:
     """Check one column, which arrived as `given` and was converted to the raw `cells`."""
     if column.kind == "category":
@@ -38,14 +45,14 @@ def require_undamaged(model: Model, column: Column, given: pd.Series, cells: pd.
 
 
 def _doubt_about_gaps(column: Column, given: pd.Series) -> str | None:
-    gaps = given[given.isna()]
+    gaps = given.to_numpy(object)[pd.isna(given.array)]
     # pandas marks what it read as missing with NaN, so None is a gap that the caller meant.
     if all(gap is None for gap in gaps):
         return None
     # Had pandas read this column, none of these spellings would be left in it.
     if given.dropna().isin(READ_AS_NAN).any():
         return None
-    labels = _labels(column, pd.Series(READ_AS_NAN, dtype="str"))
+    labels = set(_labels(column, pd.Series(READ_AS_NAN, dtype="str")))
     lost_levels = [level for level in column.levels if level in labels]
     if not lost_levels:
         return None
@@ -54,6 +61,8 @@ def _doubt_about_gaps(column: Column, given: pd.Series) -> str | None:
 
 def _doubt_about_codes(column: Column, cells: pd.Series) -> str | None:
     """A number is certain if it is read as the only level that has its value, or none has it."""
+    if cells.dtype == "str":
+        return None
     numbers = _stored_numbers(cells).drop_duplicates()
     if numbers.empty:
         return None
@@ -78,7 +87,7 @@ def _doubt_about_text(cells: pd.Series) -> str | None:
 
 def _doubt_about_thousands(model: Model, column: Column, cells: pd.Series) -> str | None:
     """Where points group thousands, a float with up to three decimals has two readings."""
-    if column.decimal != "comma" or not column.groups_thousands or cells.dtype.kind != "f":
+    if not may_be_damaged(column) or cells.dtype.kind != "f":
         return None
     profile = model.profiles.get(column.name)
     largest = np.inf

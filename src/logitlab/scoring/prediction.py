@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.features.flags import Flag
+from logitlab.io.arrow_text import TEXT
 from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model, decide
 from logitlab.scoring.unreadable import UnreadableCells
@@ -31,7 +32,11 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
 
 def typed_for(model: Model, cells: RawTable) -> Typed:
     """Read the model's columns from a table that is all in one piece."""
-    [(_, typed)] = typed_pieces(model, [cells])
+    typed = parse_predictors(model.data, cells)
+    if typed.strays:
+        unreadable = UnreadableCells(model.data)
+        unreadable.add(typed, cells.source)
+        unreadable.require_few()
     return typed
 
 
@@ -39,12 +44,14 @@ def score(model: Model, typed: Typed) -> pd.DataFrame:
     """Return the columns `prediction`, `probability_<class>` and `flags` for each row."""
     classes = model.data.classes
     probabilities = np.exp(model.log_probabilities(typed.features))
-    names = [f"probability_{label}" for label in classes]
-    scores = pd.DataFrame(probabilities.T, index=typed.features.index, columns=names)
     predicted_classes = decide(probabilities, model.threshold)
-    scores.insert(0, "prediction", pd.array(classes, "str")[predicted_classes])
-    scores["flags"] = pd.array(_joined(all_flags(model, typed), len(scores)), "str")
-    return scores
+    predictions = pa.array(classes, pa.large_string()).take(predicted_classes)
+    flags = _joined(all_flags(model, typed), len(predicted_classes))
+    scores = {"prediction": pd.arrays.ArrowStringArray(predictions, dtype=TEXT)}
+    for label, of_class in zip(classes, probabilities, strict=True):
+        scores[f"probability_{label}"] = of_class
+    scores["flags"] = pd.arrays.ArrowStringArray(flags, dtype=TEXT)
+    return pd.DataFrame(scores, typed.features.index, copy=False)
 
 
 def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:

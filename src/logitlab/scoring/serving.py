@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 from logitlab.errors import UserError
 from logitlab.io.frames import frame_cells
 from logitlab.io.names import match_names
-from logitlab.scoring.damage import require_undamaged
+from logitlab.scoring.damage import may_be_damaged, require_undamaged
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import score, typed_for
 
@@ -33,9 +33,12 @@ class Scorer:
 
     def _scores(self, request: pd.DataFrame) -> pd.DataFrame:
         columns = self.model.data.columns
-        given_names = match_names((column.name for column in columns), request.columns)
-        cells = frame_cells(request.loc[:, request.columns.isin(given_names.values())])
-        for column in columns:
+        names = request.columns.tolist()
+        given_names = match_names((column.name for column in columns), names)
+        if len(names) > len(set(given_names.values())):
+            request = request.loc[:, request.columns.isin(given_names.values())]
+        cells = frame_cells(request)
+        for column in filter(may_be_damaged, columns):
             if name := given_names.get(column.name):
                 require_undamaged(self.model, column, request[name], cells.frame[name])
         return score(self.model, typed_for(self.model, cells)).set_axis(request.index)
@@ -55,4 +58,6 @@ def _as_frame(model_input: Any) -> pd.DataFrame:
         raise UserError(f"The request is not a table of named columns: {error}.") from None
     if not len(frame):
         raise UserError("The request has no rows.")
+    if frame.columns.dtype == "str":
+        return frame
     return frame.rename(columns=str)

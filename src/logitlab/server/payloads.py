@@ -4,10 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-import pandas as pd
-
 from logitlab.errors import UserError, counted, quoted
-from logitlab.io.frames import frame_cells
+from logitlab.io.frames import listed_cells
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.table.schema import Schema
@@ -31,7 +29,7 @@ def read_json_rows(body: bytes, schema: Schema) -> RawTable:
             if column.kind in ("number", "pixel"):
                 values = [float(v) if isinstance(v, JsonNumber) else v for v in values]
             columns[name] = values
-    return frame_cells(pd.DataFrame(columns, range(len(records)), dtype=object))
+    return listed_cells(columns, len(records))
 
 
 def _read_records(body: bytes) -> list[dict[str, Any]]:

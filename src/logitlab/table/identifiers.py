@@ -26,7 +26,8 @@ FEWEST_IDENTIFIERS = 15
 FEWEST_NAMED_SUBJECTS = 8
 FEWEST_UNNAMED_SUBJECTS = 20
 MOST_ROWS_A_SUBJECT = 50
-MOST_NAMED_GROUPS = 1000  # No category has more levels.
+# More names or identifiers than this are a category only if each has too many rows for a subject.
+MOST_NAMED_GROUPS = 1000
 # This much of a file shows whether its other columns are fixed within each subject.
 SUBJECTS_EXAMINED = 200
 COLUMNS_EXAMINED = 100
@@ -84,21 +85,30 @@ def present(cells: pd.Series) -> pd.Series:
     return text[~missing_among_numbers(text)]
 
 
+def _count_present(cells: pd.Series) -> tuple[int, int]:
+    """Count the cells that are not gaps, and their different values."""
+    rows_by_spelling = as_text(cells).value_counts(sort=False)
+    values = present(pd.Series(rows_by_spelling.index))
+    return int(rows_by_spelling.to_numpy()[values.index].sum()), values.nunique()
+
+
 def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
     """Say whether most rows have a value of their own, or each value acts as a subject."""
-    values = present(frame[name])
-    distinct = values.nunique()
+    filled, distinct = _count_present(frame[name])
+    recur_often = filled > MOST_ROWS_A_SUBJECT * distinct
     is_called_id = bool(_ID.fullmatch(_words(name)))
     is_named = is_called_id or is_personal(name)
-    if distinct > len(values) / 2 and distinct >= FEWEST_IDENTIFIERS:
+    if distinct > filled / 2 and distinct >= FEWEST_IDENTIFIERS:
         return True
-    if is_named and (distinct == len(frame) or distinct > MOST_NAMED_GROUPS):
+    if is_named and distinct == len(frame):
+        return True
+    if is_named and distinct > MOST_NAMED_GROUPS and not recur_often:
         return True
     if distinct >= FEWEST_NAMED_SUBJECTS and _SUBJECT.fullmatch(_words(name)):
         return True
-    if distinct < FEWEST_UNNAMED_SUBJECTS or len(values) > MOST_ROWS_A_SUBJECT * distinct:
+    if distinct < FEWEST_UNNAMED_SUBJECTS or recur_often:
         return False
-    return is_called_id or _acts_as_subject(values, frame, target)
+    return is_called_id or _acts_as_subject(present(frame[name]), frame, target)
 
 
 def _acts_as_subject(values: pd.Series, frame: pd.DataFrame, target: str) -> bool:

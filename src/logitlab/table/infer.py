@@ -16,7 +16,7 @@ from logitlab.table.date_formats import infer_date_format
 from logitlab.table.dates import look_like_dates
 from logitlab.table.labels import as_text, missing_among_numbers
 from logitlab.table.levels import infer_category
-from logitlab.table.measurements import Measurements, read_measurements
+from logitlab.table.measurements import Measurements, read_measurements, read_plain_columns
 from logitlab.table.schema import Column
 from logitlab.table.training_file import TrainingFile
 
@@ -48,9 +48,10 @@ def infer_columns(file: TrainingFile) -> list[Column]:
     if are_pixels is None:
         are_pixels = sum(bool(_PIXEL.fullmatch(name)) for name in names) >= FEWEST_PIXELS
 
+    plain_columns = read_plain_columns(file, names)
     columns = []
     for name in names:
-        guess = _guess(file, name, are_pixels, is_only=len(names) == 1)
+        guess = _guess(file, name, plain_columns.get(name), are_pixels, is_only=len(names) == 1)
         if isinstance(guess, str):
             set_aside[name] = guess
         elif name in data.missing_in:
@@ -86,17 +87,20 @@ def _is_spill(file: TrainingFile, name: str) -> bool:
     return bool((as_text(file.cells.frame[name]) != "").mean() <= LARGEST_SHARE_OF_SPILLS)
 
 
-def _guess(file: TrainingFile, name: str, are_pixels: bool, is_only: bool) -> Guess:
+def _guess(
+    file: TrainingFile, name: str, plain: Measurements | None, are_pixels: bool, is_only: bool
+) -> Guess:
     data = file.data
     if name in data.text:
         return Column(name=name, kind="text")
     if name in data.categorical or name in data.reference:
         return _category(file, name)
-    measurements = read_measurements(file, name, may_be_codes=not are_pixels)
+    measurements = read_measurements(file, name, plain, may_be_codes=not are_pixels)
     if measurements is None:
         return _guess_among_words(file, name, is_only)
     values = measurements.numbers.values
-    values = values[np.isfinite(values)]
+    if np.isnan(values).any():
+        values = values[~np.isnan(values)]
     if not len(values):
         return "empty"
     if are_pixels and name not in data.numeric:

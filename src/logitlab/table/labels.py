@@ -22,6 +22,7 @@ _WHOLE_NUMBER_WITH_DECIMALS = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
 _FINAL_FULL_STOP = re.compile(r"(?<=\w)\.$")
 
 
+@lru_cache(maxsize=1 << 16)  # Finding the levels asks for each key several times.
 def label_key(text: str) -> str:
     """Give the same key to "Yes" and " yes.", and to "1" and "1.0", but not to "1" and "01"."""
     key = unicodedata.normalize("NFKC", tidy(text)).casefold()
@@ -97,27 +98,38 @@ def as_labels(
 
     If `exact`, then letter case and final zeros tell labels apart.
     """
-    position_of = {label: position for position, label in enumerate(known)}
-    by_key = {} if exact else _labels_by_key(tuple(known))
+    levels = tuple(known)
+    position_of, dtype = _indexed(levels)
+    new_positions: dict[str, int] = {}
+    by_key = {} if exact else _labels_by_key(levels)
     missing_keys = MISSING_ANYWHERE | {"na"} | set(map(label_key, missing))
 
     def code_of(text: str) -> int:
+        if text in position_of:
+            return position_of[text]
         key = label_key(text)
         label = by_key.get(key, tidy(text))
-        if label not in position_of and key in missing_keys:
+        if label in position_of:
+            return position_of[label]
+        if key in missing_keys:
             return -1
-        return position_of.setdefault(label, len(position_of))
+        return new_positions.setdefault(label, len(levels) + len(new_positions))
 
     text_codes, texts = as_text(cells).array.factorize(use_na_sentinel=True)
-    codes = np.array([*map(code_of, texts.tolist()), -1])  # the last is for the sentinel, -1
-    dtype = _category_dtype(tuple(position_of))
+    spelt = texts.to_numpy(object)
+    codes = np.array([*map(code_of, spelt), -1])  # the last is for the sentinel, -1
+    if new_positions:
+        new_labels = pd.Index(list(new_positions), dtype=str)
+        dtype = pd.CategoricalDtype(dtype.categories.append(new_labels))
     return pd.Categorical.from_codes(codes[text_codes], dtype=dtype, validate=False)
 
 
 # A served model meets the same levels in every request, so the work on them is kept.
 @lru_cache(maxsize=256)
-def _category_dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(pd.Index(levels, dtype=str))
+def _indexed(levels: tuple[str, ...]) -> tuple[dict[str, int], pd.CategoricalDtype]:
+    """Return each level's position, and the dtype of a column that has only these levels."""
+    position_of = {label: position for position, label in enumerate(levels)}
+    return position_of, pd.CategoricalDtype(pd.Index(levels, dtype=str))
 
 
 @lru_cache(maxsize=256)

@@ -16,6 +16,8 @@ from logitlab.table.table import Table
 
 # A column is tried on this many rows first, so that an ordinary column costs little.
 PROBE_ROWS = 200
+# In a shorter table, sorting all its numbers costs less than trying each column.
+LONG_TABLE = 20_000
 
 # By chance, a set has exactly one case at most half of the time. Ten such sets are no accident.
 FEWEST_SETS = 10
@@ -39,6 +41,11 @@ def note_layout(cells: RawTable, table: Table) -> None:
         return
     ignored = {column.name for column in schema.columns if column.kind in ("pixel", "text")}
     names = [name for name in cells.frame if name != schema.target and name not in ignored]
+    if len(schema.classes) > 2 and not all(label.isdecimal() for label in schema.classes):
+        return
+    if len(schema.classes) == 2:
+        unshared = _numbers_that_seldom_recur(table) if len(table) < LONG_TABLE else set()
+        names = [name for name in names if name not in unshared]
     frame = cells.frame[names]
     if len(frame) > len(table):
         frame = frame.loc[table.rows.index]
@@ -48,12 +55,27 @@ def note_layout(cells: RawTable, table: Table) -> None:
         table.read_log.trials = _trials_column(frame, table)
 
 
+def _numbers_that_seldom_recur(table: Table) -> set[str]:
+    """Name the columns in which too many rows have a number of their own to be in sets."""
+    numbers = table.features.select_dtypes("float")
+    names = set()
+    for name, values in zip(numbers.columns.tolist(), numbers.to_numpy().T, strict=True):
+        in_order = np.sort(values)
+        rises = in_order[1:] > in_order[:-1]
+        rows_alone = np.count_nonzero(rises[1:] & rises[:-1])
+        if len(values) - rows_alone < LEAST_MATCHED_SHARE * len(values):
+            names.add(name)
+    return names
+
+
 def _matched_sets(frame: pd.DataFrame, table: Table) -> MatchedSets | None:
     """Return the column whose values each join one case to its controls, if there is one."""
     is_case = table.y == np.bincount(table.y, minlength=2).argmin()
     probe_rows = np.flatnonzero(is_case)[:PROBE_ROWS]
     candidates = []
     for name, cells in frame.items():
+        if name in table.features:  # Typed values are quicker to compare than text.
+            cells = table.features[name]
         probe = cells.iloc[probe_rows].unique()
         if len(probe) < max(FEWEST_SETS, LEAST_MATCHED_SHARE * len(probe_rows)):
             continue
@@ -80,8 +102,6 @@ def _count_sets(cells: pd.Series, is_case: Mask, weight: Floats) -> int:
 def _trials_column(frame: pd.DataFrame, table: Table) -> str | None:
     """Return the column out of which the target seems to count, if there is one."""
     classes = table.schema.classes
-    if not all(label.isdecimal() for label in classes):
-        return None
     counts = np.array(classes, float)[table.y]
     for name, cells in frame.items():
         if not _could_be_trials(_numbers(cells.iloc[:PROBE_ROWS]), counts[:PROBE_ROWS]):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.config import DataSettings
@@ -56,7 +57,9 @@ def read_table(path: Path, data: DataSettings, missing: str) -> Table:
     """Read a training file. `missing` is the setting `features.missing`."""
     options = reading_for(data)
     require_memory(BYTES_A_CELL * estimated_cells(path, options), f"Training on {path.name}")
-    return table_from(read_cells(path, options), data, missing)
+    table = table_from(read_cells(path, options), data, missing)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory that held the text.
+    return table
 
 
 def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from logitlab.errors import UserError, counted, override
+from logitlab.io.threads import map_in_threads
 from logitlab.table import lookalikes
+from logitlab.table.batches import Reading, batches, end_to_end, parse_number_columns
 from logitlab.table.labels import as_text
-from logitlab.table.number_formats import infer_number_format, plain_format
+from logitlab.table.number_formats import infer_number_format, plain_formats
 from logitlab.table.numbers import (
     ABOVE,
     BELOW,
@@ -18,7 +20,7 @@ from logitlab.table.numbers import (
     normalised,
     parse_numbers,
 )
-from logitlab.table.training_file import TrainingFile, spread
+from logitlab.table.training_file import TrainingFile
 
 # With more different numbers than this, and no more different words, the words are stray text.
 # With fewer, as in 0, 1, 2 and "3+", all are levels of a category.
@@ -37,23 +39,46 @@ class Measurements:
     remarks: list[str]  # each decision that the user should be told of
 
 
-def read_measurements(file: TrainingFile, name: str, may_be_codes: bool) -> Measurements | None:
-    """Read a column as numbers. Return None if it holds something else."""
+def read_plain_columns(file: TrainingFile, names: list[str]) -> dict[str, Measurements]:
+    """Read all at once the columns whose sampled cells are plain numbers, as most columns are."""
+    sample = file.spread_rows
+    decimal = file.decimal
+
+    def formats_of(batch: list[str]) -> dict[str, NumberFormat | None]:
+        cells = end_to_end(sample, batch)
+        formats = plain_formats(cells, len(batch), decimal, bool(file.cells.decimal))
+        return dict(zip(batch, formats, strict=True))
+
+    readings = {}
+    for formats in map_in_threads(formats_of, batches(sample, dict.fromkeys(names))):
+        for name, written in formats.items():
+            if written:
+                readings[name] = Reading(written, tuple(file.missing(name)))
+    parsed = parse_number_columns(file.cells.frame, readings)
+    return {name: Measurements(parsed[name], readings[name].written, []) for name in parsed}
+
+
+def read_measurements(
+    file: TrainingFile, name: str, plain: Measurements | None, may_be_codes: bool
+) -> Measurements | None:
+    """Read a column as numbers. Return None if it holds something else.
+
+    `plain` is what `read_plain_columns` gave for this column, if anything.
+    """
+    if plain and not plain.numbers.stray.any():
+        return plain
     cells = file.cells.frame[name]
-    is_declared = bool(file.cells.decimal)
-    written = plain_format(spread(cells), file.decimal, is_declared)
-    is_plain = written is not None
-    if written is None:
-        written = _format_of_numbers(file, name, may_be_codes)
+    is_plain = plain is not None
+    written = plain.written if plain else _format_of_numbers(file, name, may_be_codes)
     if written is None:
         return None
 
-    numbers = parse_numbers(cells, written, file.missing(name))
+    numbers = plain.numbers if plain else parse_numbers(cells, written, file.missing(name))
     # In a column that is nearly all gaps, the sample may have missed the words.
     is_mostly_stray = numbers.stray.sum() > np.isfinite(numbers.values).sum()
     if is_plain and is_mostly_stray and name not in file.data.numeric:
         return None
-    remarks = [] if is_plain else _remarks_on_format(spread(cells), written)
+    remarks = [] if is_plain else _remarks_on_format(file.spread_rows[name], written)
     if numbers.stray.any():
         with_bounds = _with_bounds(cells, numbers, written)
         if with_bounds != written:
@@ -80,7 +105,7 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
         if may_be_codes and lookalikes.are_codes(sample, file.where(name)):
             return None
 
-    cells = file.cells.frame[name].loc[sample.index]
+    cells = file.spread_rows[name].loc[sample.index]
     written = infer_number_format(cells, file.decimal, bool(file.cells.decimal))
     numbers = parse_numbers(cells, written, file.missing(name))
     are_numbers = is_asked or _are_mostly_numbers(sample, numbers)

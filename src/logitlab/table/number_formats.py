@@ -92,19 +92,33 @@ def plain_format(
     cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool
 ) -> NumberFormat | None:
     """Find the format quickly if all cells are plain numbers or gaps. Otherwise return None."""
+    return plain_formats(cells, 1, decimal_of_file, is_declared)[0]
+
+
+def plain_formats(
+    cells: pd.Series, columns: int, decimal_of_file: Decimal | None, is_declared: bool
+) -> list[NumberFormat | None]:
+    """Find the `plain_format` of each of several equally long columns, which lie end to end."""
+    if cells.dtype == object or cells.empty:
+        return [NumberFormat() if cells.dtype.kind in "iuf" else None] * columns
     if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(float, na_value=np.nan)
-        has_fractions = bool((np.floor(values) < values).any())
-        return NumberFormat(groups_thousands=not has_fractions)
-    if cells.dtype == object:
-        return None
-    text = pa.array(cells.array)
-    if not pc.all(pc.match_substring_regex(text, _PLAIN_OR_GAP)).as_py():
-        return None
-    has_fractions = pc.any(pc.match_substring(text, ".")).as_py()
-    if has_fractions and decimal_of_file != "point":
-        return None
-    return NumberFormat(decimal_of_file or "point", is_declared or not has_fractions)
+        values = cells.to_numpy(float, na_value=np.nan).reshape(columns, -1)
+        have_fractions = (np.floor(values) < values).any(axis=1)
+        return [NumberFormat(groups_thousands=not fractions) for fractions in have_fractions]
+
+    def by_column(marks: pa.Array) -> np.ndarray:
+        return marks.to_numpy(zero_copy_only=False).reshape(columns, -1)
+
+    text = pa.array(cells.array).fill_null("")
+    are_plain = by_column(pc.match_substring_regex(text, _PLAIN_OR_GAP)).all(axis=1)
+    have_fractions = by_column(pc.match_substring(text, ".")).any(axis=1)
+    if decimal_of_file != "point":
+        are_plain &= ~have_fractions
+    decimal = decimal_of_file or "point"
+    return [
+        NumberFormat(decimal, is_declared or not has_fractions) if is_plain else None
+        for is_plain, has_fractions in zip(are_plain, have_fractions, strict=True)
+    ]
 
 
 def infer_number_format(

@@ -67,7 +67,7 @@ class Numbers:
 def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str] = ()) -> Numbers:
     """Read a column's cells. A number that the file stores as such has no decimal mark to read."""
     if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(float, na_value=np.nan)
+        values = cells.to_numpy(float, na_value=np.nan, copy=True)
         stray = _stray_among_stored(values, written, missing)
     elif cells.dtype == object:
         values, stray = _parse_mixed(MixedCells.of(cells), written, missing)
@@ -78,6 +78,8 @@ def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str
         is_code = np.isin(values, _codes(tuple(missing), written.decimal))
         usable &= ~is_code
         stray = stray & ~is_code
+    if usable.all():
+        return Numbers(values, stray)
     return Numbers(np.where(usable, values, np.nan), stray)
 
 
@@ -119,12 +121,14 @@ def _stray_among_stored(values: Floats, written: NumberFormat, missing: Sequence
 def _parse_mixed(
     cells: MixedCells, written: NumberFormat, missing: Sequence[str]
 ) -> tuple[Floats, Mask]:
-    values, stray = _parse_text(cells.text, written, missing)
     stored = cells.numbers
     stored_stray = _stray_among_stored(stored, written, missing)
     if written.unit == "%":
         stored = cells.shown
         stored_stray &= ~cells.is_percent
+    if not np.isnan(stored).any():
+        return stored, stored_stray
+    values, stray = _parse_text(cells.text, written, missing)
     return np.where(np.isnan(stored), values, stored), stray | stored_stray
 
 

@@ -10,10 +10,11 @@ from logitlab.arrays import Ints
 from logitlab.errors import UserError, quoted
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
+from logitlab.table.batches import CELLS_IN_A_BATCH, Reading, parse_number_columns
 from logitlab.table.dates import DateFormat, parse_dates
 from logitlab.table.labels import as_labels, as_text, differ_only_in_spelling, missing_among_numbers
 from logitlab.table.number_formats import file_decimal, infer_number_format
-from logitlab.table.numbers import NumberFormat, Numbers, parse_numbers
+from logitlab.table.numbers import NumberFormat, Numbers
 from logitlab.table.schema import Column, Schema
 
 
@@ -32,9 +33,20 @@ def parse_predictors(
 
     `parsed` holds the columns that inference has already read from these same cells.
     """
-    names_in_file = match_names((column.name for column in schema.columns), cells.frame)
+    frame = cells.frame
+    names = [column.name for column in schema.columns]
+    names_in_file = match_names(names, frame.columns.tolist())
     if absent := [column.name for column in schema.columns if column.name not in names_in_file]:
         raise UserError(f"{cells.source} has no column {quoted(absent)}, which the model needs.")
+    parsed = parsed or {}
+    readings = {}
+    for column in schema.columns:
+        if column.kind in ("number", "pixel") and column.name not in parsed:
+            written = _number_format(column, names_in_file[column.name], cells)
+            missing_codes = (*schema.missing, *column.missing)
+            readings[names_in_file[column.name]] = Reading(written, missing_codes)
+    newly_parsed = parse_number_columns(frame, readings)
+
     features = {}
     strays = {}
     for column in schema.columns:
@@ -46,13 +58,16 @@ def parse_predictors(
         elif column.kind == "text":
             features[column.name] = _free_text(cells.frame[name_in_file], column.missing).array
         else:
-            numbers = parsed.get(column.name) if parsed else None
-            if numbers is None:
-                numbers = _parse_measurements(column, cells.frame[name_in_file], cells, missing)
+            if column.kind == "date":
+                numbers = _parse_days(column, frame[name_in_file], missing)
+            else:
+                numbers = parsed.get(column.name) or newly_parsed[name_in_file]
             features[column.name] = numbers.values
             if numbers.stray.any():
                 strays[column.name] = as_text(cells.frame[name_in_file][numbers.stray]).str.strip()
-    return Typed(pd.DataFrame(features, cells.frame.index), strays)
+    # A copy joins the columns into one block, which pays only if they are many and short.
+    is_short = len(frame) < CELLS_IN_A_BATCH
+    return Typed(pd.DataFrame(features, frame.index, copy=is_short), strays)
 
 
 def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
@@ -83,18 +98,14 @@ def _free_text(given: pd.Series, missing: list[str]) -> pd.Series:
     return text.mask(text.str.strip().str.lower().isin([token.lower() for token in missing]), "")
 
 
-def _parse_measurements(
-    column: Column, given: pd.Series, cells: RawTable, missing: list[str]
-) -> Numbers:
-    if column.kind != "date":
-        return parse_numbers(given, _number_format(column, given, cells), missing)
+def _parse_days(column: Column, given: pd.Series, missing: list[str]) -> Numbers:
     text = as_text(given)
     is_missing = missing_among_numbers(text, missing)
     days = parse_dates(text, DateFormat(column.dayfirst, column.first_year))
     return Numbers(np.where(is_missing, np.nan, days), np.isnan(days) & ~is_missing)
 
 
-def _number_format(column: Column, given: pd.Series, cells: RawTable) -> NumberFormat:
+def _number_format(column: Column, name_in_file: str, cells: RawTable) -> NumberFormat:
     """Return the stored format, unless the user or the kind of file declares the decimal mark."""
     stored = NumberFormat(
         decimal=column.decimal or "point",
@@ -107,7 +118,8 @@ def _number_format(column: Column, given: pd.Series, cells: RawTable) -> NumberF
     )
     if cells.decimal:
         return replace(stored, decimal=cells.decimal, groups_thousands=True)
-    if column.decimal is None and given.dtype.kind not in "iuf":
+    if column.decimal is None and cells.frame[name_in_file].dtype.kind not in "iuf":
+        given = cells.frame[name_in_file]
         # A version 1 model does not know its decimal mark, so only the file can show it.
         return replace(
             infer_number_format(given, file_decimal(cells)), unit=column.unit, needs_unit=False

@@ -32,10 +32,18 @@ class TrainingFile:
     @cached_property
     def has_na_among_numbers(self) -> bool:
         """Say whether the file writes NA for a missing number, as R does."""
-        for _, text in self.cells.frame.select_dtypes("str").items():
-            if (text == "NA").any() and spread(text).str.fullmatch(r"[-\d.,e]+|NA").all():
+        for name, text in self.cells.frame.select_dtypes("str").items():
+            sample = self.spread_rows[name]
+            if sample.str.fullmatch(r"[-\d.,e]+|NA").all() and (text == "NA").any():
                 return True
         return False
+
+    @cached_property
+    def spread_rows(self) -> pd.DataFrame:
+        """Take evenly spaced rows from a long file, and all of a short one."""
+        frame = self.cells.frame
+        step = len(frame) // SAMPLE_ROWS
+        return frame.iloc[::step] if step > 1 else frame
 
     def missing(self, name: str) -> list[str]:
         """Return the codes that the user has declared missing in this column."""
@@ -43,15 +51,9 @@ class TrainingFile:
 
     def sample(self, name: str) -> pd.Series:
         """Return the text of cells from all over a column, without its gaps."""
-        text = as_text(spread(self.cells.frame[name])).str.strip()
+        text = as_text(self.spread_rows[name]).str.strip()
         return text[~missing_among_numbers(text, self.missing(name))]
 
     def where(self, name: str) -> str:
         """Return the words with which a message about this column starts."""
         return f'{self.cells.source}: column "{name}"'
-
-
-def spread(cells: pd.Series) -> pd.Series:
-    """Take evenly spaced cells from a long column, and all of a short one."""
-    step = len(cells) // SAMPLE_ROWS
-    return cells.iloc[::step] if step > 1 else cells

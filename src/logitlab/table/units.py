@@ -11,6 +11,7 @@ from logitlab.table import identifiers
 from logitlab.table.read_log import ReadLog, Subjects
 
 COPIES_LISTED = 10
+FIRST_COLUMNS_COMPARED = 4  # A few measurements tell nearly all rows apart.
 # Discrete columns may be correlated, and then rows agree far more often than independent columns
 # would. So equal rows prove nothing unless there are many columns, or one of them is varied: it
 # has a value for every ten different rows, and between 15 and 100 values are always enough.
@@ -42,20 +43,41 @@ def find_units(
 def note_subjects(cells: RawTable, read_log: ReadLog) -> None:
     """Record each identifier that several rows share, for the check of independence."""
     for name in _identifier_columns(read_log):
-        counts = identifiers.present(cells.frame[name]).value_counts()
+        counts = identifiers.present(cells.frame[name]).value_counts(sort=False)
         if share := counts[counts > 1].sum() / len(cells.frame):
             read_log.subjects[name] = Subjects(count=len(counts), share=share)
 
 
 def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
     """Give each row a number that it shares with its copies: equal rows beyond chance."""
-    pattern = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
+    pattern = _row_patterns(frame)
     sizes = np.bincount(pattern)
+    if len(sizes) == len(frame):
+        return pattern
     is_copy = has_text  # the same words are never chance
-    if sizes.max() > 1 and not has_text.any():
+    if not has_text.any():
         is_copy = _beyond_chance(frame, pattern)
     numbers_of_their_own = len(sizes) + np.arange(len(frame))
     return pd.factorize(np.where(is_copy, pattern, numbers_of_their_own))[0]
+
+
+def _row_patterns(frame: pd.DataFrame) -> Ints:
+    """Give equal rows one number. Rows that differ in the first columns are not read further."""
+    rows = np.arange(len(frame))
+    width = FIRST_COLUMNS_COMPARED
+    while True:
+        hashes = pd.util.hash_pandas_object(frame.iloc[:, :width].take(rows), index=False)
+        codes = pd.factorize(hashes)[0]
+        is_repeated = np.bincount(codes)[codes] > 1
+        rows = rows[is_repeated]
+        if width >= frame.shape[1] or not len(rows):
+            break
+        width *= FIRST_COLUMNS_COMPARED
+    pattern = np.arange(len(frame))
+    if not len(rows):
+        return pattern
+    pattern[rows] = len(frame) + codes[is_repeated]
+    return pd.factorize(pattern)[0]
 
 
 def _beyond_chance(frame: pd.DataFrame, pattern: Ints) -> Mask:

@@ -1,0 +1,52 @@
+"""Share work among the cores. Arrow and NumPy release the interpreter's lock as they compute."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import TypeVar
+
+import pyarrow as pa
+
+# Each thread holds a piece of the file in memory, and more would mostly wait for the lock.
+MOST_THREADS = 4
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def map_in_threads(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """Yield the function's answers in the items' order, working only a few items ahead."""
+    remaining = iter(items)
+    first_items = list(islice(remaining, 2))
+    if len(first_items) < 2:  # Starting a thread would cost more than a small request does.
+        yield from map(function, first_items)
+        return
+    threads = min(pa.cpu_count(), MOST_THREADS)
+    pending: deque[Future[Answer]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in chain(first_items, remaining):
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def in_background(function: Callable[[Item], None]) -> Iterator[Callable[[Item], None]]:
+    """Give a form of the function that waits only for the call before it, and raises its error."""
+    pending: list[Future[None]] = []
+
+    def wait() -> None:
+        if pending:
+            pending.pop().result()
+
+    def start(item: Item) -> None:
+        wait()
+        pending.append(pool.submit(function, item))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield start
+        wait()

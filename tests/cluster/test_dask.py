@@ -157,3 +157,23 @@ def test_killing_a_worker_in_the_middle_changes_nothing(cli, client, dask, monke
     cli.fit("parts", "ill", *dask, "penalty=none")
     assert victim not in client.run(os.getpid).values()
     assert Path("results/coefficients.csv").read_bytes() == expected
+
+
+@pytest.mark.parametrize("role", ["data.weight=w", "data.trials=n"])
+def test_a_sparse_design_with_weights_or_trials_equals_the_one_in_memory(cli, dask, role):
+    rng = np.random.default_rng(0)
+    rows = 6000
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "shop": rng.integers(80, size=rows)})
+    frame["shop"] = "shop " + frame.shop.astype(str)
+    trials = 5 if role == "data.trials=n" else 1
+    frame["y"] = rng.binomial(trials, 1 / (1 + np.exp(-frame.x)))
+    frame[role[-1]] = trials if trials > 1 else rng.uniform(1, 3, rows)
+    Path("parts").mkdir()
+    frame[::2].to_parquet("parts/0.parquet", index=False)
+    frame[1::2].to_csv("parts/1.csv", index=False)
+    settings = [role, "penalty=none", "validation=holdout"]
+    cli.fit("parts", "y", *settings)
+    assert load("results/model.json")["recipe"]["sparse_levels"]
+    expected = coefficients()
+    cli.fit("parts", "y", *settings, *dask, "compute.sample_rows=3000")
+    assert_same_fit(coefficients(), expected)

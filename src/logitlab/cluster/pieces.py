@@ -38,8 +38,11 @@ class Pieces:
         parts = table_parts(self.path, reading_for(self.census.data))
         return [File(*pair) for pair in zip(parts, self.census.offsets, strict=True)]
 
-    def tables(self, file: File, file_log: ReadLog) -> Iterator[Table]:
-        """Yield the file's rows a piece at a time, and add what was met to `file_log`."""
+    def tables(self, file: File, file_log: ReadLog, for_holdout: bool = False) -> Iterator[Table]:
+        """Yield the file's rows a piece at a time, and add what was met to `file_log`.
+
+        Only a holdout needs units on which all workers agree, and those take time to hash.
+        """
         data = self.census.data
         for piece in read_part(file.part, reading_for(data)):
             row_numbers = piece.frame.index + file.rows_before
@@ -54,7 +57,7 @@ class Pieces:
                     data,
                     mean_weight=self.census.mean_weight,
                 )
-                yield self.with_hashed_units(table, cells)
+                yield self.with_hashed_units(table, cells) if for_holdout else table
             piece_log.rows_read = len(cells.frame)
             file_log.include(piece_log)
 

@@ -40,7 +40,7 @@ class Selection:
         return self.side if self.holdout else "all"
 
     def tables(self, file: File) -> Iterator[Table]:
-        for table in self.pieces.tables(file, ReadLog()):
+        for table in self.pieces.tables(file, ReadLog(), for_holdout=self.holdout is not None):
             if self.holdout:
                 table = table.weighted(self.holdout.weights(table, self.side))
             if len(table):

@@ -29,8 +29,8 @@ def column_names(stored_names: list[str], source: str) -> list[str]:
 def cells_of(table: pa.Table, rows_before: int) -> pd.DataFrame:
     """Return the table as text and numbers, with its rows numbered after `rows_before`."""
     columns = dict(zip(table.column_names, map(column_cells, table.columns), strict=True))
-    first_row = rows_before + 1
-    return pd.DataFrame(columns).set_axis(pd.RangeIndex(first_row, first_row + len(table)))
+    row_numbers = pd.RangeIndex(rows_before + 1, rows_before + 1 + len(table))
+    return pd.DataFrame(columns, copy=False).set_axis(row_numbers)
 
 
 def column_cells(column: pa.ChunkedArray) -> pd.Series:

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain, islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -18,15 +17,13 @@ Answer = TypeVar("Answer")
 
 def map_in_threads(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Yield the function's answers in the items' order, working only a few items ahead."""
-    remaining = iter(items)
-    first_items = list(islice(remaining, 2))
-    if len(first_items) < 2:  # Starting a thread would cost more than a small request does.
-        yield from map(function, first_items)
-        return
     threads = min(pa.cpu_count(), MOST_THREADS)
+    if threads == 1:  # as on a Dask worker
+        yield from map(function, items)
+        return
     pending: deque[Future[Answer]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in chain(first_items, remaining):
+        for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()

@@ -25,6 +25,15 @@ def test_each_column_keeps_its_own_cells_and_format(monkeypatch, cells_in_a_batc
     assert [name for name in frame if parsed[name].stray.any()] == ["c"]
 
 
+def test_stored_integers_with_gaps_are_read_together():
+    frame = pd.DataFrame({"a": [1, None], "b": [None, 2]}, dtype="int64[pyarrow]")
+    readings = dict.fromkeys(frame, batches.Reading(NumberFormat(), ()))
+    parsed = batches.parse_number_columns(frame, readings)
+    np.testing.assert_array_equal(
+        [parsed[name].values for name in frame], [[1, np.nan], [np.nan, 2]]
+    )
+
+
 def test_rows_that_differ_only_in_the_last_column_are_no_copies():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 70)))
     frame.iloc[1] = frame.iloc[0]

@@ -68,14 +68,13 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
     """
     if is_event.all() or not is_event.any():
         return undefined(len(log_odds))
-    events = weight @ is_event
     high = np.abs(log_odds).max() + CERTAIN_LOG_ODDS
     low = -high
     shift = 0.0
     # This is Newton's method. A step that leaves the bracket of the root gives way to bisection.
     for _ in range(MOST_SHIFT_STEPS):
         p = sigmoid(log_odds + shift)
-        unexpected_events = events - weight @ p
+        unexpected_events = weight @ (is_event - p)
         curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
         step = unexpected_events / curvature
         if min(abs(step), high - low) < SHIFT_TOLERANCE:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.io.arrow_text import TEXT
 from logitlab.io.threads import map_in_threads
 from logitlab.table.numbers import NumberFormat, Numbers, parse_numbers
 
@@ -41,10 +40,10 @@ def end_to_end(frame: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     first = frame[names[0]]
     if len(names) == 1:
         return first
-    if first.dtype == TEXT:
-        columns = [pa.chunked_array(frame[name].array.__arrow_array__()) for name in names]
-        text = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
-        return pd.Series(pd.arrays.ArrowStringArray(text, dtype=TEXT), copy=False)
+    if isinstance(first.array, pd.arrays.ArrowExtensionArray):  # text, or integers with gaps
+        columns = [frame[name].array.__arrow_array__() for name in names]
+        joined = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
+        return pd.Series(first.dtype.__from_arrow__(joined), copy=False)
     positions = [frame.columns.get_loc(name) for name in names]
     cells = frame.take(positions, axis=1).to_numpy().ravel(order="F")
     return pd.Series(cells, dtype=first.dtype, copy=False)

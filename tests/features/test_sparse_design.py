@@ -44,6 +44,8 @@ def test_a_sparse_design_equals_the_dense_one(monkeypatch):
     assert ours.scaling.scale == pytest.approx(dense.scaling.scale, rel=1e-9)
     one_row = ours.recipe.matrix(table.features.iloc[[7]])
     assert np.array_equal(one_row.toarray(), dense.X[[7]])
+    gaps = np.flatnonzero(table.features["shop"].isna())[:3]
+    assert np.array_equal(ours.recipe.matrix(table.features.iloc[gaps]).toarray(), dense.X[gaps])
     expected = dense.unpenalised_fit("softmax").theta
     assert ours.unpenalised_fit("softmax").theta == pytest.approx(expected, abs=1e-6)
 

@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import cast
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from logitlab.arrays import Floats, Matrix
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.table.table import float_columns
+
+MOST_VALUES_TO_LIST = 20  # Listing so few is quicker than picking some of them.
 
 
 class Columns:
@@ -44,6 +48,18 @@ class Columns:
         if name not in self._categories:
             self._categories[name] = cast(pd.Categorical, self.original[name].array)
         return self._categories[name]
+
+    def labels(self, name: str) -> tuple[list[str], Ints]:
+        """Return a category's values, and each row's position among them, which is -1 in a gap.
+
+        A few rows give only the values that they hold, which may be far fewer than the levels.
+        """
+        cells = self.category(name)
+        categories = pa.array(cells.categories.array)  # Arrow lists them far sooner than pandas.
+        if len(categories) <= max(len(cells), MOST_VALUES_TO_LIST):
+            return categories.to_pylist(), cells.codes
+        values = categories.take(np.maximum(cells.codes, 0)).to_pylist()
+        return values, np.where(cells.codes < 0, -1, np.arange(len(cells)))
 
     def update(self, numbers: Mapping[str, Floats]) -> None:
         """Replace or add columns of numbers, for the steps that follow."""

@@ -32,6 +32,8 @@ FEWEST_CELLS_FOR_SPARSE = 4_000_000
 MOST_STORED_SHARE = 0.4
 # Only a dense matrix can be centred as it is read, which is worth up to 2 GB.
 MOST_CELLS_TO_CENTRE = 250_000_000
+# SciPy takes long to set up each part, so a few served rows are made dense and then converted.
+MOST_CELLS_TO_CONVERT = 100_000
 
 
 def _from_stored_form(content: Any) -> Any:
@@ -64,15 +66,23 @@ class Recipe(Stored):
     @cached_property
     def is_sparse(self) -> bool:
         """Whether `matrix` is a CSR array. That never depends on the rows which it is given."""
-        return self.sparse_levels or any(step.is_sparse for step in self.steps)
+        return self.sparse_levels or self._has_words
+
+    @cached_property
+    def _has_words(self) -> bool:
+        return any(step.is_sparse for step in self.steps)
 
     def matrix(self, features: pd.DataFrame) -> Matrix:
         """Return the design matrix, shaped (rows, terms)."""
-        parts = [
-            step.transform(columns) for step, columns in self._run(features) if step.makes_terms
-        ]
-        stack = stack_sparse if self.is_sparse else stack_dense
-        return self.without_dropped(stack(parts, len(features)))
+        is_small = len(features) * len(self.all_terms) <= MOST_CELLS_TO_CONVERT
+        if self._has_words or (self.is_sparse and not is_small):
+            parts = self._parts(Columns(features, is_sparse=True))
+            return self.without_dropped(stack_sparse(parts, len(features)))
+        X = self.without_dropped(stack_dense(self._parts(Columns(features)), len(features)))
+        return sparse.csr_array(X) if self.is_sparse else X
+
+    def _parts(self, columns: Columns) -> list[Matrix]:
+        return [step.transform(columns) for step in self._run(columns) if step.makes_terms]
 
     def without_dropped(self, X: Matrix) -> Matrix:
         """Reduce a matrix of `all_terms` to one of `terms`."""
@@ -85,14 +95,14 @@ class Recipe(Stored):
 
     def flags(self, features: pd.DataFrame) -> Iterator[Flag]:
         """Mark the rows about which a step has to guess, in the order of the steps."""
-        for step, columns in self._run(features):
+        columns = Columns(features)
+        for step in self._run(columns):
             yield from step.flags(columns)
 
-    def _run(self, features: pd.DataFrame) -> Iterator[tuple[Step, Columns]]:
-        """Give each step with the columns as the steps before it have left them."""
-        columns = Columns(features, self.is_sparse)
+    def _run(self, columns: Columns) -> Iterator[Step]:
+        """Give each step when the columns are as the steps before it have left them."""
         for step in self.steps:
-            yield step, columns
+            yield step
             columns.update(step.prepare(columns))
             if step.makes_terms and len(step.column_names) == 1:
                 columns.offer_main_effect(step.column_names[0], step.transform)

@@ -26,7 +26,7 @@ class Curve:
     objective: Objective
     tick: Tick
     held_out: AnyRows | None = None
-    _losses: list[float] = field(default_factory=list)
+    known_losses: list[float] = field(default_factory=list)  # of the steps that are scored
     _waiting: list[Floats] = field(default_factory=list)
 
     def __call__(self, point: Point) -> None:
@@ -34,14 +34,14 @@ class Curve:
         if known_loss is None:
             self._waiting.append(point.theta)
         else:
-            self._losses.append(known_loss)
+            self.known_losses.append(known_loss)
         if len(self._waiting) * point.theta.size > MOST_WAITING_COEFFICIENTS:
             self._score_waiting_steps()
         self.tick()
 
     def losses(self) -> list[float]:
         self._score_waiting_steps()
-        return self._losses
+        return self.known_losses
 
     def _score_waiting_steps(self) -> None:
         if not self._waiting:
@@ -51,7 +51,7 @@ class Curve:
         betas_by_step = betas.reshape(len(self._waiting), -1, betas.shape[1])
         with one_blas_thread():
             summed_losses = rows.summed_log_loss(betas_by_step)
-        self._losses += (summed_losses / rows.class_weights.sum()).tolist()
+        self.known_losses += (summed_losses / rows.class_weights.sum()).tolist()
         self._waiting = []
 
 

@@ -99,16 +99,19 @@ class Design:
 
     def unpenalised_fit_and_curve(
         self, strategy: str, tick: Tick = lambda: None
-    ) -> tuple[Fit, Curve]:
-        """Return that fit with its training curve, so that it can serve as the final fit too."""
+    ) -> tuple[Fit, list[float]]:
+        """Return that fit with its training curve, so that it can serve as the final fit too.
+
+        Its objective is not kept, because the working arrays can take as much memory as X.
+        """
         if strategy not in self._unpenalised_fits:
             curve = Curve(self.objective(strategy, Penalty()), tick)
             fit = train(curve.objective, Training(), curve)
-            self._unpenalised_fits[strategy] = fit, curve
+            self._unpenalised_fits[strategy] = fit, curve.losses()
         return self._unpenalised_fits[strategy]
 
     @cached_property
-    def _unpenalised_fits(self) -> dict[str, tuple[Fit, Curve]]:
+    def _unpenalised_fits(self) -> dict[str, tuple[Fit, list[float]]]:
         """This is no field, so a design that `replace` makes of other rows starts with none."""
         return {}
 

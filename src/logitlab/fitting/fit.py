@@ -73,15 +73,16 @@ def fit_model(
     strategy = settings.strategy.name
     if penalty is None:
         penalty = choose_penalty(dataset, settings, tick).penalty
+    objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
     training = training_from(settings)
     patience = settings.optimizer.patience if may_stop_early else None
     has_default_training = replace(training, seed=Training.seed) == Training() and not patience
     is_in_memory = design.table.all_rows is None
     if penalty.is_none and has_default_training and is_in_memory and held_out is None:
-        fit, curve = design.unpenalised_fit_and_curve(strategy, tick)
-        return FittedModel(design, strategy, curve.objective, fit, curve)
+        fit, losses = design.unpenalised_fit_and_curve(strategy, tick)
+        curve = Curve(objective, tick, known_losses=list(losses))
+        return FittedModel(design, strategy, objective, fit, curve)
 
-    objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
     curve = Curve(objective, tick, held_out)
 
     def early_stopping_holdout() -> FoldWeights:

@@ -190,28 +190,26 @@ class Category(ColumnStep):
 
     def level_codes(self, columns: Columns) -> Ints:
         """Return each row's position in `levels`, or the number of levels if it is in none."""
-        cells = columns.category(self.column)
+        values, codes = columns.labels(self.column)
         no_level = len(self.levels)
         other = self._position_of.get(OTHER, no_level)
         position_of = self._position_of
         if self.pooled:
             position_of = position_of | dict.fromkeys(self.pooled, other)
         unknown = other if self.pooled is None else no_level
-        positions = [position_of.get(value, unknown) for value in cells.categories.tolist()]
+        positions = [position_of.get(value, unknown) for value in values]
         # pandas gives a gap the code -1, which picks MISSING from the end of this list.
         positions.append(position_of.get(MISSING, no_level))
-        return np.array(positions, np.int32)[cells.codes]
+        return np.array(positions, np.int32)[codes]
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
-        cells = columns.category(self.column)
-        is_gap = cells.codes < 0
-        yield imputed(self.column, is_gap)
-        values = cells.categories.tolist()
+        values, codes = columns.labels(self.column)
+        yield imputed(self.column, codes < 0)
         pooled = set(self.pooled or [])
         is_unknown = [value not in self._position_of and value not in pooled for value in values]
-        rows = np.array([*is_unknown, False])[cells.codes]  # A gap picks the last.
+        rows = np.array([*is_unknown, False])[codes]  # A gap picks the last.
         problem = "rare or unseen level" if self.pooled is None else "unseen level"
-        yield Flag(problem, self.column, rows, np.array(values, object)[cells.codes[rows]])
+        yield Flag(problem, self.column, rows, np.array(values, object)[codes[rows]])
 
     def notices(self, table: Table) -> Iterator[Notice]:
         """Count the pooled values. They are not named, because a rare value may be private."""

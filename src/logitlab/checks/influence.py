@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import listing
 from logitlab.model.blocks import Block, Sums
+from logitlab.model.inference.pieces import in_pieces
+from logitlab.model.kernels import gram_of
 from logitlab.model.linalg import Cholesky
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.products import logits
-from logitlab.model.rows import BLOCK_CELLS
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 from logitlab.model.training import train
@@ -102,11 +101,13 @@ def _largest_of_each_block(
 ) -> Sums:
     """Collect each block's most influential rows. Adding the threads' lists joins them."""
     candidates = []
+    if strategy.classes > 2:
+        blocks = in_pieces(blocks, len(covariance))
     for block in blocks:
-        assert isinstance(block.rows, slice)
+        positions = block.row_numbers()
         distance, leverage = _distance_and_leverage(strategy, beta, scaling, covariance, block)
         for i in _largest(distance):
-            candidates.append(Influence(block.rows.start + i, distance[i], leverage[i].trace()))
+            candidates.append(Influence(int(positions[i]), distance[i], leverage[i].trace()))
     return (candidates,)
 
 
@@ -136,7 +137,7 @@ def _distance_and_leverage(
     _, slope = strategy.loss.value_and_slope(z, block.target)
     residual = slope[-K:].T[:, :, None]
 
-    logit_variance = _variance_of_logits(block.X, scaling, covariance, K)
+    logit_variance = _variance_of_logits(block, scaling, covariance, K)
     outcome_variance = p[:, :, None] * (identity - p[:, None, :])
     leverage = outcome_variance @ logit_variance
 
@@ -150,34 +151,20 @@ def _distance_and_leverage(
     return squared_shift / len(covariance), leverage
 
 
-def _variance_of_logits(X: Matrix, scaling: Scaling, covariance: Floats, K: int) -> Floats:
+def _variance_of_logits(block: Block, scaling: Scaling, covariance: Floats, K: int) -> Floats:
     """Return x' C x for each row x and each pair of classes, with shape (rows, K, K).
 
     C is the part of the parameters' covariance that belongs to that pair of classes.
     """
     width = len(scaling.divisors)
     by_class = covariance.reshape(K, width, K, width)
-    variances = np.empty((X.shape[0], K, K))
-    if sparse.issparse(X):
-        for j, k in combinations_with_replacement(range(K), 2):
-            variances[:, j, k] = _sparse_variances(X, scaling, by_class[j, :, k])
-            variances[:, k, j] = variances[:, j, k]
-        return variances
-    scaled = scaling.standardised(X)
+    if K == 1:
+        unscaled = covariance / np.outer(scaling.divisors, scaling.divisors)
+        return gram_of(block, scaling.centre).quadratic_forms(unscaled)[:, None, None]
+    scaled = scaling.standardised(block.X)
+    variances = np.empty((len(scaled), K, K))
     for k in range(K):  # The result is symmetric, so each class meets only the later ones.
         products = scaled @ by_class[k, :, k:].reshape(width, -1)
-        variances[:, k, k:] = np.vecdot(products.reshape(len(X), -1, width), scaled[:, None])
+        variances[:, k, k:] = np.vecdot(products.reshape(len(scaled), -1, width), scaled[:, None])
         variances[:, k:, k] = variances[:, k, k:]
-    return variances
-
-
-def _sparse_variances(X: Matrix, scaling: Scaling, covariance: Floats) -> Floats:
-    """Restate the covariance in X's units, so that the rows need no centring and stay sparse."""
-    in_units = scaling.to_units(scaling.to_units(covariance).T)
-    variances = in_units[0, 0] + X @ (in_units[0, 1:] + in_units[1:, 0])
-    of_slopes = np.ascontiguousarray(in_units[1:, 1:])
-    rows_at_once = max(1, BLOCK_CELLS // X.shape[1])
-    for start in range(0, X.shape[0], rows_at_once):
-        rows = slice(start, start + rows_at_once)
-        variances[rows] += X[rows].multiply(X[rows] @ of_slopes).sum(axis=1)
     return variances

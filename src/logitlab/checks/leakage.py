@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -37,7 +36,7 @@ def check(study: Study) -> Iterator[Finding]:
     examined = [column.name for column in columns if column.kind not in ("text", "pixel")]
     has_leak = False
     for name in examined:
-        clue = _what_tells_the_class(table.features[name], table)
+        clue = _what_tells_the_class(name, table)
         if clue:
             has_leak = True
             yield _leak(study, name, clue)
@@ -63,6 +62,8 @@ def _leak(study: Study, name: str, clue: str) -> Finding:
 def _thinned(table: Table) -> Table:
     """Keep every n-th row of each large class, and all rows of the other classes."""
     class_strides = np.maximum(np.bincount(table.y) // ENOUGH_ROWS, 1)
+    if class_strides.max() == 1 and not table.schema.has_sampling_weights:
+        return table
     position_in_class = table.rows.groupby("y").cumcount().to_numpy()
     is_kept = position_in_class % class_strides[table.y] == 0
     # A leak is a matter of rows, so sampling weights have no say in it.
@@ -70,15 +71,17 @@ def _thinned(table: Table) -> Table:
     return replace(table, rows=rows).weighted(table.observations * is_kept)
 
 
-def _what_tells_the_class(values: pd.Series, table: Table) -> str:
+def _what_tells_the_class(name: str, table: Table) -> str:
     """Return the words for the way in which a column leaks, or "" if it does not leak."""
-    if _levels_tell_the_class(values.isna().to_numpy(int), table):
+    is_number = name in table.numbers
+    values = table.numbers[name] if is_number else table.features[name]
+    is_gap = np.asarray(pd.isna(values))
+    if is_gap.any() and _levels_tell_the_class(is_gap.astype(int), table):
         return "whether it is missing"
     level_codes, _ = pd.factorize(values, use_na_sentinel=False)
     if _levels_tell_the_class(level_codes, table):
         return "its value"
-    is_number = values.dtype.kind == "f"
-    if is_number and _ranges_tell_the_class(values.to_numpy(), table):
+    if is_number and _ranges_tell_the_class(table.numbers[name], table):
         return "its value"
     return ""
 
@@ -117,7 +120,7 @@ def _levels_tell_the_class(level_codes: Ints, table: Table) -> bool:
 
 def _ranges_tell_the_class(values: Floats, table: Table) -> bool:
     """Tell whether the classes lie in ranges that do not overlap, apart from their thin tails."""
-    ranges = []
+    ranges: list[tuple[float, float]] = []
     for k, class_total in enumerate(table.class_weights):
         rows = (table.y == k) & ~np.isnan(values)
         is_mostly_missing = table.weight[rows].sum() < class_total / 2
@@ -127,5 +130,7 @@ def _ranges_tell_the_class(values: Floats, table: Table) -> bool:
         # A tail is a whole number of observations, so a small class is not trimmed at all.
         tail = np.floor(tail_share * class_total) / max(class_total - 1, 1)
         low, high = quantiles(values[rows], table.weight[rows], np.array([tail, 1 - tail]))
+        if any(low <= other_high and other_low <= high for other_low, other_high in ranges):
+            return False
         ranges.append((low, high))
-    return all(high < next_low for (_, high), (next_low, _) in pairwise(sorted(ranges)))
+    return True

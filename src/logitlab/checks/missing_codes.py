@@ -49,10 +49,13 @@ def missing_codes(table: Table) -> dict[str, Suspects]:
     """Return the suspected values of each column of numbers that has any."""
     suspects: dict[str, list[Suspects]] = {}
     with_lone_zero = {}
+    # With data.trials, a row of the file may appear twice.
+    is_first = ~table.features.index.duplicated() if table.schema.trials else True
     for column in table.schema.columns:
         if column.kind != "number":
             continue
-        values = table.file_features[column.name].dropna().to_numpy()
+        values = table.numbers[column.name]
+        values = values[is_first & ~np.isnan(values)]
         if len(values) < FEWEST_VALUES:
             continue
         suspects[column.name] = []

@@ -26,10 +26,9 @@ WIDE_GAP = 4
 
 def no_answer_codes(values: Floats) -> list[float]:
     """Return the codes that lie beside a short scale of whole numbers, the lowest first."""
-    is_on_scale = (values >= 0) & (values <= LONGEST_SCALE)
-    if not np.isin(values[~is_on_scale], NEGATIVE_CODES + LONG_CODES).all():
+    if values.min() < NEGATIVE_CODES[0] or (values != values.round()).any():
         return []
-    if (values != values.round()).any():
+    if not np.isin(values[values > LONGEST_SCALE], LONG_CODES).all():
         return []
     rows = pd.Series(values).value_counts().sort_index()
     answers = rows.loc[0:LONGEST_SCALE]

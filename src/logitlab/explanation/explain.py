@@ -25,6 +25,7 @@ from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.objective import Objective
 from logitlab.model.penalties import Penalty
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
 
@@ -41,10 +42,11 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
     """Return what the rows say about each column. A Dask dataset must be opened."""
     design = dataset.design
     steps = chosen_steps(design.table, settings.report.per)
-    description = table_one(design.table, design.recipe)
+    with one_blas_thread():
+        description = table_one(design.table, design.recipe)
     try:
         _require_terms_to_explain(design)
-        with Progress("Estimating odds ratios", unit="fits") as progress:
+        with Progress("Estimating odds ratios", unit="fits") as progress, one_blas_thread():
             return _Study(dataset, settings, steps).run(description, progress)
     except NoFit as reason:
         return Explanation(description, f"There are no odds ratios: {reason}.")

@@ -1,6 +1,6 @@
 """A joint test asks whether a set of terms matters: a column's, an interaction's or a spline's."""
 
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from logitlab.arrays import Ints
 from logitlab.explanation.fits import ExplanatoryFit
@@ -26,6 +26,7 @@ class JointTests:
 
     def __init__(self, estimates: Estimates, fitted: ExplanatoryFit | None) -> None:
         self.estimates = estimates
+        self.fitted = fitted
         self.refits = NestedModels(fitted.objective, fitted.fit.theta) if fitted else None
 
     def of(self, terms: Ints) -> JointTest | None:
@@ -33,7 +34,9 @@ class JointTests:
         if not len(terms):
             return None
         test: JointTest | None
-        if self.refits:
+        if known := self._profiled_test(terms):
+            test = known
+        elif self.refits:
             with one_blas_thread():
                 loss = self.refits.loss_without(terms)
             chi2 = max(2 * self.refits.objective.total_weight[0, 0] * loss, 0.0)
@@ -44,3 +47,13 @@ class JointTests:
         if test is None:
             return None
         return test.model_copy(update={"chi2": portable(test.chi2), "p": portable(test.p)})
+
+    def _profiled_test(self, terms: Ints) -> JointTest | None:
+        """Firth's profile has made the test of a single coefficient already."""
+        fitted = self.fitted
+        if not (fitted and fitted.is_firth and fitted.is_profiled and fitted.inference):
+            return None
+        p = fitted.inference.p[:, 1 + terms].ravel()
+        if len(p) > 1 or not p[0] > 0:
+            return None
+        return JointTest(method="likelihood ratio", chi2=chdtri(1, p[0]), df=1, p=p[0])

@@ -7,21 +7,23 @@ covariance. The change goes through the recipe, so splines and products move wit
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
-from scipy.special import expit
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.explanation.completed import Completed
 from logitlab.explanation.predictors import Predictor
 from logitlab.explanation.rubin import Intervals, pool
 from logitlab.fitting.design import Design
-from logitlab.model.losses import log_softmax
+from logitlab.model.losses import LARGEST_EXPONENT, log_softmax
 from logitlab.model.products import column_sums, logits
 
-# Each term takes a pass over the rows. Above this many cells in all, a sample is averaged.
+# Each term needs the risk of every row. Above this many cells in all, a sample is averaged.
 MOST_WORK = 3e8
 FEWEST_SAMPLED_ROWS = 2000
+# One product with X serves as many levels as have this many derivatives, which fit the cache.
+DERIVATIVES_AT_ONCE = 400_000
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,18 @@ class _Population:
         """Yield the risks with the terms set to each state, which has one row or one for each."""
         slopes = self.beta[:, 1 + terms]
         z_of_others = self.z - (self.X[:, terms] @ slopes.T).T
-        for state in states:
-            p, by_logit = self._probabilities(z_of_others + slopes @ state.T)
-            gradient = self._by_coefficient(by_logit)
-            gradient[:, 1 + terms] = (
-                gradient[:, :1] * state if len(state) == 1 else by_logit @ state
-            )
-            yield _Risks(p, gradient.reshape(len(p), -1))
+        count = len(self.beta)
+        at_once = max(1, DERIVATIVES_AT_ONCE // (count * self.z.size))
+        while batch := list(islice(states, at_once)):
+            results = [self._probabilities(z_of_others + slopes @ state.T) for state in batch]
+            gradients = self._by_coefficient(np.vstack([by_logit for _, by_logit in results]))
+            by_state = zip(batch, results, np.split(gradients, len(batch)), strict=True)
+            for state, (p, by_logit), gradient in by_state:
+                if len(state) == 1:
+                    gradient[:, 1 + terms] = gradient[:, :1] * state
+                else:
+                    gradient[:, 1 + terms] = by_logit @ state
+                yield _Risks(p, gradient.reshape(count, -1))
 
     @cached_property
     def as_observed(self) -> _Risks:
@@ -70,7 +77,7 @@ class _Population:
         """Return p, and each row's part in the derivative of each mean by each logit."""
         count = len(z)
         if count == 1:
-            p = expit(z)
+            p = 1 / (1 + np.exp(np.minimum(-z, LARGEST_EXPONENT)))
             return p, p * (1 - p) * self.share
         p = np.exp(log_softmax(np.vstack([np.zeros(z.shape[1]), z])))[1:]
         # The derivative of class k's probability by logit j is p_k ([k = j] - p_j).

@@ -43,7 +43,7 @@ def table_one(table: Table, recipe: Recipe) -> pd.DataFrame:
     lines = list(_total_lines(table, groups))
     for column in table.schema.columns:
         if column.kind in NUMERIC_KINDS:
-            values = table.features[column.name].to_numpy()
+            values = table.numbers[column.name]
             lines += _numeric_lines(column.name, column.kind, values, groups)
         elif levels := recipe.levels(column.name):
             codes = recipe.level_codes(column.name, table.features)

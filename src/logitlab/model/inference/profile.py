@@ -50,13 +50,14 @@ class Profile:
         se = np.sqrt(contrast @ self.curvature(contrast[None])[0] / self.n)
 
         point = self.best
-        tangent = _tangent(self.curvature, contrast)
+        curvature = self.curvature
         distance = wanted_root * se
         too_near = 0.0
         too_far = np.inf
         for _ in range(MOST_TRIALS):
             value = estimate + side * distance
-            point, tangent = self._fit_holding(contrast, value, point, tangent)
+            point, curvature = self._fit_holding(contrast, value, point, curvature)
+            tangent = _tangent(curvature, contrast)
             root = np.sqrt(self._deviance(point))
             root_slope = self.n * abs(point.gradient[0] @ tangent[0]) / max(root, LEAST_ROOT)
             move = (wanted_root - root) / max(root_slope, TINY)
@@ -78,24 +79,23 @@ class Profile:
         A stop half way keeps each fit near the last.
         """
         estimate = contrast @ self.best.theta[0]
-        tangent = _tangent(self.curvature, contrast)
-        half_way, tangent = self._fit_holding(contrast, estimate / 2, self.best, tangent)
-        at_zero, _ = self._fit_holding(contrast, 0.0, half_way, tangent)
+        half_way, curvature = self._fit_holding(contrast, estimate / 2, self.best, self.curvature)
+        at_zero, _ = self._fit_holding(contrast, 0.0, half_way, curvature)
         return self._deviance(at_zero)
 
     def _deviance(self, point: Point) -> float:
         return max(2 * self.n * float(point.value[0] - self.best.value[0]), 0.0)
 
     def _fit_holding(
-        self, contrast: Floats, value: float, last: Point, tangent: Floats
-    ) -> tuple[Point, Floats]:
-        """Minimise with the coefficient held at `value`, and give the minimum and its tangent.
+        self, contrast: Floats, value: float, last: Point, curvature: Exact
+    ) -> tuple[Point, Exact]:
+        """Minimise with the coefficient held at `value`, and give the minimum and a Hessian.
 
-        The fit starts where the tangent at the `last` minimum reaches that value.
+        The fit starts where the tangent at the `last` minimum reaches that value. It keeps
+        the last fit's `curvature`, which is nearer than that at the estimate.
         """
         shift = value - contrast @ last.theta[0]
-        point = self.objective.at(last.theta + shift * tangent)
-        curvature = self.curvature
+        point = self.objective.at(last.theta + shift * _tangent(curvature, contrast))
         for _ in range(MOST_HESSIANS):
             tangent = _tangent(curvature, contrast)
             solver = partial(_solve_holding, curvature, contrast, tangent)
@@ -105,10 +105,10 @@ class Profile:
                 promised_gain = -self.n * slope[0]
                 # A slow descent underrates what is left to gain, so it must show more digits.
                 if promised_gain < 10.0 ** -(DEVIANCE_DIGITS + steps_taken // 2):
-                    return point, tangent
+                    return point, curvature
                 point = history.advance(point, step, slope)
             curvature = Exact(self.objective, point.theta)
-        return point, tangent
+        return point, curvature
 
 
 def _tangent(curvature: Exact, contrast: Floats) -> Floats:

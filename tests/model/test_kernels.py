@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
+from logitlab.model.curvature import Exact
 from logitlab.model.estimator import LogisticRegression
 from logitlab.model.firth import objective_for
 from logitlab.model.kernels.gram import DenseGram, SparseGram
@@ -98,3 +99,16 @@ def test_a_sample_proves_the_minimum_only_where_there_is_one(classes, flagged_ro
         z = objective.scaling.standardised(X) @ fit.theta.reshape(-1, 21).T
         p = special.softmax(z if classes > 2 else np.c_[0 * z, z], axis=1)
         assert np.abs(X.T @ (p - np.eye(classes)[y])).max() < 1e-3
+
+
+def test_a_neighbours_curvature_saves_steps_and_leaves_the_minimum():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 25))
+    y = np.argmax(X @ rng.normal(size=(25, 15)) / 3 + rng.gumbel(size=(8000, 15)), axis=1)
+    whole = objective_of(X, y)
+    start = train(whole, Training()).theta
+    fold = whole.on(whole.rows.take(slice(800, None)))
+    alone = train(fold, Training(), start=start)
+    guided = train(fold.guided_by(Exact(whole, start)), Training(), start=start)
+    assert guided.steps < alone.steps
+    np.testing.assert_allclose(guided.theta, alone.theta, atol=1e-5)

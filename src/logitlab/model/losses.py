@@ -56,14 +56,15 @@ class SoftmaxLoss:
     """One model has a logit for each class. `target` is the class number, (1, rows)."""
 
     def value_and_slope(self, z: Floats, target: Ints) -> tuple[Floats, Floats]:
-        true_class = (target[0], np.arange(z.shape[1]))
+        rows = z.shape[1]
+        true_class = target[0].astype(np.intp) * rows + np.arange(rows)  # places in the flat array
         z -= z.max(axis=0)
-        true_logit = z[true_class]
+        true_logit = z.take(true_class)
         # The slope p - y is built in the memory of z, and is divided by the total last.
         slope = np.exp(z, out=z)
-        slope[true_class] = 0.0
+        slope.put(true_class, 0.0)
         rivals = slope.sum(axis=0)
-        slope[true_class] = -rivals  # p - 1 would lose the digits of a row that is nearly certain
+        slope.put(true_class, -rivals)  # p - 1 would lose the digits of a nearly certain row
         total = (rivals + np.exp(true_logit))[None]
         slope *= 1.0 / total
         return np.log(total) - true_logit, slope

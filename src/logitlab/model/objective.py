@@ -1,6 +1,7 @@
 """Training minimises the objective: the weighted mean log-loss plus the penalty."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -51,6 +52,7 @@ class Objective:
         self.width = 1 + rows.columns
         self.size = self.width * self.family.logits_a_problem
         self.shape = (self.family.problems, self.size)
+        self.guide: Callable[[Floats], Floats] | None = None
 
         # Kernels use the inner scaling. A block that reaches them centred has no centre left.
         self.inner = scaling
@@ -88,6 +90,15 @@ class Objective:
     def on(self, rows: AnyRows, penalty: Penalty | None = None) -> "Objective":
         """Make the same model's objective on other rows, or with another penalty."""
         return Objective(rows, penalty or self.penalty, self.scaling)
+
+    def guided_by(self, curvature: Callable[[Floats], Floats]) -> "Objective":
+        """Lend `auto` the curvature of a neighbouring fit with the same terms, such as an `Exact`.
+
+        With that fit's theta as the start, a fold needs only a few passes. The minimum is the same.
+        """
+        guided = copy(self)
+        guided.guide = curvature
+        return guided
 
     def zero(self) -> Floats:
         return np.zeros(self.shape)

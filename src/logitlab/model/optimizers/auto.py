@@ -49,6 +49,8 @@ def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Po
     sample = _sample_of(objective, ROWS_A_COLUMN)
     if sample is not objective and not theta.any():
         theta = _warm_start(sample)
+    elif not objective.hessian_is_exact and objective.rows.is_sparse and not theta.any():
+        theta = _warm_start(objective)  # A ridge's steps cost a small share of Firth's.
     start = _starting_point(objective, theta)
     yield start
     points = _descend_with_sample(objective, sample, start, training)

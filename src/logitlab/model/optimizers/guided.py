@@ -40,7 +40,8 @@ def guided_lbfgs(
         renewal_price = costs.of_exact(objective) / costs.of_step(objective)
     can_replace_sample = sample is not objective and renewal_price < costs.UNAFFORDABLE
     guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
-    history = LbfgsHistory(objective, guess_at(point.theta))
+    guide = objective.guide if objective.is_smooth else None
+    history = LbfgsHistory(objective, guide or guess_at(point.theta))
     value_at_guess = point.value.sum()
     renewals = 0
     gaps: list[Floats] = []  # These are the estimates since the last renewal.
@@ -48,7 +49,8 @@ def guided_lbfgs(
         step, slope = history.step(point)
         gaps.append(np.abs(slope) / 2)
         allowed = training.allowed_gap(objective, point) / 2  # Half, since a gap is an estimate.
-        converged = _has_converged(gaps, allowed, isinstance(history.first_guess, Exact))
+        is_exact = isinstance(history.first_guess, Exact) and history.first_guess is not guide
+        converged = _has_converged(gaps, allowed, is_exact)
         is_misled = can_replace_sample and renewals == 0 and not _is_plausible(gaps[-1], point)
         if is_misled or _is_worth_renewing(gaps, allowed, converged, renewal_price):
             renewals += 1

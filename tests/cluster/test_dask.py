@@ -160,10 +160,13 @@ def test_killing_a_worker_in_the_middle_changes_nothing(cli, client, dask, monke
 
 
 @pytest.mark.parametrize("role", ["data.weight=w", "data.trials=n"])
-def test_a_sparse_design_with_weights_or_trials_equals_the_one_in_memory(cli, dask, role):
+def test_a_sparse_design_with_weights_or_trials_equals_the_one_in_memory(
+    cli, dask, monkeypatch, role
+):
+    monkeypatch.setattr("logitlab.features.recipe.FEWEST_CELLS_FOR_SPARSE", 0)
     rng = np.random.default_rng(0)
-    rows = 6000
-    frame = pd.DataFrame({"x": rng.normal(size=rows), "shop": rng.integers(80, size=rows)})
+    rows = 2000
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "shop": rng.integers(20, size=rows)})
     frame["shop"] = "shop " + frame.shop.astype(str)
     trials = 5 if role == "data.trials=n" else 1
     frame["y"] = rng.binomial(trials, 1 / (1 + np.exp(-frame.x)))
@@ -175,5 +178,5 @@ def test_a_sparse_design_with_weights_or_trials_equals_the_one_in_memory(cli, da
     cli.fit("parts", "y", *settings)
     assert load("results/model.json")["recipe"]["sparse_levels"]
     expected = coefficients()
-    cli.fit("parts", "y", *settings, *dask, "compute.sample_rows=3000")
+    cli.fit("parts", "y", *settings, *dask)
     assert_same_fit(coefficients(), expected)

@@ -15,6 +15,7 @@ from logitlab.scoring.unreadable import UnreadableCells
 from logitlab.table.parse import Typed, parse_predictors
 
 FLAG_SEPARATOR = "; "
+NO_FLAGS = pa.scalar("", pa.large_string())
 
 
 def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[RawTable, Typed]]:
@@ -64,12 +65,14 @@ def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
 
 def _joined(flags: Iterable[Flag], row_count: int) -> pa.Array:
     """Join each row's flags into one text, which is empty if the row has none."""
-    positions = [np.empty(0, np.intp)]
-    texts = [pa.array([], pa.large_string())]
+    positions = []
+    texts = []
     for flag in flags:
         if flag.rows.any():
             positions.append(np.flatnonzero(flag.rows))
             texts.append(_text_for_each_row(flag))
+    if not positions:
+        return pa.repeat(NO_FLAGS, row_count)
     rows = np.concatenate(positions)
     texts_by_row = pa.concat_arrays(texts).take(np.argsort(rows, kind="stable"))
     row_starts = np.append(0, np.bincount(rows, minlength=row_count).cumsum())

@@ -4,7 +4,7 @@ This is sound because a cell's value depends only on that cell and its column's 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import pandas as pd
@@ -35,7 +35,7 @@ def batches(frame: pd.DataFrame, keys: Mapping[str, Hashable]) -> Iterator[list[
             yield names[start : start + width]
 
 
-def end_to_end(frame: pd.DataFrame, names: Sequence[str]) -> pd.Series:
+def end_to_end(frame: pd.DataFrame, names: list[str]) -> pd.Series:
     """Return the cells of some columns that have one dtype, with one column after another."""
     first = frame[names[0]]
     if len(names) == 1:
@@ -44,8 +44,9 @@ def end_to_end(frame: pd.DataFrame, names: Sequence[str]) -> pd.Series:
         columns = [frame[name].array.__arrow_array__() for name in names]
         joined = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
         return pd.Series(first.dtype.__from_arrow__(joined), copy=False)
-    positions = [frame.columns.get_loc(name) for name in names]
-    cells = frame.take(positions, axis=1).to_numpy().ravel(order="F")
+    if names != frame.columns.tolist():
+        frame = frame.take([frame.columns.get_loc(name) for name in names], axis=1)
+    cells = frame.to_numpy().ravel(order="F")
     return pd.Series(cells, dtype=first.dtype, copy=False)
 
 

@@ -110,8 +110,8 @@ def plain_formats(
         return marks.to_numpy(zero_copy_only=False).reshape(columns, -1)
 
     text = pa.array(cells.array).fill_null("")
-    are_plain = by_column(pc.match_substring_regex(text, _PLAIN_OR_GAP)).all(axis=1)
-    have_fractions = by_column(pc.match_substring(text, ".")).any(axis=1)
+    are_plain = np.asarray(by_column(pc.match_substring_regex(text, _PLAIN_OR_GAP)).all(axis=1))
+    have_fractions = np.asarray(by_column(pc.match_substring(text, ".")).any(axis=1))
     if decimal_of_file != "point":
         are_plain &= ~have_fractions
     decimal = decimal_of_file or "point"

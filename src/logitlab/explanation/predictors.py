@@ -46,7 +46,7 @@ class Predictor:
             return self.chosen_per
         values, weight = known_values(self.design.table, self.name)
         spread = np.sqrt(np.cov(values, aweights=weight, ddof=0))
-        step = 10.0 ** round(np.log10(spread)) if spread > 0 else 1.0
+        step = 10.0 ** round(float(np.log10(spread))) if spread > 0 else 1.0
         if (values == values.round()).all():
             return max(step, 1.0)
         return step

@@ -84,5 +84,6 @@ def imputations(design: Design, seed: int, count: int | None = None) -> Iterator
 def _usual_count(design: Design, incomplete_weight: Floats) -> int:
     percent = 100 * incomplete_weight.sum() / design.table.weight.sum()
     wanted = np.clip(IMPUTATIONS_A_PERCENT * percent, *USUAL_COUNTS)
-    affordable = MOST_CELLS_IN_ALL / (design.X.size * (len(design.table.schema.classes) - 1) ** 2)
+    cells = len(design.table) * len(design.terms)  # the chain makes a sparse design's rows dense
+    affordable = MOST_CELLS_IN_ALL / (cells * (len(design.table.schema.classes) - 1) ** 2)
     return int(max(FEWEST_IMPUTATIONS, min(wanted, affordable)))

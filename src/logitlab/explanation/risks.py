@@ -133,7 +133,7 @@ class RiskDifferences:
         """Choose the rows to average. The seed gives every completion the same ones."""
         design = source if isinstance(source, Design) else source.design
         count = len(design.table) if isinstance(source, Design) else len(source.positions)
-        work_a_row = design.X.size / len(design.table) * len(design.terms) * logit_count**2
+        work_a_row = (len(design.terms) * logit_count) ** 2
         most_rows = max(FEWEST_SAMPLED_ROWS, int(MOST_WORK / work_a_row))
         if count <= most_rows:
             self.sampled_rows = count if design.table.is_sample else 0

@@ -9,7 +9,7 @@ from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
 from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
-from logitlab.fitting.splits import cross_validation
+from logitlab.fitting.splits import Split, cross_validation
 from logitlab.model.firth import firth_applies
 from logitlab.model.penalties import Penalty
 from logitlab.model.tuning import TUNING_FOLDS
@@ -73,17 +73,19 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
 
 
 def for_resample(
-    choice: PenaltyChoice, resample: Dataset, settings: Settings, tick: Tick
+    choice: PenaltyChoice, dataset: Dataset, split: Split, settings: Settings, tick: Tick
 ) -> PenaltyChoice:
     """Adapt the choice for all rows to a resample: a tuned strength is tuned afresh."""
     if choice.tuned:
-        return _with_tuned_strength(choice, resample, settings, tick)
+        return _with_tuned_strength(choice, dataset.training_part(split), settings, tick)
     return choice
 
 
 def ridge_for_separated(resample: Dataset, settings: Settings, tick: Tick) -> PenaltyChoice:
     """Return the tuned ridge that stands in where a resample has no unpenalised estimate."""
-    ridge = PenaltyChoice(name="ridge", reason="separated")
+    # All rows needed no penalty, so the search starts at a light one.
+    light = 1 / resample.table.totals.sum()
+    ridge = PenaltyChoice(name="ridge", strength=light, reason="separated")
     return _with_tuned_strength(ridge, resample, settings, tick)
 
 

@@ -23,7 +23,7 @@ def run(settings: Settings, build: Build) -> None:
         choice = choose_penalty(dataset, settings, progress.tick)
         _require_an_estimate(choice, dataset, settings, build)
         resample_choices = [
-            for_resample(choice, dataset.training_part(split), settings, progress.tick)
+            for_resample(choice, dataset, split, settings, progress.tick)
             for split in dataset.splits(settings.validation, settings.seed)
         ]
     build.write("tune", choice)

@@ -10,14 +10,27 @@ data:
   pixels: null
   reference: null
   missing: []
+  missing_in: null
   weight: null
+  weight_kind: null
+  trials: null
   group: null
   time: null
   decimal: null
   dayfirst: null
   encoding: null
+  separator: null
+  header: true
   sheet: null
   image_size: 28
+features:
+  missing_indicators: []
+  missing: impute
+  splines: []
+  knots: 4
+  interactions: []
+  min_level_rows: 5
+  max_words: 20000
 optimizer:
   lr: null
   epochs: 5000
@@ -44,15 +57,11 @@ compute:
   sample_rows: 100000
   seed: 0
   name: memory
+report:
+  per: null
+  purpose: predict
 strategy:
   name: softmax
-features:
-  missing: impute
-  splines: []
-  knots: 4
-  interactions: []
-  min_level_rows: 5
-  max_words: 20000
 inference:
   errors: auto
   intervals: auto

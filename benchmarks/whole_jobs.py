@@ -18,7 +18,7 @@ USUAL_JOB = Path(__file__).with_name("usual_job.py").resolve()
 SOLVERS_AND_AIMS = {
     "loans": ("lbfgs", 4),
     "shops": ("newton-cholesky", 2),
-    "tickets": ("lbfgs", 3),
+    "tickets": ("newton-cg", 3),
     "genes": ("lbfgs", 1.5),
     "products": ("lbfgs", 1),
 }

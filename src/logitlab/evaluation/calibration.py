@@ -76,7 +76,7 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
         p = sigmoid(log_odds + shift)
         unexpected_events = weight @ (is_event - p)
         curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
-        step = unexpected_events / curvature
+        step = float(unexpected_events / curvature)
         if min(abs(step), high - low) < SHIFT_TOLERANCE:
             break
         if step > 0:

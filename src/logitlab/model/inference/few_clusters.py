@@ -47,6 +47,7 @@ def few_clusters(
     root = np.linalg.cholesky(bread)
     leverage = root.T @ information @ root
     score_variance = root.T @ score_variance @ root
+    correction: Floats
     if sampling:
         correction = np.broadcast_to(np.eye(len(bread)), leverage.shape)
     else:

@@ -27,6 +27,8 @@ data:
   image_size: 28        # a folder's images are shrunk to at most this many pixels a side
 
 features:
+  derived: []           # the functions of features.file that make columns
+  file: src/project/features.py
   missing_indicators: []  # columns whose gaps are a predictor
 
 optimizer:
@@ -58,3 +60,6 @@ compute:
 report:
   per: null             # the step for a number's odds ratio by column, as in age: 10
   purpose: predict      # explain makes the report lead with odds ratios
+
+search:
+  trials: 30            # the budget of a sweep that has an interval(...)

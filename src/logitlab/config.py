@@ -132,6 +132,8 @@ class FeatureSettings(Section):
     """These settings say how columns become the terms of the model."""
 
     missing: Literal["impute", "drop"]
+    derived: Texts
+    file: Text
     missing_indicators: Texts
     splines: Texts
     knots: Annotated[int, Field(ge=FEWEST_KNOTS, le=MOST_KNOTS)]
@@ -218,6 +220,12 @@ class ReportSettings(Section):
     purpose: Literal["predict", "explain"]
 
 
+class SearchSettings(Section):
+    """These settings steer a sweep that has an `interval(...)`."""
+
+    trials: Count
+
+
 class TrackingSettings(Section):
     """These settings say whether and where runs are logged to MLflow."""
 
@@ -239,6 +247,7 @@ class Settings(Section):
     decision: DecisionSettings
     checks: CheckSettings
     report: ReportSettings
+    search: SearchSettings
     tracking: TrackingSettings
     seed: Annotated[int, Field(ge=0)]
 

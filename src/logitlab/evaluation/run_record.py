@@ -28,6 +28,7 @@ class RunRecord:
     message: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # by dotted key
     source: str | None = None  # the name of the data file
+    rows: int | None = None
     data_md5: str | None = None
     dataset: str | None = None  # a hash of the file, the target, the outcomes and the weights
     folds: str | None = None  # a hash of the rows that were held out
@@ -50,6 +51,7 @@ class RunRecord:
             message=content.get("message", ""),
             settings=content.get("settings", {}),
             source=content.get("source"),
+            rows=content.get("rows"),
             data_md5=content.get("data_md5"),
             dataset=content.get("dataset"),
             folds=content.get("folds"),

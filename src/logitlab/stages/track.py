@@ -74,8 +74,15 @@ def _git(folder: Path, *arguments: str) -> str:
 
 
 def _run_name(settings: Settings) -> str:
-    """Return a name such as "penguins gd lr=0.1"."""
+    """Return a name such as "penguins gd lr=0.1". The store adds to a name that is taken."""
     data_name = Path(settings.data.path).name.partition(".")[0]
-    optimizer = settings.optimizer
-    rate = f" lr={optimizer.lr:g}" if optimizer.lr else ""
-    return f"{data_name} {optimizer.name}{rate}"
+    words = [data_name]
+    if settings.optimizer.name != "auto":
+        words.append(settings.optimizer.name)
+    if settings.optimizer.lr:
+        words.append(f"lr={settings.optimizer.lr:g}")
+    if settings.penalty.name != "auto":
+        words.append(f"penalty={settings.penalty.name}")
+    if settings.penalty.strength:
+        words.append(f"strength={settings.penalty.strength:g}")
+    return " ".join(words)

@@ -1,5 +1,6 @@
 """Wrap `model.json` as an MLflow model that carries its own code and holds no pickle."""
 
+import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -7,9 +8,14 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from logitlab.errors import UserError
+from logitlab.io.raw_table import ReadOptions
+from logitlab.scoring.model import Model
 from logitlab.tracking.store import Store
+from logitlab.workspace.models import reading_for
 
 PACKAGE = Path(__file__).parents[1]
 LOADER = "logitlab.recipe.serving"
@@ -19,9 +25,12 @@ SCORING_MODULES = ["__init__", "arrays", "errors", "files", "memory", "progress"
 REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
 
 
-def log_model(store: Store, experiment: str, run_id: str, model_json: Path) -> None:
+def log_model(store: Store, experiment: str, run_id: str, name: str, model_json: Path) -> None:
     """Log the model as an output of the run."""
-    logged = store.client.create_logged_model(experiment, "model", source_run_id=run_id)
+    logged = store.client.create_logged_model(experiment, name, source_run_id=run_id)
+    # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
+    signature = _signature(Model.load(model_json))
+    description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
     with TemporaryDirectory() as scratch:
         code_folder = Path(scratch, "logitlab")
         model_folder = Path(scratch, "model")
@@ -31,8 +40,8 @@ def log_model(store: Store, experiment: str, run_id: str, model_json: Path) -> N
             loader_module=LOADER,
             data_path=str(model_json),
             code_paths=[str(code_folder)],
-            pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
-            mlflow_model=mlflow.models.Model(run_id=run_id, model_id=logged.model_id),
+            pip_requirements=[f"{package}=={version(package)}" for package in REQUIREMENTS],
+            mlflow_model=description,
         )
         store.client.log_model_artifacts(logged.model_id, str(model_folder))
     store.client.finalize_logged_model(logged.model_id, "READY")
@@ -42,6 +51,7 @@ def log_model(store: Store, experiment: str, run_id: str, model_json: Path) -> N
 def fetch_model(store: Store, uri: str, folder: Path) -> Path:
     """Download the `model.json` behind an MLflow URI. None of the logged code is run."""
     with store.explaining():
+        uri = _without_run_alias(store, uri)
         downloaded = mlflow.artifacts.download_artifacts(
             uri, dst_path=str(folder), tracking_uri=store.uri, registry_uri=store.uri
         )
@@ -52,6 +62,28 @@ def fetch_model(store: Store, uri: str, folder: Path) -> Path:
     if model_json is None:
         raise UserError(f"{uri} holds no logitlab model.")
     return model_json
+
+
+def _without_run_alias(store: Store, uri: str) -> str:
+    """Let `runs:/ID/model` stand for the run's model, whatever that model is called."""
+    match = re.fullmatch(r"runs:/(\w+)/model/?", uri)
+    outputs = store.client.get_run(match[1]).outputs if match else None
+    if outputs and outputs.model_outputs:
+        return f"models:/{outputs.model_outputs[0].model_id}"
+    return uri
+
+
+def _signature(model: Model) -> ModelSignature:
+    """List the columns that go in and come out, and leave reading their cells to the model.
+
+    MLflow would refuse a blank or a whole number in a typed column, so no input has a type.
+    """
+    input_names = reading_for(model, ReadOptions()).wanted
+    inputs = [ColSpec(AnyType(), name, required=False) for name in input_names]
+    outputs = [ColSpec("string", "prediction")]
+    outputs += [ColSpec("double", f"probability_{label}") for label in model.data.classes]
+    outputs += [ColSpec("string", "flags")]
+    return ModelSignature(Schema(inputs) if inputs else None, Schema(outputs))
 
 
 def _copy_scoring_code(destination: Path) -> None:

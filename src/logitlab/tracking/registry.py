@@ -1,5 +1,6 @@
 """Read and move the `champion` alias in MLflow's model registry."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from logitlab.tracking.runs import COMPARISON, as_entry
 from logitlab.tracking.store import Store
 
 CHAMPION = "champion"
+MODEL_VERSIONS = "mlflow.modelVersions"  # a logged model's page links to the versions in this tag
 # A version keeps these as its own tags, because it may outlive its run.
 ORIGIN_KEYS = (
     "data.md5",
@@ -81,6 +83,9 @@ def make_champion(store: Store, name: str, model: Candidate) -> str:
     new = client.create_model_version(
         name, model.uri, model.run_id, tags=model.origin, model_id=model_id
     )
+    versions = json.loads(client.get_logged_model(model_id).tags.get(MODEL_VERSIONS, "[]"))
+    versions.append({"name": name, "version": new.version})
+    client.set_logged_model_tags(model_id, {MODEL_VERSIONS: json.dumps(versions)})
     client.set_registered_model_alias(name, CHAMPION, new.version)
     return str(new.version)
 

@@ -5,15 +5,15 @@ import math
 import re
 import time
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
 
 from logitlab.checks.finding import Findings
 from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import fingerprint, md5, read_json
+from logitlab.tracking.names import distinct_name, model_name, shortened
 from logitlab.tracking.packaging import log_model
 from logitlab.tracking.store import Store
 
@@ -48,10 +48,15 @@ def log_run(
                 return earlier.info.run_id, False
             _discard_half_logged(store, earlier.info.run_id)
         tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
+        record = RunRecord.load(files_by_name["run.json"].parent)
+        if PARENT in tags:
+            name = shortened(name)
+        else:
+            name = distinct_name(store, experiment, name, _chosen_settings(record), record.data_md5)
         run = store.client.create_run(experiment, tags=tags, run_name=name)
         status = "KILLED"
         try:
-            _log_contents(store, run, files_by_name)
+            _log_contents(store, run, record, files_by_name)
             status = "FINISHED" if "model.json" in files_by_name else "FAILED"
         finally:
             store.client.set_terminated(run.info.run_id, status)
@@ -72,19 +77,31 @@ def _discard_half_logged(store: Store, run_id: str) -> None:
         store.client.delete_run(run_id)
 
 
-def _log_contents(store: Store, run: Run, files: dict[str, Path]) -> None:
+def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Path]) -> None:
     run_id = run.info.run_id
-    record = RunRecord.load(files["run.json"].parent)
-    parameters = [
-        Param(key, str(value)[:LONGEST_PARAMETER]) for key, value in _parameters(record).items()
-    ]
+    parameters = [Param(key, value) for key, value in _parameters(record).items()]
     all_tags = _record_tags(record) | _check_tags(files)
     tags = [RunTag(key, value[:LONGEST_TAG]) for key, value in all_tags.items()]
     store.client.log_batch(run_id, _metrics(files), parameters, tags)
+    if record.dataset:
+        store.client.log_inputs(run_id, [_dataset(record)])
     for path in files.values():
         store.client.log_artifact(run_id, str(path))
     if "model.json" in files:
-        log_model(store, run.info.experiment_id, run_id, files["model.json"])
+        name = model_name(run.info.run_name)
+        log_model(store, run.info.experiment_id, run_id, name, files["model.json"])
+
+
+def _dataset(record: RunRecord) -> DatasetInput:
+    """Describe the training data by its file's name, without its folder or any of its rows."""
+    dataset = Dataset(
+        name=record.source,
+        digest=record.dataset,
+        source_type="local",
+        source=json.dumps({"uri": record.source}),
+        profile=json.dumps({"num_rows": record.rows}),
+    )
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])
 
 
 def _metrics(files: dict[str, Path]) -> list[Metric]:
@@ -114,12 +131,20 @@ def _metric_name(name: str) -> str:
     return re.sub(r"[^\w -]", lambda sign: f"_{ord(sign[0]):x}_", name)[:LONGEST_METRIC_NAME]
 
 
-def _parameters(record: RunRecord) -> dict[str, Any]:
+def _chosen_settings(record: RunRecord) -> dict[str, str]:
     empty_values: tuple[object, ...] = (None, [], {})
-    parameters = {key: value for key, value in record.settings.items() if value not in empty_values}
+    return {
+        key: str(value)[:LONGEST_PARAMETER]
+        for key, value in record.settings.items()
+        if value not in empty_values
+    }
+
+
+def _parameters(record: RunRecord) -> dict[str, str]:
+    parameters = _chosen_settings(record)
     if record.penalty:
         parameters["penalty.used"] = record.penalty.name
-        parameters["penalty.strength"] = record.penalty.strength
+        parameters["penalty.strength"] = str(record.penalty.strength)
     return parameters
 
 

@@ -1,5 +1,6 @@
 """Open, resume and close the parent run under which a sweep's trials are logged."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,18 @@ from pathlib import Path
 from mlflow.entities import Run
 
 from logitlab.evaluation.comparison import Entry
+from logitlab.ports import LOOPBACK
+from logitlab.tracking.names import shortened
+from logitlab.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT
 from logitlab.tracking.runs import IDENTITY as TRIAL_IDENTITY
-from logitlab.tracking.runs import PARENT
 from logitlab.tracking.store import Store
+from logitlab.tracking.views import MACHINE_LEARNING, save_view, view_page
 
 PLACE = "logitlab.sweep.place"  # a hash of the machine and the results folder
 IDENTITY = "logitlab.sweep"  # a hash of the settings and the code
 BEST_RUN = "best_run"
+BEST_RUN_NAME = "best_run_name"
+UI_PORT = 5000  # where `logitlab ui` listens unless it is given --port
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Parent:
         if resumed:
             store.client.update_run(resumed.run_id, "RUNNING")
             return resumed
-        run = store.client.create_run(experiment, tags=tags, run_name=name)
+        run = store.client.create_run(experiment, tags=tags, run_name=shortened(name))
         return cls(store, experiment, run.info.run_id)
 
     def children(self) -> list[Run]:
@@ -56,15 +62,46 @@ class Parent:
         nested = self.store.runs([self.experiment], {PARENT: self.run_id})
         return [run for run in nested if TRIAL_IDENTITY in run.data.tags]
 
-    def report(self, files: list[Path], winner: Entry | None, trial_ids: set[str]) -> None:
-        """Attach the sweep's summary to this run, and name its winner."""
+    def report(
+        self, files: list[Path], winner: Entry | None, trial_ids: set[str], summary: str = ""
+    ) -> None:
+        """Attach the sweep's files to this run, describe it, and give the winner its report."""
         client = self.store.client
         self._delete_redone_failures(trial_ids)
         for path in files:
             client.log_artifact(self.run_id, str(path))
+        trials = self.children()
+        only_trials = f"tags.`{PARENT}` = '{self.run_id}'"
+        page = save_view(self.store, self.experiment, self.run_id, trials, only_trials)
+        paragraphs = [f"[See the trials ranked]({page.removeprefix('/')}), {len(trials)} in all."]
         if winner:
-            client.log_metric(self.run_id, "best_log_loss", winner.log_loss)
-            client.set_tag(self.run_id, BEST_RUN, winner.run_id)
+            paragraphs.insert(0, self._mark_winner(winner, files))
+        description = "\n\n".join([*paragraphs, _as_markdown(summary)]).strip()
+        client.set_tag(self.run_id, DESCRIPTION, description[:LONGEST_TAG])
+
+    def where_to_look(self) -> str:
+        """Say at which address the trials show ranked, once `report` has stored their view."""
+        page = view_page(self.experiment, self.run_id)
+        if self.store.is_server:
+            return f"To see the trials ranked, open\n  {str(self.store).rstrip('/')}{page}"
+        address = f"http://{LOOPBACK}:{UI_PORT}{page}"
+        return f"To see the trials ranked, start `logitlab ui` and open\n  {address}"
+
+    def _mark_winner(self, winner: Entry, files: list[Path]) -> str:
+        """Record the winner, add the report to its run, and return a sentence that names it."""
+        client = self.store.client
+        name = client.get_run(winner.run_id).info.run_name
+        client.log_metric(self.run_id, "best_log_loss", winner.log_loss)
+        client.set_tag(self.run_id, BEST_RUN, winner.run_id)
+        client.set_tag(self.run_id, BEST_RUN_NAME, name)
+        for path in files:
+            if path.name == "report.html":
+                client.log_artifact(winner.run_id, str(path))
+        page = f"#/experiments/{self.experiment}/runs/{winner.run_id}?{MACHINE_LEARNING}"
+        return (
+            f"The best trial is [{_as_markdown(name)}]({page}), "
+            f"with an out-of-sample log-loss of {winner.log_loss:.4f}."
+        )
 
     def _delete_redone_failures(self, trial_ids: set[str]) -> None:
         """Delete an earlier attempt at a trial only if it gave no model and has been redone."""
@@ -81,3 +118,10 @@ class Parent:
             if child.info.status == "RUNNING":
                 self.store.client.set_terminated(child.info.run_id, "KILLED")
         self.store.client.set_terminated(self.run_id, status)
+
+
+def _as_markdown(text: str) -> str:
+    """Escape the signs that a description would show as formatting, a link or HTML."""
+    return re.sub(
+        r"[\\`*\[\]<>&]|(?<![^\W_])_|_(?![^\W_])", lambda sign: f"&#{ord(sign[0])};", text
+    )

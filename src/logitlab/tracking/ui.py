@@ -4,15 +4,23 @@ import os
 
 from logitlab.ports import LOOPBACK, require_free_port
 from logitlab.tracking.store import Store
+from logitlab.tracking.views import save_view
 
 # With its job runners and four workers, MLflow would start sixteen processes.
 LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+NEWEST_RUNS = 200  # these choose the view's columns, so that a large store opens as quickly
+
+
+def ranked_page(store: Store, experiment: str) -> str:
+    """Return the address, without the server's part, that shows all the runs ranked."""
+    runs = store.client.search_runs([experiment], max_results=NEWEST_RUNS)
+    return save_view(store, experiment, "ranked", runs)
 
 
 def serve(store: Store, experiment: str, port: int) -> None:
     """Run `mlflow server` in this process, so that whatever stops this process stops it."""
     with store.explaining():
-        page = f"/#/experiments/{store.experiment(experiment)}/runs"
+        page = ranked_page(store, store.experiment(experiment))
     if store.is_server:
         print(f"The runs are on a server already. Open {str(store).rstrip('/')}{page}")
         return

@@ -17,7 +17,7 @@ from logitlab.scoring.prediction import score, typed_for
 class Scorer:
     """A model with the `predict` method that MLflow calls.
 
-    It has no input signature, because MLflow would refuse a blank where it expects a whole number.
+    Its signature gives no column a type, so that blanks, whole numbers and codes all reach it.
     """
 
     def __init__(self, model: Model) -> None:
@@ -56,6 +56,9 @@ def _as_frame(model_input: Any) -> pd.DataFrame:
             frame = pd.DataFrame(model_input)
     except (ValueError, TypeError) as error:
         raise UserError(f"The request is not a table of named columns: {error}.") from None
+    if len(frame) == 1 and frame.size and all(isinstance(cell, list) for cell in frame.iloc[0]):
+        # Under a signature, MLflow takes columns that are all lists of text for a single row.
+        return _as_frame(frame.iloc[0].to_dict())
     if not len(frame):
         raise UserError("The request has no rows.")
     if frame.columns.dtype == "str":

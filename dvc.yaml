@@ -2,21 +2,22 @@
 # Settings are edited in conf/. The setup stage composes them into params.yaml.
 stages:
   setup:
-    desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected file.
+    desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected files.
     cmd: python src/stage.py setup
     always_changed: true
     outs:
       - params.yaml: {cache: false, persist: true}
       - build/data.stamp: {cache: false}
       - build/source.md5: {cache: false}
+      - build/features.md5: {cache: false}
 
   prepare:
     desc: Read the data file into a typed table.
     cmd: python src/stage.py prepare
     deps:
-      [data, build/source.md5, src/logitlab/stages/prepare.py, src/logitlab/cluster, src/logitlab/io,
-       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [data, features.missing, compute]
+      [data, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py, src/logitlab/cluster,
+       src/logitlab/io, src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
+    params: [data, features.missing, features.derived, features.file, compute]
     outs: [build/prepare]
 
   check:

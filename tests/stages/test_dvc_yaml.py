@@ -55,7 +55,7 @@ def test_a_stage_declares_its_settings_and_inputs(stage):
     needs = {name for step in steps for name in step.needs}
     earlier = {name for name in DVC_STAGES if needs.intersection(DVC_STAGES[name])} - {stage}
     inputs = {dep.split("/")[1] for dep in declared["deps"] if dep.startswith("build/")}
-    assert inputs - {"source.md5"} == earlier
+    assert inputs - {"source.md5", "features.md5"} == earlier
 
 
 def test_dvc_runs_every_step_once_and_in_order():

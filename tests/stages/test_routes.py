@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import patients, settings_for
 
-from logitlab.stages import STAGES, Build
+from logitlab.stages import STAGES, Build, Stage
 from logitlab.stages.cache import Cache, code_version
 from logitlab.stages.in_memory import run_all_stages
 from logitlab.table.table import Table
@@ -69,3 +69,28 @@ def test_the_projects_code_is_part_of_the_version(source):
     before = code_version()
     checks.write_text("LIMIT = 2\n")
     assert code_version() != before
+
+
+def test_an_edit_reruns_the_stages_from_the_first_that_reads_it(source, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(Stage, "run", lambda stage, _, build: start(stage.name, build))
+
+    def start(name, build):
+        started.append(name)
+        build[name].mkdir()
+
+    def stages_after_editing(name, *overrides):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        with open(name, "a") as file:
+            file.write("# edited\n")
+        started.clear()
+        settings = settings_for(*DATA, "features.file=mine/columns.py", *overrides)
+        Cache(tmp_path / "trials").build(source, settings)
+        return started
+
+    derived = "features.derived=[ratio]"
+    assert stages_after_editing("mine/columns.py") == list(STAGES)
+    assert stages_after_editing("mine/columns.py") == []  # no column is derived from it yet
+    assert stages_after_editing("mine/columns.py", derived) == list(STAGES)
+    assert stages_after_editing("mine/columns.py", derived) == list(STAGES)
+    assert stages_after_editing("src/project/checks.py", derived) == list(STAGES)[1:]

@@ -94,7 +94,11 @@ _FIT = (*_RECIPE, "optimizer", "compute")
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("prepare", reads=("data", "features.missing", "compute"), needs=()),
+        Stage(
+            "prepare",
+            reads=("data", "features.missing", "features.derived", "features.file", "compute"),
+            needs=(),
+        ),
         Stage("check", reads=("features", "checks", "seed"), needs=("prepare",)),
         Stage(
             "explain",

@@ -14,6 +14,7 @@ from logitlab.config import Settings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.stages import STAGES, Build, LatestResults, Stage
+from logitlab.stages.selected_files import SelectedFiles
 from logitlab.workspace.project import PACKAGE, Project
 
 ENTRY_NAME = re.compile(r"[a-z_]+-[0-9a-f]{32}(\.\w+)?")  # a stage, its key, and perhaps an ending
@@ -51,10 +52,16 @@ class Cache:
         build = Build(
             source, project_root=self.project_root, with_page=with_page, latest=self.latest
         )
-        origin = [self.code, md5(source)]
+        features_md5 = SelectedFiles.of(settings).features_md5(self.project_root)
+        # The project's other code is first run by `check`, so an edit there rereads no data.
+        outside_inputs = {
+            "prepare": [_package_version(), md5(source), features_md5],
+            "check": [self.code],
+        }
         self.root.mkdir(parents=True, exist_ok=True)
         for stage in STAGES.values():
-            inputs = [build.key(name) for name in stage.needs] or origin
+            inputs = [build.key(name) for name in stage.needs]
+            inputs += outside_inputs.get(stage.name, [])
             makes_page = with_page and stage.name == "report"
             key = fingerprint([settings.only(stage.reads).flat(), inputs, makes_page])
             folder = self.root / f"{stage.name}-{key}"

@@ -3,6 +3,7 @@
 Imports stand inside the functions, so that a stage does not wait for what only others need.
 """
 
+import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from logitlab.files import file_state, md5, write_text
 from logitlab.stages import DVC_STAGES, STAGES, Build
 from logitlab.stages.receipts import read_receipt, write_receipt
+from logitlab.stages.selected_files import SelectedFiles
 from logitlab.tracking import STORE_FILE
 from logitlab.workspace.project import PACKAGE, Project
 
@@ -38,7 +40,7 @@ def _settings(project: Project) -> "Settings":
 
 
 def _setup(project: Project) -> None:
-    """Write `params.yaml`, fill `data/`, and hash the data file that the settings select."""
+    """Write `params.yaml`, fill `data/`, and hash the files that the settings select."""
     from logitlab.workspace.data_folder import fill_data_folder, undo_rewind
 
     # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
@@ -49,13 +51,14 @@ def _setup(project: Project) -> None:
         undo_rewind(project)
         settings = _settings(project)
         _require_sound(settings, project)  # before the overrides are stored in conf/
-        data_path = settings.data.path
+        selected = SelectedFiles.of(settings)
     else:
-        data_path = _compose_if_changed(project)
+        selected = _compose_if_changed(project)
     fill_data_folder(project)
     # The file may lie outside data/, where DVC would not see it change.
-    source = project.data_file(data_path)
+    source = project.data_file(selected.data)
     write_text(project.root / "build" / "source.md5", _source_md5(project, source))
+    write_text(project.root / "build" / "features.md5", selected.features_md5(project.root))
     if is_experiment:
         _keep_overrides(project)
 
@@ -67,19 +70,19 @@ def _require_sound(settings: "Settings", project: Project) -> list[str]:
     return preflight(settings, project)
 
 
-def _compose_if_changed(project: Project) -> str:
-    """Bring `params.yaml` in step with `conf/`, and return its `data.path`."""
+def _compose_if_changed(project: Project) -> SelectedFiles:
+    """Bring `params.yaml` in step with `conf/`, and return the files that it selects."""
     sources = [md5(project.conf), md5(PACKAGE, "*.py")]
     params = project.root / "params.yaml"
     # An interpolation may read the environment, and so change while the files stay the same.
     has_interpolation = any(b"${" in file.read_bytes() for file in project.conf.rglob("*.yaml"))
     if params.exists() and not has_interpolation:
-        data_path = read_receipt(project, "compose", [sources, md5(params)])
-        if data_path is not None:
-            return data_path
-    data_path = _compose_params(project).data.path
-    write_receipt(project, "compose", [sources, md5(params)], data_path)
-    return data_path
+        paths = read_receipt(project, "compose", [sources, md5(params)])
+        if paths is not None:
+            return SelectedFiles(*json.loads(paths))
+    selected = SelectedFiles.of(_compose_params(project))
+    write_receipt(project, "compose", [sources, md5(params)], json.dumps(selected))
+    return selected
 
 
 def _compose_params(project: Project) -> "Settings":

@@ -3,15 +3,14 @@
 import inspect
 import json
 import runpy
-import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from logitlab.checks.finding import Finding, Findings, Severity
 from logitlab.errors import UserError, quoted
+from logitlab.table.user_code import first_line, pointing_to_line, public_functions
 
 if TYPE_CHECKING:
     from logitlab.checks.study import Study
@@ -30,7 +29,7 @@ class ProjectCheck:
     file: Path
 
     def __call__(self, study: "Study") -> list[Finding]:
-        with _pointing_to_line(self.file, f'The check "{self.name}" failed'):
+        with pointing_to_line(str(self.file), CHECKS_FILE, f'The check "{self.name}" failed'):
             result = self.function(study)
             is_sequence = isinstance(result, Iterable) and not isinstance(result, str)
             findings = list(result) if is_sequence else None
@@ -40,7 +39,7 @@ class ProjectCheck:
 
     def mistake(self, problem: str) -> UserError:
         """Make an error that points to the line on which the function starts."""
-        line = inspect.unwrap(self.function).__code__.co_firstlineno
+        line = first_line(self.function)
         return UserError(f'{CHECKS_FILE}, line {line}: The check "{self.name}" {problem}')
 
     def require_one_argument(self) -> None:
@@ -86,13 +85,11 @@ def load_project_checks(
     if not file.is_file():
         return {}
     # An import could give another copy of the project, or the file as it was before an edit.
-    with _pointing_to_line(file, "The file could not be loaded"):
+    with pointing_to_line(str(file), CHECKS_FILE, "The file could not be loaded"):
         namespace = runpy.run_path(str(file), run_name=MODULE_NAME)
 
     checks = {}
-    for name, value in namespace.items():
-        if name.startswith("_") or not _is_defined_in_file(value):
-            continue
+    for name, value in public_functions(namespace, MODULE_NAME).items():
         check = ProjectCheck(name, value, file)
         if name in taken_names:
             raise check.mistake("has the name of one of logitlab's checks. Rename it.")
@@ -101,36 +98,9 @@ def load_project_checks(
     return checks
 
 
-def _is_defined_in_file(value: Any) -> bool:
-    """Tell the user's functions from their constants and classes, and from what they import."""
-    if not callable(value):
-        return False
-    function = inspect.unwrap(value)
-    return inspect.isfunction(function) and function.__module__ == MODULE_NAME
-
-
 def _has_storable_values(finding: Finding) -> bool:
     try:
         json.dumps(Findings([finding]).as_json())
     except TypeError:
         return False
     return isinstance(finding.values, dict)
-
-
-@contextmanager
-def _pointing_to_line(file: Path, what_happened: str) -> Iterator[None]:
-    """Replace any error by a message that names the last line that ran in the user's file."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-        reason = str(error)
-        if isinstance(error, SyntaxError) and error.filename == str(file):
-            lines.append(error.lineno)
-            reason = error.msg
-        place = f"{CHECKS_FILE}, line {lines[-1]}" if lines else CHECKS_FILE
-        raise UserError(
-            f"{place}: {what_happened}. {type(error).__name__}: {reason}\n"
-            "Correct the code there, and run again."
-        ) from None

@@ -28,6 +28,8 @@ from logitlab.io.reading import (
     stacked,
     table_parts,
 )
+from logitlab.table.feature_file import FeatureFile
+from logitlab.table.infer_derived import split_settings
 from logitlab.table.loading import reading_for, spelt_as_in, table_from
 from logitlab.table.table import Table
 
@@ -61,16 +63,22 @@ class _Survey:
 
 
 def sampled_table(
-    client: Any, path: Path, data: DataSettings, missing: str, compute: ComputeSettings
+    client: Any,
+    path: Path,
+    data: DataSettings,
+    missing: str,
+    compute: ComputeSettings,
+    code: FeatureFile | None = None,
 ) -> tuple[Table, Census]:
     """Return a sample that knows the totals of all rows, and what is needed to read those."""
     surveys = _survey_files(client, path, reading_for(data), compute)
     offsets = np.cumsum([0] + [survey.last_row for survey in surveys[:-1]]).tolist()
     cells = _draw_sample(surveys, offsets, path.name, compute)
-    sample = table_from(cells, data, missing)
+    sample = table_from(cells, data, missing, code)
+    of_file, _ = split_settings(cells, data, code)
     nearly_all_differ = len(sample.features.drop_duplicates()) > NEARLY_ALL * len(sample)
     census = Census(
-        data=spelt_as_in(cells, data).model_copy(update={"path": path.name}),
+        data=spelt_as_in(cells, of_file).model_copy(update={"path": path.name}),
         offsets=offsets,
         mean_weight=sample.read_log.mean_weight,
         equal_rows_are_copies=nearly_all_differ or sample.read_log.copy_count > 0,

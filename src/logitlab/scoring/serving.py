@@ -32,7 +32,7 @@ class Scorer:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def _scores(self, request: pd.DataFrame) -> pd.DataFrame:
-        columns = self.model.data.columns
+        columns = self.model.data.inputs
         names = request.columns.tolist()
         given_names = match_names((column.name for column in columns), names)
         if len(names) > len(set(given_names.values())):

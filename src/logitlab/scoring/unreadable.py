@@ -26,14 +26,14 @@ class UnreadableCells:
 
     def add(self, typed: Typed, source: str) -> None:
         """Count one piece of the file that is named `source`."""
-        self.readable.update(typed.features.count().to_dict())
+        self.readable.update(typed.all_columns.count().to_dict())
         for name, strays in typed.strays.items():
             self.unreadable[name] += len(strays)
             self.first_example.setdefault(name, (source, strays.index[0], strays.iloc[0]))
 
     def require_few(self) -> None:
         """Raise a UserError for the first column that is mostly unreadable."""
-        for column in self.schema.columns:
+        for column in self.schema.inputs:
             unreadable = self.unreadable[column.name]
             if unreadable > max(STRAYS_ALWAYS_TOLERATED, self.readable[column.name]):
                 source, row, cell = self.first_example[column.name]

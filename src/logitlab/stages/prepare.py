@@ -6,12 +6,14 @@ from logitlab.cluster.sampling import sampled_table
 from logitlab.cluster.session import connected
 from logitlab.config import Settings
 from logitlab.stages import Build, Result
+from logitlab.table.feature_file import FeatureFile
 from logitlab.table.loading import read_table
 from logitlab.table.table import Table
+from logitlab.workspace.project import Project
 
 
 def run(settings: Settings, build: Build) -> None:
-    for result in _read(build.source, settings):
+    for result in _read(build.source, settings, build.project_root):
         build.write("prepare", result)
 
 
@@ -20,11 +22,15 @@ def prepared(source: Path, settings: Settings) -> Table:
     return _read(source, settings)[0]
 
 
-def _read(source: Path, settings: Settings) -> tuple[Table] | tuple[Table, Result]:
+def _read(
+    source: Path, settings: Settings, project_root: Path | None = None
+) -> tuple[Table] | tuple[Table, Result]:
     """Return the table and, on Dask, what later stages need to read the files again."""
     missing = settings.features.missing
     compute = settings.compute
+    root = project_root or Project.find().root
+    code = FeatureFile(root, settings.features.file, settings.features.derived)
     if compute.name == "memory":
-        return (read_table(source, settings.data, missing),)
+        return (read_table(source, settings.data, missing, code),)
     with connected(compute.address, compute.workers, compute.memory_limit) as client:
-        return sampled_table(client, source.absolute(), settings.data, missing, compute)
+        return sampled_table(client, source.absolute(), settings.data, missing, compute, code)

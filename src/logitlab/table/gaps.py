@@ -16,13 +16,16 @@ ROWS_A_TOKEN = 5  # enough to find it in the file
 
 def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
     """Write a notice for each column with gaps, and record its stray text for the checks."""
-    gaps = typed.features.isna().sum()
+    columns = typed.all_columns
+    gaps = columns.isna().sum()
     names_in_file = match_names(gaps.index[gaps > 0], cells.frame)
-    for name, name_in_file in names_in_file.items():
-        given = as_text(cells.frame[name_in_file])
-        is_gap = pd.isna(typed.features[name].array)
-        is_token = is_gap & np.asarray(given.array != "")
-        token_rows = _first_rows(given[is_token]) if is_token.any() else {}
+    for name in gaps.index[gaps > 0]:
+        is_gap = pd.isna(columns[name].array)
+        token_rows = {}
+        if name in names_in_file:  # A derived column has no cells.
+            given = as_text(cells.frame[names_in_file[name]])
+            is_token = is_gap & np.asarray(given.array != "")
+            token_rows = _first_rows(given[is_token]) if is_token.any() else {}
         if name in typed.strays:
             strays = typed.strays[name]
             share = len(strays) / (len(is_gap) - gaps[name] + len(strays))

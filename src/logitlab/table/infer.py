@@ -10,13 +10,14 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import UserError, counted, listing, quoted
+from logitlab.errors import UserError, counted, quoted
 from logitlab.table import identifiers
 from logitlab.table.date_formats import infer_date_format
 from logitlab.table.dates import look_like_dates
 from logitlab.table.labels import as_text, missing_among_numbers
 from logitlab.table.levels import infer_category
 from logitlab.table.measurements import Measurements, read_measurements, read_plain_columns
+from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Column
 from logitlab.table.training_file import TrainingFile
 
@@ -59,11 +60,33 @@ def infer_columns(file: TrainingFile) -> list[Column]:
         else:
             columns.append(guess)
     file.read_log.set_aside = set_aside
-    if not columns:
-        reasons = listing(f'"{name}" is {reason}' for name, reason in set_aside.items())
-        raise UserError(f"{file.cells.source} has no column to predict from. {reasons}")
     _note_guesses(file, columns)
     return columns
+
+
+def infer_source(file: TrainingFile, name: str) -> Column:
+    """Decide the type of a column that is no predictor, for the user's functions to read."""
+    column = _guess_source(file, name)
+    return column.model_copy(update={"missing": file.data.missing_in.get(name, [])})
+
+
+def _guess_source(file: TrainingFile, name: str) -> Column:
+    """Set nothing aside: a constant keeps its type, and an identifier is a number or text."""
+    data = file.data
+    text = Column(name=name, kind="text")
+    if name in data.text:
+        return text
+    if name not in data.categorical and name not in data.reference:
+        if measurements := read_measurements(file, name, None, may_be_codes=True):
+            is_flag = bool(pd.Series(measurements.numbers.values).dropna().isin([0, 1]).all())
+            return _number(file, name, measurements, is_flag)
+        sample = file.sample(name)
+        if look_like_dates(sample).mean() >= SMALLEST_SHARE_OF_DATES:
+            return _date(file, name)
+        if identifiers.is_identifier(name, file.cells.frame, data.target):
+            return text
+    guess = infer_category(file, name)
+    return text if isinstance(guess, str) else guess
 
 
 def _candidates(file: TrainingFile) -> list[str]:
@@ -94,7 +117,7 @@ def _guess(
     if name in data.text:
         return Column(name=name, kind="text")
     if name in data.categorical or name in data.reference:
-        return _category(file, name)
+        return category_of(file, name)
     measurements = read_measurements(file, name, plain, may_be_codes=not are_pixels)
     if measurements is None:
         return _guess_among_words(file, name, is_only)
@@ -111,7 +134,7 @@ def _guess(
         gaps = 1 - len(values) / len(file.cells.frame)
         if gaps <= MOST_GAPS_IN_A_CONSTANT or name in data.numeric:
             return "constant"
-        return _category(file, name)
+        return category_of(file, name)
     are_whole = bool((values == values.round()).all())
     if are_whole and not _is_asked_for(file, name):
         if identifiers.counts_rows(name, values) and not is_only:
@@ -136,7 +159,7 @@ def _number(file: TrainingFile, name: str, measurements: Measurements, is_flag: 
 def _guess_among_words(file: TrainingFile, name: str, is_only: bool) -> Guess:
     sample = file.sample(name)
     if sample.empty:
-        return _category(file, name)
+        return category_of(file, name)
     if look_like_dates(sample).mean() >= SMALLEST_SHARE_OF_DATES:
         return _date(file, name) if _is_asked_for(file, name) else "a date"
     if _is_free_text(sample, is_only) and not identifiers.is_personal(name):
@@ -159,14 +182,15 @@ def _is_free_text(sample: pd.Series, is_only: bool) -> bool:
 
 def _identifier_or_category(file: TrainingFile, name: str) -> Guess:
     if _is_asked_for(file, name):
-        return _category(file, name)
+        return category_of(file, name)
     if identifiers.is_identifier(name, file.cells.frame, file.data.target):
         are_times = file.sample(name).str.fullmatch(r"\d+(:\d\d){1,2}( ?[AaPp][Mm])?").all()
         return "a time" if are_times else identifiers.IDENTIFIER
-    return _category(file, name)
+    return category_of(file, name)
 
 
-def _category(file: TrainingFile, name: str) -> Guess:
+def category_of(file: TrainingFile, name: str) -> Guess:
+    """Describe a column as a category, unless it has too many levels."""
     distinct = file.cells.frame[name].nunique()
     if distinct > MOST_LEVELS:
         raise UserError(
@@ -176,11 +200,16 @@ def _category(file: TrainingFile, name: str) -> Guess:
     return infer_category(file, name)
 
 
+def note_set_aside(read_log: ReadLog, reasons: dict[str, str]) -> None:
+    """Write one notice for each reason why columns are set aside."""
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name in reasons if reasons[name] == reason]
+        read_log.note("data_quality", names, f"Set aside as {reason}: {quoted(names)}.")
+
+
 def _note_guesses(file: TrainingFile, columns: list[Column]) -> None:
     read_log = file.read_log
-    for reason in dict.fromkeys(read_log.set_aside.values()):
-        names = [name for name in read_log.set_aside if read_log.set_aside[name] == reason]
-        read_log.note("data_quality", names, f"Set aside as {reason}: {quoted(names)}.")
+    note_set_aside(read_log, read_log.set_aside)
     declared = {*file.data.categorical, *file.data.text}
     guessed = [column for column in columns if column.name not in declared]
     for kind, words in ("category", "categories"), ("text", "free text"):

@@ -15,8 +15,10 @@ from logitlab.io.names import find_column, match_names
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
+from logitlab.table.feature_file import FeatureFile
 from logitlab.table.gaps import note_gaps
 from logitlab.table.infer import infer_columns
+from logitlab.table.infer_derived import split_settings, with_derived_columns
 from logitlab.table.labels import as_text
 from logitlab.table.layout import note_layout
 from logitlab.table.levels import infer_outcome
@@ -53,17 +55,22 @@ def reading_for(data: DataSettings) -> ReadOptions:
     return ReadOptions((data.target,), label=data.target, **known)
 
 
-def read_table(path: Path, data: DataSettings, missing: str) -> Table:
+def read_table(
+    path: Path, data: DataSettings, missing: str, code: FeatureFile | None = None
+) -> Table:
     """Read a training file. `missing` is the setting `features.missing`."""
     options = reading_for(data)
     require_memory(BYTES_A_CELL * estimated_cells(path, options), f"Training on {path.name}")
-    table = table_from(read_cells(path, options), data, missing)
+    table = table_from(read_cells(path, options), data, missing, code)
     pa.default_memory_pool().release_unused()  # Arrow would keep the memory that held the text.
     return table
 
 
-def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:
+def table_from(
+    cells: RawTable, data: DataSettings, missing: str, code: FeatureFile | None = None
+) -> Table:
     """Infer a schema from a training file's cells, and type them by it."""
+    data, of_derived = split_settings(cells, data, code)
     data = spelt_as_in(cells, data)
     read_log = ReadLog(rows_read=len(cells.frame), excluded=data.exclude)
     for note in cells.notes:
@@ -75,7 +82,15 @@ def table_from(cells: RawTable, data: DataSettings, missing: str) -> Table:
     outcome = infer_outcome(TrainingFile(_only(cells, is_filled), data, read_log))
     labelled, _ = _rows_with_outcome(cells, outcome, read_log)
     file = TrainingFile(labelled, data, read_log)
-    schema = outcome.model_copy(update={"columns": infer_columns(file)})
+    lists_only_derived = bool(of_derived.features) and not data.features
+    schema = outcome.model_copy(
+        update={"columns": [] if lists_only_derived else infer_columns(file)}
+    )
+    if code and code.names:
+        schema = with_derived_columns(schema, file, code, of_derived)
+    if not schema.columns:
+        reasons = listing(f'"{name}" is {reason}' for name, reason in read_log.set_aside.items())
+        raise UserError(f"{cells.source} has no column to predict from. {reasons}")
     schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     note_subjects(labelled, read_log)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,18 @@ from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.table.batches import CELLS_IN_A_BATCH, Reading, parse_number_columns
 from logitlab.table.dates import DateFormat, parse_dates
+from logitlab.table.derived import (
+    Deriver,
+    as_cells,
+    as_floats,
+    derivers,
+    rows_for_functions,
+    with_derived,
+)
 from logitlab.table.labels import as_labels, as_text, differ_only_in_spelling, missing_among_numbers
 from logitlab.table.number_formats import file_decimal, infer_number_format
 from logitlab.table.numbers import NumberFormat, Numbers
-from logitlab.table.schema import Column, Schema
+from logitlab.table.schema import Column, Derivation, Schema
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,14 @@ class Typed:
 
     features: pd.DataFrame
     strays: dict[str, pd.Series]  # by column, the cells that should have been numbers or dates
+    sources: pd.DataFrame | None = None  # the columns that only serve to derive others
+
+    @property
+    def all_columns(self) -> pd.DataFrame:
+        """Return the predictors, followed by the columns that only serve to derive others."""
+        if self.sources is None:
+            return self.features
+        return pd.concat([self.features, self.sources], axis=1)
 
 
 def parse_predictors(
@@ -34,24 +51,45 @@ def parse_predictors(
     `parsed` holds the columns that inference has already read from these same cells.
     """
     frame = cells.frame
-    names = [column.name for column in schema.columns]
+    names = [column.name for column in schema.inputs]
     names_in_file = match_names(names, frame.columns.tolist())
-    if absent := [column.name for column in schema.columns if column.name not in names_in_file]:
+    if absent := [name for name in names if name not in names_in_file]:
         raise UserError(f"{cells.source} has no column {quoted(absent)}, which the model needs.")
+    features, strays = parse_columns(schema.plain_columns, schema.missing, cells, parsed)
+    sources = None
+    if schema.derived:
+        rows, source_strays = _source_rows(schema, schema.derived, cells, features, parsed)
+        strays |= source_strays
+        sources = rows[[name for name in rows if name not in features]]
+        features |= _derived_predictors(schema, schema.derived, rows)
+    # A copy joins the columns into one block, which pays only if they are many and short.
+    is_short = len(frame) < CELLS_IN_A_BATCH
+    return Typed(pd.DataFrame(features, frame.index, copy=is_short), strays, sources)
+
+
+def parse_columns(
+    columns: list[Column],
+    missing_anywhere: list[str],
+    cells: RawTable,
+    parsed: Mapping[str, Numbers] | None,
+) -> tuple[dict[str, Any], dict[str, pd.Series]]:
+    """Return the values of columns that the file has, and their unreadable cells, by name."""
+    frame = cells.frame
+    names_in_file = match_names((column.name for column in columns), frame.columns.tolist())
     parsed = parsed or {}
     readings = {}
-    for column in schema.columns:
+    for column in columns:
         if column.kind in ("number", "pixel") and column.name not in parsed:
             written = _number_format(column, names_in_file[column.name], cells)
-            missing_codes = (*schema.missing, *column.missing)
+            missing_codes = (*missing_anywhere, *column.missing)
             readings[names_in_file[column.name]] = Reading(written, missing_codes)
     newly_parsed = parse_number_columns(frame, readings)
 
     features = {}
     strays = {}
-    for column in schema.columns:
+    for column in columns:
         name_in_file = names_in_file[column.name]
-        missing = [*schema.missing, *column.missing]
+        missing = [*missing_anywhere, *column.missing]
         if column.kind == "category":
             given = cells.frame[name_in_file]
             features[column.name] = as_labels(given, column.levels, missing, column.exact)
@@ -65,9 +103,48 @@ def parse_predictors(
             features[column.name] = numbers.values
             if numbers.stray.any():
                 strays[column.name] = as_text(cells.frame[name_in_file][numbers.stray]).str.strip()
-    # A copy joins the columns into one block, which pays only if they are many and short.
-    is_short = len(frame) < CELLS_IN_A_BATCH
-    return Typed(pd.DataFrame(features, frame.index, copy=is_short), strays)
+    return features, strays
+
+
+def _source_rows(
+    schema: Schema,
+    derivation: Derivation,
+    cells: RawTable,
+    features: dict[str, Any],
+    parsed: Mapping[str, Numbers] | None,
+) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """Return the rows that the user's functions get, and the unreadable cells that are new."""
+    # A category is read again, since as a predictor it has more levels in training than later.
+    unread = [
+        column
+        for column in derivation.sources
+        if column.name not in features or column.kind == "category"
+    ]
+    values, strays = parse_columns(unread, schema.missing, cells, parsed)
+    return rows_for_functions(derivation.sources, features | values, cells.frame.index), strays
+
+
+def _derived_predictors(
+    schema: Schema, derivation: Derivation, rows: pd.DataFrame
+) -> dict[str, Any]:
+    functions = {deriver.name: deriver for deriver in derivers(derivation)}
+    results = with_derived(rows, list(functions.values()))
+    return {
+        column.name: _parse_derived(column, functions[column.name], results[column.name])
+        for column in schema.columns
+        if column.name in functions
+    }
+
+
+def _parse_derived(column: Column, deriver: Deriver, values: pd.Series) -> Any:
+    if column.kind == "category":
+        return as_labels(as_cells(values), column.levels, column.missing, column.exact)
+    if column.kind == "text":
+        return _free_text(as_cells(values), column.missing).array
+    numbers = as_floats(deriver, values)
+    if not column.missing:
+        return numbers
+    return np.where(missing_among_numbers(as_cells(values), column.missing), np.nan, numbers)
 
 
 def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from logitlab.io.raw_table import Decimal
 
@@ -39,6 +39,15 @@ class Column(Record):
     first_year: int | None = 1977
 
 
+class Derivation(Record):
+    """The user's code as it was at training, and the columns of the file that it needs."""
+
+    file: str  # for messages
+    code: str
+    names: list[str]  # of the functions, in the order in which they run
+    sources: list[Column]  # without any level that is rare or names a subject
+
+
 class Schema(Record):
     """The outcome, the predictors, and the columns that weight and group the rows."""
 
@@ -53,6 +62,25 @@ class Schema(Record):
     group: str | None = None
     width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
+    # The file of a model without derived columns does not have this key.
+    derived: Derivation | None = Field(default=None, exclude_if=lambda derived: derived is None)
+
+    @property
+    def plain_columns(self) -> list[Column]:
+        """Return the predictors that are read from the file, and not derived."""
+        if not self.derived:
+            return self.columns
+        return [column for column in self.columns if column.name not in self.derived.names]
+
+    @property
+    def inputs(self) -> list[Column]:
+        """Return the columns that raw rows must have: plain predictors, and then other sources."""
+        if not self.derived:
+            return self.columns
+        columns = {column.name: column for column in self.plain_columns}
+        for source in self.derived.sources:
+            columns.setdefault(source.name, source)
+        return list(columns.values())
 
     @property
     def has_sampling_weights(self) -> bool:
@@ -60,7 +88,7 @@ class Schema(Record):
 
     @property
     def missing_in(self) -> dict[str, list[str]]:
-        """Return the setting `data.missing_in` for the target and the predictors."""
-        codes = {column.name: column.missing for column in self.columns}
+        """Return the setting `data.missing_in` for the target and the columns in use."""
+        codes = {column.name: column.missing for column in [*self.inputs, *self.columns]}
         codes[self.target] = self.target_missing
         return {name: tokens for name, tokens in codes.items() if tokens}

@@ -41,8 +41,8 @@ def _download_model(project: Project, uri: str) -> Model:
 
 def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
     """Add the model's columns to the options, so that the reader can find the table's header."""
-    wanted = tuple(column.name for column in model.data.columns)
-    levels = {column.name: column.levels for column in model.data.columns}
+    wanted = tuple(column.name for column in model.data.inputs)
+    levels = {column.name: column.levels for column in model.data.inputs}
     levels[model.data.target] = [*model.data.classes, *model.data.others]
     return replace(
         options,

@@ -1,0 +1,192 @@
+"""Add the user's derived columns to a schema, with all that scoring needs to make them again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitlab.config import DataSettings
+from logitlab.errors import UserError, quoted
+from logitlab.io.names import match_names, name_key
+from logitlab.io.raw_table import RawTable
+from logitlab.table.derived import (
+    Deriver,
+    as_cells,
+    derivers,
+    holds_labels,
+    rows_for_functions,
+    with_derived,
+)
+from logitlab.table.derived_trials import needed_columns, require_rows_stand_alone
+from logitlab.table.feature_file import FeatureFile
+from logitlab.table.identifiers import is_identifier, is_personal
+from logitlab.table.infer import Guess, category_of, infer_source, note_set_aside
+from logitlab.table.labels import as_labels, find_label
+from logitlab.table.levels import FEWEST_COMMON_ROWS
+from logitlab.table.parse import parse_columns
+from logitlab.table.read_log import ReadLog
+from logitlab.table.schema import Column, Derivation, Schema
+from logitlab.table.training_file import TrainingFile
+
+# These `data` settings may name a derived column.
+COLUMN_SETTINGS = (
+    *("features", "exclude", "categorical", "numeric", "text"),
+    *("reference", "missing_in"),
+)
+
+
+def split_settings(
+    cells: RawTable, data: DataSettings, code: FeatureFile | None
+) -> tuple[DataSettings, DataSettings]:
+    """Return the settings of the file's columns, and those of the derived ones.
+
+    A setting may name a function that is not chosen, so that a sweep can turn it on and off.
+    """
+    named = {name for key in COLUMN_SETTINGS for name in getattr(data, key) or []}
+    absent = named - set(match_names(named, cells.frame))
+    functions = match_names(absent, code.defined_names()) if code and absent else {}
+    of_file: dict[str, Any] = {}
+    of_derived: dict[str, Any] = {}
+    for key in COLUMN_SETTINGS:
+        setting = getattr(data, key)
+        if isinstance(setting, dict):
+            of_file[key] = {name: setting[name] for name in setting if name not in functions}
+            of_derived[key] = {
+                functions[name]: setting[name] for name in setting if name in functions
+            }
+        elif setting:
+            of_file[key] = [name for name in setting if name not in functions]
+            of_derived[key] = [functions[name] for name in setting if name in functions]
+    return data.model_copy(update=of_file), data.model_copy(update=of_derived)
+
+
+def with_derived_columns(
+    schema: Schema, file: TrainingFile, code: FeatureFile, settings: DataSettings
+) -> Schema:
+    """Run and try the chosen functions. `settings` are those that name derived columns."""
+    code.require_self_contained()
+    names = list(dict.fromkeys(code.names))
+    derivation = Derivation(file=code.shown_as, code=code.code, names=names, sources=[])
+    named = code.words()
+    hidden = [name for name in (schema.target, schema.weight, schema.trials) if name]
+    functions = derivers(derivation, _advice(hidden, named))
+    _require_new_names(functions, file.cells)
+
+    offered = _offered_columns(schema, file, hidden, named)
+    values, _ = parse_columns(offered, schema.missing, file.cells, file.parsed)
+    rows = rows_for_functions(offered, values, file.cells.frame.index)
+    results = with_derived(rows, functions)
+    # A function of chance would seem to need every column, so it is refused first.
+    visible = sorted(rows, key=lambda name: name not in named)
+    for position, deriver in enumerate(functions):
+        earlier = names[:position]
+        seen = results[[*rows, *earlier]]
+        require_rows_stand_alone(deriver, seen, results[deriver.name], [*earlier, *visible])
+    needed = set(needed_columns(rows, results, functions, named))
+
+    sources = [column for column in offered if column.name in needed]
+    derivation = derivation.model_copy(update={"sources": sources})
+    columns = [*schema.columns, *_predictors(results[names], file, settings)]
+    return schema.model_copy(update={"columns": columns, "derived": derivation})
+
+
+def _advice(hidden: list[str], named: set[str]) -> str:
+    advice = "Correct the code there, and run again."
+    if asked_for := [name for name in hidden if name in named]:
+        return (
+            f"A function never sees the target, the weight or the trials: {quoted(asked_for)}. "
+            + advice
+        )
+    return advice
+
+
+def _require_new_names(functions: list[Deriver], cells: RawTable) -> None:
+    taken = {name_key(name): name for name in cells.frame}
+    for deriver in functions:
+        if column := taken.get(name_key(deriver.name)):
+            raise deriver.mistake(f'has the name of the column "{column}". Rename the function.')
+        taken[name_key(deriver.name)] = deriver.name
+
+
+def _offered_columns(
+    schema: Schema, file: TrainingFile, hidden: list[str], named: set[str]
+) -> list[Column]:
+    """Describe every column that a function may see, whether or not it is a predictor."""
+    predictors = {column.name: column for column in schema.columns}
+    unlogged = replace(file, read_log=ReadLog())  # Most of these columns will not be used.
+    columns = []
+    for name in file.cells.frame:
+        if name in hidden:
+            continue
+        try:
+            column = predictors.get(name) or infer_source(file if name in named else unlogged, name)
+        except UserError:
+            if name in named:
+                raise
+            continue  # A column may have been excluded because it cannot be read.
+        columns.append(_without_private_levels(column, file))
+    return columns
+
+
+def _without_private_levels(column: Column, file: TrainingFile) -> Column:
+    """Keep only the levels that name nobody. The others reach a function as they are written."""
+    if not column.levels:
+        return column
+    name = column.name
+    levels = []
+    names_people = name == file.data.group or is_personal(name)
+    if not names_people and not is_identifier(name, file.cells.frame, file.data.target):
+        labels = as_labels(file.cells.frame[name], column.levels, file.missing(name), column.exact)
+        counts = labels.value_counts()
+        levels = [level for level in column.levels if counts[level] >= FEWEST_COMMON_ROWS]
+    return column.model_copy(update={"levels": levels, "reference": None})
+
+
+def _predictors(results: pd.DataFrame, file: TrainingFile, settings: DataSettings) -> list[Column]:
+    """Type the derived columns. One that is excluded only serves the later functions."""
+    columns = []
+    set_aside = {}
+    for name in results:
+        if name in settings.exclude:
+            continue
+        guess = _guess(results[name], file, settings)
+        if isinstance(guess, str):
+            set_aside[name] = guess
+        else:
+            columns.append(guess.model_copy(update={"missing": settings.missing_in.get(name, [])}))
+    file.read_log.set_aside |= set_aside
+    file.read_log.excluded = [*file.read_log.excluded, *settings.exclude]
+    note_set_aside(file.read_log, set_aside)
+    return columns
+
+
+def _guess(values: pd.Series, file: TrainingFile, settings: DataSettings) -> Guess:
+    """Take the type from the function's result, unless a setting gives another."""
+    name = str(values.name)
+    if name in settings.text:
+        return Column(name=name, kind="text")
+    is_category = name in settings.categorical or name in settings.reference
+    if is_category or (holds_labels(values) and name not in settings.numeric):
+        cells = RawTable(as_cells(values).to_frame(name), file.cells.source)
+        guess = category_of(TrainingFile(cells, settings, file.read_log), name)
+        return guess if isinstance(guess, str) else _in_given_order(guess, values, settings)
+    if values.isna().all():
+        return "empty"
+    if values.nunique(dropna=False) == 1:
+        return "constant"
+    if values.dtype.kind == "M":
+        return Column(name=name, kind="date")
+    is_flag = bool(np.isin(values.dropna(), [0, 1]).all())
+    return Column(name=name, kind="number", decimal="point", is_flag=is_flag)
+
+
+def _in_given_order(column: Column, values: pd.Series, settings: DataSettings) -> Column:
+    """Keep the order of bins, so that the lowest is the reference unless the user names one."""
+    if not isinstance(values.dtype, pd.CategoricalDtype) or not values.cat.ordered:
+        return column
+    spellings = as_cells(values.drop_duplicates().sort_values())
+    labels = (find_label(text, column.levels) for text in spellings)
+    levels = list(dict.fromkeys(filter(None, labels)))
+    reference = column.reference if column.name in settings.reference else None
+    return column.model_copy(update={"levels": levels, "reference": reference})

@@ -1,5 +1,6 @@
 # Each stage lists the code, the inputs and the settings that it reads, and nothing else.
 # Settings are edited in conf/. The setup stage composes them into params.yaml.
+# Stages of your own go in src/project/dvc.yaml. Those that write to generated/ run before prepare.
 stages:
   setup:
     desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected files.
@@ -15,8 +16,9 @@ stages:
     desc: Read the data file into a typed table.
     cmd: python src/stage.py prepare
     deps:
-      [data, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py, src/logitlab/cluster,
-       src/logitlab/io, src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
+      [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
+       src/logitlab/cluster, src/logitlab/io, src/logitlab/table, src/logitlab/arrays.py,
+       src/logitlab/files.py]
     params: [data, features.missing, features.derived, features.file, compute]
     outs: [build/prepare]
 
@@ -47,7 +49,7 @@ stages:
     desc: Score the predictions and write results/.
     cmd: python src/stage.py report
     deps:
-      [build/source.md5, build/prepare, build/check, build/train, src/logitlab/stages/report.py,
+      [generated, build/source.md5, build/prepare, build/check, build/train, src/logitlab/stages/report.py,
        src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
        src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report, src/logitlab/scoring,
        src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
@@ -63,6 +65,7 @@ stages:
       - results/curves.csv: {persist: true}
       - results/report.html: {persist: true}
       - results/run.json: {persist: true}
+      - headline_metrics.json: {cache: false, persist: true}
 
   track:
     desc: Log the results to MLflow, unless the store has them already.
@@ -70,7 +73,8 @@ stages:
     always_changed: true
     deps: [results/run.json]
 
-metrics: [results/metrics.json]
+# Git tracks these few scores, so that a pull request shows them. results/metrics.json has all.
+metrics: [headline_metrics.json]
 
 plots:
   - log-loss:

@@ -26,12 +26,17 @@ OUR_FILES = [
     ".gitignore",
     "README.md",
     "dvc.yaml",
+    "generated/.gitignore",
     "pyproject.toml",
     "src/stage.py",
 ]
 # The copies have other names, because DVC would take any `*.dvc` file for a part of the pipeline.
-FROZEN_COPIES = {"data.dvc": "data.dvc.txt", ".dvc/config": "dvc_config.txt"}
-GENERATED_FILES = ["params.yaml", "dvc.lock"]
+FROZEN_COPIES = {
+    "data.dvc": "data.dvc.txt",
+    ".dvc/config": "dvc_config.txt",
+    "headline_metrics.json": "headline_metrics.json",
+}
+GENERATED_FILES = ["params.yaml", "dvc.lock", "headline_metrics.json"]
 
 
 def copy_conf(project_folder):
@@ -49,8 +54,8 @@ def template():
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     for name in OUR_FOLDERS:
         shutil.copytree(ROOT / name, folder / name)
-    (folder / ".dvc").mkdir()
     for name in OUR_FILES:
+        (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
     copy_conf(folder)
     shutil.copytree(RELEASED_FILES / "project", folder / "src" / "project")
@@ -64,10 +69,10 @@ def template():
 
 @cache
 def is_as_shipped():
-    """Say whether this project's `dvc.lock` and `params.yaml` are still the template's own.
+    """Say whether this project's generated files, such as `dvc.lock`, are still the template's own.
 
     They change with the code, so they cannot be frozen. Once the user has changed anything that
-    they describe, test clones start without them, and the first `dvc repro` writes them.
+    they describe, test clones start without the user's, and the first `dvc repro` writes them.
     """
     choices = _contents(ROOT / "conf")
     del choices[Path("base.yaml")]

@@ -89,7 +89,7 @@ def upgrade(tmp_path_factory):
     project.sh("bash", "-ec", steps_in_the_manual("git pull"), ok=False)
     conflicts = project.sh("git", "diff", "--name-only", "--diff-filter=U").split()
     assert "dvc.lock" in conflicts
-    assert set(conflicts) <= {"dvc.lock", "params.yaml", "data.dvc"}
+    assert set(conflicts) <= {"dvc.lock", "params.yaml", "data.dvc", "headline_metrics.json"}
     project.sh("env", "GIT_EDITOR=true", "bash", "-ec", steps_in_the_manual("--ours"))
     return Upgrade(project, old_run.info.run_id, old_coefficients, pd.read_csv(desk / "old.csv"))
 

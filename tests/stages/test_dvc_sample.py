@@ -1,5 +1,6 @@
 """One clone with real DVC, taken through a first day's work. The tests run in order."""
 
+import json
 import platform
 
 import pytest
@@ -52,7 +53,9 @@ def test_a_threshold_reruns_only_the_report(clone):
     clone.edit("conf/config.yaml", "threshold: 0.5", "threshold: 0.2")
     assert clone.repro() == ["report"]
     assert load(clone.root / "results/model.json")["threshold"] == 0.2
-    assert "accuracy" in clone.sh("dvc", "metrics", "diff")
+    changes = json.loads(clone.sh("dvc", "metrics", "diff", "--json"))
+    assert list(changes) == ["headline_metrics.json"]
+    assert list(changes["headline_metrics.json"]) == ["accuracy"]
     clone.sh("dvc", "plots", "show")
     assert "val_log_loss" in (clone.root / "dvc_plots/index.html").read_text()
     clone.commit()

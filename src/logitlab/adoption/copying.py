@@ -9,10 +9,17 @@ from logitlab.files import md5
 from logitlab.report.lines import Lines, data_lines, note_lines
 from logitlab.table.table import Table
 from logitlab.workspace.project import Project
+from logitlab.workspace.user_stages import require_stage_runs_first
 
 
 def copy_into_data(project: Project, source: Path) -> Path:
-    """Copy the source into `data/` and return the copy. No other file is ever replaced."""
+    """Copy the source into `data/` and return the copy. No other file is ever replaced.
+
+    What a stage of the user's writes stays where it is, since a copy would go stale.
+    """
+    if project.is_generated(source):
+        return project.generated / source.resolve().relative_to(project.generated.resolve())
+    require_stage_runs_first(project, source)
     folder = project.root / "data"
     if folder.is_relative_to(source):
         raise UserError(f"{source} holds the project's data/ folder. Name a file or folder in it.")
@@ -31,10 +38,15 @@ def copy_into_data(project: Project, source: Path) -> Path:
     return copy
 
 
-def describe_copy(copy: Path, table: Table) -> Lines:
+def path_setting(project: Project, copy: Path) -> str:
+    """Give the copy's `data.path`, which is the same in every clone."""
+    return copy.relative_to(project.root).as_posix()
+
+
+def describe_copy(path: str, table: Table) -> Lines:
     """Give the lines that say what the copy holds, and what was decided while it was read."""
     rows = table.read_log.rows_used
-    lines = data_lines(f"data/{copy.name}", rows, table.schema.target, table.schema.classes)
+    lines = data_lines(path, rows, table.schema.target, table.schema.classes)
     return lines + note_lines([notice.message for notice in table.read_log.notices])
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from logitlab.adoption.copying import copy_into_data, describe_copy
+from logitlab.adoption.copying import copy_into_data, describe_copy, path_setting
 from logitlab.config import Settings
 from logitlab.files import write_text
 from logitlab.report.lines import labelled
@@ -24,11 +24,12 @@ def adopt(project: Project, settings: Settings) -> str:
     source = project.data_file(settings.data.path)
     table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
     copy = copy_into_data(project, source)
-    text = _comments(table) + as_yaml(_values(settings, table, copy))
+    path = path_setting(project, copy)
+    text = _comments(table) + as_yaml(_values(settings, table, path))
     config_file = _place_for(text, project.conf / "data", _config_name(copy))
     write_text(config_file, text)
 
-    lines = describe_copy(copy, table)
+    lines = describe_copy(path, table)
     lines.append(("Settings", "This data is new to the project, so it has a config of its own."))
     print(labelled(lines) + "\n")
     return config_file.stem
@@ -53,11 +54,11 @@ def _place_for(text: str, folder: Path, name: str) -> Path:
     return place
 
 
-def _values(settings: Settings, table: Table, copy: Path) -> dict[str, Any]:
+def _values(settings: Settings, table: Table, path: str) -> dict[str, Any]:
     """List what was guessed from the file, followed by the other settings of the data."""
     schema = table.schema
     values: dict[str, Any] = {
-        "path": f"data/{copy.name}",
+        "path": path,
         "target": schema.target,
         "positive": schema.classes[1] if len(schema.classes) == 2 else None,
         "categorical": [column.name for column in schema.columns if column.kind == "category"],

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from logitlab.adoption.changes import describe_changes
-from logitlab.adoption.copying import copy_into_data, describe_copy
+from logitlab.adoption.copying import copy_into_data, describe_copy, path_setting
 from logitlab.adoption.earlier_data import EarlierData, absent_from, column_names
 from logitlab.config import Settings
 from logitlab.errors import UserError, override, quoted
@@ -30,12 +30,13 @@ def refresh(
     settings = settings.model_copy(update={"data": data_settings})
     table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
     copy = copy_into_data(project, source)
+    path = path_setting(project, copy)
 
-    lines = describe_copy(copy, table)
+    lines = describe_copy(path, table)
     lines.append(("Settings", f"Those in conf/data/{earlier.name}.yaml are kept."))
     lines += [("Changed", sentence) for sentence in describe_changes(project, earlier, copy, table)]
     print(labelled(lines) + "\n")
-    updates["path"] = f"data/{copy.name}"
+    updates["path"] = path
     return {f"data.{key}": value for key, value in updates.items()}
 
 

@@ -55,9 +55,7 @@ def _setup(project: Project) -> None:
     else:
         selected = _compose_if_changed(project)
     fill_data_folder(project)
-    # The file may lie outside data/, where DVC would not see it change.
-    source = project.data_file(selected.data)
-    write_text(project.root / "build" / "source.md5", _source_md5(project, source))
+    write_text(project.root / "build" / "source.md5", _source_md5(project, selected.data))
     write_text(project.root / "build" / "features.md5", selected.features_md5(project.root))
     if is_experiment:
         _keep_overrides(project)
@@ -97,10 +95,19 @@ def _compose_params(project: Project) -> "Settings":
     return settings
 
 
-def _source_md5(project: Project, source: Path) -> str:
-    """Hash the selected data, unless none of its files has been touched since the last time."""
-    from logitlab.workspace.dvc_hashes import dvc_md5, versioned_files
+def _source_md5(project: Project, setting: str) -> str:
+    """Hash the selected data, which may lie outside `data/`, where DVC would not see it change.
 
+    It is read only if one of its files has been touched since the last time.
+    """
+    from logitlab.workspace.dvc_hashes import dvc_md5, versioned_files
+    from logitlab.workspace.user_stages import require_stage_runs_first
+
+    path = Path(setting).expanduser()
+    if project.is_generated(path):
+        return "generated"  # Its stage may not have run yet. DVC watches that folder itself.
+    require_stage_runs_first(project, path)
+    source = project.data_file(setting)
     files = versioned_files(project.root, source).values() if source.is_dir() else [source]
     state = {str(file): file_state(file) for file in files}
     digest = read_receipt(project, "source", state)
@@ -142,6 +149,13 @@ def _build(project: Project, name: str) -> None:
         if name == "report":
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)
+            _write_headline(project)
+
+
+def _write_headline(project: Project) -> None:
+    from logitlab.report.headline import write_headline
+
+    write_headline(project.results, project.root / "headline_metrics.json")
 
 
 def _track(project: Project) -> None:

@@ -9,6 +9,7 @@ from logitlab.workspace.privacy import keep_out_of_git
 
 PACKAGE = Path(__file__).parents[1]
 SAMPLES = PACKAGE / "samples"
+USER_STAGES = "src/project/dvc.yaml"
 
 
 def is_in_git_repository(folder: Path) -> bool:
@@ -56,6 +57,16 @@ class Project:
         """Give the folder for whatever is made outside DVC."""
         return self.root / "outputs"
 
+    @property
+    def generated(self) -> Path:
+        """Give the folder to which the user's own stages write their data."""
+        return self.root / "generated"
+
+    def is_generated(self, path: Path) -> bool:
+        """Tell whether a path lies where the user's stages write. It need not exist yet."""
+        place = (self.root / path).resolve()
+        return self.is_clone and place.is_relative_to(self.generated.resolve())
+
     def data_file(self, setting: str) -> Path:
         """Find what `data.path` names, and keep it out of git.
 
@@ -69,5 +80,9 @@ class Project:
             if place.exists():
                 keep_out_of_git(place)
                 return place
-        advice = " If DVC holds it, run `dvc pull`." if path.parts[0] == "data" else ""
+        advice = ""
+        if self.is_generated(path):
+            advice = f" If a stage of yours writes it, run `uv run dvc repro {USER_STAGES}`."
+        elif path.parts[0] == "data":
+            advice = " If DVC holds it, run `dvc pull`."
         raise UserError(f"There is no file {setting}.{advice}")

@@ -17,6 +17,7 @@ from logitlab.io.raw_table import ReadOptions
 from logitlab.scoring.model import Model
 from logitlab.scoring.serving import Scorer
 from logitlab.server.app import _answer
+from logitlab.tracking.packaging import signature_of
 
 ROWS = 16
 SETTINGS = ["penalty.strength=0.01", "data.text=[note]"]
@@ -87,8 +88,9 @@ def served(model, content_type, body):
 
 
 def under_mlflow(model, content_type, body):
-    loaded = mlflow.pyfunc.PyFuncModel(mlflow.models.Model(), Scorer(model))
-    answer = invocations(body, content_type, loaded, None)
+    signature = signature_of(model)
+    loaded = mlflow.pyfunc.PyFuncModel(mlflow.models.Model(signature=signature), Scorer(model))
+    answer = invocations(body, content_type, loaded, signature.inputs)
     return pd.DataFrame(json.loads(answer.response)["predictions"])
 
 

@@ -69,7 +69,7 @@ def test_the_champion_is_linked_and_its_schema_changes_no_score(cli, mlflow_clie
 
 def test_a_sweep_names_its_winner_and_gives_it_the_report(cli, mlflow_client):
     patients().to_csv("train.csv", index=False)
-    cli("sweep", "train.csv", "--target", "ill", *TRACKED, "penalty.strength=0.01,9")
+    cli("sweep", "train.csv", "--target", "ill", "validation=holdout", "penalty.strength=0.01,9")
     (sweep,) = mlflow_client.search_runs(["1"], "tags.best_run_name = 'strength=0.01'")
     description = sweep.data.tags["mlflow.note.content"]
     assert "The best trial is [strength=0.01]" in description

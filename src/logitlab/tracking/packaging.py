@@ -12,10 +12,8 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from logitlab.errors import UserError
-from logitlab.io.raw_table import ReadOptions
 from logitlab.scoring.model import Model
 from logitlab.tracking.store import Store
-from logitlab.workspace.models import reading_for
 
 PACKAGE = Path(__file__).parents[1]
 LOADER = "logitlab.recipe.serving"
@@ -29,7 +27,7 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
     """Log the model as an output of the run."""
     logged = store.client.create_logged_model(experiment, name, source_run_id=run_id)
     # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
-    signature = _signature(Model.load(model_json))
+    signature = signature_of(Model.load(model_json))
     description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
     with TemporaryDirectory() as scratch:
         code_folder = Path(scratch, "logitlab")
@@ -73,13 +71,12 @@ def _without_run_alias(store: Store, uri: str) -> str:
     return uri
 
 
-def _signature(model: Model) -> ModelSignature:
+def signature_of(model: Model) -> ModelSignature:
     """List the columns that go in and come out, and leave reading their cells to the model.
 
     MLflow would refuse a blank or a whole number in a typed column, so no input has a type.
     """
-    input_names = reading_for(model, ReadOptions()).wanted
-    inputs = [ColSpec(AnyType(), name, required=False) for name in input_names]
+    inputs = [ColSpec(AnyType(), column.name, required=False) for column in model.data.inputs]
     outputs = [ColSpec("string", "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in model.data.classes]
     outputs += [ColSpec("string", "flags")]

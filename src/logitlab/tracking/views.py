@@ -13,8 +13,8 @@ from logitlab.tracking.store import Store
 
 VIEW_TAG = "mlflow.sharedViewState."
 MACHINE_LEARNING = "workflowType=machine_learning"  # the other mode hides the model registry
-SCORES = ["log_loss", "roc_auc", "brier"]
-CURVES = {"val_log_loss": "Out-of-sample log-loss", "train_log_loss": "Training log-loss"}
+OTHER_SCORES = ["roc_auc", "brier"]
+CURVES = ["val_log_loss", "train_log_loss"]
 MOST_SETTINGS = 6  # more columns would not fit on a screen
 NAME_PIXELS = 270
 COLUMN_PIXELS = 125
@@ -25,8 +25,9 @@ def save_view(
 ) -> str:
     """Store a view that suits these runs, and return its address without the server's part."""
     name_column = _column("attributes", "Run Name")
-    columns = [_column("metrics", name) for name in SCORES]
+    columns = [_column("metrics", "log_loss")]
     columns += [_column("params", name) for name in _varying_settings(runs)]
+    columns += [_column("metrics", name) for name in OTHER_SCORES]
     columns += [_column("tags", "status")]
     view = {
         "searchFilter": search_filter,
@@ -82,7 +83,6 @@ def _charts() -> dict[str, Any]:
             "metricSectionId": section["uuid"],
             "metricKey": metric,
             "selectedMetricKeys": [metric],
-            "displayName": title,
             "xAxisKey": "step",
             "xAxisScaleType": "linear",
             "scaleType": "linear",
@@ -91,7 +91,7 @@ def _charts() -> dict[str, Any]:
             "isGenerated": False,
             "deleted": False,
         }
-        for metric, title in CURVES.items()
+        for metric in CURVES
     ]
     return {
         "compareRunSections": [section | {"columns": len(charts)}],

@@ -61,6 +61,13 @@ def test_a_sweep_ranks_logs_and_shares_its_work(cli, mlflow_client, stages):
     logged = {file.path for file in mlflow_client.list_artifacts(parent.info.run_id)}
     assert {"leaderboard.csv", "loss_curves.png", "log_loss_by_optimizer.lr.png"} <= logged
 
+    description = parent.data.tags["mlflow.note.content"]
+    assert f"1. optimizer.lr={ranked['optimizer.lr'][0]:g}: log-loss" in description
+    assert description.count("within noise of the best") == 1
+    assert "4. optimizer.lr=1000: diverged" in description
+    assert "report.html" in {file.path for file in mlflow_client.list_artifacts(ranked.run_id[0])}
+    assert printed.splitlines()[-1].strip().startswith("http://127.0.0.1")
+
     (advice,) = (line for line in printed.splitlines() if "logitlab run" in line)
     cli(*shlex.split(advice)[1:])
     assert load("results/metrics.json")["log_loss"] == ranked.log_loss[0]
@@ -144,9 +151,10 @@ def test_runs_on_different_data_are_not_ranked_together(cli):
     "preset", sorted(path.stem for path in (template() / "conf/sweep").iterdir())
 )
 def test_each_preset_runs_on_the_selected_data(cli, preset):
-    cli("sweep", *UNTRACKED, f"sweep={preset}", "optimizer.epochs=20")
+    cli("sweep", *UNTRACKED, f"sweep={preset}", "optimizer.epochs=20", "search.trials=3")
     assert board().log_loss.count() == len(board()) >= 3
-    assert board().columns[1] == preset.replace("learning_rate", "optimizer.lr")
+    first_keys = {"learning_rate": "optimizer.lr", "search": "penalty.strength"}
+    assert board().columns[1] == first_keys.get(preset, preset)
 
 
 def test_a_killed_sweep_resumes(cli, mlflow_client, stages):

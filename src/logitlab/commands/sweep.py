@@ -1,5 +1,6 @@
 """`logitlab sweep` tries several settings and ranks them."""
 
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -8,7 +9,8 @@ from logitlab.sweep.conclusion import conclude
 from logitlab.sweep.folder import TRIALS_FOLDER, sweep_lock
 from logitlab.sweep.logbook import open_logbook
 from logitlab.sweep.plan import plan_sweep
-from logitlab.sweep.search import grid_search
+from logitlab.sweep.search import open_search
+from logitlab.sweep.space import Space
 from logitlab.sweep.trial import Trial
 from logitlab.workspace.privacy import keep_out_of_git
 from logitlab.workspace.project import Project
@@ -21,15 +23,17 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     request.require_target()
     plan = plan_sweep(project, request)
     require_publishable(out, plan.file_names, plan.source)
+    space = Space.read(project.conf, request)
     cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project_root=project.root)
     keep_out_of_git(cache.root)  # it holds a copy of the rows
+    trial = Trial(project, request, cache, destination=None, fixed_keys=space.fixed_keys)
     with (
         sweep_lock(out),
         # This comes first, so that spare cores fit trials while MLflow loads.
-        grid_search(Trial(project, request, cache, destination=None)) as search,
+        open_search(space, trial) as search,
         open_logbook(project, request, plan.tracking, out) as logbook,
     ):
-        outcomes = search(Trial(project, request, cache, logbook.destination))
+        outcomes = search(replace(trial, destination=logbook.destination))
         logbook.note_problems(outcomes)
         conclude(project, outcomes, cache, out, logbook)
     logbook.require_complete()

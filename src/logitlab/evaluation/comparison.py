@@ -102,6 +102,28 @@ def heading(group: list[Entry]) -> str:
     return ""
 
 
+def distinct_heading(group: list[Entry], groups: list[list[Entry]]) -> str:
+    """Head one of several lists with its rows, and the settings that set it apart from its like."""
+    title = heading(group)
+    members = _with_data(group)
+    if len(groups) == 1 or not members:
+        return title
+    lookalikes = [entry for other in groups if heading(other) == title for entry in other]
+    shared_keys = members[0].keys.keys() - set(varying_keys(members))
+    details = [
+        f"{key}={members[0].keys[key]}"
+        for key in varying_keys(_with_data(lookalikes))
+        if key in shared_keys
+    ]
+    if rows := members[0].record.rows:
+        details.append(f"{rows:,} rows")
+    return f"{title} ({', '.join(details)})" if details else title
+
+
+def _with_data(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.record.dataset]
+
+
 def varying_keys(entries: list[Entry]) -> list[str]:
     """List the settings that do not have the same value in all of these runs."""
     all_keys = dict.fromkeys(key for entry in entries for key in entry.keys)
@@ -121,8 +143,9 @@ def leaderboard(entries: list[Entry], keys: list[str]) -> pd.DataFrame:
         row["message"] = entry.record.message
         row["run_id"] = entry.run_id
         row["validated_with"] = entry.validation if entry.record.dataset else None
+        row["rows"] = entry.record.rows
         rows.append(row)
-    return pd.DataFrame(rows).astype({"rank": "Int64"})
+    return pd.DataFrame(rows).astype({"rank": "Int64", "rows": "Int64"})
 
 
 def _sort_key(entry: Entry) -> tuple[float, bool, float]:

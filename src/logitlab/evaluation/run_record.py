@@ -62,5 +62,5 @@ class RunRecord:
 
     def for_comparison(self) -> dict[str, Any]:
         """Give those of the fields that a comparison needs which this run has."""
-        names = ("status", "source", "dataset", "folds", "block_losses")
+        names = ("status", "source", "rows", "dataset", "folds", "block_losses")
         return {name: getattr(self, name) for name in names if getattr(self, name)}

@@ -36,7 +36,7 @@ def conclude(
         cache.keep_only(used_folders)
         print(f"\n{leaderboard}")
         pages = [path for path in winner_files if path.name == "report.html"]
-        logbook.report(summary_files + pages, leaderboard.winner, outcomes)
+        logbook.report(summary_files + pages, leaderboard, outcomes)
 
     if keeps_earlier_model:
         raise UserError(f"No trial gave a model. The results in {out} are from an earlier run.")
@@ -79,6 +79,7 @@ def _how_to_keep(project: Project, best: Outcome) -> str:
     assert best.settings
     overrides = dict(best.entry.keys)
     overrides.pop("sweep", None)
+    overrides.pop("search.trials", None)
     words = []
     if overrides.get("data") == "blank":  # this is how Hydra is told that a FILE was given
         del overrides["data"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry, leaderboard, varying_keys
+from logitlab.evaluation.comparison import Entry, distinct_heading, leaderboard, varying_keys
 from logitlab.io.writing import write_csv
 from logitlab.sweep.folder import TRIALS_FOLDER
 from logitlab.sweep.leaderboard_text import ranked_list_as_text
@@ -15,6 +15,7 @@ from logitlab.workspace.ownership import is_leaderboard_file, plot_name
 from logitlab.workspace.results import publish
 
 SETTING_PLOT_INCHES = (5.5, 3.6)
+MOST_SUMMARY_LINES = 10  # more would push the rest of an MLflow page out of sight
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,21 @@ class Leaderboard:
         return best if len(self.groups) == 1 and best.is_scored else None
 
     def __str__(self) -> str:
-        parts = [ranked_list_as_text(group) for group in self.groups]
+        parts = [
+            ranked_list_as_text(group, distinct_heading(group, self.groups))
+            for group in self.groups
+        ]
         if len(parts) > 1:
-            parts.append(
-                "Runs that differ in their data or kind of validation are not ranked together."
-            )
+            parts.append("Runs on other rows, or validated another way, are not ranked together.")
         return "\n\n".join(parts)
+
+    def summary(self) -> str:
+        """List the best runs of each ranked list, as plain text that reads well as Markdown."""
+        paragraphs = []
+        for group in self.groups:
+            paragraphs.append(distinct_heading(group, self.groups))
+            paragraphs.append("\n".join(_summary_lines(group)))
+        return "\n\n".join(paragraphs).strip()
 
     def write(self, folder: Path, curves: dict[Entry, pd.DataFrame]) -> list[Path]:
         """Write the table and the plots into an empty folder, and return the files."""
@@ -81,6 +91,21 @@ def _write_plots(
     for key in keys:
         file = folder / (plot_name(key) + ending)
         write_png(partial(sweep_plots.against_key, table, key), file, SETTING_PLOT_INCHES)
+
+
+def _summary_lines(group: list[Entry]) -> list[str]:
+    keys = varying_keys(group)
+    leaders = group[:MOST_SUMMARY_LINES]
+    rows = leaderboard(leaders, []).to_dict("records")
+    lines = []
+    for rank, (entry, row) in enumerate(zip(leaders, rows, strict=True), 1):
+        facts = [entry.record.status]
+        if entry.is_scored:
+            facts.insert(0, f"log-loss {entry.log_loss:.4f}")
+        if rank > 1 and row["within_noise"] is True:
+            facts.append("within noise of the best")
+        lines.append(f"{rank}. {_label(entry, keys)}: {', '.join(facts)}")
+    return lines
 
 
 def _label(entry: Entry, keys: list[str]) -> str:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from logitlab.evaluation.comparison import Entry, heading, leaderboard, varying_keys
+from logitlab.evaluation.comparison import Entry, leaderboard, varying_keys
 
 MOST_ROWS = 20  # this fits on one screen, and leaderboard.csv has every row
 MOST_FAILURES = 3  # trials that fail mostly fail for the same few reasons
@@ -18,11 +18,10 @@ CONSOLE_WIDTH = 400  # wide enough that Rich never wraps a cell
 FAILED_STATUSES = ["failed", "diverged", "separated"]
 
 
-def ranked_list_as_text(group: list[Entry]) -> str:
+def ranked_list_as_text(group: list[Entry], title: str) -> str:
     """Give the heading, the table of the best runs, and remarks on the rest."""
     keys = varying_keys(group)
     board = leaderboard(group, keys)
-    title = heading(group)
     lines = [title] if title else []
     lines += _table_lines(board.head(MOST_ROWS), keys)
     lines += _remarks(board)

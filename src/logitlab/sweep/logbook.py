@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry
 from logitlab.files import fingerprint, md5
 from logitlab.stages.cache import code_version
 from logitlab.stages.track import provenance
+from logitlab.sweep.leaderboard import Leaderboard
 from logitlab.sweep.trial import Destination, Outcome
 from logitlab.workspace.project import Project
 from logitlab.workspace.settings import Request
@@ -35,17 +35,18 @@ class Logbook:
     def __str__(self) -> str:
         if self.parent is None:
             return "Tracking is off."
-        return f"MLflow: run {self.parent.run_id} in {self.parent.store}."
+        run = f"MLflow: run {self.parent.run_id} in {self.parent.store}."
+        return f"{run}\n{self.parent.where_to_look()}"
 
     def note_problems(self, outcomes: list[Outcome]) -> None:
         self.problems += [outcome.logging_error for outcome in outcomes if outcome.logging_error]
 
-    def report(self, files: list[Path], winner: Entry | None, outcomes: list[Outcome]) -> None:
+    def report(self, files: list[Path], leaderboard: Leaderboard, outcomes: list[Outcome]) -> None:
         """Add the summary to the parent run, unless some trials are missing from the store."""
         if self.parent is None or self.problems:
             return
         trial_ids = {outcome.entry.run_id for outcome in outcomes}
-        self.parent.report(files, winner, trial_ids)
+        self.parent.report(files, leaderboard.winner, trial_ids, leaderboard.summary())
 
     def require_complete(self) -> None:
         if self.problems:

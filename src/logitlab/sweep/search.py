@@ -9,22 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryDirectory
 
-from hydra import initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.types import RunMode
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig
 
 from logitlab.errors import hydra_value
 from logitlab.sweep.plan import source_of
+from logitlab.sweep.space import QUIET, Space, initialized_hydra
 from logitlab.sweep.spare_cores import SpareCores, process_count
 from logitlab.sweep.trial import Outcome, Trial
-from logitlab.workspace.settings import hydra_errors
-
-# Hydra would otherwise write a log and a copy of the settings for each trial.
-QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
 
 Search = Callable[[Trial], list[Outcome]]
 
@@ -38,44 +30,26 @@ class GridPoint:
 
 
 @contextmanager
-def grid_search(trial: Trial) -> Iterator[Search]:
-    """Give a search of every combination of the swept values. Spare cores start on it at once."""
-    points = _grid_points(trial)
-    if points is None:
+def open_search(space: Space, trial: Trial) -> Iterator[Search]:
+    """Give the search that suits the swept values. Spare cores start on a grid at once."""
+    if space.has_interval and not space.has_chosen("sweeper"):
+        from logitlab.sweep.adaptive import AdaptiveSearch  # a grid does not wait for Optuna
+
+        yield AdaptiveSearch(space)
+    elif space.has_chosen("launcher") or space.has_chosen("sweeper"):
         yield _search_with_launcher
-        return
-    configs = [point.config for point in points]
-    with SpareCores() as spare_cores:
-        spare_cores.start(trial, configs, _processes_for(trial, configs))
-        yield partial(_search_here, points, spare_cores)
+    else:
+        points = _grid_points(space)
+        configs = [point.config for point in points]
+        with SpareCores() as spare_cores:
+            spare_cores.start(trial, configs, _processes_for(trial, configs))
+            yield partial(_search_here, points, spare_cores)
 
 
-def _grid_points(trial: Trial) -> list[GridPoint] | None:
-    """Compose each trial once. Return None if the user has chosen a launcher or a sweeper."""
-    words = trial.request.for_hydra
-    if any("hydra/launcher" in key for key in trial.request.values_by_key):
-        return None
-    with _hydra(trial) as hydra:
-        loader = hydra.config_loader
-        sweep = loader.load_configuration("config", [*words, *QUIET], RunMode.MULTIRUN)
-        choices = sweep.hydra.runtime.choices
-        if choices["hydra/launcher"] != "basic" or choices["hydra/sweeper"] != "basic":
-            return None
-        listed_in_conf = [f"{key}={value}" for key, value in _swept_in_conf(sweep).items()]
-        parser = OverridesParser.create(config_loader=loader)
-        overrides = parser.parse_overrides([*listed_in_conf, *sweep.hydra.overrides.task])
-        (combinations,) = BasicSweeper.split_arguments(overrides, max_batch_size=None)
-        points = []
-        for combination in combinations:
-            config = loader.load_sweep_config(sweep, combination)
-            with open_dict(config):
-                del config["hydra"]
-            points.append(GridPoint(config, combination))
-    return points
-
-
-def _swept_in_conf(sweep: DictConfig) -> dict[str, str]:
-    return dict(sweep.hydra.sweeper.params or {})
+def _grid_points(space: Space) -> list[GridPoint]:
+    """Compose every combination of the swept values."""
+    (combinations,) = BasicSweeper.split_arguments(space.overrides, max_batch_size=None)
+    return [GridPoint(space.compose(words), words) for words in combinations]
 
 
 def _processes_for(trial: Trial, configs: list[DictConfig]) -> int:
@@ -96,15 +70,7 @@ def _search_here(points: list[GridPoint], spare_cores: SpareCores, trial: Trial)
 
 def _search_with_launcher(trial: Trial) -> list[Outcome]:
     """Run the trials as a Hydra multirun."""
-    with TemporaryDirectory() as scratch, _hydra(trial) as hydra:
+    with TemporaryDirectory() as scratch, initialized_hydra(trial.project.conf) as hydra:
         overrides = [*trial.request.for_hydra, *QUIET, f"hydra.sweep.dir={hydra_value(scratch)}"]
         batches = hydra.multirun("config", trial, overrides, with_log_configuration=False)
     return [job.return_value for batch in batches for job in batch]
-
-
-@contextmanager
-def _hydra(trial: Trial) -> Iterator[Hydra]:
-    with hydra_errors(), initialize_config_dir(str(trial.project.conf), version_base="1.3"):
-        hydra = GlobalHydra.instance().hydra
-        assert hydra is not None
-        yield hydra

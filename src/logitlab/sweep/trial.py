@@ -60,6 +60,9 @@ class Trial:
     request: Request
     cache: Cache
     destination: Destination | None
+    fixed_keys: frozenset[str] = (
+        frozenset()
+    )  # these tell no trial from another, so no name has them
 
     def __call__(self, config: DictConfig) -> Outcome:
         """Run the trial for Hydra's launcher, which keeps the overrides in a global."""
@@ -68,7 +71,7 @@ class Trial:
     def run(self, config: DictConfig, overrides: list[str]) -> Outcome:
         """Run the trial. A failure is its result, unless the sweep cannot safely write at all."""
         keys = split_overrides(overrides)
-        swept_words = [word for word in overrides if word not in self.request.for_hydra]
+        swept_words = [word for word in overrides if word.partition("=")[0] not in self.fixed_keys]
         name = " ".join(swept_words) or "trial"
         outcome = Outcome(Entry(keys, RunRecord(status="failed")))
         with TemporaryDirectory() as scratch:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support import coefficients, defaults, patients
 
 from logitlab.errors import UserError
 from logitlab.io.raw_table import RawTable
@@ -12,7 +13,6 @@ from logitlab.scoring.model import Model
 from logitlab.scoring.serving import Scorer
 from logitlab.table.feature_file import FeatureFile
 from logitlab.table.loading import table_from
-from tests.support import coefficients, defaults, patients
 
 HEADER = "import numpy as np\nimport pandas as pd\n"
 CODE = f"""{HEADER}
@@ -139,3 +139,9 @@ def test_dates_and_declared_categories(tmp_path):
     table = derived_table(tmp_path, "rows.seen.dt.quarter", reference={"made": "2"})
     assert table.schema.columns[-1].levels == ["1", "2", "3", "4"]
     assert table.schema.columns[-1].reference == "2"
+
+
+def test_lowest_bin_is_the_stored_reference(tmp_path):
+    table = derived_table(tmp_path, "pd.cut(rows.age, [0, 40, 60, 120], labels=['z', 'm', 'a'])")
+    assert table.schema.columns[-1].levels == ["z", "m", "a"]
+    assert table.schema.columns[-1].reference == "z"

@@ -22,7 +22,7 @@ from logitlab.table.derived_trials import needed_columns, require_rows_stand_alo
 from logitlab.table.feature_file import FeatureFile
 from logitlab.table.identifiers import is_identifier, is_personal
 from logitlab.table.infer import Guess, category_of, infer_source, note_set_aside
-from logitlab.table.labels import as_labels, find_label
+from logitlab.table.labels import as_labels
 from logitlab.table.levels import FEWEST_COMMON_ROWS
 from logitlab.table.parse import parse_columns
 from logitlab.table.read_log import ReadLog
@@ -185,8 +185,11 @@ def _in_given_order(column: Column, values: pd.Series, settings: DataSettings) -
     """Keep the order of bins, so that the lowest is the reference unless the user names one."""
     if not isinstance(values.dtype, pd.CategoricalDtype) or not values.cat.ordered:
         return column
-    spellings = as_cells(values.drop_duplicates().sort_values())
-    labels = (find_label(text, column.levels) for text in spellings)
-    levels = list(dict.fromkeys(filter(None, labels)))
-    reference = column.reference if column.name in settings.reference else None
+    labels = as_labels(as_cells(values.sort_values()), column.levels, [], column.exact)
+    levels = [level for level in labels.unique().dropna() if level in column.levels]
+    reference = column.reference
+    if column.name not in settings.reference:
+        # A reference is never pooled, so a bin with very few rows must not become one unasked.
+        counts = labels.value_counts()
+        reference = next((level for level in levels if counts[level] >= FEWEST_COMMON_ROWS), None)
     return column.model_copy(update={"levels": levels, "reference": reference})

@@ -17,8 +17,8 @@ stages:
     cmd: python src/stage.py prepare
     deps:
       [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
-       src/logitlab/cluster, src/logitlab/io, src/logitlab/table, src/logitlab/arrays.py,
-       src/logitlab/files.py]
+       src/logitlab/cluster, src/logitlab/io, src/logitlab/table, src/logitlab/workspace,
+       src/logitlab/arrays.py, src/logitlab/files.py]
     params: [data, features.missing, features.derived, features.file, compute]
     outs: [build/prepare]
 

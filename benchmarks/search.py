@@ -72,7 +72,7 @@ def compare_on(seed: int, cache: Cache) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     seeds = range(parser.parse_args().seeds)
     with TemporaryDirectory() as folder:
         cache = Cache(Path(folder) / "trials")

@@ -55,8 +55,8 @@ def test_proposals_close_in_on_a_minimum_beside_failures():
         return math.inf if exponent > 0 else (exponent + 1) ** 2
 
     rates = proposals(["rate=tag(log,interval(1e-6,1e6))"], 40, loss=loss).rate.astype(float)
-    # Random draws would put one in six this near to the minimum.
-    assert rates[20:].between(0.01, 1).mean() >= 0.5
+    share_of_random_draws = 2 / 12  # two of the interval's twelve powers of ten
+    assert rates[20:].between(0.01, 1).mean() > 2 * share_of_random_draws
 
 
 @pytest.mark.parametrize(

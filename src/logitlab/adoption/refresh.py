@@ -50,7 +50,7 @@ def _without_lost_columns(
     updates: dict[str, Any] = {}
     for key in SETTINGS_OF_COLUMNS:
         stored = getattr(settings.data, key)
-        present = match_names(stored, columns)
+        present = match_names(stored, [*columns, *settings.features.derived])
         if len(present) == len(stored) or f"data.{key}" in given_keys:
             continue
         if isinstance(stored, dict):

@@ -30,7 +30,7 @@ def trained_on(new: RawTable, training: RawTable, schema: Schema) -> Mask | None
         return new_keys.isin(old_keys).to_numpy()
 
     # A column that the model does not use, such as an identifier, may tell the rows apart.
-    used = [schema.target, *(column.name for column in schema.columns)]
+    used = [schema.target, *(column.name for column in schema.inputs)]
     unused = training.frame.columns.difference(list(match_names(used, training.frame).values()))
     shared = match_names(unused, new.frame)
     old_wide_keys = _with_columns(old_keys, training, list(shared))

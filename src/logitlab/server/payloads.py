@@ -21,9 +21,9 @@ def read_json_rows(body: bytes, schema: Schema) -> RawTable:
     """Return the request's cells in the columns that the model needs."""
     records = _read_records(body)
     names = dict.fromkeys(name for record in records for name in record)
-    given_names = match_names((column.name for column in schema.columns), names)
+    given_names = match_names((column.name for column in schema.inputs), names)
     columns = {}
-    for column in schema.columns:
+    for column in schema.inputs:
         if name := given_names.get(column.name):
             values = [record.get(name) for record in records]
             if column.kind in ("number", "pixel"):

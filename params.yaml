@@ -24,6 +24,8 @@ data:
   sheet: null
   image_size: 28
 features:
+  derived: []
+  file: src/project/features.py
   missing_indicators: []
   missing: impute
   splines: []
@@ -60,6 +62,8 @@ compute:
 report:
   per: null
   purpose: predict
+search:
+  trials: 30
 strategy:
   name: softmax
 inference:

@@ -81,7 +81,7 @@ def test_an_edit_reruns_the_stages_from_the_first_that_reads_it(source, tmp_path
 
     def stages_after_editing(name, *overrides):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        with open(name, "a") as file:
+        with Path(name).open("a") as file:
             file.write("# edited\n")
         started.clear()
         settings = settings_for(*DATA, "features.file=mine/columns.py", *overrides)

@@ -61,7 +61,9 @@ def _values(settings: Settings, table: Table, path: str) -> dict[str, Any]:
         "path": path,
         "target": schema.target,
         "positive": schema.classes[1] if len(schema.classes) == 2 else None,
-        "categorical": [column.name for column in schema.plain_columns if column.kind == "category"],
+        "categorical": [
+            column.name for column in schema.plain_columns if column.kind == "category"
+        ],
         "text": [column.name for column in schema.plain_columns if column.kind == "text"],
     }
     for key, value in settings.data.model_dump().items():

@@ -24,13 +24,17 @@ def run(project: Project, request: Request, out: Path | None) -> None:
     if out is None:
         # In a clone, results/ belongs to DVC.
         out = project.outputs / "run" if project.is_clone else project.results
+    source = project.data_file(settings.data.path)
+    require_publishable(out, FILES, source)
     with TemporaryDirectory() as scratch, tracker(project, settings) as track:
-        draft = _fit_and_publish(project, settings, out, Path(scratch))
+        draft = _fit_and_publish(project, settings, source, out, Path(scratch))
         print(track(draft))
         require_model(draft)
 
 
-def _fit_and_publish(project: Project, settings: Settings, out: Path, scratch: Path) -> Path:
+def _fit_and_publish(
+    project: Project, settings: Settings, source: Path, out: Path, scratch: Path
+) -> Path:
     """Return the folder below `scratch` that holds the results."""
     # These are slow to import, so they wait until the tracker has started to load MLflow.
     from logitlab.report.summary import summary
@@ -39,8 +43,6 @@ def _fit_and_publish(project: Project, settings: Settings, out: Path, scratch: P
 
     for notice in preflight(settings, project):
         print(notice)
-    source = project.data_file(settings.data.path)
-    require_publishable(out, FILES, source)
     with keeping_findings(out):
         draft = run_all_stages(project, source, settings, scratch)
     if (draft / "model.json").exists():

@@ -27,6 +27,7 @@ from logitlab.model.training import train
 ROWS_AT_A_TIME = 2000  # a dense copy of so many rows stays in the cache
 # A logistic regression learns from at most this many rows, and is drawn from what they show.
 MOST_LEARNING_ROWS = 20_000
+ENOUGH_LEARNING_ROWS = 5000  # Each further level makes a row dearer, so many levels get only these.
 # A category with more levels is drawn from the rows with the same outcome, with no regression.
 MOST_MODELLED_LEVELS = 12
 # This ridge, in rows, keeps a regression finite where its terms are aliased or separate a level.
@@ -199,7 +200,8 @@ class ChainedEquations:
 
     def _modelled_levels(self, column: _Column, codes: Ints, levels: int) -> Floats:
         """Return the log-probability of each level in each gap, (levels, gaps)."""
-        stride = 1 + int((codes >= 0).sum()) // MOST_LEARNING_ROWS
+        most_rows = max(MOST_LEARNING_ROWS // (levels - 1), ENOUGH_LEARNING_ROWS)
+        stride = 1 + int((codes >= 0).sum()) // most_rows
         complete = self.complete[::stride]
         incomplete = np.flatnonzero(~column.is_gap)[::stride]
         others = np.delete(np.arange(self.rows.shape[1]), [0, *column.places])

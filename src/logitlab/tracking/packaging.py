@@ -80,7 +80,7 @@ def signature_of(model: Model) -> ModelSignature:
     outputs = [ColSpec("string", "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in model.data.classes]
     outputs += [ColSpec("string", "flags")]
-    return ModelSignature(Schema(inputs) if inputs else None, Schema(outputs))
+    return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]))
 
 
 def _copy_scoring_code(destination: Path) -> None:

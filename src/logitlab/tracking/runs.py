@@ -95,8 +95,8 @@ def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Pa
 def _dataset(record: RunRecord) -> DatasetInput:
     """Describe the training data by its file's name, without its folder or any of its rows."""
     dataset = Dataset(
-        name=record.source,
-        digest=record.dataset,
+        name=record.source or "",
+        digest=record.dataset or "",
         source_type="local",
         source=json.dumps({"uri": record.source}),
         profile=json.dumps({"num_rows": record.rows}),

@@ -63,7 +63,8 @@ def _varying_settings(runs: list[Run]) -> list[str]:
 
 def _grouping(runs: list[Run]) -> dict[str, Any]:
     """Rank the runs of each data set apart, because their scores do not compare."""
-    digests = {used.dataset.digest for run in runs for used in run.inputs.dataset_inputs}
+    inputs = [run.inputs for run in runs if run.inputs]
+    digests = {used.dataset.digest for of_run in inputs for used in of_run.dataset_inputs}
     if len(digests) <= 1:
         return {}
     by_dataset = {"mode": "dataset", "groupByData": "dataset"}

@@ -28,7 +28,14 @@ def test_first_run_trains_fills_mlflow_and_leaves_git_clean(clone):
 def test_an_older_processor_writes_the_same_results(clone, tmp_path):
     older = ["env", "OPENBLAS_CORETYPE=Nehalem", "NPY_DISABLE_CPU_FEATURES=X86_V3"]
     clone.sh(*older, "logitlab", "run", "tracking.enabled=false", "--out", tmp_path)
-    for name in ("model.json", "coefficients.csv", "checks.json", "metrics.json", "curves.csv"):
+    for name in (
+        "model.json",
+        "coefficients.csv",
+        "odds_ratios.csv",
+        "checks.json",
+        "metrics.json",
+        "curves.csv",
+    ):
         assert (tmp_path / name).read_text() == (clone.root / "results" / name).read_text()
 
 

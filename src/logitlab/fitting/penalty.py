@@ -8,7 +8,7 @@ from logitlab.files import read_json, write_json
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
-from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
+from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.splits import Split, cross_validation
 from logitlab.model.firth import firth_applies
 from logitlab.model.penalties import Penalty
@@ -91,22 +91,9 @@ def ridge_for_separated(resample: Dataset, settings: Settings, tick: Tick) -> Pe
 
 def is_separated(design: Design, strategy: str) -> bool:
     """Say whether the design has no maximum-likelihood estimate. This takes one fit at most."""
-    if _has_level_lacking_a_class(design) or columns_hiding_separation(design):
+    if counts_show_separation(design):
         return True
     return design.unpenalised_fit(strategy).separation is not None
-
-
-def _has_level_lacking_a_class(design: Design) -> bool:
-    """Say whether a table of counts already proves separation.
-
-    A reference level is left to the fit, since rows that are in no level may share its estimate.
-    """
-    for column in design.table.features.select_dtypes("category"):
-        reference_level = (design.recipe.levels(column) or [])[:1]
-        lacking = levels_lacking_a_class(design, [column])
-        if any(level["level"] not in reference_level for level in lacking):
-            return True
-    return False
 
 
 def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:

@@ -7,13 +7,16 @@ import pandas as pd
 import pytest
 from support import defaults, patients, settings_for, table_of
 
+from logitlab.evaluation.assessment import TrainingRun, assess
 from logitlab.evaluation.bootstrap import out_of_bag_repeats
 from logitlab.evaluation.metrics import score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.resampling import Validation, describe, fit_resamples
+from logitlab.evaluation.run_facts import RunFacts
 from logitlab.evaluation.thresholds import choose_threshold, unseen_thresholds
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.fit import fit_model
+from logitlab.fitting.result import TrainingResult
 from logitlab.model.penalties import Penalty
 
 CLASSES = ["0", "1"]
@@ -128,3 +131,25 @@ def test_part_of_each_count_is_out_of_bag():
     weights = [repeat.weight for repeat in out_of_bag_repeats(validation.predictions)]
     assert np.mean(weights, axis=0) == pytest.approx(frame.n, rel=0.1)
     assert validation.held_out().weight.sum() == pytest.approx(5 * 800 / np.e, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["cv", "holdout"])
+def test_the_threshold_in_use_has_the_scores_of_metrics_json(kind):
+    settings = settings_for(f"validation={kind}", "decision.precision=0.7", path="x", target="y")
+    table = table_of(patients(300), "ill")
+    _, _, validation = validated(table, settings, TINY_RIDGE)
+    fitted = fit_model(MemoryDataset(table, settings.features), settings, TINY_RIDGE)
+    result = TrainingResult(fitted.model(), pd.DataFrame(), fitted.fit.status, "", "", {}, [0.5])
+    facts = RunFacts(
+        status="", message="", source="", rows=300, target="ill", classes=CLASSES, data_md5=""
+    )
+    training = TrainingRun(result, validation, settings.decision)
+    assessment = assess(result.model, table, None, facts, training)
+    scores = assessment.metrics()
+    threshold = assessment.model.threshold
+    (row,) = [row for row in assessment.threshold_table if row.threshold == threshold]
+    for name in "precision", "recall", "specificity":
+        assert getattr(row, name) == pytest.approx(scores[name])
+    flagged = scores["true_positives"] + scores["false_positives"]
+    unflagged = scores["true_negatives"] + scores["false_negatives"]
+    assert row.flagged == pytest.approx(flagged / (flagged + unflagged))

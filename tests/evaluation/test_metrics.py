@@ -133,8 +133,9 @@ def test_the_influence_on_average_precision_is_its_derivative():
 
 def test_the_threshold_table_is_scikit_learns():
     log_p, y, counts = simulated_predictions(0, 2)
-    ranking = Ranking.of_class(predictions_of(log_p, y, counts), 1)
-    table = threshold_table(ranking, model_threshold=0.33)
+    predictions = predictions_of(log_p, y, counts)
+    scores = score(predictions, ["no", "yes"], 0.33)
+    table = threshold_table(Ranking.of_class(predictions, 1), 0.33, scores)
     assert 0.33 in [row.threshold for row in table]
     options = {"sample_weight": counts, "zero_division": np.nan}
     for row in table:
@@ -145,6 +146,13 @@ def test_the_threshold_table_is_scikit_learns():
         assert row.recall == pytest.approx(metrics.recall_score(y, flagged, **options))
         assert row.precision == pytest.approx(precision, nan_ok=True)
         assert row.specificity == pytest.approx(specificity)
+
+
+def test_a_usual_threshold_that_looks_like_the_models_is_left_out():
+    predictions = predictions_of(*simulated_predictions(0, 2))
+    scores = score(predictions, ["no", "yes"], 0.3002)
+    table = threshold_table(Ranking.of_class(predictions, 1), 0.3002, scores)
+    assert [row.threshold for row in table[2:5]] == [0.2, 0.3002, 0.4]
 
 
 def test_net_benefit_by_hand():

@@ -121,7 +121,7 @@ class Assessment:
         """The table is empty for a model of several classes."""
         if not self.predictions.is_binary:
             return []
-        return threshold_table(self.event_ranking, self.model.threshold)
+        return threshold_table(self.event_ranking, self.model.threshold, self.scores)
 
 
 def assess(

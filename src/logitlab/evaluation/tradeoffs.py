@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.evaluation.metrics import Scores
 from logitlab.evaluation.ranking import Ranking
 
 TABLE_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+SHOWN_DIGITS = 3  # Thresholds that agree in this many digits look like one in the report.
 # The curve ends at 0.95, because the odds of a threshold grow without limit towards 1.
 CURVE_THRESHOLDS = np.linspace(0.01, 0.95, 95)
 
@@ -23,10 +25,15 @@ class ThresholdRow:
     specificity: float
 
 
-def threshold_table(ranking: Ranking, model_threshold: float) -> list[ThresholdRow]:
-    """Tabulate the usual thresholds, with the model's own among them."""
-    thresholds = np.unique([*TABLE_THRESHOLDS, model_threshold])
-    rows = []
+def threshold_table(ranking: Ranking, model_threshold: float, scores: Scores) -> list[ThresholdRow]:
+    """Tabulate the usual thresholds, with the model's own among them.
+
+    The model's threshold may have been chosen on the ranked rows, where it would look too good.
+    So its row comes from the model's `scores`, which allow for that.
+    """
+    as_shown = float(f"{model_threshold:.{SHOWN_DIGITS}g}")
+    thresholds = np.setdiff1d(TABLE_THRESHOLDS, [as_shown])
+    rows = [_row_of_scores(model_threshold, scores)]
     for threshold, hits, false_alarms in zip(
         thresholds, *ranking.flagged_at(thresholds), strict=True
     ):
@@ -39,7 +46,17 @@ def threshold_table(ranking: Ranking, model_threshold: float) -> list[ThresholdR
                 specificity=1 - false_alarms / ranking.total_non_events,
             )
         rows.append(row)
-    return rows
+    return sorted(rows, key=lambda row: row.threshold)
+
+
+def _row_of_scores(threshold: float, scores: Scores) -> ThresholdRow:
+    return ThresholdRow(
+        threshold=threshold,
+        flagged=scores.confusion[:, 1].sum() / scores.confusion.sum(),
+        recall=scores.metric("recall").value,
+        precision=scores.metric("precision").value,
+        specificity=scores.metric("specificity").value,
+    )
 
 
 @dataclass(frozen=True)

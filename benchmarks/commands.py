@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psutil
 
-POLL_SECONDS = 0.02  # short enough to see a peak of memory, and too long to slow the command
+POLL_SECONDS = 0.05  # short enough to see a peak of memory, and too long to slow the command
 
 
 @dataclass(frozen=True)
 class Cost:
-    """A command took this time and this memory. Its child processes' memory is not counted."""
+    """A command took this time, and this memory together with its child processes."""
 
     seconds: float
     peak_megabytes: float
@@ -29,7 +29,8 @@ def measure_python(folder: Path | str, *arguments: object) -> Cost:
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.Error):  # it may have ended since the poll
-                peak_bytes = max(peak_bytes, process.memory_info().rss)
+                family = [process, *process.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
             time.sleep(POLL_SECONDS)
         log.seek(0)
         assert process.returncode == 0, log.read()[-2000:]

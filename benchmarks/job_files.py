@@ -63,6 +63,24 @@ def tickets(rng: np.random.Generator, scale: float) -> pd.DataFrame:
     return pd.concat(teams).sample(frac=1, random_state=rng)
 
 
+def survey(rng: np.random.Generator, scale: float) -> pd.DataFrame:
+    """Make 50,000 rows of ten numbers and 30 questions, with 2% of every column's cells blank."""
+    frame = _numbers(rng, round(50_000 * scale), 10).round(2)
+    score = frame.to_numpy() @ rng.normal(size=10)
+    for number in range(30):
+        score += _add_category(rng, frame, f"q{number}", levels=2 + number % 6)
+    frame = frame.mask(rng.random(frame.shape) < 0.02)
+    return frame.assign(y=_outcomes(rng, score, intercept=-1.0))
+
+
+def merchants(rng: np.random.Generator, scale: float) -> pd.DataFrame:
+    """Make 500,000 rows of ten numbers and one category of nearly 50,000 levels."""
+    frame = _numbers(rng, round(500_000 * scale), 10).round(3)
+    score = frame.to_numpy() @ rng.normal(size=10)
+    score += _add_category(rng, frame, "merchant", 50_000)
+    return frame.assign(y=_outcomes(rng, score, intercept=-1.5))
+
+
 def _numbers(rng: np.random.Generator, rows: int, columns: int) -> pd.DataFrame:
     shared = rng.normal(size=(rows, FACTORS)) @ rng.normal(scale=1 / 3, size=(FACTORS, columns))
     return pd.DataFrame(rng.normal(shared, 0.7)).add_prefix("x")
@@ -84,5 +102,5 @@ def _outcomes(rng: np.random.Generator, score: np.ndarray, intercept: float) -> 
 
 
 JOBS: dict[str, Callable[[np.random.Generator, float], pd.DataFrame]] = {
-    job.__name__: job for job in (loans, shops, tickets, genes, products)
+    job.__name__: job for job in (loans, shops, tickets, genes, products, survey, merchants)
 }

@@ -94,5 +94,6 @@ SYNTHETIC: dict[str, tuple[Callable[[], Problem], float]] = {
     "w7": (lambda: Problem(*workloads.w7(), penalty="lasso"), 15),
     "w8": (lambda: Problem(*workloads.w8()), 1.5),
     "w9": (lambda: Problem(*workloads.w9()), 8),
+    "w10": (lambda: Problem(*workloads.w10()), 10),
 }
 REAL = {"adult": (adult, 3), "mnist": (mnist, 3), "sms": (sms, 3)}

@@ -21,6 +21,8 @@ SOLVERS_AND_AIMS = {
     "tickets": ("newton-cg", 3),
     "genes": ("lbfgs", 1.5),
     "products": ("lbfgs", 1),
+    "survey": ("lbfgs", 2),
+    "merchants": ("newton-cg", 2),
 }
 AIM_OF_PREDICT = 2.5
 

@@ -148,3 +148,20 @@ def w9(scale: float = 1.0) -> Workload:
     y = (latent > np.quantile(latent, 0.95)).astype(np.int64)
     order = np.argsort(y, kind="stable")
     return X[order], y[order], 1.0 / rows
+
+
+def w10(scale: float = 1.0) -> Workload:
+    """Generate a wide table of 50,000 rows and 600 columns, with heavy tails and rare flags.
+
+    The first 400 columns are correlated and follow Student's t with three degrees of freedom. The
+    other 200 are flags, each of which is set in between 0.05% and 5% of the rows.
+    """
+    rng = np.random.default_rng(10)
+    rows = _scaled(50_000, scale)
+    numbers = _correlated_columns(rng, rows, 400)
+    numbers /= np.sqrt(rng.chisquare(3, size=numbers.shape) / 3)
+    flags = rng.random((rows, 200)) < np.geomspace(0.0005, 0.05, 200)
+    X = np.hstack([numbers, flags])
+    effect_sizes = np.repeat([0.1, 1.0], [400, 200])
+    logits = X @ (rng.standard_normal(X.shape[1]) * effect_sizes)
+    return X, _binary_labels(rng, logits, LOGIT_SPREAD), 1.0 / rows

@@ -11,7 +11,7 @@ from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import Exact
 from logitlab.model.firth import MOST_COLUMNS, objective_for
-from logitlab.model.inference import Inference, NotValid
+from logitlab.model.inference import Inference, NotValid, profiled
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -120,13 +120,14 @@ class PooledFits:
             fit = train(objective, Training(), start=start)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
-        profile = errors.trusts_likelihood and self.wants_profiles(objective)
         try:
-            return ExplanatoryFit(
-                objective, fit, errors.infer(objective, fit, profile), "", profile
-            )
+            inference = errors.infer(objective, fit, profile=False)
         except NotValid as reason:
             return ExplanatoryFit(objective, fit, None, str(reason))
+        is_profiled = errors.trusts_likelihood and self.wants_profiles(objective)
+        if is_profiled:
+            inference = profiled(inference, objective, fit, intercepts=False)
+        return ExplanatoryFit(objective, fit, inference, "", is_profiled)
 
     def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:
         """Take one Newton step from the first completion's fit, with that fit's Hessian."""

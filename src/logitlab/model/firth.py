@@ -1,4 +1,8 @@
-"""Firth's (1993) penalised likelihood has finite estimates even on separated data."""
+"""Firth's (1993) penalised likelihood has finite estimates even on separated data.
+
+`FirthObjective` serves rows of any number, in passes over their blocks. `SmallFirthObjective` holds
+few rows as one matrix, which makes the thousands of steps of profile intervals quick.
+"""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -6,17 +10,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.linalg import lapack
 
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.model.blocks import Block
 from logitlab.model.kernels.gram import gram_of, products_of_pairs
 from logitlab.model.linalg import Cholesky, independent_columns, is_positive_definite
-from logitlab.model.losses import sigmoid
+from logitlab.model.losses import BinaryLoss, sigmoid
 from logitlab.model.objective import Objective, Point
 from logitlab.model.penalties import Penalty
 from logitlab.model.products import column_sums
-from logitlab.model.rows import AnyRows
+from logitlab.model.rows import AnyRows, Rows
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import EVERY, Strategy
 
@@ -33,9 +38,11 @@ EXACT_SHARES = (1.0, 0.9, 0.7, 0.4)
 
 def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> Objective:
     """Make the objective that this penalty needs."""
-    if penalty.reduces_bias:
-        return FirthObjective(rows, penalty, scaling)
-    return Objective(rows, penalty, scaling)
+    if not penalty.reduces_bias:
+        return Objective(rows, penalty, scaling)
+    if isinstance(rows, Rows) and rows.count * (1 + rows.columns) ** 2 <= MOST_PRODUCTS:
+        return SmallFirthObjective(rows, penalty, scaling)
+    return FirthObjective(rows, penalty, scaling)
 
 
 def firth_applies(classes: int, columns: int) -> bool:
@@ -46,6 +53,7 @@ class FirthObjective(Objective):
     """This is the mean log-loss, less log det(X'WX) / 2 for each unit of weight."""
 
     is_sum_over_rows = False  # the determinant joins all rows
+    hessian_is_exact = False
     maximises_likelihood = False
     suits_wald_tests = False  # where this method is needed, the likelihood is far from quadratic
 
@@ -57,7 +65,6 @@ class FirthObjective(Objective):
             )
         super().__init__(rows, penalty, scaling)
         self._weight = self.total_weight[0, 0]
-        self.hessian_is_exact = rows.count * self.size**2 <= MOST_PRODUCTS
         self._latest: tuple[Floats, tuple[Floats, Cholesky, Floats]] | None = None
         # An aliased column would make the determinant zero whatever the coefficients.
         information = self.information(self.zero())
@@ -89,25 +96,10 @@ class FirthObjective(Objective):
     def hessian(
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
-        """Compute the exact Hessian where that is affordable, and an approximate one elsewhere.
-
-        The approximate one counts each row 1 + h times, where h is its leverage.
-        """
-        information, factor, inverse = self._information_at(theta)
+        """Approximate the Hessian by counting each row 1 + h times, where h is its leverage."""
+        information, _, inverse = self._information_at(theta)
         (curvature,) = self.total(_leverage_curvature, theta, self.inner.centre, inverse)
-        approximate = information + curvature / self._divisor_pairs / self._weight
-        if not self.hessian_is_exact:
-            return approximate[None]
-        by_row, slopes = self.total(_exact_sums, theta, self.inner, factor, self._independent)
-        # Each pair of columns is listed once, and stands on both sides of the diagonal.
-        first, second = np.triu_indices(len(self._independent))
-        between_rows = (slopes * np.where(first == second, 0.5, 1.0)) @ slopes.T
-        correction = (between_rows - by_row) / self._weight
-        for share in EXACT_SHARES:
-            mixture = approximate + share * correction
-            if is_positive_definite(mixture[self._unaliased]):
-                return mixture[None]
-        return approximate[None]
+        return (information + curvature / self._divisor_pairs / self._weight)[None]
 
     @cached_property
     def _divisor_pairs(self) -> Floats:
@@ -128,6 +120,66 @@ class FirthObjective(Objective):
         inverse /= self._divisor_pairs
         self._latest = (theta.copy(), (information, factor, inverse))
         return information, factor, inverse
+
+
+class SmallFirthObjective(FirthObjective):
+    """This has the exact Hessian. Its matrices are (terms, rows), with the intercept first."""
+
+    hessian_is_exact = True
+    _loss = BinaryLoss()
+
+    def __init__(self, rows: Rows, penalty: Penalty, scaling: Scaling) -> None:
+        super().__init__(rows, penalty, scaling)
+        self._A = np.ascontiguousarray(scaling.standardised(rows.X).T)
+        self._unaliased_A = self._A[self._independent]
+        self._target = np.where(rows.y == 1, -1.0, 1.0)
+        self._counts = np.ones(rows.count) if rows.weight is None else rows.weight
+
+    def at(self, theta: Floats) -> Point:
+        z = theta[0] @ self._A
+        factor, _, leverage = self._hat(z)
+        penalty_slope = leverage * np.tanh(z / 2) / 2  # This is h (p - 1/2).
+        loss, loss_slope = self._loss.value_and_slope(z, self._target)
+        value = self._counts @ loss - factor.log_determinant() / 2
+        gradient = self._A @ (self._counts * loss_slope + penalty_slope)
+        return Point(theta, np.array([value / self._weight]), gradient[None] / self._weight)
+
+    def hessian(
+        self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
+    ) -> Floats:
+        """Add to the approximate Hessian the two terms by which the leverages move with theta.
+
+        A row's variance v changes with its logit at the rate v (1 - 2p). That changes the row's
+        own leverage. It also changes X'WX, and so the leverages of all rows.
+        """
+        A = self._A
+        z = theta[0] @ A
+        _, whitened, leverage = self._hat(z)
+        approximate = (A * ((self._counts + leverage) * self._loss.variance(z))) @ A.T
+        changing = A * np.tanh(-z / 2)  # This is A (1 - 2p).
+        within_rows = (changing * (leverage / 2)) @ changing.T
+        # These are the slopes of X'WX by each parameter, where X'WX is the identity. Each pair of
+        # columns is listed once, and stands on both sides of the diagonal.
+        slopes = changing @ products_of_pairs(whitened).T
+        between_rows = (slopes * self._pair_shares) @ slopes.T
+        for share in EXACT_SHARES:
+            mixture = approximate + share * (between_rows - within_rows)
+            if is_positive_definite(mixture[self._unaliased]):
+                return mixture[None] / self._weight
+        return approximate[None] / self._weight
+
+    @cached_property
+    def _pair_shares(self) -> Floats:
+        first, second = np.triu_indices(len(self._independent))
+        return np.where(first == second, 0.5, 1.0)
+
+    def _hat(self, z: Floats) -> tuple[Cholesky, Floats, Floats]:
+        """Give the factor of X'WX, a matrix Q for which Q'Q is the hat matrix, and its diagonal."""
+        weighted = self._unaliased_A * np.sqrt(self._counts * self._loss.variance(z))
+        factor = Cholesky(weighted @ weighted.T)
+        inverse_root, _ = lapack.dtrtri(factor.factor, lower=True)
+        whitened = (inverse_root * factor.scale) @ weighted
+        return factor, whitened, np.einsum("ij,ij->j", whitened, whitened)
 
 
 def _penalty_slope(
@@ -156,32 +208,3 @@ def _leverage_curvature(
         leverage = block.weighted(variance) * gram.quadratic_forms(inverse)
         curvature += gram(np.maximum(leverage, 0.0) * variance)
     return (curvature,)
-
-
-def _exact_sums(
-    strategy: Strategy,
-    beta: Floats,
-    scaling: Scaling,
-    factor: Cholesky,
-    independent: Ints,
-    blocks: Iterable[Block],
-) -> tuple[Floats, Floats]:
-    """Sum the two terms by which the leverages move with theta.
-
-    A row's variance v changes with its logit at the rate v (1 - 2p). That changes its own
-    leverage, which is the first sum. It also changes X'WX, and so all leverages. The second sum
-    is the slope of X'WX by each parameter, in coordinates where X'WX is the identity.
-    """
-    width = beta.shape[1]
-    by_row = np.zeros((width, width))
-    slopes = np.zeros((width, len(independent) * (len(independent) + 1) // 2))
-    for block in blocks:
-        (z,) = strategy.family.block_logits(beta, block)
-        A = scaling.standardised(block.X)
-        whitened = factor.whiten(A[:, independent])
-        variance = block.weighted(strategy.loss.variance(z))
-        leverage = variance * np.vecdot(whitened, whitened)
-        rate = 1 - 2 * sigmoid(z)
-        by_row += (A.T * (leverage * rate**2 / 2)) @ A
-        slopes += (A.T * (variance * rate)) @ products_of_pairs(whitened.T).T
-    return by_row, slopes

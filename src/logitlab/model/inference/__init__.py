@@ -1,5 +1,5 @@
 """Inference gives standard errors, tests and intervals for a maximum-likelihood or Firth fit."""
 
-from logitlab.model.inference.coefficients import Inference, NotValid, infer
+from logitlab.model.inference.coefficients import Inference, NotValid, infer, profiled
 
-__all__ = ["Inference", "NotValid", "infer"]
+__all__ = ["Inference", "NotValid", "infer", "profiled"]

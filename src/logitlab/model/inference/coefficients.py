@@ -1,6 +1,6 @@
 """Each coefficient gets a standard error, a p-value and an interval, where these are valid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
@@ -116,18 +116,10 @@ def infer(
         margin = stdtrit(df, upper_tail) * se
         low = estimate - margin
         high = estimate + margin
-
-        if profile and trusts_likelihood:
-            quantile = ndtri(upper_tail)
-            likelihood = Profile(objective, fit.theta)
-            low = np.array([likelihood.limit(contrast, -quantile) for contrast in contrasts])
-            high = np.array([likelihood.limit(contrast, quantile) for contrast in contrasts])
-            if not objective.suits_wald_tests:
-                p = chdtrc(1, [likelihood.deviance_at_zero(contrast) for contrast in contrasts])
         statistics = fit_statistics(objective, fit.theta, parameters=len(estimate))
 
     by_logit = (-1, objective.width)
-    return Inference(
+    wald = Inference(
         estimate=estimate.reshape(by_logit),
         se=se.reshape(by_logit),
         p=p.reshape(by_logit),
@@ -137,6 +129,32 @@ def infer(
         covariance=covariance,
         df=df.reshape(by_logit),
     )
+    if profile and trusts_likelihood:
+        return profiled(wald, objective, fit, level)
+    return wald
+
+
+def profiled(
+    wald: Inference, objective: Objective, fit: Fit, level: float = 0.95, intercepts: bool = True
+) -> Inference:
+    """Replace Wald's limits by the profile likelihood's, and his p-values too where they fail.
+
+    Without `intercepts`, those are left as NaN, which saves their share of the work.
+    """
+    quantile = ndtri((1 + level) / 2)
+    low = np.full(wald.low.shape, np.nan)
+    high = low.copy()
+    p = wald.p if objective.suits_wald_tests else low.copy()
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        likelihood = Profile(objective, fit.theta)
+        for position, contrast in enumerate(_contrasts(objective)):
+            if position % objective.width == 0 and not intercepts:
+                continue
+            low.flat[position] = likelihood.limit(contrast, -quantile)
+            high.flat[position] = likelihood.limit(contrast, quantile)
+            if not objective.suits_wald_tests:
+                p.flat[position] = chdtrc(1, likelihood.deviance_at_zero(contrast))
+    return replace(wald, low=low, high=high, p=p)
 
 
 def _require_valid_fit(objective: Objective, fit: Fit) -> None:

@@ -7,15 +7,13 @@ A coefficient is given as a `contrast`: the vector whose product with theta it i
 value moves, the best theta moves along a path, and the path's direction is called the `tangent`.
 """
 
-from functools import partial
-
 import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.model.curvature import Exact
 from logitlab.model.linalg import TINY
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.lbfgs import LbfgsHistory
+from logitlab.model.optimizers.line_search import backtrack
 
 # The search for an interval's limit
 MOST_TRIALS = 60  # even by halving alone, this many would exhaust the digits of a float
@@ -27,6 +25,7 @@ LEAST_ROOT = 1e-12  # the root of the deviance is a divisor, and may be zero
 STEPS_A_HESSIAN = 8  # a fit that needs more has left its Hessian behind, and gets a new one
 MOST_HESSIANS = 50  # far more than a fit needs; it only guards against an endless loop
 DEVIANCE_DIGITS = 8  # a fit ends when a step promises to change none of these decimals
+HALF_WAY_DIGITS = 1  # of a fit that only shows the way to the next
 
 
 class Profile:
@@ -36,7 +35,7 @@ class Profile:
         self.objective = objective
         self.n = objective.total_weight[0, 0]
         self.best = objective.at(theta)
-        self.curvature = Exact(objective, theta)
+        self.inverse_hessian = _inverse_hessian(objective, theta)
 
     def limit(self, contrast: Floats, z: float) -> float:
         """Find the value whose deviance is z ** 2, on the side of z's sign, or else NaN.
@@ -47,19 +46,17 @@ class Profile:
         side = np.sign(z)
         wanted_root = abs(z)
         estimate = contrast @ self.best.theta[0]
-        se = np.sqrt(contrast @ self.curvature(contrast[None])[0] / self.n)
+        se = np.sqrt(contrast @ self.inverse_hessian @ contrast / self.n)
 
-        point = self.best
-        curvature = self.curvature
+        path = _Path(self, contrast)
         distance = wanted_root * se
         too_near = 0.0
         too_far = np.inf
         for _ in range(MOST_TRIALS):
             value = estimate + side * distance
-            point, curvature = self._fit_holding(contrast, value, point, curvature)
-            tangent = _tangent(curvature, contrast)
-            root = np.sqrt(self._deviance(point))
-            root_slope = self.n * abs(point.gradient[0] @ tangent[0]) / max(root, LEAST_ROOT)
+            path.hold_at(value)
+            root = np.sqrt(path.deviance)
+            root_slope = self.n * abs(path.point.gradient[0] @ path.tangent) / max(root, LEAST_ROOT)
             move = (wanted_root - root) / max(root_slope, TINY)
             if abs(move) < LIMIT_TOLERANCE * se:
                 return float(value + side * move)
@@ -78,48 +75,70 @@ class Profile:
 
         A stop half way keeps each fit near the last.
         """
-        estimate = contrast @ self.best.theta[0]
-        half_way, curvature = self._fit_holding(contrast, estimate / 2, self.best, self.curvature)
-        at_zero, _ = self._fit_holding(contrast, 0.0, half_way, curvature)
-        return self._deviance(at_zero)
+        path = _Path(self, contrast)
+        path.hold_at(contrast @ self.best.theta[0] / 2, HALF_WAY_DIGITS)
+        path.hold_at(0.0)
+        return path.deviance
 
-    def _deviance(self, point: Point) -> float:
-        return max(2 * self.n * float(point.value[0] - self.best.value[0]), 0.0)
 
-    def _fit_holding(
-        self, contrast: Floats, value: float, last: Point, curvature: Exact
-    ) -> tuple[Point, Exact]:
-        """Minimise with the coefficient held at `value`, and give the minimum and a Hessian.
+class _Path:
+    """This follows the best fit as the held value moves. Every step refines its Hessian."""
 
-        The fit starts where the tangent at the `last` minimum reaches that value. It keeps
-        the last fit's `curvature`, which is nearer than that at the estimate.
-        """
-        shift = value - contrast @ last.theta[0]
-        point = self.objective.at(last.theta + shift * _tangent(curvature, contrast))
+    def __init__(self, profile: Profile, contrast: Floats) -> None:
+        self.profile = profile
+        self.contrast = contrast
+        self.point = profile.best
+        self.inverse_hessian = profile.inverse_hessian
+
+    @property
+    def deviance(self) -> float:
+        loss = float(self.point.value[0] - self.profile.best.value[0])
+        return max(2 * self.profile.n * loss, 0.0)
+
+    @property
+    def tangent(self) -> Floats:
+        """This change to theta raises the coefficient by one, and the objective least."""
+        direction = self.inverse_hessian @ self.contrast
+        return direction / (direction @ self.contrast)
+
+    def hold_at(self, value: float, digits: int = DEVIANCE_DIGITS) -> None:
+        """Go along the tangent until the coefficient has this value, and minimise from there."""
+        objective = self.profile.objective
+        shift = value - self.contrast @ self.point.theta[0]
+        self._go_to(objective.at(self.point.theta + shift * self.tangent))
         for _ in range(MOST_HESSIANS):
-            tangent = _tangent(curvature, contrast)
-            solver = partial(_solve_holding, curvature, contrast, tangent)
-            history = LbfgsHistory(self.objective, solver)
             for steps_taken in range(STEPS_A_HESSIAN):
-                step, slope = history.step(point)
-                promised_gain = -self.n * slope[0]
+                step = self._held_step()
+                slope = np.vecdot(self.point.gradient, step)
+                promised_gain = -self.profile.n * slope[0]
                 # A slow descent underrates what is left to gain, so it must show more digits.
-                if promised_gain < 10.0 ** -(DEVIANCE_DIGITS + steps_taken // 2):
-                    return point, curvature
-                point = history.advance(point, step, slope)
-            curvature = Exact(self.objective, point.theta)
-        return point, curvature
+                if promised_gain < 10.0 ** -(digits + steps_taken // 2):
+                    return
+                self._go_to(backtrack(objective, self.point, step, slope))
+            self.inverse_hessian = _inverse_hessian(objective, self.point.theta)
+
+    def _held_step(self) -> Floats:
+        """Give Newton's step among those that leave the coefficient as it is."""
+        tangent = self.tangent
+        gradient = self.point.gradient[0]
+        pull_on_coefficient = gradient @ tangent
+        step = self.inverse_hessian @ (pull_on_coefficient * self.contrast - gradient)
+        drift_by_rounding = step @ self.contrast
+        return (step - drift_by_rounding * tangent)[None]
+
+    def _go_to(self, point: Point) -> None:
+        """Learn the curvature along a step by BFGS (Nocedal and Wright, equation 6.17)."""
+        s = point.theta[0] - self.point.theta[0]
+        y = point.gradient[0] - self.point.gradient[0]
+        self.point = point
+        sy = s @ y
+        if not sy > TINY:  # The objective is not convex here, or the step was rounding error.
+            return
+        expected_s = self.inverse_hessian @ y
+        half = np.outer(s / sy, (1 + y @ expected_s / sy) / 2 * s - expected_s)
+        self.inverse_hessian = self.inverse_hessian + half + half.T
 
 
-def _tangent(curvature: Exact, contrast: Floats) -> Floats:
-    """Give the change to theta that raises the coefficient by one and the objective least."""
-    direction = curvature(contrast[None])
-    return direction / (direction[0] @ contrast)
-
-
-def _solve_holding(curvature: Exact, contrast: Floats, tangent: Floats, gradient: Floats) -> Floats:
-    """Divide a gradient by the Hessian, among the steps that leave the coefficient as it is."""
-    pull_on_coefficient = gradient[0] @ tangent[0]
-    step = curvature(gradient - pull_on_coefficient * contrast)
-    drift_by_rounding = step[0] @ contrast
-    return step - drift_by_rounding * tangent
+def _inverse_hessian(objective: Objective, theta: Floats) -> Floats:
+    (factor,) = Exact(objective, theta).factors
+    return factor.inverse()

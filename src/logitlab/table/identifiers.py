@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.io.names import name_key
 from logitlab.table.labels import as_text, missing_among_numbers
+from logitlab.table.name_words import name_words
 
 IDENTIFIER = "an identifier"
 ROW_NUMBER = "a row number"
@@ -36,23 +36,27 @@ NEGLIGIBLE_CHANCE = 1e-9
 
 _SUBJECT = re.compile(
     "(subject|u?subj|patient|participant|person|respondent|customer|client|user)"
-    "_?(id|no|nr|num|number|code)?|(account|member|case|pat|pt|p)_?(id|no|nr|number)|mrn"
+    " ?(id|no|nr|num|number|code)?|(account|member|case|pat|pt|p) ?(id|no|nr|number)|mrn"
 )
-_ID = re.compile(rf"(.*_)?(id|uuid|guid)|id_.*|{_SUBJECT.pattern}")
-_CODE = re.compile(r"(.*_)?(?<!_of_)(code|zip|zipcode|postcode)")
-_COUNTER = re.compile(r"unnamed:?_\d+|_?index(_level_\d_?)?|row_?(id|no|num|number|names?)?")
-_PERSONAL = re.compile(r"(.*_)?(name|address|email)")
+_ID = re.compile(rf"(.* )?(id|uuid|guid)|id .*|{_SUBJECT.pattern}")
+_CODE = re.compile(r"(.* )?(?<! of )(code|zip|zipcode|postcode)")
+_COUNTER = re.compile(r"unnamed \d+|index( level \d)?|row ?(id|no|num|number|names?)?")
+_PERSONAL = re.compile(r"(.* )?(name|address|email)")
+
+
+def _is_called(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.fullmatch(name_words(name, with_digits=True)))
 
 
 def is_personal(name: str) -> bool:
     """Say whether a column is called a name or an address."""
-    return bool(_PERSONAL.fullmatch(_words(name)))
+    return _is_called(_PERSONAL, name)
 
 
 def is_code(name: str, whole_numbers: Floats) -> bool:
     """Say whether numbers are called codes, and either recur or have one length as codes do."""
-    is_called_id = _ID.fullmatch(_words(name))
-    if not is_called_id and not _CODE.fullmatch(_words(name)):
+    is_called_id = _is_called(_ID, name)
+    if not is_called_id and not _is_called(_CODE, name):
         return False
     distinct = len(pd.unique(whole_numbers))
     if distinct <= 2:
@@ -69,7 +73,7 @@ def counts_rows(name: str, whole_numbers: Floats) -> bool:
     span = np.ptp(whole_numbers) + 1
     if span < NEARLY_ALL * rows:
         return False
-    if _COUNTER.fullmatch(_words(name)):
+    if _is_called(_COUNTER, name):
         return len(pd.unique(whole_numbers)) >= NEARLY_ALL * rows
     if rows < FEWEST_ROW_NUMBERS or span > WIDEST_SPAN_OF_ROW_NUMBERS * rows:
         return False
@@ -96,7 +100,7 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
     """Say whether most rows have a value of their own, or each value acts as a subject."""
     filled, distinct = _count_present(frame[name])
     recur_often = filled > MOST_ROWS_A_SUBJECT * distinct
-    is_called_id = bool(_ID.fullmatch(_words(name)))
+    is_called_id = _is_called(_ID, name)
     is_named = is_called_id or is_personal(name)
     if distinct > filled / 2 and distinct >= FEWEST_IDENTIFIERS:
         return True
@@ -104,7 +108,7 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
         return True
     if is_named and distinct > MOST_NAMED_GROUPS and not recur_often:
         return True
-    if distinct >= FEWEST_NAMED_SUBJECTS and _SUBJECT.fullmatch(_words(name)):
+    if distinct >= FEWEST_NAMED_SUBJECTS and _is_called(_SUBJECT, name):
         return True
     if distinct < FEWEST_UNNAMED_SUBJECTS or recur_often:
         return False
@@ -131,8 +135,3 @@ def _acts_as_subject(values: pd.Series, frame: pd.DataFrame, target: str) -> boo
         if is_measured and text.nunique() > subject_count / 2 and is_fixed(text):
             fixed_measurements += 1
     return fixed_measurements >= FEWEST_FIXED_MEASUREMENTS
-
-
-def _words(name: str) -> str:
-    """Write a name in lower case with underscores, so that PassengerId becomes passenger_id."""
-    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name)).rstrip("_")

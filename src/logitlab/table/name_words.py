@@ -3,7 +3,8 @@
 import re
 
 
-def name_words(name: str) -> str:
+def name_words(name: str, with_digits: bool = False) -> str:
     """Return the words in lower case with spaces between them: RestingBP2 gives "resting bp"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W\d_]+", spaced.lower()))
+    word = r"[^\W_]+" if with_digits else r"[^\W\d_]+"
+    return " ".join(re.findall(word, spaced.lower()))

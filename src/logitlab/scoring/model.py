@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError, model_validator
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.stored import are_distinct, require
@@ -91,7 +91,12 @@ class Model(Record):
     def log_probabilities(self, features: pd.DataFrame) -> Floats:
         """Return the logarithm of each class's probability, shaped (classes, rows)."""
         with np.errstate(over="ignore", invalid="ignore"):
-            z = logits(self.recipe.matrix(features), np.array(self.coefficients))
+            return self.log_probabilities_of_matrix(self.recipe.matrix(features))
+
+    def log_probabilities_of_matrix(self, X: Matrix) -> Floats:
+        """Return the same for rows that this model's recipe has already encoded."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            z = logits(X, np.array(self.coefficients))
         z = np.nan_to_num(z).clip(-LARGEST_LOGIT, LARGEST_LOGIT)
         return self.classifier.log_probabilities(z)
 

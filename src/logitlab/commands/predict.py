@@ -35,7 +35,7 @@ def predict(model: Model, file: Path, output: Path, options: ReadOptions) -> Non
         for cells, typed in typed_pieces(model, stream_cells(file, reading_for(model, options))):
             scores = score(model, typed)
             write(_with_scores(_input_columns(cells, keeps_types), scores))
-            summary.add(cells, typed.features, scores)
+            summary.add(cells, typed, scores)
             progress.advance(len(scores))
     print(f"{summary.text()}\n\nPredictions: {output}")
 

@@ -4,14 +4,16 @@ from collections import Counter
 
 import pandas as pd
 
-from logitlab.errors import counted, listing
+from logitlab.errors import counted, listing, quoted
 from logitlab.evaluation.drift import Drift
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.report.lines import labelled
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import FLAG_SEPARATOR
+from logitlab.scoring.unreadable import OPEN_MARK_ADVICE, columns_with_open_mark
 from logitlab.table.labels import as_text
+from logitlab.table.parse import Typed
 
 # Flags and spellings hold the cells' text, so there may be one for each row. They are no longer
 # collected once there are this many, which keeps the memory level.
@@ -33,11 +35,13 @@ class PredictionSummary:
         self.rows_by_flag = Counter[str]()
         self.flagged_rows = 0
         self.respellings: set[str] = set()
+        self.with_open_mark: set[str] = set()
         self.notes_by_file: dict[str, list[str]] = {}
 
-    def add(self, cells: RawTable, features: pd.DataFrame, scores: pd.DataFrame) -> None:
+    def add(self, cells: RawTable, typed: Typed, scores: pd.DataFrame) -> None:
         """Count one piece of the file, from its raw cells, its typed columns and its scores."""
-        self.drift.add(features)
+        self.drift.add(typed.features)
+        self.with_open_mark |= columns_with_open_mark(self.model.data, typed)
         self.rows_by_prediction.update(scores["prediction"].value_counts().to_dict())
         self.notes_by_file[cells.source] = cells.notes
         flags = scores["flags"][scores["flags"] != ""]
@@ -47,7 +51,7 @@ class PredictionSummary:
                 for flag in joined_flags.split(FLAG_SEPARATOR):
                     self.rows_by_flag[flag] += rows
         if len(self.respellings) < MOST_TEXTS_COLLECTED:
-            self.respellings |= _respellings(cells, features)
+            self.respellings |= _respellings(cells, typed.features)
 
     def text(self) -> str:
         """Return the summary as it is printed."""
@@ -61,6 +65,9 @@ class PredictionSummary:
             lines.append(("", f"{flag} ({rows:,})"))
         if self.model.profiles:  # text and pixels are not tested for drift
             lines.append(("Drift", self._drift_text()))
+        if self.with_open_mark:
+            columns = quoted(sorted(self.with_open_mark))
+            lines.append(("Warning", f"Some cells of {columns} are unreadable. {OPEN_MARK_ADVICE}"))
         if self.respellings:
             lines.append(("Note", listing(sorted(self.respellings), MOST_RESPELLINGS_SHOWN)))
         for notes in list(self.notes_by_file.values())[:MOST_FILES_WITH_NOTES]:

@@ -34,9 +34,27 @@ def _from_version_1(content: Json) -> Json:
         steps.append({"kind": "interaction", **factors})
     return model | {
         "format_version": 2,
+        "data": _with_training_quantiles(model["data"], encoders),
         "recipe": {"steps": steps, "dropped": encoding["dropped"], "sparse_levels": False},
         "profiles": {name: _profile_of(encoder) for name, encoder in by_column.items()},
     }
+
+
+def _with_training_quantiles(schema: Json, encoders: list[Json]) -> Json:
+    """Version 1 stored no decimal mark, so the training values must show how to read 1,048."""
+    quantiles = {}
+    for encoder in encoders:
+        if encoder["kind"] == "number":
+            quantiles[encoder["column"]] = [encoder["low"], *encoder["edges"], encoder["high"]]
+        elif encoder["kind"] == "pixels":  # They share one range, and have no deciles.
+            low, high = encoder["low"], encoder["high"]
+            quantiles |= {name: [low, low, high] for name in encoder["columns"]}
+    columns = []
+    for column in schema["columns"]:
+        if column["kind"] in ("number", "pixel"):
+            column = column | {"training_quantiles": quantiles[column["name"]]}
+        columns.append(column)
+    return schema | {"columns": columns}
 
 
 def _steps_of(encoder: Json) -> list[Json]:

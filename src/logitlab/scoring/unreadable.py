@@ -10,9 +10,27 @@ from collections import Counter
 from logitlab.errors import UserError, counted
 from logitlab.table.parse import Typed
 from logitlab.table.schema import Column, Schema
+from logitlab.table.unknown_mark import has_two_readings
 
 # One or two unreadable cells may be slips, even in a batch that has no other rows.
 STRAYS_ALWAYS_TOLERATED = 2
+OPEN_MARK_ADVICE = (
+    "This model is from logitlab 0.1, which stored no decimal mark, and its training values do not "
+    "show whether a cell such as 1,048 or 1.048 is near one or over a thousand. Put "
+    "data.decimal=point or data.decimal=comma after the file's name, or train again."
+)
+
+
+def columns_with_open_mark(schema: Schema, typed: Typed) -> set[str]:
+    """Name the columns with cells that are unreadable only for want of a decimal mark."""
+    if not typed.strays:
+        return set()
+    lack_a_mark = {column.name for column in schema.inputs if column.training_quantiles}
+    return {
+        name
+        for name, strays in typed.strays.items()
+        if name in lack_a_mark and has_two_readings(strays).any()
+    }
 
 
 class UnreadableCells:
@@ -23,10 +41,12 @@ class UnreadableCells:
         self.readable = Counter[str]()
         self.unreadable = Counter[str]()
         self.first_example: dict[str, tuple[str, int, str]] = {}  # the file, the row and the cell
+        self.with_open_mark: set[str] = set()
 
     def add(self, typed: Typed, source: str) -> None:
         """Count one piece of the file that is named `source`."""
         self.readable.update(typed.all_columns.count().to_dict())
+        self.with_open_mark |= columns_with_open_mark(self.schema, typed)
         for name, strays in typed.strays.items():
             self.unreadable[name] += len(strays)
             self.first_example.setdefault(name, (source, strays.index[0], strays.iloc[0]))
@@ -38,6 +58,8 @@ class UnreadableCells:
             if unreadable > max(STRAYS_ALWAYS_TOLERATED, self.readable[column.name]):
                 source, row, cell = self.first_example[column.name]
                 advice = _date_advice(column) if column.kind == "date" else _number_advice(column)
+                if column.name in self.with_open_mark:
+                    advice = OPEN_MARK_ADVICE
                 raise UserError(
                     f'{source}: column "{column.name}" cannot be read as it was in training, in '
                     f'{counted(unreadable, "row")}. Row {row} has "{cell}".\n{advice}'

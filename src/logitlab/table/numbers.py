@@ -6,7 +6,7 @@ format alone. `number_formats.py` finds the format, in training.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,6 +19,7 @@ from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.raw_table import Decimal
 from logitlab.table.labels import FLAG_DIGITS, label_key, missing_among_numbers
 from logitlab.table.stored import MixedCells
+from logitlab.table.unknown_mark import has_two_readings, likely_values
 
 _EXPONENT = r"([eE][+-]?[0-9]+)?"
 # Commas group by threes or, as in India, by twos before the last three.
@@ -54,6 +55,8 @@ class NumberFormat:
     # A bound is read as its limit: <3 if 3 is at most `below`, and >90 if 90 is at least `above`.
     below: float | None = None
     above: float | None = None
+    # Only if the decimal mark is not known: the training values that stand in for it.
+    training_quantiles: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,8 @@ def _parse_text(
     is_gap = pc.is_in(text, options=_IS_USUAL_GAP)
     gaps = is_gap.to_numpy(zero_copy_only=False)
     values = _plain_values(pc.if_else(is_gap, _NO_TEXT, text) if gaps.any() else text, written)
+    if written.training_quantiles:
+        values[has_two_readings(cells)] = np.nan
     stray = np.zeros(len(cells), bool)
     rest = ~np.isfinite(values) & ~gaps
     if rest.any():
@@ -172,6 +177,8 @@ def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
 def _spelt_values(text: pd.Series, written: NumberFormat) -> Floats:
     """Read numbers in any spelling, and the flags and bounds that the format allows."""
     text = normalised(text)
+    if written.training_quantiles:
+        return _values_by_either_mark(text, written)
     if written.is_flag:
         text = text.str.lower().map(FLAG_DIGITS).fillna(text).astype("str")
     values = _written_values(text, written)
@@ -181,6 +188,17 @@ def _spelt_values(text: pd.Series, written: NumberFormat) -> Floats:
     if written.above is not None:
         limits = bound_limits(text, ABOVE, written)
         values = np.where(limits >= written.above, limits, values)
+    return values
+
+
+def _values_by_either_mark(text: pd.Series, written: NumberFormat) -> Floats:
+    """Read each cell with the only decimal mark that suits it, or suits the training values."""
+    by_point = _written_values(text, replace(written, decimal="point"))
+    by_comma = _written_values(text, replace(written, decimal="comma"))
+    values = np.where(np.isnan(by_point), by_comma, by_point)
+    is_open = has_two_readings(text)
+    quantiles = np.array(written.training_quantiles)
+    values[is_open] = likely_values(by_point[is_open], by_comma[is_open], quantiles)
     return values
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from logitlab.arrays import Ints
 from logitlab.errors import UserError, quoted
+from logitlab.io.cell_error import cell_error
 from logitlab.io.names import match_names
-from logitlab.io.raw_table import RawTable
+from logitlab.io.raw_table import Decimal, RawTable
 from logitlab.table.batches import CELLS_IN_A_BATCH, Reading, parse_number_columns
 from logitlab.table.dates import DateFormat, parse_dates
 from logitlab.table.derived import (
@@ -22,7 +23,6 @@ from logitlab.table.derived import (
     with_derived,
 )
 from logitlab.table.labels import as_labels, as_text, differ_only_in_spelling, missing_among_numbers
-from logitlab.table.number_formats import file_decimal, infer_number_format
 from logitlab.table.numbers import NumberFormat, Numbers
 from logitlab.table.schema import Column, Derivation, Schema
 
@@ -80,7 +80,7 @@ def parse_columns(
     readings = {}
     for column in columns:
         if column.kind in ("number", "pixel") and column.name not in parsed:
-            written = _number_format(column, names_in_file[column.name], cells)
+            written = _number_format(column, cells.decimal)
             missing_codes = (*missing_anywhere, *column.missing)
             readings[names_in_file[column.name]] = Reading(written, missing_codes)
     newly_parsed = parse_number_columns(frame, readings)
@@ -157,9 +157,10 @@ def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
     given = cells.frame[names_in_file[schema.target]]
     labels = as_labels(given, known, missing, exact=differ_only_in_spelling(known))
     if len(unknown := labels.categories[len(known) :]):
-        raise UserError(
+        raise cell_error(
+            f'{cells.source}: column "{schema.target}"',
             f'{cells.source}: column "{schema.target}" has {quoted(unknown)}, '
-            f"and the model knows {quoted(known)}."
+            f"and the model knows {quoted(known)}.",
         )
     codes = labels.codes.astype(np.int64)
     if not schema.others:
@@ -182,7 +183,7 @@ def _parse_days(column: Column, given: pd.Series, missing: list[str]) -> Numbers
     return Numbers(np.where(is_missing, np.nan, days), np.isnan(days) & ~is_missing)
 
 
-def _number_format(column: Column, name_in_file: str, cells: RawTable) -> NumberFormat:
+def _number_format(column: Column, declared_decimal: Decimal | None) -> NumberFormat:
     """Return the stored format, unless the user or the kind of file declares the decimal mark."""
     stored = NumberFormat(
         decimal=column.decimal or "point",
@@ -192,13 +193,8 @@ def _number_format(column: Column, name_in_file: str, cells: RawTable) -> Number
         is_flag=column.is_flag,
         below=column.below,
         above=column.above,
+        training_quantiles=column.training_quantiles,
     )
-    if cells.decimal:
-        return replace(stored, decimal=cells.decimal, groups_thousands=True)
-    if column.decimal is None and cells.frame[name_in_file].dtype.kind not in "iuf":
-        given = cells.frame[name_in_file]
-        # A version 1 model does not know its decimal mark, so only the file can show it.
-        return replace(
-            infer_number_format(given, file_decimal(cells)), unit=column.unit, needs_unit=False
-        )
-    return stored
+    if declared_decimal is None:
+        return stored
+    return replace(stored, decimal=declared_decimal, groups_thousands=True, training_quantiles=None)

@@ -33,6 +33,9 @@ class Column(Record):
     is_flag: bool = False
     below: float | None = None
     above: float | None = None
+    training_quantiles: tuple[float, ...] | None = Field(
+        default=None, min_length=3, exclude_if=lambda quantiles: quantiles is None
+    )
 
     # A date: the fields of `DateFormat`. Version 1 models read two-digit years from about 1977.
     dayfirst: bool | None = None

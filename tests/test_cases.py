@@ -29,7 +29,9 @@ def test_balanced_weights_inflate_risk(case, cli):
 def test_class_missing_from_fold(case, cli):
     printed = case.fit(status=2)
     assert '"void" (1): a class needs 5' in printed
-    assert findings("target", "error")[0]["values"]["class_counts"] == case["class_counts"]
+    stored_counts = findings("target", "error")[0]["values"]["class_counts"]
+    assert stored_counts | {"void": 1} == case["class_counts"]
+    assert "void" not in stored_counts
     case.fit(cli.paste(printed, "data.missing_in.[^=]+"))
     assert load("results/run.json")["rows"] == 149
 

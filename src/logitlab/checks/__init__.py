@@ -70,4 +70,5 @@ def _overruled(finding: Finding) -> Finding:
     """Turn an error that the user has accepted into a warning, unless the error is final."""
     if finding.severity != "error" or finding.final:
         return finding
-    return replace(finding, severity="warning", remedy="Overruled by checks.accept.")
+    remedy = "Overruled by checks.accept."
+    return replace(finding, severity="warning", remedy=remedy, quoting_remedy="")

@@ -1,8 +1,9 @@
 """Find text among numbers and codes for missing, and report what was done to the columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from logitlab.checks.finding import Finding, Severity, notices
+from logitlab.checks.finding import Finding
 from logitlab.checks.missing_codes import Suspects, missing_codes
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
@@ -22,9 +23,7 @@ def check(study: Study) -> Iterator[Finding]:
     else:
         yield Finding("ok", "There is no column of numbers to search for stray text or codes.")
 
-    for notice in notices(study.table, "data_quality"):
-        if not _names_a_rare_value(study, notice):
-            yield notice
+    yield from study.notices("data_quality")
     for step_notice in study.design.recipe.notices(study.table):
         yield Finding.from_notice(step_notice)
     yield from _constant_terms(study)
@@ -37,31 +36,45 @@ def _cells_that_may_be_gaps(study: Study) -> Iterator[Finding]:
     tokens = {name: list(stray.rows) for name, stray in strays.items()}
     for name, suspected in suspects.items():
         tokens[name] = [*tokens.get(name, []), *suspected.tokens]
-    settings = study.as_missing_in(tokens)
-    if len(set(settings.values())) < len(settings):
-        advice = ". That list covers several columns, so take out any entry that is a real value"
-        settings = {name: setting + advice for name, setting in settings.items()}
+    settings = _settings_for(study, tokens)
+    # The settings that are stored name the codes alone, since stray text may be personal.
+    stored_settings = _settings_for(study, {name: suspects[name].tokens for name in suspects})
 
     for name in strays:
         yield _stray_text(study, name, settings[name])
     for name, suspected in suspects.items():
-        yield _codes(study, name, suspected, settings[name])
+        finding = _codes(study, name, suspected, stored_settings[name])
+        quoting = _codes(study, name, suspected, settings[name])
+        yield replace(finding, quoting_remedy=quoting.remedy)
+
+
+def _settings_for(study: Study, tokens: dict[str, list[str]]) -> dict[str, str]:
+    """Write, for each column, the setting that reads its tokens as missing."""
+    settings = study.as_missing_in(tokens)
+    if len(set(settings.values())) == len(settings):
+        return settings
+    advice = ". That list covers several columns, so take out any entry that is a real value"
+    return {name: setting + advice for name, setting in settings.items()}
 
 
 def _stray_text(study: Study, name: str, as_missing: str) -> Finding:
     """Describe a column of numbers in which some cells hold text."""
     stray = study.table.read_log.strays[name]
+    is_slip = stray.share <= MOST_TEXT_FOR_A_SLIP
+    opening = f'Column "{name}" is {1 - stray.share:.1%} numbers, but has'
+    ending = "" if is_slip else " Those cells are treated as missing."
     places = [f'"{token}" in row {listing(rows, 3)}' for token, rows in stray.rows.items()]
-    message = f'Column "{name}" is {1 - stray.share:.1%} numbers, but has {listing(places, 5)}.'
-    remedy = (
-        f"If that means missing, set {as_missing}. "
-        f"If the column holds categories, set {study.as_categories([name])}."
+    rows = f"{counted(stray.count, 'row')}, first in row {listing(stray.first_rows)}"
+    if_categories = f"If the column holds categories, set {study.as_categories([name])}."
+    return Finding(
+        "error" if is_slip else "warning",
+        f"{opening} text in {rows}.{ending}",
+        f"If that text means missing, list it in data.missing_in. {if_categories}",
+        [name],
+        {"stray_cells": stray.count, "rows": stray.first_rows},
+        quoting_message=f"{opening} {listing(places, 5)}.{ending}",
+        quoting_remedy=f"If that means missing, set {as_missing}. {if_categories}",
     )
-    severity: Severity = "error"
-    if stray.share > MOST_TEXT_FOR_A_SLIP:
-        severity = "warning"
-        message += " Those cells are treated as missing."
-    return Finding(severity, message, remedy, [name], {"token_rows": stray.rows})
 
 
 def _codes(study: Study, name: str, suspects: Suspects, as_missing: str) -> Finding:
@@ -79,17 +92,6 @@ def _codes(study: Study, name: str, suspects: Suspects, as_missing: str) -> Find
         remedy += f" If it is a real value, set {study.accepting('data_quality')}."
     values = {"code": suspects.codes[0], "codes": suspects.codes, "rows": rows}
     return Finding(suspects.severity, message, remedy, [name], values)
-
-
-def _names_a_rare_value(study: Study, notice: Finding) -> bool:
-    """Tell whether a notice lists the spellings of a value that is too rare to be a level.
-
-    Such a value might name a person, so it is kept out of the results.
-    """
-    spellings = notice.values.get("spellings")
-    if not spellings:
-        return False
-    return sum(spellings.values()) < study.settings.features.min_level_rows
 
 
 def _constant_terms(study: Study) -> Iterator[Finding]:

@@ -30,6 +30,9 @@ class Finding:
     values: dict[str, Any] = field(default_factory=dict)  # the numbers behind the message
     final: bool = False  # true for an error that `checks.accept` cannot overrule
     check: str = ""  # the name of the check, which `run_checks` fills in
+    # A cell may be personal. So these wordings, which quote cells, are printed but never stored.
+    quoting_message: str = ""
+    quoting_remedy: str = ""
 
     @classmethod
     def from_notice(cls, notice: "Notice") -> Self:
@@ -37,6 +40,10 @@ class Finding:
         values: dict[str, Any] = notice.values | {"notice": True}
         remedy = values.pop("remedy", "")
         return cls("ok", notice.message, remedy, notice.columns, values, check=notice.check)
+
+    def for_terminal(self) -> str:
+        """Return the message and the remedy, with the cells that they are about."""
+        return f"{self.quoting_message or self.message}\n{self.quoting_remedy or self.remedy}"
 
     def as_json(self) -> dict[str, Any]:
         return {

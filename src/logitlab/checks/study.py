@@ -1,12 +1,14 @@
 """Every check receives a study: the table, the settings, and the fits that the checks share."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.checks.finding import Finding, notices
 from logitlab.checks.refits import Refits, sample_for_refits
 from logitlab.config import Settings
 from logitlab.errors import override
@@ -92,6 +94,16 @@ class Study:
         if separation and separation.kind == "complete":
             return "the data are completely separated, so every model fits them"
         return ""
+
+    def notices(self, check: str) -> Iterator[Finding]:
+        """Yield the check's notices, except any that spells a value too rare to be a level.
+
+        Such a value might name a person, so it is kept out of the results.
+        """
+        for notice in notices(self.table, check):
+            spellings = notice.values.get("spellings")
+            if not spellings or sum(spellings.values()) >= self.settings.features.min_level_rows:
+                yield notice
 
     def accepting(self, check: str) -> str:
         """Write the setting that overrules this check, besides those overruled already."""

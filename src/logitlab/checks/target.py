@@ -1,14 +1,16 @@
 """Check that the outcome is discrete, and that every class has enough rows to learn from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from logitlab.checks.finding import Finding, notices
+from logitlab.checks.finding import Finding
 from logitlab.checks.outcome_kinds import ordered_scale, wrong_layout
 from logitlab.checks.study import Study
-from logitlab.errors import listing, override
+from logitlab.errors import counted, listing, override
+from logitlab.table.read_log import MOST_ROWS_NAMED
 from logitlab.table.table import Table
 
 # With this many rows of a class, each of the five default folds can test one.
@@ -44,7 +46,7 @@ def check(study: Study) -> Iterator[Finding]:
         message = f'Column "{table.schema.target}" has {_described(counts)}.'
         yield Finding("ok", message, "", [table.schema.target], {"class_counts": counts})
         yield from ordered_scale(table)
-    yield from notices(table, "target")
+    yield from study.notices("target")
 
 
 def _not_classes(table: Table) -> Finding | None:
@@ -74,25 +76,43 @@ def _too_few_rows(study: Study) -> Finding | None:
     """Return an error if there is only one class, or if a class has too few rows."""
     target = study.table.schema.target
     counts = _class_counts(study.table)
-    values = {"class_counts": counts}
-    if len(counts) < 2 or 0 in counts.values():
-        message = f'Column "{target}" has {_described(counts)}. A model needs two or more classes.'
-        remedy = "Check data.target, and features.missing if it drops rows."
-        return Finding("error", message, remedy, [target], values, final=True)
-
     small = {label: count for label, count in counts.items() if count < FEWEST_ROWS}
+    # A label in so few rows may be stray text, such as a name, so only the terminal quotes it.
+    common = {label: count for label, count in counts.items() if label not in small}
+    is_small = study.table.class_counts < FEWEST_ROWS
+    rows = study.table.rows.index[is_small[study.table.y]].unique()[:MOST_ROWS_NAMED].tolist()
+    values = {"class_counts": common, "small_classes": len(small), "rows": rows}
+
+    if len(counts) < 2 or 0 in counts.values():
+        need = "A model needs two or more classes."
+        message = f'Column "{target}" has {_described(counts)}. {need}'
+        remedy = "Check data.target, and features.missing if it drops rows."
+        finding = Finding("error", message, remedy, [target], values, final=True)
+        if not small:
+            return finding
+        without_labels = f'Column "{target}" has no rows, or too few, of some class. {need}'
+        return replace(finding, message=without_labels, quoting_message=message)
     if not small:
         return None
-    message = (
-        f'Column "{target}" has too few rows of {_described(small)}: a class needs {FEWEST_ROWS}.'
-    )
-    if len(counts) - len(small) >= 2:
+
+    remedy = "Collect more rows."
+    quoting_remedy = remedy
+    if len(common) >= 2:
+        remedy = "Merge classes, or leave those rows out with data.missing_in."
         setting = study.as_missing_in({target: list(small)})[target]
-        remedy = f"Merge classes, or leave those rows out with {setting}."
-    else:
-        remedy = "Collect more rows."
-    is_final = min(small.values()) < FEWEST_ROWS_IF_ACCEPTED
-    return Finding("error", message, remedy, [target], values, final=is_final)
+        quoting_remedy = f"Merge classes, or leave those rows out with {setting}."
+    opening = f'Column "{target}" has too few rows of'
+    need = f"a class needs {FEWEST_ROWS}."
+    return Finding(
+        "error",
+        f"{opening} {counted(len(small), 'label')}, first in row {listing(rows)}: {need}",
+        remedy,
+        [target],
+        values,
+        final=min(small.values()) < FEWEST_ROWS_IF_ACCEPTED,
+        quoting_message=f"{opening} {_described(small)}: {need}",
+        quoting_remedy=quoting_remedy,
+    )
 
 
 def _class_in_one_subject(table: Table) -> Finding | None:

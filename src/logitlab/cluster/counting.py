@@ -72,7 +72,7 @@ def _log_of_all_rows(sample: Table, files_log: ReadLog) -> ReadLog:
     for column, stray in files_log.strays.items():
         # Text that the sample missed is rarer than one row of the sample.
         rare_stray = stray.model_copy(update={"share": 1 / len(sample)})
-        read_log.strays.setdefault(column, rare_stray)
+        read_log.strays.setdefault(column, rare_stray).count = stray.count
     read_log.notices = [
         notice for notice in read_log.notices if "dropped_rows" not in notice.values
     ]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from logitlab.errors import UserError, counted, quoted
 from logitlab.io import headers
+from logitlab.io.cell_error import cell_error
 from logitlab.io.headers import HEAD_ROWS, Row, as_text, count_filled, matches
 from logitlab.io.names import tidy
 from logitlab.io.raw_table import MOST_COLUMNS, RawTable, ReadOptions, rows_at_a_time
@@ -112,10 +113,11 @@ class TableLocator:
     def ragged(self, number: int, row: Row) -> UserError:
         cause = "cut short" if len(row) < self.width else "missing quotes around a cell"
         standard = "the header has" if self.header else "most rows have"
-        return UserError(
+        return cell_error(
+            f"{self.source}: row {number:,}",
             f"{self.source}: row {number:,} has {counted(len(row), 'cell')}, but {standard} "
             f"{self.labelled_width}. It begins {quoted(cell[:30] for cell in row[:3])}. "
-            f"Is it {cause}?"
+            f"Is it {cause}?",
         )
 
     def no_rows(self) -> UserError:
@@ -135,10 +137,11 @@ class TableLocator:
         """Return a label for each column, and pass over the rows that belong to the header."""
         is_recognised = self.options.for_scoring and matches([header], self.options.wanted)[0]
         if below and not is_recognised and headers.looks_like_data(header, below):
-            raise UserError(
+            raise cell_error(
+                f"{self.source}: the header",
                 f"{self.source} seems to have no header: its first row is {quoted(header, 4)}. "
                 "Add a row of names, or set data.header=false. The columns are then named "
-                f"column_1 to column_{len(header)}."
+                f"column_1 to column_{len(header)}.",
             )
         extra_rows = headers.count_qualtrics_rows(below)
         reason = "of survey questions below the header"
@@ -168,9 +171,10 @@ class TableLocator:
     def _names(self, labels: list[str]) -> list[str]:
         names = [tidy(label) or f"unnamed_{i}" for i, label in enumerate(labels, 1)]
         if twice := [name for name, count in Counter(names).items() if count > 1]:
-            raise UserError(
+            raise cell_error(
+                f"{self.source}: the header",
                 f"{self.source} has more than one column {quoted(twice)}. Rename one, or set "
-                "data.header=false if the file has no header."
+                "data.header=false if the file has no header.",
             )
         return names
 

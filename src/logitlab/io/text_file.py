@@ -15,6 +15,7 @@ from typing import Any, TextIO
 import chardet
 
 from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 
 HEAD_BYTES = 1 << 16
 WESTERN = "Windows-1252"  # what Excel writes in the Americas and western Europe
@@ -86,8 +87,9 @@ def _require_one_reading(path: Path, sample: bytes, encoding: str) -> None:
     for word in dict.fromkeys(re.findall(rb"[\w\x80-\xff]+", sample)):
         western, other = (word.decode(name, "replace") for name in (WESTERN, encoding))
         if western != other:
-            raise UserError(
+            raise cell_error(
+                f"{path.name}: the encoding",
                 f'{path.name} does not show its encoding: one word may be "{western}" or '
                 f'"{other}". For the first, set data.encoding=cp1252. For the second, set '
-                f"data.encoding={encoding}. Or save the file as UTF-8."
+                f"data.encoding={encoding}. Or save the file as UTF-8.",
             )

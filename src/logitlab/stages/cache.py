@@ -13,6 +13,7 @@ from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
+from logitlab.io.cell_error import CellError
 from logitlab.stages import STAGES, Build, LatestResults, Stage
 from logitlab.stages.selected_files import SelectedFiles
 from logitlab.workspace.project import PACKAGE, Project
@@ -101,6 +102,8 @@ class Cache:
 def _save_refusal(path: Path, error: UserError) -> None:
     if isinstance(error, Stopped):
         write_json(path, {"source": error.source, "findings": error.findings})
+    elif isinstance(error, CellError):
+        write_json(path, {"message": error.without_cells})
     else:
         write_json(path, {"message": str(error)})
 

@@ -18,6 +18,7 @@ from logitlab.errors import UserError, is_disk_full, listing
 from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import read_json, write_json
+from logitlab.io.cell_error import CellError
 from logitlab.stages.cache import Cache
 from logitlab.workspace.destinations import UnsafeDestination, require_apart
 from logitlab.workspace.preflight import preflight
@@ -138,6 +139,9 @@ class Trial:
 def _write_failure(error: Exception, outcome: Outcome, folder: Path) -> None:
     """Write the results of a trial that raised an error, so that it is logged like any other."""
     message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, CellError) and message != error.without_cells:
+        outcome.notices.append(message)  # Notices are only printed.
+        message = error.without_cells
     settings = outcome.settings.flat() if outcome.settings else outcome.entry.keys
     write_json(folder / "run.json", {"status": "failed", "message": message, "settings": settings})
     if isinstance(error, Stopped):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 from logitlab.table.dates import MONTHS, DateFormat, date_parts
 
 
@@ -23,9 +23,10 @@ def infer_date_format(
         return DateFormat(order)
     if only_order:
         return DateFormat(order, _first_year(parts["year"].dropna()))
-    raise UserError(
+    raise cell_error(
+        f'Column "{cells.name}"',
         f'Column "{cells.name}" has two-digit years, as in {text[short_years.index[0]]}, which do '
-        "not say their century. Write the years with four digits, as in 1980-02-18."
+        "not say their century. Write the years with four digits, as in 1980-02-18.",
     )
 
 
@@ -38,15 +39,17 @@ def _day_comes_first(text: pd.Series, parts: pd.DataFrame, setting: bool | None)
     if setting is not None:
         against = month_first if setting else day_first
         if len(against) and not len(day_first if setting else month_first):
-            raise UserError(
+            raise cell_error(
+                f'Column "{text.name}"',
                 f'Column "{text.name}" has {against.iloc[0]}, which cannot be read with '
-                f"data.dayfirst={str(setting).lower()}. Change that setting, or the dates."
+                f"data.dayfirst={str(setting).lower()}. Change that setting, or the dates.",
             )
         return setting
     if len(day_first) and len(month_first):
-        raise UserError(
+        raise cell_error(
+            f'Column "{text.name}"',
             f'Column "{text.name}" has both {day_first.iloc[0]} and {month_first.iloc[0]}. '
-            "Write its dates one way."
+            "Write its dates one way.",
         )
     if len(day_first) or len(month_first):
         return len(day_first) > 0
@@ -55,9 +58,10 @@ def _day_comes_first(text: pd.Series, parts: pd.DataFrame, setting: bool | None)
         return None
     if ambiguous.str.match(r"\d+\.").all():  # nobody writes month.day.year
         return True
-    raise UserError(
+    raise cell_error(
+        f'Column "{text.name}"',
         f'In column "{text.name}", {ambiguous.iloc[0]} may have the day or the month first. '
-        "Write dates as 2024-01-31, or train with data.dayfirst=true or false."
+        "Write dates as 2024-01-31, or train with data.dayfirst=true or false.",
     )
 
 

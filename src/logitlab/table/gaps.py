@@ -25,11 +25,13 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
         if name in names_in_file:  # A derived column has no cells.
             given = as_text(cells.frame[names_in_file[name]])
             is_token = is_gap & np.asarray(given.array != "")
+            if name in typed.strays:  # Notices are stored, and stray text may be personal.
+                is_token &= ~given.index.isin(typed.strays[name].index)
             token_rows = _first_rows(given[is_token]) if is_token.any() else {}
         if name in typed.strays:
             strays = typed.strays[name]
             share = len(strays) / (len(is_gap) - gaps[name] + len(strays))
-            read_log.strays[name] = Stray(share=share, rows=_first_rows(strays))
+            read_log.strays[name] = Stray(share=share, count=len(strays), rows=_first_rows(strays))
         message = f'Column "{name}" has no value in {counted(gaps[name], "row")}'
         if token_rows:
             examples = (f'"{token}" (first in row {rows[0]})' for token, rows in token_rows.items())

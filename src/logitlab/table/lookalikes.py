@@ -5,6 +5,7 @@ import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 
 # One or two odd cells are slips. This many, if they are also this share of a column, are its way.
 FEWEST_CELLS = 3
@@ -43,9 +44,11 @@ def are_codes(sample: pd.Series, where: str) -> bool:
         return True
     if sample.str.fullmatch("[1-9]|[0-9]+[.,][0-9]+").any():
         return False  # Codes would all be padded, and none would have decimals.
-    raise UserError(
+    raise cell_error(
+        where,
         f"{where} has many values, some with a leading zero, as in {padded.iloc[0]}. "
-        "Add it to data.numeric if they are measurements, or to data.categorical if they are codes."
+        "Add it to data.numeric if they are measurements, or to data.categorical if they are "
+        "codes.",
     )
 
 
@@ -89,7 +92,8 @@ def _have_one_scale(first: Floats, second: Floats) -> bool:
 
 
 def _two_forms(where: str, first: str, second: str) -> UserError:
-    return UserError(
+    return cell_error(
+        where,
         f'{where} has both "{first}" and "{second}", which may not be on one scale. Write all its '
-        "numbers in one form and unit, or add it to data.categorical or data.exclude."
+        "numbers in one form and unit, or add it to data.categorical or data.exclude.",
     )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import UserError, counted, override
+from logitlab.errors import counted, override
+from logitlab.io.cell_error import cell_error
 from logitlab.io.threads import map_in_threads
 from logitlab.table import lookalikes
 from logitlab.table.batches import Reading, batches, end_to_end, parse_number_columns
@@ -163,10 +164,11 @@ def _refuse_unknown_limits(file: TrainingFile, name: str, strays: pd.Series) -> 
         return
     token = beyond.mode().iloc[0]
     setting = override(f"data.missing_in.{name}", [*file.data.missing_in.get(name, []), token])
-    raise UserError(
+    raise cell_error(
+        file.where(name),
         f'{file.where(name)} has "{token}" in row {beyond.index[beyond == token][0]}, which '
         "stands for a value beyond some limit. Write a number there, or a bound such as <3 that "
-        f"lies at the end of the other values. If it does mean missing, set {setting}."
+        f"lies at the end of the other values. If it does mean missing, set {setting}.",
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 from logitlab.io.raw_table import Decimal, RawTable
 from logitlab.table.labels import missing_among_numbers
 from logitlab.table.numbers import (
@@ -181,9 +181,10 @@ def _decimal(marks: _Marks, decimal_of_file: Decimal | None, column: object) -> 
         advice = "Set data.decimal=point or data.decimal=comma, whichever marks the decimals."
         if shown:
             advice = "The column mixes both decimal marks: use one throughout."
-        raise UserError(
+        raise cell_error(
+            f'Column "{column}"',
             f'In column "{column}", {example} may be {example.replace(",", ".")} or '
-            f"{example.replace(',', '').replace('.', '')}. {advice}"
+            f"{example.replace(',', '').replace('.', '')}. {advice}",
         )
     return decimal_of_file
 

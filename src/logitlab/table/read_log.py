@@ -23,7 +23,12 @@ class Stray(BaseModel):
     """This describes the text that was met in a column of numbers."""
 
     share: float
+    count: int
     rows: dict[str, list[int]]  # the first few, for each of the commonest tokens
+
+    @property
+    def first_rows(self) -> list[int]:
+        return sorted(row for rows in self.rows.values() for row in rows)[:MOST_ROWS_NAMED]
 
 
 class Subjects(BaseModel):
@@ -77,4 +82,8 @@ class ReadLog(BaseModel):
         """Add the counts of rows that were read later. A column keeps its first stray text."""
         self.rows_read += later.rows_read
         self.dropped = dict(Counter(self.dropped) + Counter(later.dropped))
-        self.strays = later.strays | self.strays
+        for name, stray in later.strays.items():
+            if name in self.strays:
+                self.strays[name].count += stray.count
+            else:
+                self.strays[name] = stray.model_copy()

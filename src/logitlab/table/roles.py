@@ -5,7 +5,7 @@ import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.config import DataSettings
-from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 from logitlab.io.raw_table import RawTable
 from logitlab.table.date_formats import infer_date_format
 from logitlab.table.dates import look_like_dates, parse_dates
@@ -22,9 +22,10 @@ def read_weights(cells: RawTable, name: str) -> Floats:
     weights = read_numbers(cells, name, []).values
     if (is_bad := ~(weights >= 0)).any():
         row = cells.frame.index[is_bad][0]
-        raise UserError(
+        raise cell_error(
+            f'{cells.source}: the weight "{name}" in row {row}',
             f'{cells.source}: the weight "{name}" is "{cells.frame[name][row]}" in row {row}. '
-            "Every weight must be a number from 0 up."
+            "Every weight must be a number from 0 up.",
         )
     return weights
 
@@ -41,10 +42,11 @@ def read_times(cells: RawTable, name: str, data: DataSettings) -> Floats:
         times = read_numbers(cells, name, missing).values
     unreadable = text[np.isnan(times) & ~is_missing]
     if len(unreadable):
-        raise UserError(
+        raise cell_error(
+            f'{cells.source}: the time "{name}" in row {unreadable.index[0]}',
             f'{cells.source}: the time "{name}" is "{unreadable.iloc[0]}" in row '
             f"{unreadable.index[0]}, which is neither a date nor a number. "
-            "Write dates as 2024-01-31."
+            "Write dates as 2024-01-31.",
         )
     return times
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
+from logitlab.io.cell_error import cell_error
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.table.labels import as_text
@@ -73,8 +74,9 @@ def _read_counts(cells: RawTable, name: str, missing: list[str]) -> Ints:
     is_bad = numbers.stray | (counts < 0) | (counts % 1 != 0) | (counts > LARGEST_COUNT)
     if is_bad.any():
         cell = as_text(cells.frame[name][is_bad])
-        raise UserError(
+        raise cell_error(
+            f'{cells.source}: column "{name}" in row {cell.index[0]}',
             f'{cells.source}: column "{name}" is "{cell.iloc[0]}" in row {cell.index[0]}. With '
-            "data.trials, the events and the trials must be whole numbers from 0 up, not shares."
+            "data.trials, the events and the trials must be whole numbers from 0 up, not shares.",
         )
     return np.where(is_gap, -1, counts).astype(np.int64)

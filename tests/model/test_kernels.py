@@ -52,7 +52,7 @@ def test_the_grams_of_many_pairs_of_classes_match_the_definition():
     p = rng.random((12, 7000))
     A = np.c_[np.ones(7000), X]
     expected = [(A.T * (2 * p[i] * p[j])) @ A for i in range(12) for j in range(i + 1, 12)]
-    np.testing.assert_allclose(DenseGram(X, np.zeros(3)).of_pairs(2 * p, p), expected, atol=1e-9)
+    np.testing.assert_allclose(DenseGram(A).of_pairs(2 * p, p), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("penalty", ["none", "ridge", "firth"])

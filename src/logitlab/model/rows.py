@@ -13,14 +13,16 @@ from scipy import sparse
 from logitlab.arrays import Floats, Ints, Mask, Matrix
 from logitlab.model.blocks import Block, Kernel, Sums
 from logitlab.model.products import logits
-from logitlab.model.split_matrix import SplitMatrix, full_columns
+from logitlab.model.split_matrix import GLANCE_ROWS, SplitMatrix, full_columns
 from logitlab.model.strategies import Share, Strategy
 from logitlab.model.threads import CORES, sum_in_threads
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
 CELLS_A_TARGET = 8  # the loss's working arrays take about this many cells for each target
+CELLS_A_HESSIAN_ENTRY = 4  # a sparse block stores at least this many, so its sums are a small cost
+# The split of a sparse block takes several times its memory. Large data makes it anew when needed.
+MOST_CELLS_KEPT_SPLIT = 4_000_000
 ROUND_ROWS = 256  # the kernels are quickest on a multiple of this
-GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 LOGITS_AT_ONCE = 50_000  # few enough to stay in the cache while they become probabilities
 
 
@@ -126,16 +128,19 @@ class Rows(AnyRows):
             rows = part if isinstance(share.rows, slice) else share.rows[part]
             target = share.target[:, part]
             view = _view(X, part)
-            split = SplitMatrix(view) if self.is_sparse else None
+            keeps_split = self.is_sparse and self.cells <= MOST_CELLS_KEPT_SPLIT
+            split = SplitMatrix(view) if keeps_split else None
             yield Block(view, target, self._weight_of(rows), share.models, rows, split)
 
     def _block_count(self, cells: int) -> int:
-        """Each core gets the same number of blocks. Sparse sums gain nothing from more than one."""
-        full_blocks = cells // BLOCK_CELLS
-        if full_blocks <= 1:
+        """Each core gets the same number of blocks."""
+        if cells < 2 * BLOCK_CELLS:
             return 1
+        cells_a_block = BLOCK_CELLS
         if self.is_sparse:
-            return CORES
+            # Each block has dense sums of its own, which must not outweigh its few stored cells.
+            cells_a_block = max(BLOCK_CELLS, CELLS_A_HESSIAN_ENTRY * self.columns**2)
+        full_blocks = max(1, cells // cells_a_block)
         return ceil(full_blocks / CORES) * CORES
 
     def _weight_of(self, rows: slice | Ints) -> Floats | None:

@@ -12,6 +12,7 @@ from logitlab.errors import UserError
 from logitlab.model.blocks import Block, Sums
 from logitlab.model.products import squared, with_cells
 from logitlab.model.rows import AnyRows
+from logitlab.model.split_matrix import SplitMatrix
 
 NOT_FINITE = "X contains NaN or infinity, or values too large to square."
 BULK_ROWS = 64  # enough for a rough median and quartiles, which change no answer
@@ -138,20 +139,34 @@ def _moment_sums(origin: Floats, blocks: Iterable[Block]) -> Sums:
         X = block.X
         weights = block.weighted(np.ones(X.shape[0]))
         if sparse.issparse(X):
-            parts = [_sparse_moments(X, weights, origin)]
+            moments = _split_moments(block.split or SplitMatrix(X), weights, origin)
         else:
-            at_once = max(1, CELLS_IN_CACHE // max(X.shape[1], 1) // FOLD) * FOLD
-            cuts = (slice(row, row + at_once) for row in range(0, len(X), at_once))
-            parts = [_dense_moments(X[cut], weights[cut], origin) for cut in cuts]
-        part_sums, part_squares, part_lows, part_highs = zip(*parts, strict=True)
-        sums += np.sum(part_sums, axis=0)
-        squares += np.sum(part_squares, axis=0)
-        lows.append(np.min(part_lows, axis=0))
-        highs.append(np.max(part_highs, axis=0))
+            moments = _dense_moments(X, weights, origin)
+        sums += moments[0]
+        squares += moments[1]
+        lows.append(moments[2])
+        highs.append(moments[3])
     return sums, squares, lows, highs
 
 
-def _dense_moments(X: Floats, weights: Floats, origin: Floats) -> Sums:
+def _split_moments(split: SplitMatrix, weights: Floats, origin: Floats) -> Floats:
+    """Full columns are summarised as dense ones, which takes a fraction of the time."""
+    moments = np.array(_sparse_moments(split.rest, weights, origin))
+    of_full = _dense_moments(split.full, weights, np.append(0.0, origin[split.is_full]))
+    moments[:, split.is_full] = of_full[:, 1:]
+    return moments
+
+
+def _dense_moments(X: Floats, weights: Floats, origin: Floats) -> Floats:
+    """Give four rows: the sums, the sums of squares, the lowest and the highest values."""
+    at_once = max(1, CELLS_IN_CACHE // max(X.shape[1], 1) // FOLD) * FOLD
+    cuts = (slice(row, row + at_once) for row in range(0, len(X), at_once))
+    parts = [_moments_in_cache(X[cut], weights[cut], origin) for cut in cuts]
+    sums, squares, lows, highs = np.swapaxes(parts, 0, 1)
+    return np.array([sums.sum(axis=0), squares.sum(axis=0), lows.min(axis=0), highs.max(axis=0)])
+
+
+def _moments_in_cache(X: Floats, weights: Floats, origin: Floats) -> Sums:
     """NumPy pays for each row that it starts, so several short rows are read as one long one."""
     can_fold = X.flags.c_contiguous and len(X) % FOLD == 0 and X.shape[1] < LONG_ROW
     fold = FOLD if can_fold else 1

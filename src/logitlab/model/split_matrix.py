@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats, Mask, Matrix
+from logitlab.arrays import Floats, Ints, Mask, Matrix
 
 FULL_SHARE = 0.4  # a column that is filled in more of its rows than this is quicker as a dense one
+GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 # The list of pairs is kept only while its memory is of the order of X's. A text has far more.
 MOST_PAIRS_A_CELL = 3
 CELLS_AT_ONCE = 2**20  # of a dense working array, which then takes 8 MB
@@ -30,20 +31,37 @@ class SplitMatrix:
 
     @cached_property
     def is_full(self) -> Mask:
-        return full_columns(self.X)
+        stride = max(1, self.X.shape[0] // GLANCE_ROWS)
+        return full_columns(self.X[::stride])
 
     @cached_property
+    def full_places(self) -> Ints:
+        """Say where the columns of `full` stand among a logit's parameters."""
+        return np.flatnonzero(np.append(True, self.is_full))
+
+    @property
     def full(self) -> Floats:
-        """Give the full columns as a dense array."""
-        return self.X[:, np.flatnonzero(self.is_full)].toarray()
+        """Give the full columns as a dense array, behind a column of ones."""
+        return self._parts[0]
 
-    @cached_property
+    @property
     def rest(self) -> Matrix:
         """Give X with its full columns emptied, so that the others keep their numbers."""
+        return self._parts[1]
+
+    @cached_property
+    def _parts(self) -> tuple[Floats, Matrix]:
         X = self.X
-        kept = np.flatnonzero(~self.is_full[X.indices])
+        new_columns = (np.cumsum(self.is_full) * self.is_full).astype(X.indices.dtype)
+        column_of_cell = new_columns.take(X.indices)
+        # The rest of the cells all land in the first column, which the ones then replace.
+        shape = (X.shape[0], len(self.full_places))
+        full = sparse.csr_array((X.data, column_of_cell, X.indptr), shape=shape).toarray()
+        full[:, 0] = 1.0
+        kept = np.flatnonzero(column_of_cell == 0)
         row_starts = np.searchsorted(kept, X.indptr).astype(X.indptr.dtype)
-        return sparse.csr_array((X.data[kept], X.indices[kept], row_starts), shape=X.shape)
+        rest = sparse.csr_array((X.data.take(kept), X.indices.take(kept), row_starts), X.shape)
+        return full, rest
 
     def gram_of_rest(self, w: Floats) -> Floats:
         """Compute S' diag(w) S, where S is `rest`."""
@@ -79,7 +97,8 @@ class SplitMatrix:
         partners = np.repeat(S.indptr[1:], lengths) - cells
         with_itself = np.cumsum(partners) - partners
         second = np.arange(row_starts[-1]) - np.repeat(with_itself - cells, partners)
-        products = np.repeat(S.data, partners) * S.data[second]
+        products = np.repeat(S.data, partners) * S.data.take(second)
         products[with_itself] /= 2
-        places = np.repeat(S.indices.astype(np.int64) * columns, partners) + S.indices[second]
+        places = np.repeat(S.indices.astype(np.int64) * columns, partners)
+        places += S.indices.take(second)
         return sparse.csr_array((products, places, row_starts), shape=(rows, columns**2))

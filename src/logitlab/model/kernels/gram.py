@@ -45,7 +45,7 @@ def gram_of(
     """Prepare a block's Gram matrices. `centre` is for the chosen columns, by default all."""
     X = block.X if columns is None else block.X[:, columns]
     if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] <= SMALL:
-        return DenseGram(dense(X), centre, dtype)
+        return DenseGram.of(dense(X), centre, dtype)
     if columns is None and block.split is not None:
         return SparseGram(block.split, centre)
     return SparseGram(SplitMatrix(X), centre)
@@ -54,11 +54,16 @@ def gram_of(
 class DenseGram(Gram):
     """This keeps a copy of A, in the precision that is asked for."""
 
-    def __init__(self, X: Floats, centre: Floats, dtype: DTypeLike = np.float64) -> None:
-        self.A = np.empty((len(X), 1 + len(centre)), dtype)
-        self.A[:, 0] = 1.0
-        self.A[:, 1:] = X
-        self.A -= np.append(0.0, centre).astype(dtype)
+    def __init__(self, A: Floats) -> None:
+        self.A = A
+
+    @classmethod
+    def of(cls, X: Floats, centre: Floats, dtype: DTypeLike = np.float64) -> "DenseGram":
+        A = np.empty((len(X), 1 + len(centre)), dtype)
+        A[:, 0] = 1.0
+        A[:, 1:] = X
+        A -= np.append(0.0, centre).astype(dtype)
+        return cls(A)
 
     def __call__(self, w: Floats) -> Floats:
         """BLAS sees that B'B is symmetric, and computes only half of it."""
@@ -112,8 +117,8 @@ class SparseGram(Gram):
 
     def __init__(self, split: SplitMatrix, centre: Floats) -> None:
         self.split = split
-        self.full = DenseGram(split.full, centre[split.is_full])
-        self.full_places = np.flatnonzero(np.append(True, split.is_full))
+        self.full = DenseGram(split.full - np.append(0.0, centre[split.is_full]))
+        self.full_places = split.full_places
         self.shift = np.append(0.0, np.where(split.is_full, 0.0, centre))
 
     def __call__(self, w: Floats) -> Floats:

@@ -22,20 +22,19 @@ class Regressor(Stored):
     centre: float  # the median of a number, or the share of a level
     slopes: list[float]  # one for each output of the regression
 
-    def values(self, columns: Columns, rows: Ints) -> Floats:
+    def values(self, columns: Columns, rows: Ints | slice) -> Floats:
         """Return the centred values in these rows. A gap counts as the centre, so it gives 0."""
         if self.level is None:
-            values = columns.original_numbers(self.column)[rows]
-            is_gap = np.isnan(values)
-        else:
-            cells = columns.category(self.column)
-            codes = cells.codes[rows]
-            is_gap = codes < 0
-            values = np.zeros(len(rows))
-            if self.level in cells.categories:
-                values[codes == cells.categories.get_loc(self.level)] = 1.0
-        centred = values - self.centre
-        centred[is_gap] = 0.0
+            centred = columns.original_numbers(self.column)[rows] - self.centre
+            centred[np.isnan(centred)] = 0.0
+            return centred
+        cells = columns.category(self.column)
+        codes = cells.codes[rows]
+        is_level = np.zeros(len(codes), bool)
+        if self.level in cells.categories:
+            is_level = codes == cells.categories.get_loc(self.level)
+        centred = is_level - self.centre
+        centred[codes < 0] = 0.0
         return centred
 
 

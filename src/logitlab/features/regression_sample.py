@@ -129,9 +129,8 @@ class RegressionSample:
     def _values(self) -> Floats:
         """These are the candidates' values, shaped (sampled rows, candidates)."""
         values = np.empty((len(self.rows), len(self._candidates)), order="F")
-        every_row = np.arange(len(self.rows))
         for position, candidate in enumerate(self._candidates):
-            values[:, position] = candidate.values(self.columns, every_row)
+            values[:, position] = candidate.values(self.columns, slice(None))
         return values
 
     @cached_property

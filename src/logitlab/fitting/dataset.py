@@ -3,16 +3,17 @@
 `MemoryDataset` is here, and `cluster/` has the dataset that leaves its rows in their files.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 import pandas as pd
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Matrix
 from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings
+from logitlab.features.recipe import Recipe
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.design import Design
 from logitlab.fitting.splits import Split, validation_splits
@@ -22,6 +23,11 @@ from logitlab.model.rows import AnyRows
 from logitlab.model.tuning import choose_strength
 from logitlab.scoring.model import Model
 from logitlab.table.table import Table
+
+# The designs of all resamples are kept if they hold no more cells than this. With their tables,
+# that is about 250 MB.
+MOST_KEPT_CELLS = 15_000_000
+CELLS_A_TERM = 50  # A term's name and steps take about as much memory as this many cells.
 
 
 class ScoredRows(NamedTuple):
@@ -76,12 +82,38 @@ class Dataset(Protocol):
         """Score the split's test rows, in one piece or in several."""
 
 
+class _EncodedRows(NamedTuple):
+    """Held-out rows are encoded for the curve of a fit, and wait here to be predicted."""
+
+    recipe: Recipe
+    X: Matrix
+    rows: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Resamples:
+    """These are the splits that a dataset made last, and the training parts that it keeps."""
+
+    made_for: tuple[ValidationSettings, int]  # the settings and the seed
+    splits: list[Split]
+    training_parts: dict[Split, "MemoryDataset"] = field(default_factory=dict)
+
+    def keep_if_small(self, split: Split, part: "MemoryDataset") -> None:
+        """Keep the part if there is room for a design of its size for each split."""
+        cells = part.design.X.size + CELLS_A_TERM * len(part.design.terms)
+        if cells * len(self.splits) <= MOST_KEPT_CELLS:
+            self.training_parts[split] = part
+
+
 @dataclass
 class MemoryDataset:
     """This is the `Dataset` whose table holds all rows."""
 
     table: Table
     features: FeatureSettings
+    _resamples: _Resamples | None = field(default=None, init=False, repr=False)
+    _restore_design: Callable[[], Design] | None = field(default=None, init=False, repr=False)
+    _encoded_tests: dict[Split, _EncodedRows] = field(default_factory=dict, init=False, repr=False)
     allows_clustered_errors = True
     allows_profiles = True
 
@@ -94,6 +126,8 @@ class MemoryDataset:
 
     @cached_property
     def design(self) -> Design:
+        if self._restore_design:
+            return self._restore_design()
         return Design.learn(self.table, self.features)
 
     def opened(self, compute: ComputeSettings) -> AbstractContextManager[Dataset]:
@@ -108,13 +142,37 @@ class MemoryDataset:
         return choose_strength(objective, folds, tick)
 
     def splits(self, validation: ValidationSettings, seed: int) -> list[Split]:
-        return validation_splits(self.table, validation, seed)
+        if self._resamples is None or self._resamples.made_for != (validation, seed):
+            splits = validation_splits(self.table, validation, seed)
+            self._resamples = _Resamples((validation, seed), splits)
+        return self._resamples.splits
 
     def training_part(self, split: Split) -> "MemoryDataset":
-        return MemoryDataset(self.table.weighted(split.train), self.features)
+        """Small parts are kept, so that tuning, validation and trials learn each design once."""
+        resamples = self._resamples
+        if resamples and split in resamples.training_parts:
+            return resamples.training_parts[split]
+        self._free_large_matrix()
+        part = MemoryDataset(self.table.weighted(split.train), self.features)
+        if resamples and split in resamples.splits:
+            resamples.keep_if_small(split, part)
+        return part
 
     def held_out_rows(self, split: Split, design: Design, strategy: str) -> AnyRows:
-        return design.rows(strategy, self.table.weighted(split.held_out))
+        table = self.table.weighted(split.held_out)
+        rows = design.rows(strategy, table)
+        if not split.is_bootstrap:  # Then these are the test rows too.
+            self._encoded_tests = {split: _EncodedRows(design.recipe, rows.X, table.rows)}
+        return rows
 
     def predictions(self, split: Split, model: Model) -> list[ScoredRows]:
+        encoded = self._encoded_tests.pop(split, None)
+        if encoded and encoded.recipe is model.recipe:
+            return [ScoredRows(model.log_probabilities_of_matrix(encoded.X), encoded.rows)]
         return [ScoredRows.of(model, self.table.weighted(split.test))]
+
+    def _free_large_matrix(self) -> None:
+        """Make room for a part's matrix. Ours is quick to make again when it is next needed."""
+        if "design" in vars(self) and self.design.X.size > MOST_KEPT_CELLS:
+            self._restore_design = self.design.without_matrix()
+            del self.design

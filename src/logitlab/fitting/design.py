@@ -1,5 +1,6 @@
 """A design is a table made ready for the mathematics: a matrix of terms, and how to scale them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -114,6 +115,18 @@ class Design:
     def _unpenalised_fits(self) -> dict[str, tuple[Fit, list[float]]]:
         """This is no field, so a design that `replace` makes of other rows starts with none."""
         return {}
+
+    def without_matrix(self) -> Callable[[], "Design"]:
+        """Return what makes this design again, with its fits, and meanwhile holds no matrix."""
+        stripped = replace(self, X=None)
+        fits = self._unpenalised_fits
+
+        def restore() -> Design:
+            design = replace(stripped, X=stripped.recipe.matrix(stripped.table.features))
+            design._unpenalised_fits.update(fits)
+            return design
+
+        return restore
 
     def reweighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight, with the recipe of all rows."""

@@ -1,6 +1,6 @@
 """`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from logitlab.config import Settings
 from logitlab.fitting.curves import Curve, Tick
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
-from logitlab.fitting.empty_levels import columns_hiding_separation
+from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.penalty import choose_penalty, is_separated, ridge_for_separated
 from logitlab.fitting.splits import holdout
 from logitlab.model.firth import objective_for
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
-from logitlab.model.optimizers import Training
+from logitlab.model.optimizers import Training, optimizer_named
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Scaling
@@ -76,7 +76,7 @@ def fit_model(
     objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
     training = training_from(settings)
     patience = settings.optimizer.patience if may_stop_early else None
-    has_default_training = replace(training, seed=Training.seed) == Training() and not patience
+    has_default_training = _is_default(training) and not patience
     is_in_memory = design.table.all_rows is None
     if penalty.is_none and has_default_training and is_in_memory and held_out is None:
         fit, losses = design.unpenalised_fit_and_curve(strategy, tick)
@@ -101,9 +101,10 @@ def fit_resample(
     Every split starts from zero. Another fit has seen this split's held-out rows, so a start from
     it would flatter the curve of their loss.
     """
-    fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=tick)
-    if not (penalty.is_none and _has_no_estimate(fitted)):
-        return fitted
+    if not (penalty.is_none and counts_show_separation(resample.design)):
+        fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=tick)
+        if not (penalty.is_none and _has_no_estimate(fitted)):
+            return fitted
     ridge = ridge_for_separated(resample, settings, tick).penalty
     return fit_model(resample, settings, ridge, held_out=held_out, tick=tick)
 
@@ -113,8 +114,15 @@ def _has_no_estimate(fitted: FittedModel) -> bool:
     if fitted.fit.separation is not None:
         return True
     if fitted.fit.status == Status.CONVERGED and not fitted.fit.stopped_early:
-        return bool(columns_hiding_separation(fitted.design))
+        return False
     return is_separated(fitted.design, fitted.strategy)
+
+
+def _is_default(training: Training) -> bool:
+    """Say whether these settings give the fit that the checks have made. Its seed has no effect."""
+    default = Training(seed=training.seed)
+    optimizer = optimizer_named(default.optimizer)
+    return training.with_defaults_of(optimizer) == default.with_defaults_of(optimizer)
 
 
 def training_from(settings: Settings) -> Training:

@@ -29,9 +29,12 @@ BOOTSTRAP_COLUMNS = 8
 BOOTSTRAP_BYTES_A_NUMBER = 24.0  # A number has 8 bytes, and scoring holds three copies of it.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
-    """A split gives the weight that each row of a table has in training and in testing."""
+    """A split gives the weight that each row of a table has in training and in testing.
+
+    It equals only itself, so it can key a dictionary.
+    """
 
     train: Floats
     test: Floats

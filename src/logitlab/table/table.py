@@ -172,20 +172,29 @@ class Table:
 
     def level_counts(self, name: str) -> tuple[pd.Series, float]:
         """Return the observations of each level of a category, and the number of its gaps."""
+        if name not in self._level_counts:
+            self._level_counts[name] = self._count_levels(name)
+        return self._level_counts[name]
+
+    @cached_property
+    def _level_counts(self) -> dict[str, tuple[pd.Series, float]]:
+        return {}
+
+    def _count_levels(self, name: str) -> tuple[pd.Series, float]:
         if self.all_rows:
             by_level = pd.Series(self.all_rows.levels.get(name, {}), dtype=float)
             ordered = by_level[in_order(by_level.index.sort_values())]
             return ordered, self.all_rows.gaps.get(name, 0.0)
         values = self.features[name].cat
-        bins = values.codes.to_numpy(int) + 1  # A gap has the code -1.
+        bins = np.add(values.codes.to_numpy(), 1, dtype=np.intp)  # A gap has the code -1.
         counts = np.bincount(bins, self.observations, len(values.categories) + 1)
         return pd.Series(counts[1:], values.categories), counts[0]
 
     def weighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight. Every resample is made this way."""
-        keep = weight > 0
-        rows = self.rows[keep].assign(weight=weight[keep])
-        return replace(self, features=self.features[keep], rows=rows)
+        kept = np.flatnonzero(weight > 0)
+        rows = self.rows.take(kept).assign(weight=weight[kept])
+        return replace(self, features=self.features.take(kept), rows=rows)
 
     def save(self, folder: Path) -> None:
         for name, frame in ("features", self.features), ("rows", self.rows):

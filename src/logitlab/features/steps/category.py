@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.arrays import Floats, Ints, Mask, Matrix
 from logitlab.errors import counted, quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
@@ -144,24 +144,45 @@ class Category(ColumnStep):
     def transform(self, columns: Columns) -> Matrix:
         """Return the indicators. The reference level has no term, so level k is column k - 1."""
         codes = self.level_codes(columns)
-        in_no_level = codes == len(self.levels)
-        rows = ((codes > 0) & ~in_no_level).nonzero()[0]
-        levels = codes[rows]
-        values = np.ones(len(rows))
-        guessed_rows = in_no_level.nonzero()[0]
+        if not columns.is_sparse:
+            return self._dense_indicators(codes, columns)
+        X = self._sparse_indicators(codes)
+        guessed_rows = np.flatnonzero(codes == len(self.levels))
+        if len(guessed_rows) == 0:
+            return X
+        terms, chances = self._guesses(columns, guessed_rows)
+        rows = guessed_rows.astype(np.int32).repeat(len(terms))
+        places = rows, np.tile(terms.astype(np.int32), len(guessed_rows))
+        return X + sparse.csr_array((chances.ravel(), places), shape=X.shape)
+
+    def _dense_indicators(self, codes: Ints, columns: Columns) -> Floats:
+        indicators = np.zeros((len(codes), len(self.levels) - 1))
+        rows = self._has_term(codes).nonzero()[0]
+        indicators[rows, codes[rows] - 1] = 1.0
+        guessed_rows = (codes == len(self.levels)).nonzero()[0]
         if len(guessed_rows) > 0:
-            positions, _ = self._average_level
-            chances = self._chances(columns, guessed_rows)[:, positions > 0]
-            rows = np.append(rows, guessed_rows.repeat(chances.shape[1]))
-            levels = np.append(levels, np.tile(positions[positions > 0], len(guessed_rows)))
-            values = np.append(values, chances)
-        shape = len(codes), len(self.levels) - 1
-        if columns.is_sparse:
-            places = rows.astype(np.int32), (levels - 1).astype(np.int32)
-            return sparse.csr_array((values, places), shape=shape)
-        indicators = np.zeros(shape)
-        indicators[rows, levels - 1] = values
+            terms, chances = self._guesses(columns, guessed_rows)
+            indicators[guessed_rows[:, None], terms] = chances
         return indicators
+
+    def _sparse_indicators(self, codes: Ints) -> sparse.csr_array:
+        """Return a one for each row in a level that has a term. The other rows are empty."""
+        has_term = self._has_term(codes)
+        row_starts = np.zeros(len(codes) + 1, np.int32)
+        np.cumsum(has_term, dtype=np.int32, out=row_starts[1:])
+        terms = codes.compress(has_term)
+        terms -= 1
+        shape = len(codes), len(self.levels) - 1
+        return sparse.csr_array((np.ones(len(terms)), terms, row_starts), shape=shape)
+
+    def _has_term(self, codes: Ints) -> Mask:
+        return (codes > 0) & (codes < len(self.levels))
+
+    def _guesses(self, columns: Columns, rows: Ints) -> tuple[Ints, Floats]:
+        """Return the terms in which rows of no level have a share, and each row's shares."""
+        positions, _ = self._average_level
+        has_term = positions > 0
+        return positions[has_term] - 1, self._chances(columns, rows)[:, has_term]
 
     def _chances(self, columns: Columns, rows: Ints) -> Floats:
         """A row in no level gets the training shares: the average level, not the reference.
@@ -200,7 +221,7 @@ class Category(ColumnStep):
         positions = [position_of.get(value, unknown) for value in values]
         # pandas gives a gap the code -1, which picks MISSING from the end of this list.
         positions.append(position_of.get(MISSING, no_level))
-        return np.array(positions, np.int32)[codes]
+        return np.array(positions, np.int32).take(codes)
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
         values, codes = columns.labels(self.column)

@@ -1,0 +1,75 @@
+"""What is kept, freed or computed by a quicker route gives the same answers."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from support import defaults, patients, settings_for, table_of
+
+from logitlab.arrays import significant
+from logitlab.features import stacking
+from logitlab.fitting import dataset as datasets
+from logitlab.fitting.dataset import MemoryDataset
+from logitlab.fitting.fit import fit_model
+from logitlab.model.penalties import Penalty
+
+
+@pytest.fixture
+def dataset():
+    frame = patients(300)
+    frame.loc[::4, "dose"] = None
+    return MemoryDataset(table_of(frame, "ill"), defaults().features)
+
+
+@pytest.mark.parametrize("digits", [1, 3, 9, 13])
+def test_significant_digits_are_those_that_print(digits):
+    rng = np.random.default_rng(0)
+    powers = 10.0 ** np.arange(-30, 30)
+    ties = (rng.integers(10 ** (digits - 1), 10**digits, 2000) + 0.5) / 10.0 ** (digits + 1)
+    special = [0.0, np.inf, -np.inf, np.nan, 5e-324, 1.7e308]
+    ordinary = rng.normal(size=5000) * rng.choice(powers, 5000)
+    values = np.r_[ordinary, ties, powers, np.nextafter(powers, 0), powers * (1 - 3e-13), special]
+    printed = [float(f"{value:.{digits}g}") for value in values]
+    assert np.array_equal(significant(values, digits), printed, equal_nan=True)
+
+
+def test_bands_of_mixed_parts_stack_as_scipy_stacks_them(monkeypatch):
+    monkeypatch.setattr(stacking, "BAND_CELLS", 1)
+    monkeypatch.setattr(stacking, "FEWEST_BAND_ROWS", 7)
+    rng = np.random.default_rng(0)
+    parts = [
+        sparse.random_array((50, width), density=0.3, format="csr", rng=rng)
+        if rng.random() < 0.5
+        else rng.normal(size=(50, width))
+        for width in rng.integers(0, 5, 30)
+    ]
+    expected = sparse.hstack([sparse.csr_array(part) for part in parts]).toarray()
+    stacked = stacking.stack_sparse(parts, 50)
+    assert stacked.has_canonical_format
+    assert np.array_equal(stacked.toarray(), expected)
+
+
+def test_the_default_fit_is_the_one_that_the_checks_made(dataset):
+    checked = dataset.design.unpenalised_fit("softmax")
+    assert fit_model(dataset, defaults(), Penalty()).fit is checked
+    loose = settings_for("optimizer.tolerance=1e-3", path="x", target="y")
+    assert fit_model(dataset, loose, Penalty()).fit is not checked
+
+
+def test_a_small_fold_is_learnt_once_for_each_seed(dataset):
+    def first_fold(seed):
+        return dataset.training_part(dataset.splits(defaults().validation, seed)[0])
+
+    fold = first_fold(0)
+    assert first_fold(0) is fold
+    assert not first_fold(1).table.rows.equals(fold.table.rows)
+
+
+def test_a_large_matrix_makes_room_for_a_fold_and_comes_back(dataset, monkeypatch):
+    monkeypatch.setattr(datasets, "MOST_KEPT_CELLS", 10)
+    before = dataset.design
+    fit = before.unpenalised_fit("softmax")
+    split = dataset.splits(defaults().validation, 0)[0]
+    assert dataset.training_part(split) is not dataset.training_part(split)
+    assert dataset.design.X is not before.X
+    assert np.array_equal(dataset.design.X, before.X)
+    assert dataset.design.unpenalised_fit("softmax") is fit

@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
+from logitlab.progress import Progress
+
 if TYPE_CHECKING:  # Pydantic is slow to import, and a stage with nothing to do does not need it
     from logitlab.config import Settings
 
@@ -78,6 +80,7 @@ class Build:
 @dataclass(frozen=True)
 class Stage:
     name: str
+    doing: str  # is shown while it runs
     reads: tuple[str, ...]  # settings
     needs: tuple[str, ...]  # earlier stages
 
@@ -85,8 +88,9 @@ class Stage:
         """Run the stage. It is shown only what it declares, so a declaration cannot fall behind."""
         build[self.name].mkdir(parents=True, exist_ok=True)
         visible_folders = {name: build[name] for name in (self.name, *self.needs)}
-        module = import_module(f"{__name__}.{self.name}")
-        module.run(settings.only(self.reads), replace(build, folders=visible_folders))
+        with Progress(self.doing):
+            module = import_module(f"{__name__}.{self.name}")
+            module.run(settings.only(self.reads), replace(build, folders=visible_folders))
 
 
 _RECIPE = ("features", "strategy", "seed")
@@ -96,25 +100,34 @@ STAGES = {
     for stage in (
         Stage(
             "prepare",
+            "Reading",
             reads=("data", "features.missing", "features.derived", "features.file", "compute"),
             needs=(),
         ),
-        Stage("check", reads=("features", "checks", "seed"), needs=("prepare",)),
+        Stage("check", "Checking", reads=("features", "checks", "seed"), needs=("prepare",)),
         Stage(
             "explain",
+            "Estimating odds ratios",
             reads=("features", "seed", "compute", "inference", "penalty.name", "report.per"),
             needs=("prepare", "check"),
         ),
         Stage(
             "tune",
+            "Choosing the penalty",
             reads=(*_RECIPE, "penalty", "validation", "report.purpose"),
             needs=("prepare", "check"),
         ),
-        Stage("validate", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
-        Stage("train", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
-        Stage("reference", reads=(*_RECIPE, "optimizer"), needs=("prepare", "tune", "train")),
+        Stage("validate", "Validating", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
+        Stage("train", "Training", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
+        Stage(
+            "reference",
+            "Comparing with scikit-learn",
+            reads=(*_RECIPE, "optimizer"),
+            needs=("prepare", "tune", "train"),
+        ),
         Stage(
             "report",
+            "Writing the report",
             reads=(
                 *_FIT,
                 "data",

@@ -179,3 +179,15 @@ def test_a_parallel_launcher_as_the_first_use_of_a_store(cli, launcher, tmp_path
     parents, children = family(MlflowClient(f"sqlite:///{tmp_path / 'mlflow.db'}"))
     assert [run.info.status for run in parents + children] == ["FINISHED"] * 4
     assert set(board().run_id) == {run.info.run_id for run in children}
+
+
+def test_an_edit_of_the_features_file_starts_a_new_sweep(cli, mlflow_client, monkeypatch):
+    def parents_after_sweep(formula):
+        Path("columns.py").write_text(f"def made(rows):\n    return {formula}\n")
+        cli("sweep", *FILE, "features.file=columns.py", "features.derived=[made]")
+        return len(family(mlflow_client)[0])
+
+    monkeypatch.setattr("logitlab.report.figures.write_png", lambda *_: None)
+    monkeypatch.setattr("logitlab.stages.report.write_report", lambda *_: None)
+    formulas = ["rows.age**2", "rows.age**2", "rows.dose**2"]
+    assert [parents_after_sweep(formula) for formula in formulas] == [1, 1, 2]

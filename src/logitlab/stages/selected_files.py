@@ -21,8 +21,11 @@ class SelectedFiles(NamedTuple):
         return cls(settings.data.path, features.file if features.derived else None)
 
     def features_md5(self, project_root: Path) -> str:
-        """Hash the code of the derived columns. It is for `prepare` to report a missing file."""
-        if self.features is None:
-            return "unused"
-        file = project_root / Path(self.features).expanduser()
-        return md5(file) if file.is_file() else "missing"
+        """Hash the code of the derived columns."""
+        return "unused" if self.features is None else code_md5(project_root, self.features)
+
+
+def code_md5(project_root: Path, setting: str) -> str:
+    """Hash the file that `features.file` names. It is for `prepare` to report a missing file."""
+    file = project_root / Path(setting).expanduser()
+    return md5(file) if file.is_file() else "missing"

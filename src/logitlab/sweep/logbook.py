@@ -12,9 +12,10 @@ from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5
 from logitlab.stages.cache import code_version
+from logitlab.stages.selected_files import code_md5
 from logitlab.stages.track import provenance
 from logitlab.sweep.leaderboard import Leaderboard
-from logitlab.sweep.trial import Destination, Outcome
+from logitlab.sweep.trial import FEATURES_MD5, Destination, Outcome
 from logitlab.workspace.project import Project
 from logitlab.workspace.settings import Request
 
@@ -103,6 +104,15 @@ def _open_parent(
         logged_md5 = trial_run.data.tags.get("data.md5")
         return logged_md5 is None or logged_md5 == current_md5(trial_run.data.params["data.path"])
 
+    def has_current_features(trial_run: Any) -> bool:
+        logged_md5 = trial_run.data.tags.get(FEATURES_MD5)
+        file = trial_run.data.params.get("features.file")
+        return logged_md5 is None or file is None or logged_md5 == code_md5(project.root, file)
+
+    def is_current(trial_run: Any) -> bool:
+        """Each trial is asked, since the files that it reads may be swept too."""
+        return has_current_data(trial_run) and has_current_features(trial_run)
+
     # Hydra's own settings, such as the launcher, do not change the results.
     words = [word for word in request.overrides if not word.startswith("hydra")]
     name = " ".join(["sweep", *words])[:LONGEST_NAME]
@@ -112,4 +122,4 @@ def _open_parent(
     }
     store = Store.of(project.home)
     with store.explaining():
-        return sweeps.Parent.open(store, store.experiment(experiment), name, tags, has_current_data)
+        return sweeps.Parent.open(store, store.experiment(experiment), name, tags, is_current)

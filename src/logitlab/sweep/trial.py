@@ -20,6 +20,7 @@ from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import read_json, write_json
 from logitlab.io.cell_error import CellError
 from logitlab.stages.cache import Cache
+from logitlab.stages.selected_files import code_md5
 from logitlab.workspace.destinations import UnsafeDestination, require_apart
 from logitlab.workspace.preflight import preflight
 from logitlab.workspace.project import Project
@@ -28,6 +29,8 @@ from logitlab.workspace.settings import Request, split_overrides
 
 if TYPE_CHECKING:
     from logitlab.tracking.store import Store
+
+FEATURES_MD5 = "features.md5"  # this tag tells a later sweep whether `features.file` was edited
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Outcome:
     curves: pd.DataFrame | None = None
     cache_folders: list[str] = field(default_factory=list)
     findings: Findings | None = None  # if a check stopped it
+    features_md5: str = ""  # of the code of its derived columns, if it has any
     logging_error: str = ""
 
 
@@ -61,9 +65,8 @@ class Trial:
     request: Request
     cache: Cache
     destination: Destination | None
-    fixed_keys: frozenset[str] = (
-        frozenset()
-    )  # these tell no trial from another, so no name has them
+    # These tell no trial from another, so no name has them.
+    fixed_keys: frozenset[str] = frozenset()
 
     def __call__(self, config: DictConfig) -> Outcome:
         """Run the trial for Hydra's launcher, which keeps the overrides in a global."""
@@ -109,6 +112,8 @@ class Trial:
         """Run the stages that the cache lacks, and return the folder of the results."""
         settings = self.request.settings(config)
         outcome.settings = settings
+        if settings.features.derived:
+            outcome.features_md5 = code_md5(self.project.root, settings.features.file)
         outcome.notices = preflight(settings, self.project)
         source = self.project.data_file(settings.data.path)
         require_apart(self.cache.root.parent, source)
@@ -126,10 +131,13 @@ class Trial:
         from logitlab.tracking.store import StoreError
 
         files = result_files(folder)
+        tags = dict(destination.tags)
+        if outcome.features_md5:
+            tags[FEATURES_MD5] = outcome.features_md5
         try:
             store = _open_store(destination.uri, self.cache.attempt)
             with store.explaining():
-                run_id, _ = log_run(store, destination.experiment, files, name, destination.tags)
+                run_id, _ = log_run(store, destination.experiment, files, name, tags)
         except StoreError as error:
             outcome.logging_error = str(error)
             return ""

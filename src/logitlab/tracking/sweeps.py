@@ -39,7 +39,7 @@ class Parent:
         tags: dict[str, str],
         is_current: Callable[[Run], bool],
     ) -> "Parent":
-        """Take up an earlier run of the same sweep, if all its trials' data is as it was.
+        """Take up an earlier run of the same sweep, if its trials' files are as they were.
 
         The caller has locked the sweep's folder, so any run from there that seems alive is dead.
         """

@@ -50,6 +50,11 @@ class Cholesky:
         whitened, _ = lapack.dtrtrs(self.factor, (self.scale * vectors).T, lower=True)
         return whitened.T
 
+    def whitening_matrix(self) -> Floats:
+        """Give the triangular W for which W'W is the inverse, and W v is `whiten(v)`."""
+        inverse_factor, _ = lapack.dtrtri(self.factor, lower=True)
+        return inverse_factor * self.scale
+
     def log_determinant(self) -> float:
         return float(2 * np.log(self.factor.diagonal() / self.scale).sum())
 
@@ -58,6 +63,10 @@ class Cholesky:
         estimate, _ = lapack.dpocon(self.factor, 1.0, uplo="L")
         is_only_damping = not estimate > 2 * self.damping
         return SINGULAR if is_only_damping else float(estimate)
+
+
+def inverse_of(matrix: Floats) -> Floats:
+    return Cholesky(matrix).inverse()
 
 
 def is_positive_definite(matrix: Floats) -> bool:

@@ -25,6 +25,14 @@ def log_softmax(z: Floats) -> Floats:
     return z - np.log(np.exp(z).sum(axis=0))
 
 
+def softmax(z: Floats) -> Floats:
+    """Give probabilities, (classes, rows)."""
+    p = z - z.max(axis=0)
+    np.exp(p, out=p)
+    p /= p.sum(axis=0)
+    return p
+
+
 class Loss(Protocol):
     """A loss is a function of the logits. `value_and_slope` overwrites `z`, to save memory."""
 
@@ -70,5 +78,5 @@ class SoftmaxLoss:
         return np.log(total) - true_logit, slope
 
     def variance(self, z: Floats) -> Floats:
-        p = np.exp(log_softmax(z))
+        p = softmax(z)
         return p * (1.0 - p)

@@ -8,6 +8,7 @@ from itertools import count
 
 import numpy as np
 
+from logitlab.arrays import Floats
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import Training
@@ -71,7 +72,7 @@ def train_with_patience(
 def _best_lasso(
     objective: Objective, folds: Iterable[FoldWeights], tick: Callable[[], object]
 ) -> float:
-    strengths = list(_strengths_to_try(objective))
+    strengths = list(_strengths_to_try(objective, _variances(objective)))
     paths = [LassoPath(Fold(objective, *weights), strengths) for weights in folds]
     losses = walk_from_strongest(partial(_summed_loss, paths, tick), len(strengths))
     return best_strength(strengths, losses)
@@ -80,11 +81,12 @@ def _best_lasso(
 def _best_ridge(
     objective: Objective, folds: Iterable[FoldWeights], tick: Callable[[], object], expected: float
 ) -> float:
-    strengths = list(_strengths_to_try(objective))
-    first = 0
-    if expected:
-        nearest = int(np.abs(np.log(np.divide(strengths, expected))).argmin())
-        first = max(nearest - 1, 0)  # The stronger neighbour is needed too, and is easier to fit.
+    variances = _variances(objective)
+    strengths = list(_strengths_to_try(objective, variances))
+    # As a prior, this ridge expects logits with a spread of about one.
+    usual = (variances.sum() or 1.0) / objective.rows.class_weights.sum()
+    nearest = int(np.abs(np.log(np.divide(strengths, expected or usual))).argmin())
+    first = max(nearest - 1, 0)  # The stronger neighbour is needed too, and is easier to fit.
     rotated = in_row_space(objective)
     paths = [RidgePath(Fold(rotated, *weights), strengths) for weights in folds]
     losses = walk_both_ways(partial(_summed_loss, paths, tick), len(strengths), first)
@@ -106,9 +108,13 @@ def _summed_loss(
     return total
 
 
-def _strengths_to_try(objective: Objective) -> Iterator[float]:
+def _variances(objective: Objective) -> Floats:
+    """Give the variance of each column, on the scale that the penalty sees."""
+    return Moments.of(objective.rows).variance / objective.scaling.scale**2
+
+
+def _strengths_to_try(objective: Objective, variances: Floats) -> Iterator[float]:
     """Yield strengths from one that leaves almost no model to one that hardly shrinks it."""
-    variances = Moments.of(objective.rows).variance / objective.scaling.scale**2
     largest_variance = variances.max() or 1.0
     weakest = WEAKEST_RIDGE * min(largest_variance, 1.0) / objective.rows.class_weights.sum()
     lasso_share = replace(objective.penalty, strength=1.0).l1

@@ -117,8 +117,12 @@ class Family(ABC):
         """Make room for the second derivatives by the logits, summed over the rows."""
 
     @abstractmethod
-    def add_logit_hessian(self, total: Floats, block: Block, z: Floats, variance: Floats) -> None:
-        """Add a block to those sums. `variance` is the weighted p (1 - p) of each logit."""
+    def add_logit_hessian(self, total: Floats, block: Block, z: Floats) -> Floats:
+        """Add a block to those sums, and return the weighted p (1 - p) of its logits."""
+
+    def by_problem(self, by_logit: Floats) -> Floats:
+        """Sum (logits, n) over the logits of each problem."""
+        return by_logit.reshape(-1, self.logits_a_problem, by_logit.shape[1]).sum(axis=1)
 
     @abstractmethod
     def logit_variances(self, logit_hessian: Floats) -> Floats:
@@ -132,10 +136,6 @@ class Family(ABC):
 
         `variances` is its diagonal, as a column. `invert` inverts a positive definite matrix.
         """
-
-    @abstractmethod
-    def column_centres(self, by_logit: Floats, overall: Floats) -> Floats:
-        """Choose between a centre of the columns for each logit and one for all logits."""
 
     # The test for separation
 

@@ -54,8 +54,10 @@ class Binomial(Family):
         """The models are independent, so only the diagonal is kept."""
         return np.zeros((self.logits, 1))
 
-    def add_logit_hessian(self, total: Floats, block: Block, z: Floats, variance: Floats) -> None:
+    def add_logit_hessian(self, total: Floats, block: Block, z: Floats) -> Floats:
+        variance = block.weighted(self.loss.variance(z))
         total[block.models] += variance.sum(axis=1, keepdims=True)
+        return variance
 
     def logit_variances(self, logit_hessian: Floats) -> Floats:
         return logit_hessian
@@ -64,9 +66,6 @@ class Binomial(Family):
         self, logit_hessian: Floats, variances: Floats, invert: ArrayFunction
     ) -> ArrayFunction:
         return lambda gradient: gradient / variances
-
-    def column_centres(self, by_logit: Floats, overall: Floats) -> Floats:
-        return by_logit
 
     def rival_log_probabilities(self, z: Floats, target: Ints) -> Floats:
         return log_sigmoid(z * target)

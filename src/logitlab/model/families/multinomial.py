@@ -7,7 +7,7 @@ import numpy as np
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.blocks import Block
 from logitlab.model.families.base import ArrayFunction, Family, Grams
-from logitlab.model.losses import SoftmaxLoss, log_softmax
+from logitlab.model.losses import SoftmaxLoss, log_softmax, softmax
 
 # Curvature below this share of the largest would be lost in rounding when it is added.
 LEAST_ADDED_CURVATURE = 1e-14
@@ -50,7 +50,7 @@ class Multinomial(Family):
 
     def add_hessian(self, H: Floats, block: Block, z: Floats, gram: Grams) -> None:
         """The softmax's diag(p) - p p' is summed over pairs of classes, so that nothing cancels."""
-        p = np.exp(log_softmax(z))
+        p = softmax(z)
         by_class = self._by_class(H)
         grams = gram.of_pairs(block.weighted(p), p)
         for (i, j), pair in zip(combinations(range(self.logits), 2), grams, strict=True):
@@ -61,7 +61,7 @@ class Multinomial(Family):
 
     def curvature_floor(self, z: Floats, base_class: int) -> Floats:
         """Of the Hessian's pairs of classes, this keeps those that hold the base class."""
-        p = np.exp(log_softmax(z))
+        p = softmax(z)
         return p * p[base_class]
 
     def curve_flat_directions(self, H: Floats) -> None:
@@ -79,11 +79,13 @@ class Multinomial(Family):
     def zero_logit_hessian(self) -> Floats:
         return np.zeros((self.logits, self.logits))
 
-    def add_logit_hessian(self, total: Floats, block: Block, z: Floats, variance: Floats) -> None:
-        p = np.exp(log_softmax(z))
-        pairs = block.weighted(p) @ p.T
+    def add_logit_hessian(self, total: Floats, block: Block, z: Floats) -> Floats:
+        p = softmax(z)
+        weighted = block.weighted(p)
+        pairs = weighted @ p.T
         np.fill_diagonal(pairs, 0.0)
         total += np.diag(pairs.sum(axis=1)) - pairs
+        return weighted * (1.0 - p)
 
     def logit_variances(self, logit_hessian: Floats) -> Floats:
         return logit_hessian.diagonal()[:, None]
@@ -96,10 +98,6 @@ class Multinomial(Family):
         invertible = logit_hessian + onto_flat * variances.mean()
         pseudo_inverse = (np.eye(self.logits) - onto_flat) @ invert(invertible)
         return lambda gradient: pseudo_inverse @ gradient
-
-    def column_centres(self, by_logit: Floats, overall: Floats) -> Floats:
-        """The solver mixes the classes' gradients, so all must have the same centre."""
-        return overall
 
     def rival_log_probabilities(self, z: Floats, target: Ints) -> Floats:
         log_p = log_softmax(z)

@@ -1,4 +1,4 @@
-"""This kernel sums what the rough Hessian of `curvature.Shared` is made of."""
+"""These kernels sum what the rough Hessians of `curvature` are made of."""
 
 from collections.abc import Iterable
 
@@ -22,19 +22,18 @@ def shared_sums(
 ) -> tuple[Floats, Floats, Floats]:
     """Sum three things, in which each row counts by its p (1 - p).
 
-    They are the second derivatives by the logits, the columns' sums for each logit, and the
+    They are the second derivatives by the logits, the columns' sums for each problem, and the
     squares of the centred columns. With a `dtype` the squares are a whole Gram matrix in that
     precision. Without one there is a single number for each column.
     """
     family = strategy.family
     columns = len(centre)
     logit_hessian = family.zero_logit_hessian()
-    sums = np.zeros((family.logits, columns))
+    sums = np.zeros((family.problems, columns))
     squares = np.zeros(columns if dtype is None else (1 + columns, 1 + columns))
     for block in blocks:
         z = family.block_logits(beta, block)
-        variance = block.weighted(family.loss.variance(z))
-        family.add_logit_hessian(logit_hessian, block, z, variance)
+        variance = family.by_problem(family.add_logit_hessian(logit_hessian, block, z))
         block_sums = column_sums(variance, block.X)
         sums[block.models] += block_sums
         row_weights = variance.sum(axis=0)
@@ -45,6 +44,23 @@ def shared_sums(
         else:
             squares += row_weights @ (block.X - centre) ** 2
     return logit_hessian, sums, squares
+
+
+def sums_by_class(
+    strategy: Strategy, beta: Floats, centre: Floats, dtype: DTypeLike, blocks: Iterable[Block]
+) -> tuple[Floats, Floats]:
+    """Sum the second derivatives by the logits, and each class's own block of the Hessian."""
+    family = strategy.family
+    width = 1 + len(centre)
+    logit_hessian = family.zero_logit_hessian()
+    by_class = np.zeros((family.logits, width, width))
+    for block in blocks:
+        z = family.block_logits(beta, block)
+        variances = family.add_logit_hessian(logit_hessian, block, z)
+        gram = gram_of(block, centre, dtype)
+        for hessian, variance in zip(by_class, variances, strict=True):
+            hessian += gram(variance)
+    return logit_hessian, by_class
 
 
 def _sparse_squares(X: Matrix, centre: Floats, weights: Floats, sums: Floats) -> Floats:

@@ -41,12 +41,12 @@ LOOSEST_WARM_START = 0.02
 
 
 def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
-    if _suits_newton(objective):
+    if suits_newton(objective):
         if theta.any():
             theta = _starting_point(objective, theta).theta
         yield from newton(objective, theta, training)
         return
-    sample = _sample_of(objective, ROWS_A_COLUMN)
+    sample = sample_of(objective)
     if sample is not objective and not theta.any():
         theta = _warm_start(sample)
     elif not objective.hessian_is_exact and objective.rows.is_sparse and not theta.any():
@@ -83,7 +83,7 @@ def _vouched_for(
     yield from finish_with_newton(objective, previous, training)
 
 
-def _suits_newton(objective: Objective) -> bool:
+def suits_newton(objective: Objective) -> bool:
     """Say whether the objective has an exact Hessian that is cheap enough to take at every step."""
     if not (objective.is_smooth and objective.hessian_is_exact):
         return False
@@ -106,7 +106,7 @@ def _starting_point(objective: Objective, theta: Floats) -> Point:
     return point
 
 
-def _sample_of(objective: Objective, rows_a_column: int) -> Objective:
+def sample_of(objective: Objective, rows_a_column: int = ROWS_A_COLUMN) -> Objective:
     """Return the objective on enough rows to show the curvature, or itself if that saves little."""
     if not objective.is_sum_over_rows:
         return objective
@@ -136,7 +136,7 @@ def _warm_start(sample: Objective) -> Floats:
     if not np.isfinite(start.gradient).all():  # The training loop reports the bad value.
         return start.theta
     tolerance = min(LOOSEST_WARM_START, WARM_START_SHARE * sample.size / sample.rows.count)
-    guide = _sample_of(ridged, WARM_START_ROWS_A_COLUMN)
+    guide = sample_of(ridged, WARM_START_ROWS_A_COLUMN)
     theta = start.theta
     points = _descend_with_sample(ridged, guide, start, Training(tolerance=tolerance))
     for point in islice(points, WARM_START_STEPS):

@@ -33,12 +33,19 @@ def of_exact(objective: Objective) -> float:
     return grams * _of_gram(objective) + factors
 
 
+def of_by_class(objective: Objective) -> float:
+    """Return the price of each class's own block of a softmax's Hessian."""
+    classes = objective.family.logits_a_problem
+    if classes == 1 or classes * objective.width**2 > MOST_PARAMETERS**2:
+        return UNAFFORDABLE
+    return of_step(objective) + classes * (_of_gram(objective) + 2 * _of_factor(objective.width))
+
+
 def of_shared(objective: Objective) -> float:
     """Return the price of one covariance of the columns, which all logits share."""
     if objective.width > MOST_PARAMETERS / 2:
         return UNAFFORDABLE
-    inverse = 3 * _of_factor(objective.width)
-    return of_step(objective) + _of_gram(objective) + inverse
+    return of_step(objective) + _of_gram(objective) + 2 * _of_factor(objective.width)
 
 
 def _of_gram(objective: Objective) -> float:

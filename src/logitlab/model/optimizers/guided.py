@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from logitlab.arrays import Floats, Mask
-from logitlab.model.curvature import Exact, Shared, Solver
+from logitlab.model.curvature import ByClass, Exact, Shared, Solver
 from logitlab.model.objective import Objective, Point
 from logitlab.model.optimizers import costs
 from logitlab.model.optimizers.base import Training
@@ -23,10 +23,12 @@ MOST_RENEWALS = 5  # A fit that needs more has a curvature that only Newton keep
 STALE_AFTER_FALL = 0.4
 # A sample's exact Hessian is too noisy to help unless it has this many rows for each parameter.
 ROWS_A_PARAMETER = 6
-# These are the most steps that a first guess may cost. The exact one has a good second choice,
-# but after the shared one there is only a diagonal, which may need many more steps.
+# These are the most steps that a first guess may cost, by how much worse the next choice is.
+# A diagonal may need many more steps for dense columns, and few more for sparse ones.
 EXACT_GUESS_BUDGET = 5
-SHARED_GUESS_BUDGET = 30
+BY_CLASS_GUESS_BUDGET = 15
+DENSE_COVARIANCE_BUDGET = 30
+SPARSE_COVARIANCE_BUDGET = 5
 LONG_DESCENT = 10  # After more steps than this, the estimated gap is worth checking.
 TINY = 1e-300  # This keeps a logarithm finite.
 
@@ -39,7 +41,7 @@ def guided_lbfgs(
     if objective.is_smooth:
         renewal_price = costs.of_exact(objective) / costs.of_step(objective)
     can_replace_sample = sample is not objective and renewal_price < costs.UNAFFORDABLE
-    guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
+    guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample, training)
     guide = objective.guide if objective.is_smooth else None
     history = LbfgsHistory(objective, guide or guess_at(point.theta))
     value_at_guess = point.value.sum()
@@ -75,7 +77,9 @@ def guided_lbfgs(
             value_at_guess = point.value.sum()
 
 
-def _first_guess(objective: Objective, sample: Objective, theta: Floats) -> Solver:
+def _first_guess(
+    objective: Objective, sample: Objective, training: Training, theta: Floats
+) -> Solver:
     """Return the best stand-in for the inverse Hessian that costs only a modest number of steps."""
     if not objective.is_sum_over_rows:  # The cheaper guesses see only the sum over rows.
         return Exact(sample, theta, rough=True)
@@ -86,8 +90,21 @@ def _first_guess(objective: Objective, sample: Objective, theta: Floats) -> Solv
     has_enough_rows = sample is objective or rows_a_problem > ROWS_A_PARAMETER * sample.l2.size
     if has_enough_rows and costs.of_exact(sample) < EXACT_GUESS_BUDGET * step_cost:
         return Exact(sample, theta, rough=True)
-    is_too_costly = costs.of_shared(sample) > SHARED_GUESS_BUDGET * step_cost
-    return Shared(sample, theta, diagonal=is_too_costly)
+    # A rough fit takes fewer steps, so it has fewer to save.
+    share_of_digits = np.log(training.tolerance) / np.log(Training.tolerance)
+    if costs.of_by_class(sample) < BY_CLASS_GUESS_BUDGET * share_of_digits * step_cost:
+        return ByClass(sample, theta)
+    return shared_guess(objective, sample, theta)
+
+
+def shared_guess(objective: Objective, sample: Objective, theta: Floats) -> Shared:
+    """Return the sample's covariance of the columns or, if that costs too much, a diagonal."""
+    is_sparse = objective.rows.is_sparse
+    budget = SPARSE_COVARIANCE_BUDGET if is_sparse else DENSE_COVARIANCE_BUDGET
+    if costs.of_shared(sample) <= budget * costs.of_step(objective):
+        return Shared(sample, theta, diagonal=False)
+    # A sample would miss the rare levels and words, and all rows cost little more than a step.
+    return Shared(objective if is_sparse else sample, theta, diagonal=True)
 
 
 def _has_converged(gaps: list[Floats], allowed: Floats, guess_is_exact: bool) -> Mask:

@@ -10,6 +10,10 @@ Losses = dict[int, float]  # by position, for neighbouring positions
 # A walk ends when the held-out loss is this many times its lowest value.
 SLIGHT_RISE = 1.002
 CLEAR_RISE = 1.03
+# With many rows, a smooth curve's rise is sure long before that: when it is this much summed
+# log-loss, and also more than the rough fits' tolerance could explain.
+SURE_LOSS = 10.0
+LEAST_RISE = 1.0003
 
 
 def walk_from_strongest(loss_at: LossAt, positions: int) -> Losses:
@@ -31,7 +35,9 @@ def walk_both_ways(loss_at: LossAt, positions: int, first: int) -> Losses:
     losses = {first: loss_at(first)}
 
     def has_risen_at(position: int) -> bool:
-        return losses[position] > SLIGHT_RISE * min(losses.values())
+        lowest = min(losses.values())
+        limit = np.clip(lowest + SURE_LOSS, LEAST_RISE * lowest, SLIGHT_RISE * lowest)
+        return bool(losses[position] > limit)
 
     weakest = first
     while weakest < positions - 1 and not has_risen_at(weakest):

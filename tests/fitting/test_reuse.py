@@ -1,14 +1,17 @@
 """What is kept, freed or computed by a quicker route gives the same answers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from support import defaults, patients, settings_for, table_of
 
 from logitlab.arrays import significant
 from logitlab.features import stacking
+from logitlab.features.number_summaries import summarise_numbers
 from logitlab.fitting import dataset as datasets
 from logitlab.fitting.dataset import MemoryDataset
+from logitlab.fitting.design import Design
 from logitlab.fitting.fit import fit_model
 from logitlab.model.penalties import Penalty
 
@@ -73,3 +76,36 @@ def test_a_large_matrix_makes_room_for_a_fold_and_comes_back(dataset, monkeypatc
     assert dataset.design.X is not before.X
     assert np.array_equal(dataset.design.X, before.X)
     assert dataset.design.unpenalised_fit("softmax") is fit
+
+
+@pytest.mark.parametrize("most_weight", [1, 3])
+def test_summaries_are_numpys_of_the_repeated_rows(most_weight):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(60, 4)).round(3)).add_prefix("x")
+    frame.loc[:10, "x1"] = None
+    frame.loc[:19, "x2"] = None
+    frame.loc[:39, "x3"] = None
+    weight = rng.integers(1, most_weight + 1, 60) * (np.arange(60) < 40)
+    table = table_of(frame.assign(y=np.arange(60) % 2)).weighted(weight.astype(float))
+    summaries = summarise_numbers(table, list(frame))
+    for name in "x0", "x1", "x2":
+        values = frame[name].repeat(weight)
+        expected = values.min(), values.median(), values.max(), name != "x0"
+        assert summaries[name] == pytest.approx(expected)
+    assert summaries["x3"] == (0, 0, 0, True)
+
+
+def test_a_fold_of_words_is_the_design_of_its_own_texts():
+    rng = np.random.default_rng(0)
+    pieces = ["İs", "Straße", "a-b", "42!", "東京", "...", *(f"w{'o' * n}rd" for n in range(60))]
+    notes = [" ".join(rng.choice(pieces, rng.integers(0, 12))) for _ in range(80)]
+    table = table_of(pd.DataFrame({"note": notes, "y": np.arange(80) % 2}), text=["note"])
+    dataset = MemoryDataset(table, defaults().features)
+    split = dataset.splits(defaults().validation, 0)[0]
+    ours = dataset.training_part(split).design
+    alone = Design.learn(table.weighted(split.train), defaults().features)
+    assert ours.has_text
+    assert ours.recipe == alone.recipe
+    assert np.array_equal(ours.X.toarray(), alone.X.toarray())
+    held_out = alone.recipe.matrix(table.weighted(split.test).features)
+    assert np.array_equal(dataset.held_out_rows(split, ours, "ovr").X.toarray(), held_out.toarray())

@@ -7,7 +7,7 @@ import numpy as np
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.evaluation.estimates import Estimate, undefined, wilson_interval
 from logitlab.evaluation.predictions import Predictions
-from logitlab.model.losses import sigmoid
+from logitlab.model.losses import log_sigmoid, sigmoid
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -40,14 +40,23 @@ def calibration_slope(log_odds: Floats, is_event: Mask, weight: Floats) -> Estim
         return undefined(len(log_odds))
     rows = Rows(log_odds[:, None], is_event.astype(int), weight, Binary(2))
     objective = Objective(rows, NEGLIGIBLE_RIDGE, centring(rows))
-    fit = train(objective, Training())
+    # Predictions that do better than even odds are seldom far from calibrated, so start at them.
+    is_good_start = _loss_as_predicted(log_odds, is_event, weight) < np.log(2)
+    start = objective.scaling.from_units(np.array([[0.0, 1.0]])) if is_good_start else None
+    fit = train(objective, Training(), start=start)
     intercept, slope = objective.scaling.to_units(fit.theta)[0]
 
     p = sigmoid(intercept + slope * log_odds)
     curvature = weight * p * (1 - p)
     centred = log_odds - curvature @ log_odds / curvature.sum()
     influence = (is_event - p) * centred / (curvature @ centred**2)
-    return Estimate(slope, influence, "any")
+    # The influences add up to one more step of Newton's method, which settles the last digits.
+    return Estimate(slope + weight @ influence, influence, "any")
+
+
+def _loss_as_predicted(log_odds: Floats, is_event: Mask, weight: Floats) -> float:
+    log_odds_of_truth = np.where(is_event, log_odds, -log_odds)
+    return float(-weight @ log_sigmoid(log_odds_of_truth) / weight.sum())
 
 
 def _classes_overlap(log_odds: Floats, is_event: Mask) -> bool:

@@ -4,8 +4,7 @@ A row's influence is the derivative of the statistic by the row's weight. The su
 influences estimates the statistic's variance, so no resampling is needed.
 """
 
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -86,16 +85,34 @@ def share(hits: Floats | Mask, trials: Floats | Mask, weight: Floats) -> Estimat
     return Estimate(value, (hits - value * trials) / total, "share", total, trials)
 
 
-def average(estimates: list[Estimate]) -> Estimate:
-    """Average one statistic over the classes for which it is defined."""
-    defined = [estimate for estimate in estimates if np.isfinite(estimate.value)]
-    if not defined:
-        return estimates[0]
-    if len(defined) == 1:
-        return defined[0]
-    return Estimate(
-        value=sum(estimate.value for estimate in defined) / len(defined),
-        influence=reduce(np.add, (estimate.influence for estimate in defined)) / len(defined),
-        kind=defined[0].kind,
-        trials=sum(estimate.trials for estimate in defined),
-    )
+class RunningMean:
+    """This averages one statistic over the classes for which it is defined, a class at a time.
+
+    The influences of all classes together could take more memory than the data.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._sum: Estimate
+
+    def add(self, estimate: Estimate) -> None:
+        is_defined = np.isfinite(estimate.value)
+        if self._count == 0:
+            self._sum = estimate
+        elif is_defined:
+            self._sum = Estimate(
+                value=self._sum.value + estimate.value,
+                influence=self._sum.influence + estimate.influence,
+                kind=estimate.kind,
+                trials=self._sum.trials + estimate.trials,
+            )
+        if is_defined:
+            self._count += 1
+
+    def estimate(self) -> Estimate:
+        if self._count <= 1:
+            return self._sum
+        total = self._sum
+        return replace(
+            total, value=total.value / self._count, influence=total.influence / self._count
+        )

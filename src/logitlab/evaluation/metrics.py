@@ -1,6 +1,8 @@
 """Predictions are scored here. Every metric comes with a 95% interval."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,11 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Ints
 from logitlab.evaluation.calibration import calibration_intercept, calibration_slope
-from logitlab.evaluation.estimates import Estimate, average, mean, share
+from logitlab.evaluation.estimates import Estimate, RunningMean, mean, share
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
+from logitlab.io.threads import map_in_threads
+from logitlab.model.threads import one_blas_thread
 from logitlab.scoring.model import decide
 
 # These are the metrics, by their keys in metrics.json, with the names that a reader sees.
@@ -85,25 +89,30 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     weight = predictions.weight
     predicted = decide(p, threshold)
     scored_classes = [1] if predictions.is_binary else list(range(len(classes)))
-    by_class = [_against_the_rest(predictions, predicted, k) for k in scored_classes]
-    squared_errors = np.sum([(p[k] - (y == k)) ** 2 for k in scored_classes], axis=0)
+    against_the_rest = partial(_against_the_rest, predictions, predicted)
+    over_classes: dict[str, RunningMean] = defaultdict(RunningMean)
+    of_each_class = {}
+    squared_errors = np.zeros(len(y))
+    with one_blas_thread():
+        by_class = map_in_threads(against_the_rest, scored_classes)
+        for k, estimates in zip(scored_classes, by_class, strict=True):
+            squared_errors += (p[k] - (y == k)) ** 2
+            for name, estimate in estimates.items():
+                over_classes[name].add(estimate)
+                if not predictions.is_binary:
+                    of_each_class[_key_of_class(name, classes[k])] = _metric(estimate, predictions)
 
-    overall = {
-        "log_loss": mean(predictions.losses, weight),
-        "brier": mean(squared_errors, weight),
-        "accuracy": share(predicted == y, np.ones(len(y)), weight),
-    }
-    for name in by_class[0]:
-        overall[name] = average([of_class[name] for of_class in by_class])
-    estimates = {name: overall[name] for name in NAMES}
-    if not predictions.is_binary:
-        for label, of_class in zip(classes, by_class, strict=True):
-            for name, estimate in of_class.items():
-                estimates[_key_of_class(name, label)] = estimate
-
-    metrics = [Metric(each.value, *each.interval(predictions)) for each in estimates.values()]
-    table = pd.DataFrame(metrics, index=list(estimates))
+    overall = {name: running_mean.estimate() for name, running_mean in over_classes.items()}
+    overall["log_loss"] = mean(predictions.losses, weight)
+    overall["brier"] = mean(squared_errors, weight)
+    overall["accuracy"] = share(predicted == y, np.ones(len(y)), weight)
+    metrics = {name: _metric(overall[name], predictions) for name in NAMES} | of_each_class
+    table = pd.DataFrame(list(metrics.values()), index=list(metrics))
     return Scores(table, _confusion_matrix(predictions, predicted))
+
+
+def _metric(estimate: Estimate, predictions: Predictions) -> Metric:
+    return Metric(estimate.value, *estimate.interval(predictions))
 
 
 def _key_of_class(name: str, label: str) -> str:

@@ -30,16 +30,7 @@ def is_flag(table: Table, column: str) -> bool:
 
 def median(values: Floats, weight: Floats) -> float:
     """Return the median of the data, with each value repeated by its weight."""
-    if np.count_nonzero(weight != 1):
-        return float(quantiles(values, weight, np.array([0.5]))[0])
-    middle = len(values) // 2
-    halves = values.copy()
-    halves.partition(middle)  # This finds one value's place without sorting the others.
-    above = float(halves[middle])
-    if len(values) % 2 == 1:
-        return above
-    below = float(halves[:middle].max())
-    return below + 0.5 * (above - below)
+    return float(quantiles(values, weight, np.array([0.5]))[0])
 
 
 def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:

@@ -155,8 +155,9 @@ def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:
     """Fit every kind of step to the training rows. No term is dropped yet."""
     steps: list[Step] = []
     earlier: dict[str, list[Step]] = {}
+    inputs = StepInputs(table, settings, earlier)
     for step_type in step_types().values():
-        fitted = list(step_type.fit(StepInputs(table, settings, earlier)))
+        fitted = list(step_type.fit(inputs))
         steps += fitted
         _list_by_column(fitted, earlier)
     sparse_levels = _is_better_sparse(steps, len(table))

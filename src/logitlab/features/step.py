@@ -7,6 +7,7 @@ class as `STEP` at the end of that file. Its fields are its stored form in `mode
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.errors import UserError, suggestion
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
+from logitlab.features.number_summaries import NumberSummary, summarise_numbers
 from logitlab.features.stored import Stored, require
 from logitlab.features.terms import Term
 from logitlab.io.names import match_names
@@ -37,6 +39,12 @@ class StepInputs:
     table: Table
     settings: "FeatureSettings"
     earlier: StepsByColumn
+
+    @cached_property
+    def number_summaries(self) -> dict[str, NumberSummary]:
+        """These are the extremes and the median of each column of numbers or dates."""
+        names = [column.name for column in self.columns(NUMERIC_KINDS)]
+        return summarise_numbers(self.table, names)
 
     def columns(self, kinds: Sequence[str]) -> list[Column]:
         """Return the table's columns of these kinds."""

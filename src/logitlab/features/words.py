@@ -18,7 +18,7 @@ _WORD = re.compile(
     r"|[$£€!]"  # these signs say as much as a word does
 )
 _DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
-# Every fold and batch meets the same pieces again. This many take about 30 MB.
+# Every batch meets the same pieces again. This many take about 30 MB.
 REMEMBERED_PIECES = 2**17
 LONGEST_REMEMBERED_PIECE = 30  # characters; a longer piece seldom occurs twice
 
@@ -38,13 +38,19 @@ def count_words(
     """Return the counts, shaped (rows, words), and their vocabulary.
 
     Words outside a given vocabulary are left out. If none is given, every word is counted.
-    The words of a row are stored in no particular order.
+    The words of a row are stored in no particular order. `texts` may come from `as_word_lists`.
     """
-    pieces_by_row, pieces = _count_pieces(texts)
-    words_by_piece = [
-        _remembered_words_of(piece) if len(piece) <= LONGEST_REMEMBERED_PIECE else words_of(piece)
-        for piece in pieces
-    ]
+    cells = pa.table({"text": texts})["text"]
+    words_by_piece: list[Sequence[str]]
+    if pa.types.is_large_list(cells.type):
+        pieces_by_row, pieces = _count_pieces(cells.combine_chunks())
+        words_by_piece = [(word,) for word in pieces]
+    else:
+        # No word spans a space. So Arrow cuts all rows at their spaces, and Python then has to
+        # look only at the distinct pieces, which are few.
+        whole_texts = cells.cast(pa.large_string()).combine_chunks()
+        pieces_by_row, pieces = _count_pieces(pc.ascii_split_whitespace(whole_texts))
+        words_by_piece = list(map(_words_of_piece, pieces))
     all_words = pd.Index(list(chain.from_iterable(words_by_piece)), dtype=object)
     if vocabulary is None:
         vocabulary = all_words.unique()
@@ -59,20 +65,35 @@ def count_words(
     return counts, vocabulary
 
 
-def _count_pieces(texts: pd.Series) -> tuple[sparse.csr_array, list[str]]:
-    """Cut the texts at their spaces, and return the counts of the pieces, shaped (rows, pieces).
+def as_word_lists(texts: pd.Series) -> pd.arrays.ArrowExtensionArray:
+    """Split the texts once, into lists of words from which `count_words` counts any rows quickly.
 
-    No word spans a space. So Arrow does this for all rows, and Python then has to look only at
-    the distinct pieces, which are few.
+    A row's words depend on that row alone, so nothing passes from one fold to another.
     """
-    cells = pa.table({"text": texts})["text"].cast(pa.large_string()).combine_chunks()
-    pieces_by_row = pc.ascii_split_whitespace(cells)
+    counts, words = count_words(texts)
+    order = words.argsort()  # A vocabulary that is already sorted is quick to choose from.
+    repeats = counts.data.astype(int)
+    codes = np.argsort(order).astype(np.int32)[counts.indices].repeat(repeats)
+    row_starts = np.append(0, repeats.cumsum())[counts.indptr]
+    coded_words = pa.DictionaryArray.from_arrays(codes, pa.array(words[order], pa.large_string()))
+    lists = pa.LargeListArray.from_arrays(row_starts, coded_words)
+    return pd.arrays.ArrowExtensionArray(lists)
+
+
+def _count_pieces(pieces_by_row: pa.Array) -> tuple[sparse.csr_array, list[str]]:
+    """Return the counts of the pieces in each list, shaped (rows, pieces), and those pieces."""
     pieces = pieces_by_row.flatten().dictionary_encode()
     columns = pieces.indices.to_numpy()
     row_starts = pieces_by_row.offsets.to_numpy()
-    shape = len(texts), len(pieces.dictionary)
-    counts = sparse.csr_array((np.ones(len(columns)), columns, row_starts), shape=shape)
+    shape = len(pieces_by_row), len(pieces.dictionary)
+    counts = sparse.csr_array((np.ones(len(columns)), columns, row_starts - row_starts[0]), shape)
     return counts, pieces.dictionary.to_pylist()
+
+
+def _words_of_piece(piece: str) -> Sequence[str]:
+    if len(piece) > LONGEST_REMEMBERED_PIECE:
+        return words_of(piece)
+    return _remembered_words_of(piece)
 
 
 @lru_cache(REMEMBERED_PIECES)

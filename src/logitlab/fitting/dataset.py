@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
@@ -14,6 +14,7 @@ import pandas as pd
 from logitlab.arrays import Floats, Matrix
 from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings
 from logitlab.features.recipe import Recipe
+from logitlab.features.words import as_word_lists
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.design import Design
 from logitlab.fitting.splits import Split, validation_splits
@@ -153,13 +154,13 @@ class MemoryDataset:
         if resamples and split in resamples.training_parts:
             return resamples.training_parts[split]
         self._free_large_matrix()
-        part = MemoryDataset(self.table.weighted(split.train), self.features)
+        part = MemoryDataset(self._table_for_parts.weighted(split.train), self.features)
         if resamples and split in resamples.splits:
             resamples.keep_if_small(split, part)
         return part
 
     def held_out_rows(self, split: Split, design: Design, strategy: str) -> AnyRows:
-        table = self.table.weighted(split.held_out)
+        table = self._table_for_parts.weighted(split.held_out)
         rows = design.rows(strategy, table)
         if not split.is_bootstrap:  # Then these are the test rows too.
             self._encoded_tests = {split: _EncodedRows(design.recipe, rows.X, table.rows)}
@@ -169,7 +170,16 @@ class MemoryDataset:
         encoded = self._encoded_tests.pop(split, None)
         if encoded and encoded.recipe is model.recipe:
             return [ScoredRows(model.log_probabilities_of_matrix(encoded.X), encoded.rows)]
-        return [ScoredRows.of(model, self.table.weighted(split.test))]
+        return [ScoredRows.of(model, self._table_for_parts.weighted(split.test))]
+
+    @cached_property
+    def _table_for_parts(self) -> Table:
+        """This is the table with its texts split into words, so that no part has to do that."""
+        features = self.table.features.copy(deep=False)
+        for column in self.table.schema.columns:
+            if column.kind == "text":
+                features[column.name] = as_word_lists(features[column.name])
+        return replace(self.table, features=features)
 
     def _free_large_matrix(self) -> None:
         """Make room for a part's matrix. Ours is quick to make again when it is next needed."""

@@ -36,6 +36,14 @@ def observations_of(rows: pd.DataFrame) -> Floats:
     return weight / rows["sampling_weight"].to_numpy()
 
 
+def numbered_units(unit: Ints) -> Ints:
+    """Number the units from 0 as they first appear."""
+    ordered = np.sort(unit)  # Most often each row is a unit, and a sort shows that far sooner.
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.arange(len(unit))
+    return pd.factorize(unit)[0]
+
+
 def float_columns(features: pd.DataFrame) -> dict[str, Floats]:
     """Return the columns of numbers, dates and pixels as arrays, which must not be changed."""
     floats = features.select_dtypes(np.float64)
@@ -101,7 +109,7 @@ class Table:
     @cached_property
     def unit_numbers(self) -> Ints:
         """Return each row's unit, with the units numbered from 0 as they first appear."""
-        return pd.factorize(self.unit)[0]
+        return numbered_units(self.unit)
 
     @property
     def has_time(self) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
-from logitlab.features.quantiles import known_values, median
 from logitlab.features.regression import Regression
 from logitlab.features.regression_sample import RegressionSample
 from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs, StepsByColumn
@@ -36,16 +35,13 @@ class Imputation(ColumnStep):
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
         sample = RegressionSample(inputs)
         with_gap_term = inputs.columns_with_gap_term()
-        row_count = len(inputs.table)
-        for column in inputs.columns(cls.column_kinds):
-            name = column.name
-            values, weight = known_values(inputs.table, name)
+        for name, summary in inputs.number_summaries.items():
             regression = None
-            if len(values) < row_count and name not in with_gap_term:
-                limits = TrainingRange(low=float(values.min()), high=float(values.max()))
+            if summary.has_gaps and name not in with_gap_term:
+                limits = TrainingRange(low=summary.low, high=summary.high)
                 sampled_values = sample.columns.numbers(name)[:, None]
                 regression = sample.regression(name, [name], sampled_values, limits)
-            yield cls(column=name, fill=median(values, weight), regression=regression)
+            yield cls(column=name, fill=summary.median, regression=regression)
 
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         values = columns.numbers(self.column)

@@ -9,7 +9,7 @@ from scipy import sparse
 from logitlab.arrays import Matrix
 from logitlab.errors import UserError
 from logitlab.features.columns import Columns
-from logitlab.features.quantiles import is_flag, known_values, median
+from logitlab.features.quantiles import is_flag
 from logitlab.features.step import NUMERIC_KINDS, Step, StepInputs, StepsByColumn
 from logitlab.features.stored import Stored, require
 from logitlab.features.terms import Term
@@ -62,7 +62,7 @@ class Interaction(Step):
         column = inputs.column_named(name, cls.column_kinds, SETTING)
         centre = 0.0
         if column.kind in NUMERIC_KINDS and not is_flag(inputs.table, column.name):
-            centre = median(*known_values(inputs.table, column.name))
+            centre = inputs.number_summaries[column.name].median
         terms = _main_effect_terms(column.name, inputs.earlier)
         return Factor(column=column.name, terms=terms, centre=centre)
 

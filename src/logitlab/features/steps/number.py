@@ -6,7 +6,6 @@ from typing import Self
 from logitlab.arrays import Floats
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
-from logitlab.features.quantiles import known_values
 from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
 from logitlab.features.terms import Term
 from logitlab.features.training_range import TrainingRange
@@ -27,10 +26,8 @@ class Number(ColumnStep):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        for column in inputs.columns(cls.column_kinds):
-            values, _ = known_values(inputs.table, column.name)
-            training_range = TrainingRange(low=float(values.min()), high=float(values.max()))
-            yield cls(column=column.name, range=training_range)
+        for name, summary in inputs.number_summaries.items():
+            yield cls(column=name, range=TrainingRange(low=summary.low, high=summary.high))
 
     @property
     def terms(self) -> list[Term]:

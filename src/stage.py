@@ -7,11 +7,11 @@ that DVC took when it was queued, and not the editable install, which may have c
 import sys
 
 from logitlab.errors import exit_status
-from logitlab.processes import collect_garbage_seldom
+from logitlab.processes import avoid_idle_work
 from logitlab.stages.under_dvc import run_stage
 from logitlab.terminal import print_any_character
 
 if __name__ == "__main__":
     print_any_character()
-    collect_garbage_seldom()
+    avoid_idle_work()
     sys.exit(exit_status(lambda: run_stage(sys.argv[1])))

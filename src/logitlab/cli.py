@@ -28,7 +28,7 @@ from logitlab.arguments import (
     port,
 )
 from logitlab.errors import exit_status
-from logitlab.processes import collect_garbage_seldom
+from logitlab.processes import avoid_idle_work
 from logitlab.terminal import print_any_character
 from logitlab.workspace.project import Project
 
@@ -84,7 +84,7 @@ COMMANDS = [
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
     print_any_character()
-    collect_garbage_seldom()
+    avoid_idle_work()
     parsed = _parse(argv)
     return exit_status(lambda: parsed.command.execute(parsed))
 

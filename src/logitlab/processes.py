@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 # Python's default is 700 or 2,000, at which importing our libraries sets off hundreds of searches.
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
+# An idle thread of OpenBLAS spins for 2 to this power of cycles before it sleeps. The default is a
+# tenth of a second, at its start and after each call, and that takes a core from real work.
+BLAS_SPIN_EXPONENT = "20"
 
 
-def collect_garbage_seldom() -> None:
-    """Spare Python most searches for garbage among the libraries' objects, which all stay alive."""
+def avoid_idle_work() -> None:
+    """Spare the process needless searches for garbage and spinning. Call it before NumPy loads."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", BLAS_SPIN_EXPONENT)
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # the search on the way out would free nothing that matters
 
@@ -48,7 +52,7 @@ def worker_processes(count: int) -> Iterator["Executor"]:
 
 def _start_worker(pipe: "Connection") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command answers Ctrl+C for all of them
-    collect_garbage_seldom()
+    avoid_idle_work()
     Thread(target=_exit_when_closed, args=(pipe,), daemon=True).start()
 
 

@@ -38,13 +38,10 @@ class Progress:
             _display.remove(self)
 
     def __str__(self) -> str:
+        seconds = time.monotonic() - self._started
         if not self.done:
-            return f"{self.doing}: {self.seconds:.0f} s"
-        return f"{self.doing}: {self.done:,} {self.unit} in {self.seconds:.0f} s"
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._started
+            return f"{self.doing}: {seconds:.0f} s"
+        return f"{self.doing}: {self.done:,} {self.unit} in {seconds:.0f} s"
 
     def tick(self, *_: object) -> None:
         """Count one unit. Arguments are ignored, so that this can serve as any callback."""
@@ -59,8 +56,12 @@ class _Reporter(Thread):
 
     def __init__(self, current: Progress) -> None:
         super().__init__(daemon=True)
-        self.current = current
         self._is_over = Event()
+        self.show(current)
+
+    def show(self, current: Progress) -> None:
+        self._current = current
+        self._current_since = time.monotonic()
 
     def stop(self) -> None:
         self._is_over.set()
@@ -75,9 +76,10 @@ class _Reporter(Thread):
     def _write_lines(self) -> None:
         next_line = time.monotonic()
         while not self._is_over.wait(SECONDS_BETWEEN_REDRAWS):
-            if self.current.seconds >= QUIET_SECONDS_IN_LOG and time.monotonic() >= next_line:
-                print(self.current, file=sys.stderr, flush=True)
-                next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+            now = time.monotonic()
+            if now >= max(next_line, self._current_since + QUIET_SECONDS_IN_LOG):
+                print(self._current, file=sys.stderr, flush=True)
+                next_line = now + SECONDS_BETWEEN_LINES
 
     def _redraw(self) -> None:
         from rich.console import Console  # a served model does without Rich
@@ -93,7 +95,7 @@ class _Reporter(Thread):
         )
         with line:
             while not self._is_over.is_set():
-                line.update(Text(str(self.current)), refresh=True)
+                line.update(Text(str(self._current)), refresh=True)
                 self._is_over.wait(SECONDS_BETWEEN_REDRAWS)
 
 
@@ -111,13 +113,13 @@ class _Display:
                 self._reporter = _Reporter(progress)
                 self._reporter.start()
             self._going_on.append(progress)
-            self._reporter.current = progress
+            self._reporter.show(progress)
 
     def remove(self, progress: Progress) -> None:
         with self._lock:
             self._going_on.remove(progress)
             if self._going_on:
-                self._reporter.current = self._going_on[-1]
+                self._reporter.show(self._going_on[-1])
             else:
                 self._reporter.stop()
 

@@ -10,7 +10,7 @@ from support import patients
 
 from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
-from logitlab.tracking import sweeps
+from logitlab.tracking import new_database, sweeps
 from logitlab.tracking.runs import IDENTITY, PARENT
 from logitlab.tracking.store import Store, StoreError
 
@@ -139,3 +139,23 @@ def test_a_full_disk_is_named(cli, mlflow_client, tmp_path, monkeypatch):
     printed = cli.fit(patients(), "ill", *TRACKED, status=2)
     assert f"{tmp_path}: No space left on device" in printed
     assert "No results are lost" in printed
+
+
+def test_new_stores_share_one_migration_and_survive_a_bad_cache(empty_store, tmp_path, monkeypatch):
+    migrations = []
+    content = empty_store.read_bytes()
+    monkeypatch.setattr(new_database, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(new_database, "_migrate_in_memory", lambda: migrations.append(1) or content)
+
+    def migrations_after_a_new_process():
+        assert new_database.empty_database.__wrapped__() == content
+        return len(migrations)
+
+    assert [migrations_after_a_new_process(), migrations_after_a_new_process()] == [1, 1]
+    (kept,) = (tmp_path / "cache").iterdir()
+    kept.write_bytes(kept.read_bytes()[:5000])
+    assert [migrations_after_a_new_process(), migrations_after_a_new_process()] == [2, 2]
+    monkeypatch.setattr("mlflow.__version__", "99")
+    assert migrations_after_a_new_process() == 3
+    monkeypatch.setattr(new_database, "user_cache_path", lambda _: kept / "not a folder")
+    assert migrations_after_a_new_process() == 4

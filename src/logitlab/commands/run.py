@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
+from logitlab.progress import Progress
 from logitlab.stages.track import tracker
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import (
@@ -28,7 +29,9 @@ def run(project: Project, request: Request, out: Path | None) -> None:
     require_publishable(out, FILES, source)
     with TemporaryDirectory() as scratch, tracker(project, settings) as track:
         draft = _fit_and_publish(project, settings, source, out, Path(scratch))
-        print(track(draft))
+        with Progress("Logging to MLflow"):
+            whereabouts = track(draft)
+        print(whereabouts)
         require_model(draft)
 
 
@@ -36,15 +39,16 @@ def _fit_and_publish(
     project: Project, settings: Settings, source: Path, out: Path, scratch: Path
 ) -> Path:
     """Return the folder below `scratch` that holds the results."""
-    # These are slow to import, so they wait until the tracker has started to load MLflow.
-    from logitlab.report.summary import summary
-    from logitlab.stages.in_memory import run_all_stages
-    from logitlab.workspace.preflight import preflight
+    with Progress("Running"):
+        # These are slow to import, so they wait until the tracker has started to load MLflow.
+        from logitlab.report.summary import summary
+        from logitlab.stages.in_memory import run_all_stages
+        from logitlab.workspace.preflight import preflight
 
-    for notice in preflight(settings, project):
-        print(notice)
-    with keeping_findings(out):
-        draft = run_all_stages(project, source, settings, scratch)
+        for notice in preflight(settings, project):
+            print(notice)
+        with keeping_findings(out):
+            draft = run_all_stages(project, source, settings, scratch)
     if (draft / "model.json").exists():
         publish(result_files(draft), out)
         print(f"{summary(draft)}\n\nResults: {out} (open report.html)")

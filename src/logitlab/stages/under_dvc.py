@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from logitlab.files import file_state, md5, write_text
+from logitlab.progress import Progress
 from logitlab.stages import DVC_STAGES, STAGES, Build
 from logitlab.stages.receipts import read_receipt, write_receipt
 from logitlab.stages.selected_files import SelectedFiles
@@ -28,7 +29,8 @@ def run_stage(name: str) -> None:
     elif name == "track":
         _track(project)
     else:
-        _build(project, name)
+        with Progress("Running"):
+            _build(project, name)
 
 
 def _settings(project: Project) -> "Settings":
@@ -177,7 +179,8 @@ def _track(project: Project) -> None:
         [*notices, "", summary(project.results), "", f"Results: {project.results}"]
     )
     print(overview)
-    whereabouts = track(project, settings, project.results)
+    with Progress("Logging to MLflow"):
+        whereabouts = track(project, settings, project.results)
     print(whereabouts)
     next_time = whereabouts.replace(" is now in ", " is already in ", 1)
     write_receipt(project, "track", [sources, _store_state(project)], f"{overview}\n{next_time}")

@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 from logitlab.errors import UserError, shell_word
 from logitlab.evaluation.comparison import ranked
+from logitlab.progress import Progress
 from logitlab.stages.cache import Cache
 from logitlab.sweep.leaderboard import Leaderboard
 from logitlab.sweep.logbook import Logbook
@@ -25,7 +26,8 @@ def conclude(
     used_folders = {name for outcome in outcomes for name in outcome.cache_folders}
 
     with TemporaryDirectory() as scratch:
-        summary_files = _write_summary(leaderboard, outcomes, Path(scratch))
+        with Progress("Drawing the leaderboard"):
+            summary_files = _write_summary(leaderboard, outcomes, Path(scratch))
         winner_files = []
         if best:
             report_folder = _build_with_page(project, best, cache)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5
+from logitlab.progress import Progress
 from logitlab.stages.cache import code_version
 from logitlab.stages.selected_files import code_md5
 from logitlab.stages.track import provenance
@@ -63,8 +64,9 @@ def open_logbook(
     if not tracking.enabled:
         yield Logbook()
         return
-    from logitlab.tracking.runs import PARENT
-    from logitlab.tracking.store import StoreError
+    with Progress("Loading MLflow"):
+        from logitlab.tracking.runs import PARENT
+        from logitlab.tracking.store import StoreError
 
     origin_tags = provenance(project)
     try:

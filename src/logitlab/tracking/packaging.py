@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,12 +39,17 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
             loader_module=LOADER,
             data_path=str(model_json),
             code_paths=[str(code_folder)],
-            pip_requirements=[f"{package}=={version(package)}" for package in REQUIREMENTS],
+            pip_requirements=_pinned_requirements(),
             mlflow_model=description,
         )
         store.client.log_model_artifacts(logged.model_id, str(model_folder))
     store.client.finalize_logged_model(logged.model_id, "READY")
     store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+
+
+def rehearse_saving(scratch: str) -> None:
+    """Save a model that holds nothing. At its first save, MLflow lists every installed package."""
+    mlflow.pyfunc.save_model(scratch, loader_module=LOADER, pip_requirements=_pinned_requirements())
 
 
 def fetch_model(store: Store, uri: str, folder: Path) -> Path:
@@ -81,6 +87,11 @@ def signature_of(model: Model) -> ModelSignature:
     outputs += [ColSpec("double", f"probability_{label}") for label in model.data.classes]
     outputs += [ColSpec("string", "flags")]
     return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]))
+
+
+@cache
+def _pinned_requirements() -> tuple[str, ...]:
+    return tuple(f"{package}=={version(package)}" for package in REQUIREMENTS)
 
 
 def _copy_scoring_code(destination: Path) -> None:

@@ -13,8 +13,9 @@ from mlflow.exceptions import MlflowException
 from logitlab.errors import UserError
 from logitlab.evaluation.comparison import Entry
 from logitlab.scoring.model import Model
+from logitlab.tracking.history import as_entry
 from logitlab.tracking.packaging import fetch_model
-from logitlab.tracking.runs import COMPARISON, as_entry
+from logitlab.tracking.runs import COMPARISON
 from logitlab.tracking.store import Store
 
 CHAMPION = "champion"

@@ -1,4 +1,4 @@
-"""Log a results folder as one complete MLflow run, and read such a run back."""
+"""Log a results folder as one complete MLflow run."""
 
 import json
 import math
@@ -10,7 +10,6 @@ import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
 
 from logitlab.checks.finding import Findings
-from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import fingerprint, md5, read_json
 from logitlab.tracking.names import distinct_name, model_name, shortened
@@ -61,14 +60,6 @@ def log_run(
         finally:
             store.client.set_terminated(run.info.run_id, status)
     return run.info.run_id, True
-
-
-def as_entry(run: Run) -> Entry:
-    """Read back from the store what a leaderboard needs."""
-    content = json.loads(run.data.tags[COMPARISON])
-    content["message"] = run.data.tags.get(DESCRIPTION, "")
-    content["settings"] = run.data.params
-    return Entry(run.data.params, RunRecord.from_json(content), run.data.metrics, run.info.run_id)
 
 
 def _discard_half_logged(store: Store, run_id: str) -> None:

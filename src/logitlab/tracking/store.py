@@ -5,8 +5,8 @@ import re
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from functools import cache, partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,14 @@ from mlflow.entities import Experiment, Run
 from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import path_to_local_sqlite_uri
-from sqlalchemy import StaticPool, create_engine, make_url
+from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import configure_mappers
 
 from logitlab.errors import UserError
-from logitlab.files import replacing
 from logitlab.tracking import STORE_FILE
 from logitlab.tracking.moving import ARTIFACTS, KIND, KIND_TAG, mend_paths
+from logitlab.tracking.new_database import create_database, empty_database
 
 # MLflow's search filters have no way to escape these characters.
 UNQUOTABLE = re.compile(r"['`\\]")
@@ -50,7 +50,7 @@ class Store:
                 self._require_answer()
             if self.file:
                 if not self.file.exists():
-                    _create(self.file)
+                    create_database(self.file)
                 mend_paths(self.file)
             self.client = mlflow.MlflowClient(uri, uri)
         self.make_default()
@@ -173,20 +173,4 @@ def warm_up(project: Path) -> None:
     import_module("mlflow.store.tracking.sqlalchemy_store")
     configure_mappers()
     if not (project / STORE_FILE).exists():
-        _empty_database()
-
-
-def _create(file: Path) -> None:
-    """Write the database beside its place, so that a kill leaves no half-made database there."""
-    with replacing(file) as draft, closing(sqlite3.connect(draft)) as database:
-        _empty_database().backup(database)
-
-
-@cache
-def _empty_database() -> sqlite3.Connection:
-    """Run MLflow's migrations in memory, where none of them waits for the disk."""
-    from mlflow.store.db.utils import _initialize_tables
-
-    database = sqlite3.connect(":memory:", check_same_thread=False)
-    _initialize_tables(create_engine("sqlite://", creator=lambda: database, poolclass=StaticPool))
-    return database
+        empty_database()

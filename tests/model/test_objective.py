@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse, special
 from sklearn.metrics import log_loss
@@ -68,6 +68,7 @@ def test_sigmoid_and_log_loss_never_overflow(z):
 
 
 @given(st.lists(st.floats(0.01, 1), min_size=3, max_size=6))
+@example(list(range(1, 61)))  # So many classes are solved by LAPACK.
 def test_coupling_recovers_consistent_probabilities(shares):
     p = np.array(shares) / sum(shares)
     strategy = strategy_for("ovo", len(shares))

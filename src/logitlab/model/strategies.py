@@ -10,8 +10,9 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.errors import UserError, suggestion
+from logitlab.model.coupling import coupled
 from logitlab.model.families import Binomial, Family, Multinomial
-from logitlab.model.losses import Loss, log_sigmoid, log_softmax, sigmoid
+from logitlab.model.losses import Loss, log_sigmoid, log_softmax
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,6 @@ class OneVsOne(Strategy):
 
     name = "ovo"
     SMALLEST_PROBABILITY = 1e-12  # below this, the coupling's solution is rounding error
-    CELLS_AT_ONCE = 2**20  # each row needs a matrix to be coupled, and this many cells take 8 MB
 
     @property
     def logits(self) -> int:
@@ -157,27 +157,8 @@ class OneVsOne(Strategy):
             yield Share(rows, models, _signs(later[models, None] == y[rows]))
 
     def log_probabilities(self, z: Floats) -> Floats:
-        rows_at_once = max(1, self.CELLS_AT_ONCE // self.classes**2)
-        starts = range(0, max(z.shape[1], 1), rows_at_once)
-        parts = [self._couple(z[:, start : start + rows_at_once]) for start in starts]
-        p = np.maximum(np.hstack(parts), self.SMALLEST_PROBABILITY)
+        p = np.maximum(coupled(z, self.classes), self.SMALLEST_PROBABILITY)
         return np.log(p / p.sum(axis=0))
-
-    def _couple(self, z: Floats) -> Floats:
-        """Combine the pairs' probabilities by the second method of Wu, Lin and Weng (2004).
-
-        With r_ij the probability of i against j, p minimises sum((r_ji p_i - r_ij p_j) ** 2) =
-        2 p'Qp subject to sum(p) = 1. So Qp is constant, and (Q + 1) p is too.
-        """
-        earlier, later = self.pairs
-        r = np.zeros((z.shape[1], self.classes, self.classes))
-        r[:, later, earlier] = sigmoid(z).T
-        r[:, earlier, later] = sigmoid(-z).T
-        Q = -r * r.transpose(0, 2, 1)
-        diagonal = np.arange(self.classes)
-        Q[:, diagonal, diagonal] = np.einsum("nji,nji->ni", r, r)
-        p = np.linalg.solve(Q + 1.0, np.ones(self.classes)).T
-        return p / p.sum(axis=0)
 
     def labels(self, names: list[str]) -> list[str]:
         return [f"{names[j]} vs {names[i]}" for i, j in zip(*self.pairs, strict=True)]

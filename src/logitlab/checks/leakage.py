@@ -118,8 +118,23 @@ def _levels_tell_the_class(level_codes: Ints, table: Table) -> bool:
     return bool(tells_every_class and mistakes <= MOST_MISTAKES * class_totals.min())
 
 
+def _two_classes_surround_the_mean(values: Floats, table: Table) -> bool:
+    """Show without sorting that two classes' ranges overlap, as they do in nearly every column."""
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return False
+    is_above = values > values[is_known].mean()
+    totals = table.class_weights
+    sides = np.bincount(2 * table.y + is_above, table.weight * is_known, 2 * len(totals))
+    # A range ends at most one observation inside its tail.
+    surrounds = sides.reshape(-1, 2).min(axis=1) >= (1 - NEARLY_ALL) * totals + 2
+    return np.count_nonzero(surrounds) >= 2
+
+
 def _ranges_tell_the_class(values: Floats, table: Table) -> bool:
     """Tell whether the classes lie in ranges that do not overlap, apart from their thin tails."""
+    if _two_classes_surround_the_mean(values, table):
+        return False
     ranges: list[tuple[float, float]] = []
     for k, class_total in enumerate(table.class_weights):
         rows = (table.y == k) & ~np.isnan(values)

@@ -39,6 +39,8 @@ MOST_WORK_TO_REFIT_ALL = 2e7
 
 # Added terms warn at a p-value below 0.01, so a score test above this one is far from warning.
 CLEARLY_NO_GAIN_BY_SCORE = 0.05
+# Before that, Holm's method multiplies it by the number of tests with a p-value as large or larger.
+CLEARLY_NO_GAIN_AFTER_HOLM = 0.25
 # Removed terms are judged at 0.05. Between these p-values, Wald's test is too near to decide.
 CLEAR_GAIN_BY_WALD = 0.001
 CLEARLY_NO_GAIN_BY_WALD = 0.3
@@ -99,15 +101,21 @@ class Refits:
         gradient = models.start.gradient[0]
         old = np.delete(np.arange(len(H)), models.parameters_of(all_added))
         old_factor = Cholesky(H[np.ix_(old, old)])
-        for terms in np.split(all_added, ends[:-1]):
+        term_sets = np.split(all_added, ends[:-1])
+        score_tests = []
+        for terms in term_sets:
             # Only the part of the new terms that the old ones cannot imitate is of any gain.
             new = models.parameters_of(terms)
             shared = H[np.ix_(new, old)]
             imitation = old_factor.solve(shared)
             score = gradient[new] - imitation @ gradient[old]
             variance = H[np.ix_(new, new)] - imitation @ shared.T
-            test = self._test(_half_square(score, variance), len(terms), "score")
-            if self.refits_all or not test["p"] > CLEARLY_NO_GAIN_BY_SCORE:
+            score_tests.append(self._test(_half_square(score, variance), len(terms), "score"))
+
+        without_gain = sum(test["p"] > CLEARLY_NO_GAIN_BY_SCORE for test in score_tests)
+        limit = min(CLEARLY_NO_GAIN_BY_SCORE, CLEARLY_NO_GAIN_AFTER_HOLM / (1 + without_gain))
+        for terms, test in zip(term_sets, score_tests, strict=True):
+            if self.refits_all or not test["p"] > limit:
                 gain = -models.loss_without(np.setdiff1d(all_added, terms))
                 test = self._test(gain, len(terms), "likelihood ratio")
             yield test

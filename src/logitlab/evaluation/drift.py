@@ -25,7 +25,7 @@ class Drift:
     def add(self, features: pd.DataFrame) -> None:
         """Count some more rows."""
         for name, counts in self.counts.items():
-            counts += np.bincount(self._bins(name, features), minlength=len(counts))
+            counts += self._counts_in(name, features)
 
     def drifted(self) -> dict[str, float]:
         """Return the share of rows that have moved in each drifted column, the largest first."""
@@ -40,11 +40,12 @@ class Drift:
                 shifts[name] = shift
         return dict(sorted(shifts.items(), key=lambda item: -item[1]))
 
-    def _bins(self, name: str, features: pd.DataFrame) -> Ints:
+    def _counts_in(self, name: str, features: pd.DataFrame) -> Ints:
         spread = self.model.profiles[name].spread
         if spread is None:
-            return self.model.recipe.level_codes(name, features)
-        return spread.bins(features[name].to_numpy())
+            codes = self.model.recipe.level_codes(name, features)
+            return np.bincount(codes, minlength=len(self.counts[name]))
+        return spread.counts(features[name].to_numpy())
 
 
 def _g_test(first: Floats, second: Floats) -> float:

@@ -34,6 +34,16 @@ def split_columns(text: bytes, width: int, **parsing: Any) -> tuple[pa.Table, di
     return table, irregular
 
 
+def bytes_of(text: pa.LargeStringArray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bytes of all cells, and where each cell starts, followed by where the last ends.
+
+    One look at these often settles what would otherwise need a pattern for each cell.
+    """
+    _, offsets, content = text.buffers()
+    starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    return np.frombuffer(content or b"", np.uint8), starts
+
+
 def as_frame(columns: list[pa.ChunkedArray], names: list[str], numbers: np.ndarray) -> pd.DataFrame:
     """Wrap columns of text, without a copy, in a frame that is indexed by row number."""
     arrays = [pd.arrays.ArrowStringArray(column, dtype=TEXT) for column in columns]

@@ -18,7 +18,7 @@ Row = list[Any]  # of text, and in a workbook also of numbers
 
 
 def count_filled(row: Row) -> int:
-    return sum(bool(str(cell).strip()) for cell in row)
+    return len(row) - list(map(str.strip, map(str, row))).count("")
 
 
 def as_text(row: Row) -> list[str]:
@@ -111,14 +111,15 @@ def has_units_row(below: list[Row]) -> bool:
     if len(below) < ROWS_TO_JUDGE_BY or not count_filled(below[0]):
         return False
     columns = zip(*(row for row in below[:10] if count_filled(row)), strict=False)
-    words = {
-        top.strip().lower()
-        for top, *cells in columns
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
-    }
-    units = words - MISSING_AMONG_NUMBERS
-    if any(re.match(r"[^\w]*\d", unit) for unit in units):
-        return False
+    units = set()
+    for top, *cells in columns:
+        word = top.strip().lower()
+        is_over_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2
+        if not is_over_numbers or word in MISSING_AMONG_NUMBERS:
+            continue
+        if re.match(r"[^\w]*\d", word):
+            return False
+        units.add(word)
     return len(units) > 1 or any(unit[0] in "([" for unit in units)
 
 

@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from logitlab.errors import UserError, listing
 from logitlab.files import replacing, write_text, writing_to
+from logitlab.io.arrow_text import bytes_of
 from logitlab.io.threads import in_background
 
 _FORMULA = r"^[ \n]*[=+@\t\r-]"
@@ -203,13 +204,14 @@ def _is_text(cells: pa.ChunkedArray) -> bool:
 
 def _is_plainly_harmless(text: pa.Array) -> bool:
     """Say whether only numbers start as a formula does. This is far quicker than a pattern."""
-    text = text.cast(pa.large_string())
-    _, offsets, content = text.buffers()
-    if not content:
+    content, starts = bytes_of(text.cast(pa.large_string()))
+    if not len(content):
         return True
-    starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    first_bytes = np.frombuffer(content, np.uint8).take(starts[:-1], mode="clip")
-    is_suspect = _MAY_START_A_FORMULA.take(first_bytes) & (starts[1:] > starts[:-1])
+    first_bytes = content.take(starts[:-1], mode="clip")
+    first_bytes[starts[1:] == starts[:-1]] = 0  # An empty cell has none.
+    if _are_signed_digits(content[starts[0] : starts[-1]], first_bytes):
+        return True
+    is_suspect = _MAY_START_A_FORMULA.take(first_bytes)
     if not is_suspect.any():
         return True
     try:
@@ -217,6 +219,15 @@ def _is_plainly_harmless(text: pa.Array) -> bool:
     except pa.ArrowInvalid:
         return False
     return bool(pc.all(pc.is_finite(numbers)).as_py())
+
+
+def _are_signed_digits(content: np.ndarray, first_bytes: np.ndarray) -> bool:
+    """Say whether cells hold only digits and points, with a minus at most at their start."""
+    if content.min(initial=ord("0")) < ord("-") or content.max(initial=0) > ord("9"):
+        return False
+    leading_signs = np.count_nonzero(first_bytes == ord("-"))
+    all_signs = np.count_nonzero((content == ord("-")) | (content == ord("/")))
+    return bool(all_signs == leading_signs)
 
 
 def _defused_names(names: list[str]) -> list[str]:

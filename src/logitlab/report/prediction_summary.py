@@ -1,8 +1,11 @@
 """`logitlab predict` ends with a summary, which is gathered a piece of the file at a time."""
 
 from collections import Counter
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitlab.errors import counted, listing, quoted
 from logitlab.evaluation.drift import Drift
@@ -83,12 +86,21 @@ class PredictionSummary:
         return listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
 
 
+def _are_spelt_as_levels(text: pd.Series, labels: Any) -> bool:
+    codes = pa.array(labels.codes, mask=labels.codes < 0)
+    levels = pa.array(labels.categories.array).take(codes)
+    return not pc.any(pc.not_equal(pa.array(text.array), levels)).as_py()
+
+
 def _respellings(cells: RawTable, features: pd.DataFrame) -> set[str]:
     """Describe the cells that were read as a level which is spelt differently."""
     descriptions = set()
     names_in_file = match_names(features.select_dtypes("category"), cells.frame)
     for name, name_in_file in names_in_file.items():
-        spellings = as_text(cells.frame[name_in_file]).drop_duplicates()
+        text = as_text(cells.frame[name_in_file])
+        if _are_spelt_as_levels(text, features[name].array):
+            continue
+        spellings = text.drop_duplicates()
         levels = features[name].loc[spellings.index].dropna().astype(str)
         respelt = levels[levels != spellings.loc[levels.index]]
         for row, level in respelt.head(MOST_RESPELLINGS_SHOWN).items():

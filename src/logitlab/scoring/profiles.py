@@ -52,6 +52,12 @@ class Spread(Stored):
             bins += values > decile
         return np.where(np.isnan(values), self.bin_count - 1, bins)
 
+    def counts(self, values: Floats) -> Ints:
+        """Return the number of values in each bin, without finding the bin of each."""
+        gaps = np.count_nonzero(np.isnan(values))
+        above = [np.count_nonzero(values > decile) for decile in self.deciles]
+        return np.append(-np.diff([len(values) - gaps, *above, 0]), gaps)
+
 
 class Profile(Stored):
     """The share of the training rows in each bin.

@@ -14,6 +14,7 @@ from logitlab.io.threads import map_in_threads
 from logitlab.table.numbers import NumberFormat, Numbers, parse_numbers
 
 CELLS_IN_A_BATCH = 200_000  # These outweigh the cost of a call, and still fit the cache.
+LONG_COLUMN = 10_000  # With so many rows, copying a column costs more than a call for it.
 
 
 class Reading(NamedTuple):
@@ -42,7 +43,9 @@ def end_to_end(frame: pd.DataFrame, names: list[str]) -> pd.Series:
         return first
     if isinstance(first.array, pd.arrays.ArrowExtensionArray):  # text, or integers with gaps
         columns = [frame[name].array.__arrow_array__() for name in names]
-        joined = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
+        chunks = [chunk for column in columns for chunk in column.chunks]
+        is_long = len(frame) >= LONG_COLUMN
+        joined = pa.chunked_array(chunks) if is_long else pa.concat_arrays(chunks)
         return pd.Series(first.dtype.__from_arrow__(joined), copy=False)
     if names != frame.columns.tolist():
         frame = frame.take([frame.columns.get_loc(name) for name in names], axis=1)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.table.labels import as_text, missing_among_numbers
+from logitlab.table.labels import as_text, present
 from logitlab.table.name_words import name_words
+from logitlab.table.training_file import TrainingFile
 
 IDENTIFIER = "an identifier"
 ROW_NUMBER = "a row number"
@@ -83,22 +84,11 @@ def counts_rows(name: str, whole_numbers: Floats) -> bool:
     return bool(is_in_order) or len(pd.unique(whole_numbers)) == rows == span
 
 
-def present(cells: pd.Series) -> pd.Series:
-    """Return the cells that are not gaps, in lower case."""
-    text = as_text(cells).str.strip().str.lower()
-    return text[~missing_among_numbers(text)]
-
-
-def _count_present(cells: pd.Series) -> tuple[int, int]:
-    """Count the cells that are not gaps, and their different values."""
-    rows_by_spelling = as_text(cells).value_counts(sort=False)
-    values = present(pd.Series(rows_by_spelling.index))
-    return int(rows_by_spelling.to_numpy()[values.index].sum()), values.nunique()
-
-
-def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
+def is_identifier(file: TrainingFile, name: str) -> bool:
     """Say whether most rows have a value of their own, or each value acts as a subject."""
-    filled, distinct = _count_present(frame[name])
+    frame = file.cells.frame
+    filled = file.rows_by_value(name).sum()
+    distinct = len(file.rows_by_value(name))
     recur_often = filled > MOST_ROWS_A_SUBJECT * distinct
     is_called_id = _is_called(_ID, name)
     is_named = is_called_id or is_personal(name)
@@ -112,7 +102,7 @@ def is_identifier(name: str, frame: pd.DataFrame, target: str) -> bool:
         return True
     if distinct < FEWEST_UNNAMED_SUBJECTS or recur_often:
         return False
-    return is_called_id or _acts_as_subject(present(frame[name]), frame, target)
+    return is_called_id or _acts_as_subject(present(frame[name]), frame, file.data.target)
 
 
 def _acts_as_subject(values: pd.Series, frame: pd.DataFrame, target: str) -> bool:

@@ -83,7 +83,7 @@ def _guess_source(file: TrainingFile, name: str) -> Column:
         sample = file.sample(name)
         if look_like_dates(sample).mean() >= SMALLEST_SHARE_OF_DATES:
             return _date(file, name)
-        if identifiers.is_identifier(name, file.cells.frame, data.target):
+        if identifiers.is_identifier(file, name):
             return text
     guess = infer_category(file, name)
     return text if isinstance(guess, str) else guess
@@ -183,7 +183,7 @@ def _is_free_text(sample: pd.Series, is_only: bool) -> bool:
 def _identifier_or_category(file: TrainingFile, name: str) -> Guess:
     if _is_asked_for(file, name):
         return category_of(file, name)
-    if identifiers.is_identifier(name, file.cells.frame, file.data.target):
+    if identifiers.is_identifier(file, name):
         are_times = file.sample(name).str.fullmatch(r"\d+(:\d\d){1,2}( ?[AaPp][Mm])?").all()
         return "a time" if are_times else identifiers.IDENTIFIER
     return category_of(file, name)
@@ -191,7 +191,7 @@ def _identifier_or_category(file: TrainingFile, name: str) -> Guess:
 
 def category_of(file: TrainingFile, name: str) -> Guess:
     """Describe a column as a category, unless it has too many levels."""
-    distinct = file.cells.frame[name].nunique()
+    distinct = len(file.spellings(name))
     if distinct > MOST_LEVELS:
         raise UserError(
             f"{file.where(name)} has {distinct:,} levels, and the limit is {MOST_LEVELS:,}. "

@@ -136,7 +136,7 @@ def _without_private_levels(column: Column, file: TrainingFile) -> Column:
     name = column.name
     levels = []
     names_people = name == file.data.group or is_personal(name)
-    if not names_people and not is_identifier(name, file.cells.frame, file.data.target):
+    if not names_people and not is_identifier(file, name):
         labels = as_labels(file.cells.frame[name], column.levels, file.missing(name), column.exact)
         counts = labels.value_counts()
         levels = [level for level in column.levels if counts[level] >= FEWEST_COMMON_ROWS]

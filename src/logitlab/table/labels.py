@@ -53,9 +53,16 @@ def missing_among_numbers(text: pd.Series, missing: Iterable[str] = ()) -> Mask:
     return text.str.strip().str.lower().isin(tokens).to_numpy()
 
 
-def spellings(cells: pd.Series) -> dict[str, int]:
-    """Count the rows of each spelling, the commonest first."""
-    counts = as_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+def present(cells: pd.Series) -> pd.Series:
+    """Return the cells that are not gaps, in lower case."""
+    text = as_text(cells).str.strip().str.lower()
+    is_gap = text.isin(MISSING_AMONG_NUMBERS)
+    return text[~is_gap] if is_gap.any() else text
+
+
+def commonest_first(rows_by_spelling: pd.Series) -> dict[str, int]:
+    """Order the counts of spellings by size, and equal ones by the alphabet."""
+    counts = rows_by_spelling.sort_index().sort_values(ascending=False, kind="stable")
     return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
 
 

@@ -16,6 +16,8 @@ from logitlab.table.table import Table
 
 # A column is tried on this many rows first, so that an ordinary column costs little.
 PROBE_ROWS = 200
+# Each case has a set of its own. Among this many, most measurements recur and are ruled out.
+MOST_CASES_COMPARED = 20_000
 # In a shorter table, sorting all its numbers costs less than trying each column.
 LONG_TABLE = 20_000
 
@@ -71,13 +73,16 @@ def _numbers_that_seldom_recur(table: Table) -> set[str]:
 def _matched_sets(frame: pd.DataFrame, table: Table) -> MatchedSets | None:
     """Return the column whose values each join one case to its controls, if there is one."""
     is_case = table.y == np.bincount(table.y, minlength=2).argmin()
-    probe_rows = np.flatnonzero(is_case)[:PROBE_ROWS]
+    case_rows = np.flatnonzero(is_case)[:MOST_CASES_COMPARED]
+    probe_rows = case_rows[:PROBE_ROWS]
     candidates = []
     for name, cells in frame.items():
         if name in table.features:  # Typed values are quicker to compare than text.
             cells = table.features[name]
         probe = cells.iloc[probe_rows].unique()
         if len(probe) < max(FEWEST_SETS, LEAST_MATCHED_SHARE * len(probe_rows)):
+            continue
+        if len(cells.array[case_rows].unique()) < LEAST_MATCHED_SHARE * len(case_rows):
             continue
         is_probed = cells.isin(probe).to_numpy()
         if not _count_sets(cells[is_probed], is_case[is_probed], table.observations[is_probed]):

@@ -9,7 +9,14 @@ from logitlab.errors import UserError, listing, suggestion
 from logitlab.io.blanks import MISSING_ANYWHERE
 from logitlab.io.names import tidy
 from logitlab.table import trials
-from logitlab.table.labels import as_labels, by_label, find_label, in_order, label_key, spellings
+from logitlab.table.labels import (
+    as_labels,
+    by_label,
+    commonest_first,
+    find_label,
+    in_order,
+    label_key,
+)
 from logitlab.table.meanings import AFFIRMING, DENYING, affirming_label
 from logitlab.table.roles import read_weights
 from logitlab.table.schema import Column, Schema
@@ -95,7 +102,7 @@ def _classes(file: TrainingFile) -> tuple[list[str], list[str]]:
 def _labels(file: TrainingFile, name: str, check: str) -> Labels:
     """Merge the spellings of each label, and note each merge for the named check."""
     missing_keys = MISSING_ANYWHERE | set(map(label_key, file.missing(name)))
-    counts = spellings(file.cells.frame[name])
+    counts = commonest_first(file.spellings(name))
     groups = by_label(
         {text: n for text, n in counts.items() if label_key(text) not in missing_keys}
     )

@@ -93,7 +93,7 @@ def table_from(
         raise UserError(f"{cells.source} has no column to predict from. {reasons}")
     schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
-    note_subjects(labelled, read_log)
+    note_subjects(file)
     note_layout(cells, table)
     return table
 

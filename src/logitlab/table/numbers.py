@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Mask
+from logitlab.io.arrow_text import TEXT, bytes_of
 from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.raw_table import Decimal
 from logitlab.table.labels import FLAG_DIGITS, label_key, missing_among_numbers
@@ -35,7 +36,7 @@ ABOVE = "^(?:>=?|\N{GREATER-THAN OR EQUAL TO}) ?|[+]$"
 _GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}]"  # marks that can only group thousands
 # The commonest spellings of a gap are found without changing the case of every cell.
 _USUAL_GAPS = sorted({"NA", "N/A", "NaN", "NULL", "None", *MISSING_AMONG_NUMBERS})
-_IS_USUAL_GAP = pc.SetLookupOptions(pa.array([None, *_USUAL_GAPS], pa.large_string()))
+_IS_USUAL_GAP = pc.SetLookupOptions(pa.array(_USUAL_GAPS, pa.large_string()))
 _NO_TEXT = pa.scalar(None, pa.large_string())
 
 
@@ -76,14 +77,14 @@ def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str
         values, stray = _parse_mixed(MixedCells.of(cells), written, missing)
     else:
         values, stray = _parse_text(cells, written, missing)
-    usable = np.isfinite(values) & ~stray
+    is_unusable = stray | np.isinf(values)
     if missing:
         is_code = np.isin(values, _codes(tuple(missing), written.decimal))
-        usable &= ~is_code
+        is_unusable |= is_code
         stray = stray & ~is_code
-    if usable.all():
-        return Numbers(values, stray)
-    return Numbers(np.where(usable, values, np.nan), stray)
+    if is_unusable.any():
+        values = np.where(is_unusable, np.nan, values)
+    return Numbers(values, stray)
 
 
 def without_unit(text: pd.Series, unit: str) -> pd.Series:
@@ -139,10 +140,14 @@ def _parse_text(
     cells: pd.Series, written: NumberFormat, missing: Sequence[str]
 ) -> tuple[Floats, Mask]:
     """Read plain numbers in one step, and then each different spelling of the rest once."""
-    text = pa.array(cells.array, pa.large_string())
-    is_gap = pc.is_in(text, options=_IS_USUAL_GAP)
-    gaps = is_gap.to_numpy(zero_copy_only=False)
-    values = _plain_values(pc.if_else(is_gap, _NO_TEXT, text) if gaps.any() else text, written)
+    values = np.empty(len(cells))
+    gaps = np.empty(len(cells), bool)
+    start = 0
+    for chunk in cells.astype(TEXT).array.__arrow_array__().chunks:
+        rows = slice(start, start + len(chunk))
+        start = rows.stop
+        candidates, gaps[rows] = _possible_numbers(chunk)
+        values[rows] = _plain_values(candidates, written)
     if written.training_quantiles:
         values[has_two_readings(cells)] = np.nan
     stray = np.zeros(len(cells), bool)
@@ -159,6 +164,28 @@ def _parse_text(
     return values, stray
 
 
+def _possible_numbers(text: pa.LargeStringArray) -> tuple[pa.Array, Mask]:
+    """Blank the cells that do not end in a digit, and mark those of them that are usual gaps."""
+    content, starts = bytes_of(text)
+    is_gap = starts[1:] == starts[:-1]
+    if text.null_count:
+        is_gap |= text.is_null().to_numpy(zero_copy_only=False)
+    if is_gap.all():
+        return pa.nulls(len(text), text.type), is_gap
+    last_bytes = content.take(starts[1:] - 1, mode="clip")
+    is_candidate = (last_bytes >= ord("0")) & (last_bytes <= ord("9")) & ~is_gap
+    if is_candidate.all():
+        return text, is_gap
+    words = np.flatnonzero(~(is_candidate | is_gap))
+    if len(words):
+        are_usual = pc.is_in(text.take(words), options=_IS_USUAL_GAP)
+        is_gap[words] = are_usual.to_numpy(zero_copy_only=False)
+    # Arrow marks its blanks in a row of bits, so the text itself need not be copied.
+    validity = pa.py_buffer(np.packbits(is_candidate, bitorder="little"))
+    buffers = [validity, pa.py_buffer(starts), pa.py_buffer(content)]
+    return pa.Array.from_buffers(text.type, len(text), buffers), is_gap
+
+
 def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
     """Read the cells that hold only digits and the column's decimal mark. The rest are NaN."""
     if written.needs_unit:
@@ -171,7 +198,7 @@ def _plain_values(text: pa.Array, written: NumberFormat) -> Floats:
     except pa.ArrowInvalid:
         is_plain = pc.match_substring_regex(text, _PLAIN)
         numbers = pc.if_else(is_plain, text, _NO_TEXT).cast(pa.float64())
-    return np.array(numbers.to_numpy(zero_copy_only=False))
+    return numbers.to_numpy(zero_copy_only=False)
 
 
 def _spelt_values(text: pd.Series, written: NumberFormat) -> Floats:

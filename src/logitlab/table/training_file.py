@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from logitlab.arrays import Ints
 from logitlab.config import DataSettings
 from logitlab.io.raw_table import Decimal, RawTable
-from logitlab.table.labels import as_text, missing_among_numbers
+from logitlab.table.labels import as_text, missing_among_numbers, present
 from logitlab.table.number_formats import file_decimal
 from logitlab.table.numbers import Numbers
 from logitlab.table.read_log import ReadLog
@@ -24,6 +26,8 @@ class TrainingFile:
     data: DataSettings  # with names spelt as in the file
     read_log: ReadLog
     parsed: dict[str, Numbers] = field(default_factory=dict)  # kept, so that none is read twice
+    _spellings: dict[str, pd.Series] = field(default_factory=dict)
+    _rows_by_value: dict[str, Ints] = field(default_factory=dict)
 
     @cached_property
     def decimal(self) -> Decimal | None:
@@ -53,6 +57,26 @@ class TrainingFile:
         """Return the text of cells from all over a column, without its gaps."""
         text = as_text(self.spread_rows[name]).str.strip()
         return text[~missing_among_numbers(text, self.missing(name))]
+
+    def spellings(self, name: str) -> pd.Series:
+        """Return the number of rows that have each spelling of a column."""
+        if name not in self._spellings:
+            self._spellings[name] = as_text(self.cells.frame[name]).value_counts(sort=False)
+        return self._spellings[name]
+
+    def rows_by_value(self, name: str) -> Ints:
+        """Count the rows of each value, whatever its case and padding. Gaps are left out."""
+        if name in self._rows_by_value:
+            return self._rows_by_value[name]
+        if self.spread_rows[name].is_unique:  # Counting the spellings first would save nothing.
+            counts = present(self.cells.frame[name]).value_counts(sort=False).to_numpy()
+        else:
+            spellings = self.spellings(name)
+            values = present(pd.Series(spellings.index))
+            rows = spellings.to_numpy()[values.index]
+            counts = np.bincount(pd.factorize(values)[0], rows).astype(int)
+        self._rows_by_value[name] = counts
+        return counts
 
     def where(self, name: str) -> str:
         """Return the words with which a message about this column starts."""

@@ -9,6 +9,7 @@ from logitlab.arrays import Ints, Mask
 from logitlab.io.raw_table import RawTable
 from logitlab.table import identifiers
 from logitlab.table.read_log import ReadLog, Subjects
+from logitlab.table.training_file import TrainingFile
 
 COPIES_LISTED = 10
 FIRST_COLUMNS_COMPARED = 4  # A few measurements tell nearly all rows apart.
@@ -40,12 +41,12 @@ def find_units(
     return copy if subjects is None else _joined_by_subject(copy, subjects)
 
 
-def note_subjects(cells: RawTable, read_log: ReadLog) -> None:
+def note_subjects(file: TrainingFile) -> None:
     """Record each identifier that several rows share, for the check of independence."""
-    for name in _identifier_columns(read_log):
-        counts = identifiers.present(cells.frame[name]).value_counts(sort=False)
-        if share := counts[counts > 1].sum() / len(cells.frame):
-            read_log.subjects[name] = Subjects(count=len(counts), share=share)
+    for name in _identifier_columns(file.read_log):
+        counts = file.rows_by_value(name)
+        if share := counts[counts > 1].sum() / len(file.cells.frame):
+            file.read_log.subjects[name] = Subjects(count=len(counts), share=share)
 
 
 def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:

@@ -1,5 +1,6 @@
 """Write files so that they appear whole or not at all, and compute their hashes."""
 
+import fnmatch
 import hashlib
 import json
 import math
@@ -47,9 +48,9 @@ def writing_to(path: Path) -> Iterator[None]:
 
 def _remove_abandoned_drafts(folder: Path) -> None:
     """Delete the drafts of processes that were killed."""
-    import psutil  # a served model imports this module, and does without psutil
-
     for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        import psutil  # it is seldom needed, and a served model does without it
+
         process_id = draft.name.removeprefix(DRAFT_PREFIX).partition(".")[0]
         if process_id.isdecimal() and not psutil.pid_exists(int(process_id)):
             with suppress(OSError):  # in a shared folder it may be another user's
@@ -92,15 +93,24 @@ def round_for_hashing(content: Any, digits: int = 8) -> Any:
 def md5(path: Path, pattern: str = "*") -> str:
     """Hash a file, or the matching files below a folder, in the way that DVC does."""
     if path.is_dir():
-        hashes = {
-            member.relative_to(path).as_posix(): md5(member)
-            for member in path.rglob(pattern)
-            if member.is_file() and not LITTER.fullmatch(member.name)
-        }
-        return folder_md5(hashes)
+        return folder_md5({name: _file_md5(file) for name, file in _files_below(path, pattern)})
+    return _file_md5(path)
+
+
+def _files_below(folder: Path, pattern: str) -> Iterator[tuple[str, Path]]:
+    """Give each matching file with its name within the folder. `rglob` is several times slower."""
+    for parent, _, names in os.walk(folder):
+        prefix = "".join(f"{part}/" for part in Path(parent).parts[len(folder.parts) :])
+        for name in fnmatch.filter(names, pattern):
+            file = Path(parent, name)
+            if file.is_file() and not LITTER.fullmatch(name):
+                yield prefix + name, file
+
+
+def _file_md5(path: Path) -> str:
     if path.stat().st_size >= LARGE_FILE_BYTES:
         return _remembered_md5(path.absolute(), file_state(path))
-    return _file_md5(path)
+    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
 
 
 def file_state(path: Path) -> tuple[int, ...]:
@@ -112,10 +122,6 @@ def file_state(path: Path) -> tuple[int, ...]:
 @cache
 def _remembered_md5(path: Path, state: tuple[int, ...]) -> str:
     """Hash a file once in each process, and again only when its state is another."""
-    return _file_md5(path)
-
-
-def _file_md5(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 

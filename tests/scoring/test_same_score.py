@@ -88,7 +88,7 @@ def served(model, content_type, body):
 
 
 def under_mlflow(model, content_type, body):
-    signature = signature_of(model)
+    signature = signature_of(model.data)
     loaded = mlflow.pyfunc.PyFuncModel(mlflow.models.Model(signature=signature), Scorer(model))
     answer = invocations(body, content_type, loaded, signature.inputs)
     return pd.DataFrame(json.loads(answer.response)["predictions"])

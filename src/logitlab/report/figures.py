@@ -4,13 +4,15 @@ import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from logitlab.files import replacing
 
@@ -20,6 +22,7 @@ GREY = "#8a929c"
 COLOURS_IN_CYCLE = 10  # Matplotlib repeats its colours after this many lines
 # A logarithmic axis that spans less than this factor may hold no power of ten to label.
 NARROW_LOG_RANGE = 8
+PADDING = 0.4  # around a plot, as a share of the font's size
 
 STYLE: Any = {
     "font.size": 9,
@@ -28,6 +31,7 @@ STYLE: Any = {
     "axes.edgecolor": GREY,
     "legend.frameon": False,
     "legend.fontsize": 8,
+    "savefig.format": "svg",  # a layout then measures text as the image will show it
     "svg.fonttype": "none",
     "svg.hashsalt": "logitlab",  # otherwise the ids in an SVG are random
     "text.parse_math": False,  # a label may hold dollar signs
@@ -39,21 +43,27 @@ Drawing = Callable[[Axes], object]
 def as_uri(draw: Drawing, size: tuple[float, float] = (4.4, 3.3)) -> str:
     """Return an SVG image for an `img` tag, in which no label can act as markup."""
     buffer = io.BytesIO()
-    _save(draw, size, buffer, format="svg", metadata={"Date": None, "Creator": None})
+    with _in_our_style():
+        figure = Figure(size)
+        draw(figure.subplots())
+        # A figure that keeps a layout engine is drawn twice, so the layout is done once, here.
+        TightLayoutEngine(pad=PADDING).execute(figure)
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def write_png(draw: Drawing, path: Path, size: tuple[float, float] = (7.5, 4.5)) -> None:
-    with replacing(path) as draft:
-        _save(draw, size, draft, format="png", dpi=130)
+    with replacing(path) as draft, _in_our_style():
+        figure = Figure(size, layout="constrained")  # this makes room for a legend below the axes
+        draw(figure.subplots())
+        figure.savefig(draft, format="png", dpi=130)
 
 
-def _save(draw: Drawing, size: tuple[float, float], target: Any, **options: Any) -> None:
+@contextmanager
+def _in_our_style() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
-        figure = Figure(size, layout="constrained")
-        draw(figure.subplots())
-        figure.savefig(target, **options)
+        yield
 
 
 def short(label: str, width: int = 28) -> str:

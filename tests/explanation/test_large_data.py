@@ -17,7 +17,8 @@ from logitlab.explanation.explain import explain
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.model.estimator import LogisticRegression
 from logitlab.model.rows import Rows
-from logitlab.model.strategies import Binary
+from logitlab.model.scaling import Scaling
+from logitlab.model.strategies import Binary, strategy_for
 
 
 def shoppers(rows=600):
@@ -35,12 +36,18 @@ def dataset_of(frame, **data):
     return MemoryDataset(table_of(frame, **data), settings_for().features)
 
 
-def test_bins_keep_the_estimates_and_errors_of_a_skewed_number():
+UNSCALED = Scaling(np.zeros(1), np.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "digits"), [(70_000, 2, 6), (8000, 4, 6), (8000, 2, 0)]
+)
+def test_bins_keep_the_estimates_and_errors_of_a_skewed_number(rows, classes, digits):
     rng = np.random.default_rng(0)
-    X = rng.lognormal(size=(30_000, 1))
-    y = rng.binomial(1, expit(X[:, 0] / 2 - 2))
-    few = condensed(Rows(X, y, None, Binary(2)))
-    assert few.count < len(y) / 5
+    X = rng.lognormal(size=(rows, 1)).round(digits)
+    y = rng.binomial(classes - 1, expit(X[:, 0] / 2 - 2))
+    few, _ = condensed(Rows(X, y, None, strategy_for("softmax", classes)), UNSCALED)
+    assert few.count < len(y) / 10
     exact, binned = (
         LogisticRegression("none").fit(*data).inference(*data, profile=False)
         for data in [(X, y), (few.X, few.y, few.weight)]
@@ -52,7 +59,7 @@ def test_bins_keep_the_estimates_and_errors_of_a_skewed_number():
 def test_a_number_that_separates_is_not_binned():
     x = np.linspace(-1, 1, 6000)
     rows = Rows(x[:, None], (x > 0.1).astype(int), None, Binary(2))
-    assert condensed(rows) is rows
+    assert condensed(rows, UNSCALED) == (rows, None)
 
 
 def test_screening_on_a_sparse_design_finds_what_refits_find(monkeypatch):
@@ -89,6 +96,6 @@ def test_the_chain_keeps_its_gram_matrices_up_to_date():
     weight = np.ones(len(positions))
     columns = ["straight", "idle", "shop"]
     chain = ChainedEquations(design, columns, positions, weight, np.random.default_rng(0))
-    chain.advance()
-    for name, gram in chain._known_grams().items():
-        assert chain.known_grams[name] == pytest.approx(gram)
+    next(chain.completions(1))
+    for model, gram in zip(chain.numbers.values(), chain.grams(), strict=True):
+        assert model.gram == pytest.approx(gram)

@@ -1,232 +1,212 @@
 """Chained equations draw each column's gaps in turn, given all other columns and the outcome.
 
-A number is drawn from a Bayesian linear regression, as by the method `norm` of R's mice. A flag or
-a category is drawn from a logistic regression. Each draw first draws the regression itself, so that
-the imputations vary as much as the data leave open (van Buuren, 2018).
+A round reads only the rows that have gaps. A number's regression follows the other columns through
+its Gram matrix, and a regression that needs rows is fitted again only as often as it matters.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from math import ceil
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from logitlab.arrays import Floats, Ints, Mask, dense
-from logitlab.explanation.imputation_terms import ImputationTerms
+from logitlab.arrays import Floats, Ints, dense
+from logitlab.explanation.completed import Completion
+from logitlab.explanation.gap_models import NumberModel, Sample
+from logitlab.explanation.gappy_column import GappyColumn
+from logitlab.explanation.imputation_terms import ImputationTerms, IncompleteRows
+from logitlab.explanation.outcome_model import OutcomeModel
+from logitlab.explanation.predictors import Predictor
 from logitlab.fitting.design import Design
-from logitlab.model.objective import Objective
-from logitlab.model.optimizers import Training
-from logitlab.model.penalties import Penalty
-from logitlab.model.products import logits
-from logitlab.model.rows import Rows
-from logitlab.model.scaling import Scaling
-from logitlab.model.strategies import strategy_for
-from logitlab.model.training import train
+from logitlab.model.threads import CORES, one_blas_thread
 
-ROWS_AT_A_TIME = 2000  # a dense copy of so many rows stays in the cache
-# A logistic regression learns from at most this many rows, and is drawn from what they show.
-MOST_LEARNING_ROWS = 20_000
-ENOUGH_LEARNING_ROWS = 5000  # Each further level makes a row dearer, so many levels get only these.
-# A category with more levels is drawn from the rows with the same outcome, with no regression.
-MOST_MODELLED_LEVELS = 12
-# This ridge, in rows, keeps a regression finite where its terms are aliased or separate a level.
-LINEAR_RIDGE = 1e-3
-LOGISTIC_RIDGE = 0.2
-ROUGHLY = Training(tolerance=1e-6)  # a draw needs no more digits than this
-
-
-@dataclass
-class _Column:
-    """A column that is imputed, with its present values in the incomplete rows."""
-
-    name: str
-    is_gap: Mask  # in the incomplete rows
-    places: Ints  # of its terms, among those of the regressions
-    values: np.ndarray
-    codes: Ints | None  # of a flag or category in all rows, with -1 for a gap
-    examples: Ints | None  # for each code, a row that has it
+DENSE_ROWS_AT_A_TIME = 2000  # a dense copy of so many rows stays in the cache
+GAPS_AT_A_TIME = 10_000
+# Where several columns have gaps, the chain needs some rounds to forget the values it starts from.
+FIRST_ROUNDS = 4
+ROUNDS_BETWEEN_DRAWS = 2
+# The model of the outcome learns from its own imputations, and so forgets more slowly.
+FIRST_ROUNDS_THROUGH_OUTCOME = 10
+CANDIDATES = 8  # for each gap that the model of the outcome fills
+# One fit of a gap model may serve while it bears on this share of an estimate's variance.
+VARIANCE_SHARE_A_FIT = 0.0025
 
 
 class ChainedEquations:
-    """The chain holds the incomplete rows, whose gaps start at the scoring model's fill."""
+    """The chain numbers the complete rows first, and then the incomplete ones.
+
+    `incomplete` and `weight` give the latter. Their gaps start at the scoring model's fill.
+    """
 
     def __init__(
         self,
         design: Design,
-        columns: list[str],
-        positions: Ints,
+        names: list[str],
+        incomplete: Ints,
         weight: Floats,
         rng: np.random.Generator,
     ) -> None:
         self.design = design
-        self.positions = positions
-        self.weight = weight
         self.rng = rng
-        self.terms = ImputationTerms(design, columns)
-        self.rows = np.empty((len(positions), self.terms.of_rows(positions[:1]).shape[1]))
-        for piece in _pieces(np.arange(len(positions))):
-            self.rows[piece] = self.terms.of_rows(positions[piece])
-        self.incomplete = design.table.features.iloc[positions]
-        self.columns = [self._column(name) for name in columns]
+        complete = np.delete(np.arange(len(design.table)), incomplete)
+        self.first = len(complete)  # the number of the first incomplete row
+        self.positions = np.append(complete, incomplete)
+        self.weight = np.append(design.table.weight[complete], weight)
+        self.cells = design.table.features.iloc[incomplete]
+        self.terms = ImputationTerms(design, names)
 
-        is_complete = np.ones(len(design.table), bool)
-        is_complete[positions] = False
-        self.complete = np.flatnonzero(is_complete)
-        # A number's regression needs only the Gram matrix of the rows in which it is known.
-        self.numbers = [column for column in self.columns if column.codes is None]
-        self.known_grams = self._known_grams()
+        # Only the terms that imputation changes are held, and a draw needs no more digits.
+        self.changing = np.empty((len(incomplete), len(self.terms.changing)), np.float32)
+        sources = self.terms.sources(self.terms.changing)
+        for piece in _pieces(len(incomplete), GAPS_AT_A_TIME):
+            filled = dense(design.X[incomplete[piece]][:, sources])
+            self.changing[piece] = self.terms.standardised(filled, self.terms.changing)
 
-    def advance(self) -> None:
-        """Draw every column's gaps once more."""
-        for column in self.columns:
-            if column.codes is None:
-                drawn = self._draw_numbers(column)
-                column.values[column.is_gap] = drawn
-                term_values = drawn[:, None]
-            else:
-                assert column.examples is not None
-                donors = column.examples[self._draw_codes(column, column.codes)]
-                known = self.design.table.features[column.name]
-                column.values[column.is_gap] = known.iloc[donors].to_numpy()
-                term_values = dense(self.design.X[donors][:, self.terms.sources(column.places)])
-            self._replace_gaps(column, self.terms.standardised(term_values, column.places))
-
-    def _known_grams(self) -> dict[str, Floats]:
-        if not self.numbers:
-            return {}
-        of_all_rows = np.zeros((self.rows.shape[1],) * 2)
-        for piece in _pieces(self.complete):
-            of_all_rows += _gram(self.terms.of_rows(piece), self.design.table.weight[piece])
-        of_all_rows += self._gram_of(np.arange(len(self.rows)))
-        return {
-            column.name: of_all_rows - self._gram_of(np.flatnonzero(column.is_gap))
-            for column in self.numbers
+        self.columns = [
+            GappyColumn(Predictor(design, name, None), self.terms, self.positions, rng)
+            for name in names
+        ]
+        # The other columns' models should not learn from many cells that are still unfilled.
+        self.columns.sort(key=lambda column: -len(column.gaps))
+        self.numbers = {
+            column: column.model for column in self.columns if isinstance(column.model, NumberModel)
         }
+        for model, gram in zip(self.numbers.values(), self.grams(), strict=True):
+            model.gram = gram
+
+    def completions(self, count: int) -> Iterator[Completion]:
+        first_rounds = FIRST_ROUNDS
+        between = ROUNDS_BETWEEN_DRAWS
+        if not all(column.is_linear for column in self.columns):
+            first_rounds = FIRST_ROUNDS_THROUGH_OUTCOME
+        elif len(self.columns) == 1:
+            first_rounds = between = 1
+        draws = range(first_rounds - 1, first_rounds + (count - 1) * between, between)
+        fitting_rounds = [self._fitting_rounds(column, draws) for column in self.columns]
+        for round_number in range(draws.stop):
+            with one_blas_thread():
+                for column, rounds in zip(self.columns, fitting_rounds, strict=True):
+                    self._redraw(column, fits_again=round_number in rounds)
+            if round_number in draws:
+                yield self._completion()
+
+    def grams(self) -> list[Floats]:
+        """Compute for each number the Gram matrix of the rows from which it learns."""
+        if not self.numbers:
+            return []
+        of_all_rows = self._gram_of(np.arange(len(self.positions)))
+        return [
+            of_all_rows - self._gram_of(np.flatnonzero(~column.learns_from))
+            for column in self.numbers
+        ]
+
+    def _fitting_rounds(self, column: GappyColumn, draws: range) -> set[int]:
+        """List the rounds in which a column's model is fitted to rows.
+
+        The model's own error reaches an estimate only through the gaps, so that its share of the
+        variance is about the squared share of gaps. It is more if the model learns from a sample.
+        """
+        if not column.needs_sample:
+            return set()
+        shares = [self.weight[each.gaps].sum() / self.weight.sum() for each in self.columns]
+        variance_share = shares[self.columns.index(column)] * max(shares) * column.stride
+        fits = ceil(variance_share / VARIANCE_SHARE_A_FIT)
+        if fits == 1 and column.is_linear:
+            return {0}
+        period = max(1, draws.stop // fits)
+        return {*range(draws.start), *range(draws.start, draws.stop, period)}
+
+    def _redraw(self, column: GappyColumn, fits_again: bool) -> None:
+        """Draw a column's model, and then its gaps."""
+        if fits_again or column.is_linear:  # Residuals belong to the slopes that they came from.
+            column.model.renew()
+        if fits_again:
+            sampled = column.sampled
+            sample = Sample(self._dense(sampled), column.sampled_values(), self.weight[sampled])
+            column.model.learn(sample)
+            if not column.is_linear:
+                self._outcome_model.learn(self._completion())
+
+        is_kept = np.isin(column.predictor.moving_terms, self.terms.kept)
+        for piece in _pieces(len(column.gaps), GAPS_AT_A_TIME):
+            gaps = column.gaps[piece]
+            positions = self.positions[gaps]
+            changing = self.changing[gaps - self.first].astype(float)
+            y = self.design.table.y[positions]
+            rows = IncompleteRows(self.terms, self.design.X[positions], y, changing)
+            if column.is_linear:
+                (values,) = column.model.draw(rows, 1)
+                moving_terms = column.moving_terms(values)
+            else:
+                candidates = np.vstack([column.values[piece], column.model.draw(rows, CANDIDATES)])
+                values, moving_terms = self._outcome_model.choose(
+                    column.predictor, candidates, self._features(gaps), y
+                )
+            column.values[piece] = values
+            standardised = self.terms.standardised(moving_terms[:, is_kept], column.places)
+            self._replace(column.places, gaps, rows, standardised.astype(np.float32))
+
+    def _replace(self, places: Ints, gaps: Ints, rows: IncompleteRows, values: Floats) -> None:
+        """Put new terms at these places of some rows, and move the Gram matrices to match."""
+        held = np.searchsorted(self.terms.changing, places)
+        self.changing[np.ix_(gaps - self.first, held)] = values
+        learners = [column for column in self.numbers if column.learns_from[gaps].any()]
+        if not learners or not len(places):
+            return
+        change = values - rows.changing[:, held]
+        weights = np.array([column.learns_from[gaps] for column in learners]) * self.weight[gaps]
+        weighted = change.T * weights[:, None]  # (learners, places, rows)
+        with_old = rows.sums(weighted.reshape(-1, len(gaps))).reshape(*weighted.shape[:2], -1)
+        # The change times itself belongs to both sides of the diagonal, so each gets half.
+        with_old[:, :, places] += weighted @ change / 2
+        for column, cross in zip(learners, with_old, strict=True):
+            gram = self.numbers[column].gram
+            gram[places] += cross
+            gram[:, places] += cross.T
+
+    @cached_property
+    def _outcome_model(self) -> OutcomeModel:
+        return OutcomeModel(self.design, self.rng)
+
+    def _completion(self) -> Completion:
+        rows = np.arange(self.first, len(self.positions))
+        features = self._features(rows)
+        X = self.design.recipe.matrix(features)
+        return Completion(self.positions[self.first :], features, X, self.weight[self.first :])
+
+    def _features(self, rows: Ints) -> pd.DataFrame:
+        """Return some incomplete rows, with their gaps as they were last drawn."""
+        cells = self.cells if len(rows) == len(self.cells) else self.cells.iloc[rows - self.first]
+        features = cells.copy(deep=False)
+        for column in self.columns:
+            name = column.predictor.name
+            features[name] = column.filled(cells[name], rows)
+        return features
+
+    def _dense(self, rows: Ints) -> Floats:
+        """Return the present terms of any rows."""
+        terms = self.terms.as_filled(self.positions[rows])
+        incomplete = np.flatnonzero(rows >= self.first)
+        terms[np.ix_(incomplete, self.terms.changing)] = self.changing[
+            rows[incomplete] - self.first
+        ]
+        return terms
 
     def _gram_of(self, rows: Ints) -> Floats:
-        gram = np.zeros((self.rows.shape[1],) * 2)
-        for piece in _pieces(rows):
-            gram += _gram(self.rows[piece], self.weight[piece])
-        return gram
+        def of_piece(piece: slice) -> Floats:
+            terms = self._dense(rows[piece])
+            weight = self.weight[rows[piece]]
+            if (weight != 1).any():
+                terms *= np.sqrt(weight)[:, None]
+            return terms.T @ terms
 
-    def _replace_gaps(self, column: _Column, values: Floats) -> None:
-        """Put new terms in a column's gaps, and move the other numbers' Gram matrices to match."""
-        gaps = np.flatnonzero(column.is_gap)
-        places = column.places
-        others = [number for number in self.numbers if number is not column]
-        if others:
-            is_known = np.array([~number.is_gap[gaps] for number in others])
-            # Both have a matrix for each of the other numbers.
-            with_old = np.zeros((len(others), len(places), self.rows.shape[1]))
-            with_itself = np.zeros((len(others), len(places), len(places)))
-            for piece in _pieces(np.arange(len(gaps))):
-                old = self.rows[gaps[piece]]
-                change = values[piece] - old[:, places]
-                weighted = change.T * (is_known[:, None, piece] * self.weight[gaps[piece]])
-                with_old += (weighted.reshape(-1, len(piece)) @ old).reshape(with_old.shape)
-                with_itself += weighted @ change
-            for number, cross, square in zip(others, with_old, with_itself, strict=True):
-                gram = self.known_grams[number.name]
-                gram[places] += cross
-                gram[:, places] += cross.T
-                gram[np.ix_(places, places)] += square
-        self.rows[np.ix_(gaps, places)] = values
-
-    def features(self) -> pd.DataFrame:
-        """Return the incomplete rows with their gaps as they were last drawn."""
-        completed = self.incomplete.copy(deep=False)
-        for column in self.columns:
-            dtype = completed[column.name].dtype
-            completed[column.name] = pd.Series(column.values, completed.index, dtype, copy=True)
-        return completed
-
-    def _column(self, name: str) -> _Column:
-        features = self.design.table.features
-        is_gap = features[name].isna().to_numpy()
-        codes = None
-        if self.design.recipe.levels(name):
-            codes = self.design.recipe.level_codes(name, features)
-        elif _has_two_values_at_most(features[name]):
-            codes = pd.factorize(features[name])[0]
-        examples = None
-        if codes is not None:
-            _, first_rows, known_codes = np.unique(
-                codes[~is_gap], return_index=True, return_inverse=True
-            )
-            examples = np.flatnonzero(~is_gap)[first_rows]
-            codes = np.full(len(is_gap), -1)
-            codes[~is_gap] = known_codes
-        values = self.incomplete[name].to_numpy(copy=True)
-        places = self.terms.places(name)
-        return _Column(name, is_gap[self.positions], places, values, codes, examples)
-
-    def _draw_numbers(self, column: _Column) -> Floats:
-        """Regress on the rows where the number is known. Draw the noise, slopes and values."""
-        gram = self.known_grams[column.name]
-        (place,) = column.places
-        others = np.delete(np.arange(len(gram)), place)
-        ridge = LINEAR_RIDGE + 1e-10 * gram[0, 0]  # the second part outweighs rounding error
-        factor = cho_factor(gram[np.ix_(others, others)] + ridge * np.eye(len(others)))
-        slopes = cho_solve(factor, gram[others, place])
-        squared_residuals = max(gram[place, place] - slopes @ gram[others, place], ridge)
-        df = max(gram[0, 0] - len(others), 1.0)  # the first term is the constant
-
-        noise = np.sqrt(squared_residuals / self.rng.chisquare(df))
-        slopes += noise * solve_triangular(factor[0], self.rng.standard_normal(len(others)))
-        slopes = np.insert(slopes, place, 0.0)
-        gaps = np.flatnonzero(column.is_gap)
-        drawn = np.concatenate([self.rows[piece] @ slopes for piece in _pieces(gaps)])
-        drawn += noise * self.rng.standard_normal(len(drawn))
-        return self.terms.in_units(drawn, place)
-
-    def _draw_codes(self, column: _Column, codes: Ints) -> Ints:
-        """Draw each gap's level. A Bayesian bootstrap of the known rows draws the model."""
-        levels = codes.max() + 1
-        if 1 < levels <= MOST_MODELLED_LEVELS:
-            log_p = self._modelled_levels(column, codes, levels)
-            return (log_p + self.rng.gumbel(size=log_p.shape)).argmax(axis=0)
-        table = self.design.table
-        gap_outcomes = table.y[self.positions[column.is_gap]]
-        drawn = np.empty(len(gap_outcomes), int)
-        for outcome in np.unique(gap_outcomes):
-            is_donor = (codes >= 0) & (table.y == outcome)
-            if not is_donor.any():
-                is_donor = codes >= 0
-            shares = self.rng.gamma(np.bincount(codes[is_donor], table.weight[is_donor], levels))
-            has_outcome = gap_outcomes == outcome
-            drawn[has_outcome] = self.rng.choice(levels, has_outcome.sum(), p=shares / shares.sum())
-        return drawn
-
-    def _modelled_levels(self, column: _Column, codes: Ints, levels: int) -> Floats:
-        """Return the log-probability of each level in each gap, (levels, gaps)."""
-        most_rows = max(MOST_LEARNING_ROWS // (levels - 1), ENOUGH_LEARNING_ROWS)
-        stride = 1 + int((codes >= 0).sum()) // most_rows
-        complete = self.complete[::stride]
-        incomplete = np.flatnonzero(~column.is_gap)[::stride]
-        others = np.delete(np.arange(self.rows.shape[1]), [0, *column.places])
-        X = np.vstack([self.terms.of_rows(complete), self.rows[incomplete]]).take(others, axis=1)
-        y = np.append(codes[complete], codes[self.positions[incomplete]])
-        weight = np.append(self.design.table.weight[complete], self.weight[incomplete])
-
-        strategy = strategy_for("softmax", levels)
-        rows = Rows(X, y, self.rng.gamma(weight), strategy)
-        as_they_are = Scaling(np.zeros(len(others)), np.ones(len(others)))
-        objective = Objective(rows, Penalty("ridge", LOGISTIC_RIDGE / weight.sum()), as_they_are)
-        beta = as_they_are.to_units(train(objective, ROUGHLY).theta)
-        return strategy.log_probabilities(logits(self.rows[column.is_gap][:, others], beta))
+        with ThreadPoolExecutor(CORES) as pool, one_blas_thread():
+            grams = pool.map(of_piece, _pieces(len(rows), DENSE_ROWS_AT_A_TIME))
+            return sum(grams, np.zeros((self.terms.count, self.terms.count)))
 
 
-def _has_two_values_at_most(values: pd.Series) -> bool:
-    """The first rows usually show that there are more, which saves counting them all."""
-    return values.iloc[:ROWS_AT_A_TIME].nunique() <= 2 and values.nunique() <= 2
-
-
-def _pieces(rows: Ints) -> Iterator[Ints]:
-    for start in range(0, len(rows), ROWS_AT_A_TIME):
-        yield rows[start : start + ROWS_AT_A_TIME]
-
-
-def _gram(rows: Floats, weight: Floats) -> Floats:
-    weighted = rows if (weight == 1).all() else rows * np.sqrt(weight)[:, None]
-    return weighted.T @ weighted
+def _pieces(count: int, size: int) -> Iterator[slice]:
+    for start in range(0, count, size):
+        yield slice(start, start + size)

@@ -8,14 +8,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix, dense
-from logitlab.explanation.imputations import Completion
 from logitlab.fitting.design import Design
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.blocks import Block, Kernel, Sums, add
 from logitlab.model.rows import BLOCK_CELLS, AnyRows, Rows
+
+
+@dataclass(frozen=True)
+class Completion:
+    """These rows take the place of the design's incomplete ones.
+
+    A row that counts several people comes once for each, so a position may repeat.
+    """
+
+    positions: Ints  # in the design, in rising order
+    features: pd.DataFrame
+    X: Matrix
+    weight: Floats
 
 
 @dataclass(frozen=True)
@@ -55,11 +68,6 @@ class Completed:
             return of_design
         return replace(of_design, clusters=of_design.clusters[self.positions])
 
-    def term(self, position: int) -> Floats:
-        """Return one column of the matrix."""
-        observed = dense(self.design.X[:, [position]])[self.complete, 0]
-        return np.append(observed, dense(self.completion.X[:, [position]]))
-
     def take(self, rows: Ints) -> Design:
         """Copy some rows, given in rising order, into a design of their own."""
         table = self.design.table
@@ -80,27 +88,33 @@ class Completed:
             return sparse.vstack([observed, imputed], format="csr")
         return np.vstack([observed, dense(imputed)])
 
-    def rows(self) -> AnyRows:
-        """Return the rows for a fit. A small design is quicker to copy than to sift."""
-        rows = _JoinedRows(self)
+    def rows(self, weight: Floats | None = None) -> AnyRows:
+        """Return the rows for a fit, with their own weights unless others are given.
+
+        A small design is quicker to copy than to sift.
+        """
+        rows = _JoinedRows(self, self.weight if weight is None else weight)
         return rows if rows.cells > BLOCK_CELLS else rows.sample(rows.count)
 
 
 class _JoinedRows(AnyRows):
     """A pass reads the design, with no weight on its incomplete rows, and then the completion."""
 
-    def __init__(self, completed: Completed) -> None:
+    def __init__(self, completed: Completed, weight: Floats) -> None:
         self.completed = completed
-        weight = completed.design.table.weight * completed.is_complete
-        self.observed = completed.design_rows.reweighted(weight)
+        self.weight = weight
+        first_imputed = len(completed.complete)
+        design_weight = np.zeros(len(completed.is_complete))
+        design_weight[completed.complete] = weight[:first_imputed]
+        self.observed = completed.design_rows.reweighted(design_weight)
         self.strategy = self.observed.strategy
-        self.imputed = self._rows(completed.completion.X, slice(len(completed.complete), None))
+        self.imputed = self._rows(completed.completion.X, slice(first_imputed, None))
         # An incomplete row has no weight, so it may share the number of the next row.
         self._complete_numbers = completed.is_complete.cumsum() - completed.is_complete
         self.count = len(completed.positions)
         self.columns = self.observed.columns
         self.cells = self.observed.cells * self.count // self.observed.count
-        self.class_weights = self.observed.class_weights
+        self.class_weights = self.observed.class_weights + self.imputed.class_weights
         self.is_sparse = self.observed.is_sparse
 
     def total(self, kernel: Kernel) -> Sums:
@@ -116,7 +130,7 @@ class _JoinedRows(AnyRows):
         return self.observed.summed_log_loss(betas) + self.imputed.summed_log_loss(betas)
 
     def _rows(self, X: Matrix, rows: Ints | slice) -> Rows:
-        weight = self.completed.weight[rows]
+        weight = self.weight[rows]
         y = self.completed.y[rows]
         return Rows(X, y, None if (weight == 1).all() else weight, self.strategy)
 

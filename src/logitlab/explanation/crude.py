@@ -1,5 +1,8 @@
 """A crude odds ratio comes from a model of one column alone."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -21,36 +24,37 @@ class CrudeModel:
     """This collects the fits of one column to each completion."""
 
     def __init__(
-        self, predictor: Predictor, wants_firth: bool, wants_profiles: ProfileRule
+        self, predictor: Predictor, is_imputed: bool, wants_firth: bool, wants_profiles: ProfileRule
     ) -> None:
         self.predictor = predictor
         self.fits = PooledFits(wants_firth, wants_profiles)
         self.failure = ""
         self._scaling: Scaling | None = None
-        self._has_gaps = predictor.design.table.features[predictor.name].hasnans
+        self._is_imputed = is_imputed
 
     def add(self, completed: Completed | None, errors: ErrorModel) -> None:
         """Fit one more completion, or the design itself. `errors` are those of the design.
 
-        A column without gaps is the same in all completions, and is fitted once.
+        A column that is not imputed is the same in all completions, and is fitted once.
         """
-        if self.failure or (self._scaling and not self._has_gaps):
+        if self.failure or (self._scaling and not self._is_imputed):
             return
-        if completed and self._has_gaps:
+        table = self.predictor.design.table
+        if completed and self._is_imputed:
             errors = completed.errors(errors)
             rows = self._rows(self._completed_values(completed), completed.y, completed.weight)
         else:
-            table = self.predictor.design.table
             rows = self._rows(self._observed_values(), table.y, table.weight)
-        if errors.trusts_likelihood:  # A sandwich needs each row's own score.
-            rows = self._condensed(rows)
-        elif self._is_discrete:
-            rows = self._with_indicators(rows)
+        if self._is_discrete:
+            # A sandwich needs each row's own score, but a likelihood needs only the counts.
+            rows = self._with_indicators(self._counted(rows) if errors.trusts_likelihood else rows)
         if self._scaling is None:
-            moments = Moments.of(rows)
-            self._scaling = moments.scaling(moments.standard_scale())
+            self._scaling = self._scaling_of(rows)
+        known = None
+        if errors.trusts_likelihood and not self._is_discrete and rows.columns == 1:
+            rows, known = condensed(rows, self._scaling)
         try:
-            self.fits.add(rows, self._scaling, errors)
+            self.fits.add(rows, self._scaling, errors, known)
         except NoFit as reason:
             self.failure = str(reason)
 
@@ -62,41 +66,53 @@ class CrudeModel:
         """Say where one of the design's terms stands among this model's coefficients."""
         if self.predictor.levels:
             return self.predictor.level_of(term)
-        return 1 + self.predictor.terms_of_kind("number", "indicator").tolist().index(term)
+        return 1 + self._terms.tolist().index(term)
 
-    @property
+    @cached_property
+    def _terms(self) -> Ints:
+        return self.predictor.terms_of_kind("number", "indicator")
+
+    @cached_property
     def _is_discrete(self) -> bool:
-        return bool(self.predictor.levels) or (self.predictor.is_flag and not self._has_gaps)
+        """A flag whose gaps are a predictor has a second term, and is fitted like a number."""
+        predictor = self.predictor
+        if predictor.levels:
+            return True
+        has_gaps = predictor.design.table.features[predictor.name].hasnans
+        return predictor.is_flag and (self._is_imputed or not has_gaps)
 
     def _observed_values(self) -> Floats:
         """Return the codes of a discrete column, or the terms of a number, as (rows, 1 or 2)."""
         predictor = self.predictor
-        if self._is_discrete:
-            return predictor.values(predictor.design)[:, None]
-        return dense(predictor.design.X[:, predictor.terms_of_kind("number", "indicator")])
+        design = predictor.design
+        if not predictor.levels and len(predictor.terms_of_kind("indicator")):
+            return dense(design.X[:, self._terms])
+        return predictor.values_in(design.table.features, design.X)[:, None]
 
     def _completed_values(self, completed: Completed) -> Floats:
-        predictor = self.predictor
-        if not self._is_discrete:
-            terms = predictor.terms_of_kind("number", "indicator")
-            return np.column_stack([completed.term(term) for term in terms])
-        observed = predictor.values(completed.design, completed.complete)
-        incomplete = completed.take(np.arange(len(observed), len(completed.positions)))
-        return np.append(observed, predictor.values(incomplete))[:, None]
+        observed = self.predictor.observed(completed.design.table.features)[completed.complete]
+        return np.append(observed, self.predictor.observed(completed.completion.features))[:, None]
+
+    def _scaling_of(self, rows: Rows) -> Scaling:
+        if self._is_discrete:
+            moments = Moments.of(rows)
+            return moments.scaling(moments.standard_scale())
+        scaling = self.predictor.design.scaling
+        return replace(
+            scaling, centre=scaling.centre[self._terms], scale=scaling.scale[self._terms]
+        )
 
     def _rows(self, X: Floats, y: Ints, weight: Floats) -> Rows:
         strategy = strategy_for("softmax", len(self.predictor.design.table.schema.classes))
         return Rows(np.ascontiguousarray(X), y, None if (weight == 1).all() else weight, strategy)
 
-    def _condensed(self, rows: Rows) -> Rows:
-        """Return fewer rows that have the same likelihood: for levels, the table of counts."""
-        if not self._is_discrete:
-            return condensed(rows) if rows.columns == 1 else rows
+    def _counted(self, rows: Rows) -> Rows:
+        """Return a weighted row for each level and class."""
         classes = rows.strategy.classes
         counts = np.bincount(_codes(rows) * classes + rows.y, rows.weight).astype(float)
         cells = np.flatnonzero(counts)
         codes = (cells // classes)[:, None].astype(float)
-        return self._with_indicators(self._rows(codes, cells % classes, counts[cells]))
+        return self._rows(codes, cells % classes, counts[cells])
 
     def _with_indicators(self, rows: Rows) -> Rows:
         level_count = len(self.predictor.levels) if self.predictor.levels else 2

@@ -12,7 +12,7 @@ from logitlab.explanation.conditional import ConditionalEffects
 from logitlab.explanation.crude import CrudeModel
 from logitlab.explanation.effects import effects_table
 from logitlab.explanation.fits import NoFit, PooledFits
-from logitlab.explanation.imputations import has_gaps, imputations
+from logitlab.explanation.imputations import columns_to_impute, imputations
 from logitlab.explanation.joint_tests import JointTests, affords_refits
 from logitlab.explanation.predictors import chosen_steps, predictors_of
 from logitlab.explanation.result import Explanation
@@ -21,6 +21,7 @@ from logitlab.explanation.table_one import table_one
 from logitlab.fitting.coefficients import wants_profiles
 from logitlab.fitting.dataset import Dataset, MemoryDataset
 from logitlab.fitting.design import Design
+from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.objective import Objective
@@ -66,15 +67,17 @@ class _Study:
     def __init__(self, dataset: Dataset, settings: Settings, steps: dict[str, float]) -> None:
         self.settings = settings
         self.notes: list[str] = []
-        self.is_imputed = has_gaps(dataset.design)
+        imputed = columns_to_impute(dataset.design)
+        self.is_imputed = bool(imputed)
         self.dataset = self._rows_to_study(dataset)
         design = self.dataset.design
         self.predictors = predictors_of(design, steps)
 
         wants_firth = settings.penalty.name == "firth"
-        self.adjusted = PooledFits(wants_firth, self._wants_profiles)
+        needs_firth = not design.table.is_sample and counts_show_separation(design)
+        self.adjusted = PooledFits(wants_firth or needs_firth, self._wants_profiles)
         self.crude = {
-            name: CrudeModel(predictor, wants_firth, self._wants_crude_profiles)
+            name: CrudeModel(predictor, name in imputed, wants_firth, self._wants_crude_profiles)
             for name, predictor in self.predictors.items()
             if len(predictor.terms_of_kind("number", "indicator"))
         }

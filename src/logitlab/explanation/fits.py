@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from logitlab.arrays import Floats
 from logitlab.explanation.rubin import Estimates, Intervals
 from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.fitting.errors import ErrorModel
-from logitlab.model.curvature import Exact
+from logitlab.model.curvature import Exact, Solver
 from logitlab.model.firth import MOST_COLUMNS, objective_for
 from logitlab.model.inference import Inference, NotValid, profiled
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import AnyRows
+from logitlab.model.rows import BLOCK_CELLS, AnyRows
 from logitlab.model.scaling import Scaling
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status, train
@@ -25,8 +26,11 @@ from logitlab.model.training import Fit, Status, train
 ONE_STEP_EVENTS_A_TERM = 100
 # Below this many rows a whole fit costs so little that it is made anyway.
 ONE_STEP_ROWS = 20_000
+# A later completion is fitted to within a thousandth of a standard error, which is far less than
+# the completions differ by chance.
+LATER_COMPLETIONS = Training(tolerance=5e-7)
 # With more terms, each of Firth's steps is so dear that a ridge fit pays as its start.
-MOST_TERMS_FOR_A_COLD_START = 100
+MOST_TERMS_FOR_A_COLD_START = 50
 # This ridge, in rows, holds a level with no events about as firmly as Firth's penalty does.
 RIDGE_LIKE_FIRTH = 0.25
 
@@ -70,7 +74,6 @@ class PooledFits:
         self.wants_profiles = wants_profiles
         self.took_single_steps = False
         self.latest: ExplanatoryFit  # the latest whole fit
-        self._curvature: Exact | None = None
         self._draws: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
@@ -109,15 +112,12 @@ class PooledFits:
     def _whole_fit(
         self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None
     ) -> ExplanatoryFit:
-        start = self.latest.fit.theta if self._draws else None
         if not self.is_firth:
-            fit = known or train(self._objective(rows, scaling), Training(), start=start)
+            fit = known or self._trained(rows, scaling)
             self.is_firth = fit.status == Status.SEPARATED
-        objective = self._objective(rows, scaling)
         if self.is_firth:
-            if start is None and rows.columns > MOST_TERMS_FOR_A_COLD_START:
-                start = _near_firth(rows, scaling)
-            fit = train(objective, Training(), start=start)
+            fit = self._trained(rows, scaling)
+        objective = self._objective(rows, scaling)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
         try:
@@ -129,14 +129,35 @@ class PooledFits:
             inference = profiled(inference, objective, fit, intercepts=False)
         return ExplanatoryFit(objective, fit, inference, "", is_profiled)
 
+    def _trained(self, rows: AnyRows, scaling: Scaling) -> Fit:
+        """A later completion starts from the fit before it, and is guided by that fit's Hessian."""
+        objective = self._objective(rows, scaling)
+        if self._draws:
+            if rows.cells > BLOCK_CELLS and self.latest.is_firth == self.is_firth:
+                objective = objective.guided_by(self._curvature)
+            return train(objective, LATER_COMPLETIONS, start=self.latest.fit.theta)
+        if self.is_firth and rows.columns > MOST_TERMS_FOR_A_COLD_START:
+            return train(objective, Training(), start=_near_firth(rows, scaling))
+        return train(objective, Training())
+
     def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:
         """Take one Newton step from the first completion's fit, with that fit's Hessian."""
         self.took_single_steps = True
         theta = self.latest.fit.theta
         with one_blas_thread():
-            if self._curvature is None:
-                self._curvature = Exact(self._objective(rows, scaling), theta)
             return theta - self._curvature(self._objective(rows, scaling).at(theta).gradient)
+
+    @cached_property
+    def _curvature(self) -> Solver:
+        """Divide a gradient by one completion's Hessian, which its errors may have given."""
+        latest = self.latest
+        objective = latest.objective
+        if latest.is_firth or not latest.inference:
+            return Exact(objective, latest.fit.theta)
+        free = objective.free_parameters
+        inverse = np.zeros((objective.size, objective.size))
+        inverse[free, free] = objective.total_weight[0, 0] * latest.inference.inverse_information
+        return lambda gradient: gradient @ inverse
 
     def _objective(self, rows: AnyRows, scaling: Scaling) -> Objective:
         if not self.is_firth:

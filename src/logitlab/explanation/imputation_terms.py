@@ -1,9 +1,12 @@
 """These are the terms from which multiple imputation predicts a gap."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from logitlab.arrays import Floats, Ints, dense
+from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.fitting.design import Design
+from logitlab.model.products import column_sums, logits
 
 # Of more terms than this, the rarest levels are left out. They say little about a gap.
 MOST_TERMS = 200
@@ -12,51 +15,27 @@ MOST_TERMS = 200
 class ImputationTerms:
     """The terms are a constant, the design's own on its standard scale, and the outcome.
 
-    A term that changes with an imputed value, such as its spline, is not among them. Where an
-    imputed column has an interaction, its partner also enters times the outcome, so that the
-    imputations keep the interaction.
+    A term's index among these is called its place.
     """
 
     def __init__(self, design: Design, imputed: list[str]) -> None:
         self.design = design
-        usable = [
-            position
-            for position, term in enumerate(design.terms)
-            if term.kind in ("number", "indicator") or not set(term.columns) & set(imputed)
-        ]
-        levels = [position for position in usable if design.terms[position].kind == "indicator"]
-        levels.sort(key=lambda position: design.scaling.centre[position])  # the rarest first
-        left_out = set(levels[: max(0, len(usable) - MOST_TERMS)])
-        self.kept = np.array([position for position in usable if position not in left_out], int)
+        levels = np.flatnonzero(
+            [term.kind in ("indicator", "interaction") for term in design.terms]
+        )
+        rarest_first = levels[np.argsort(np.abs(design.scaling.centre[levels]), kind="stable")]
+        left_out = rarest_first[: max(0, len(design.terms) - MOST_TERMS)]
+        self.kept = np.delete(np.arange(len(design.terms)), left_out)
+        self.later_classes = np.arange(1, len(design.table.schema.classes))
+        self.outcome_places = len(self.kept) + self.later_classes
+        self.count = 1 + len(self.kept) + len(self.later_classes)
+        self.changing = self.places(*imputed)
 
-        partners = {
-            name
-            for term in design.terms
-            if term.kind == "interaction" and set(term.columns) & set(imputed)
-            for name in term.columns
-            if name not in imputed
-        }
-        self.partner_places = [place for name in sorted(partners) for place in self.places(name)]
-
-    def of_rows(self, positions: Ints) -> Floats:
-        """Return the terms of these rows of the design, (rows, terms)."""
-        table = self.design.table
-        classes = np.arange(1, len(table.schema.classes))
-        outcome = table.y[positions, None] == classes
-        X = self.design.X[positions]
-        if len(self.kept) < X.shape[1]:
-            X = X[:, self.kept]
-        predictors = dense(X)
-        predictors -= self.design.scaling.centre[self.kept]
-        predictors /= self.design.scaling.scale[self.kept]
-        parts = [np.ones((len(positions), 1)), predictors, outcome]
-        parts += [outcome * predictors[:, [place - 1]] for place in self.partner_places]
-        return np.hstack(parts)
-
-    def places(self, column: str) -> Ints:
-        """Return where a column's own terms stand."""
+    def places(self, *columns: str) -> Ints:
+        """Return where the terms stand that are made from any of these columns."""
+        names = set(columns)
         terms = (self.design.terms[position] for position in self.kept)
-        return 1 + np.flatnonzero([term.columns == (column,) for term in terms])
+        return 1 + np.flatnonzero([not names.isdisjoint(term.columns) for term in terms])
 
     def sources(self, places: Ints) -> Ints:
         """Return the positions in the design of the terms at these places."""
@@ -69,3 +48,46 @@ class ImputationTerms:
     def in_units(self, values: Floats, place: int) -> Floats:
         source = self.kept[place - 1]
         return values * self.design.scaling.scale[source] + self.design.scaling.centre[source]
+
+    def as_filled(self, positions: Ints) -> Floats:
+        """Return the terms of these rows as the design has them, (rows, terms)."""
+        X = self.design.X[positions]
+        if len(self.kept) < X.shape[1]:
+            X = X[:, self.kept]
+        scaling = self.design.scaling
+        rows = np.empty((len(positions), self.count))
+        rows[:, 0] = 1.0
+        predictors = rows[:, 1 : 1 + len(self.kept)]
+        np.subtract(dense(X), scaling.centre[self.kept], out=predictors)
+        predictors /= scaling.scale[self.kept]
+        rows[:, self.outcome_places] = self.design.table.y[positions, None] == self.later_classes
+        return rows
+
+
+@dataclass(frozen=True)
+class IncompleteRows:
+    """These rows multiply like the matrix of their terms, though a sparse design stays sparse."""
+
+    terms: ImputationTerms
+    X: Matrix  # as the design has it
+    y: Ints
+    changing: Floats  # the present values of the terms that imputation changes
+
+    def times(self, slopes: Floats) -> Floats:
+        """Multiply each row of slopes by each of these rows, which gives (slopes, rows)."""
+        terms = self.terms
+        on_design = np.zeros((len(slopes), 1 + self.X.shape[1]))
+        on_design[:, np.append(0, 1 + terms.kept)] = slopes[:, : 1 + len(terms.kept)]
+        on_design[:, 1 + terms.sources(terms.changing)] = 0.0
+        by_class = np.hstack([np.zeros((len(slopes), 1)), slopes[:, terms.outcome_places]])
+        products = logits(self.X, terms.design.scaling.to_units(on_design))
+        return products + slopes[:, terms.changing] @ self.changing.T + by_class[:, self.y]
+
+    def sums(self, weights: Floats) -> Floats:
+        """Sum the terms with each row of weights, which gives (weights, terms)."""
+        terms = self.terms
+        in_units = np.hstack([weights.sum(axis=1, keepdims=True), column_sums(weights, self.X)])
+        of_design = terms.design.scaling.gradient(in_units)[:, np.append(0, 1 + terms.kept)]
+        sums = np.hstack([of_design, weights @ (self.y[:, None] == terms.later_classes)])
+        sums[:, terms.changing] = weights @ self.changing
+        return sums

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints, dense
+from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.errors import UserError, suggestion
 from logitlab.features.quantiles import is_flag, known_values, median
 from logitlab.features.recipe import Recipe
@@ -95,21 +95,27 @@ class Predictor:
     def _level_positions(self) -> dict[str, int]:
         return {level: position for position, level in enumerate(self.levels or [])}
 
-    def values(self, completed: Design, rows: Ints | slice = slice(None)) -> Floats:
-        """Return the column in some rows of a completion. Its gaps are read back from X."""
-        column = completed.table.features[[self.name]].iloc[rows]
+    def observed(self, features: pd.DataFrame) -> Floats:
+        """Return the column's numbers, or the positions of its levels, with NaN in its gaps."""
+        if not self.levels:
+            return features[self.name].to_numpy(float)
+        codes = self.design.recipe.level_codes(self.name, features)
+        return np.where(features[self.name].isna(), np.nan, codes)
+
+    def values_in(self, features: pd.DataFrame, X: Matrix) -> Floats:
+        """Return the column in some rows of the design. Its gaps are read back from their X."""
+        values = self.observed(features)
+        gaps = np.flatnonzero(np.isnan(values))
+        if not len(gaps):
+            return values
         if self.levels:
-            values = completed.recipe.level_codes(self.name, column).astype(float)
             terms = self.terms_of_kind("indicator")
             worth = np.array([self.level_of(term) for term in terms])
         else:
-            values = column[self.name].to_numpy(float, copy=True)
             terms = self.terms_of_kind("number")
             worth = np.ones(len(terms))
-        is_gap = column[self.name].isna().to_numpy()
-        if is_gap.any():
-            gap_rows = np.arange(len(completed.table))[rows][is_gap]
-            values[is_gap] = completed.X[gap_rows][:, terms] @ worth
+        values = values.copy()
+        values[gaps] = X[gaps][:, terms] @ worth
         return values
 
     def encode(self, values: Values) -> Floats:

@@ -24,6 +24,7 @@ MOST_WORK = 3e8
 FEWEST_SAMPLED_ROWS = 2000
 # One product with X serves as many levels as have this many derivatives, which fit the cache.
 DERIVATIVES_AT_ONCE = 400_000
+MOST_DENSE_CELLS = 4_000_000  # Up to here, those products are quicker with a dense X.
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,10 @@ class RiskDifferences:
         completed = self._sample(source, len(beta))
         weight = completed.table.weight
         share = weight / weight.sum()
-        population = _Population(completed.X, share, beta, logits(completed.X, beta))
+        X = completed.X
+        if X.shape[0] * X.shape[1] <= MOST_DENSE_CELLS:
+            X = dense(X)
+        population = _Population(X, share, beta, logits(X, beta))
         # A mean over a sample misses that of all rows, and the intervals allow for that.
         design = source if isinstance(source, Design) else source.design
         unsampled_share = max(1 - weight.sum() / design.table.totals.sum(), 0.0)
@@ -171,7 +175,10 @@ class RiskDifferences:
             observed = dense(population.X[:, main_terms])[:, 0]
             settings = np.array([observed, observed + predictor.per])
 
-        partners = {name: self.predictors[name].values(completed) for name in predictor.partners}
+        partners = {
+            name: self.predictors[name].values_in(completed.table.features, completed.X)
+            for name in predictor.partners
+        }
         if partners or settings.shape[1] > 1:
             states = (predictor.encode({**partners, predictor.name: each}) for each in settings)
         else:  # Each state is one row, so one run of the recipe makes them all.

@@ -36,6 +36,7 @@ class Inference:
     high: Floats
     statistics: dict[str, float]
     covariance: Floats  # of the flattened estimates
+    inverse_information: Floats  # of the objective's free parameters, whatever the errors' kind
     df: Floats  # of Student's t for each estimate; infinite where the normal distribution holds
 
     @property
@@ -98,14 +99,15 @@ def infer(
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         contrasts = _contrasts(objective)
         free_contrasts = contrasts[:, objective.free_parameters]
-        covariance = _model_covariance(objective, fit.theta)
+        bread = _model_covariance(objective, fit.theta)
+        covariance = bread
         df = np.full(len(contrasts), np.inf)
         if has_clusters:
             covariance, df = clustered_covariance(
-                objective, fit.theta, covariance, free_contrasts, clusters, sampling
+                objective, fit.theta, bread, free_contrasts, clusters, sampling
             )
         elif robust:
-            covariance = robust_covariance(objective, fit.theta, covariance)
+            covariance = robust_covariance(objective, fit.theta, bread)
         if np.isnan(df).all():
             raise NotValid("every term rests on too few clusters")
 
@@ -127,6 +129,7 @@ def infer(
         high=high.reshape(by_logit),
         statistics=statistics,
         covariance=covariance,
+        inverse_information=bread,
         df=df.reshape(by_logit),
     )
     if profile and trusts_likelihood:

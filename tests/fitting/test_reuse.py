@@ -63,7 +63,7 @@ def test_a_small_fold_is_learnt_once_for_each_seed(dataset):
         return dataset.training_part(dataset.splits(defaults().validation, seed)[0])
 
     fold = first_fold(0)
-    assert first_fold(0) is fold
+    assert first_fold(0).design.X is fold.design.X
     assert not first_fold(1).table.rows.equals(fold.table.rows)
 
 
@@ -72,7 +72,7 @@ def test_a_large_matrix_makes_room_for_a_fold_and_comes_back(dataset, monkeypatc
     before = dataset.design
     fit = before.unpenalised_fit("softmax")
     split = dataset.splits(defaults().validation, 0)[0]
-    assert dataset.training_part(split) is not dataset.training_part(split)
+    assert dataset.training_part(split).design.X is not dataset.training_part(split).design.X
     assert dataset.design.X is not before.X
     assert np.array_equal(dataset.design.X, before.X)
     assert dataset.design.unpenalised_fit("softmax") is fit

@@ -36,7 +36,11 @@ class RegressionSample:
     """These evenly spread rows serve the regressions of all columns. They are read when needed."""
 
     def __init__(self, inputs: StepInputs) -> None:
-        self.inputs = inputs
+        # The inputs keep this sample. A link back would keep both, and the table, from being freed.
+        self.table = inputs.table
+        self.numbers = inputs.columns(NUMERIC_KINDS)
+        self.categories = inputs.columns(["category"])
+        self.min_level_rows = inputs.settings.min_level_rows
         row_count = len(inputs.table)
         self.rows = np.linspace(0, row_count - 1, min(row_count, MOST_ROWS)).round().astype(int)
         self.weight = inputs.table.weight[self.rows]
@@ -44,7 +48,7 @@ class RegressionSample:
     @cached_property
     def columns(self) -> Columns:
         """These are the columns of the sampled rows."""
-        features = self.inputs.table.features
+        features = self.table.features
         if len(self.rows) < len(features):
             features = features.take(self.rows)
         return Columns(features)
@@ -63,12 +67,15 @@ class RegressionSample:
         weight = self.weight[is_known]
         if weight.sum() < FEWEST_OBSERVATIONS:
             return None
-        Y, y_mean, y_scale = _standardised(values[is_known], weight)
-        chosen = self._most_correlated(column, is_known, Y)
+        # Sums over the rows are quickest if each column lies together in memory.
+        Y, y_mean, y_scale = _standardised(values.T.compress(is_known, axis=1).T, weight)
+        weighted_outputs = np.zeros((Y.shape[1], len(self.rows)))
+        weighted_outputs[:, is_known] = Y.T * weight
+        chosen = self._most_correlated(column, is_known, weighted_outputs)
         if len(chosen) == 0:
             return None
-        X, x_mean, x_scale = _standardised(self._values[:, chosen][is_known], weight)
-        slopes = _ridge_slopes(X, Y, weight).round(DIGITS) * y_scale / x_scale[:, None]
+        slopes, x_mean, x_scale = self._ridge(chosen, is_known, weighted_outputs)
+        slopes = slopes.round(DIGITS) * y_scale / x_scale[:, None]
         regressors = [
             self._candidates[position].model_copy(update={"slopes": row.tolist()})
             for position, row in zip(chosen, significant(slopes, DIGITS), strict=True)
@@ -81,12 +88,39 @@ class RegressionSample:
             range=limits,
         )
 
-    def _most_correlated(self, column: str, is_known: Mask, Y: Floats) -> Ints:
+    def _ridge(
+        self, chosen: Ints, is_known: Mask, weighted_outputs: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return standardised slopes, (regressors, outputs), then the regressors' means and scales.
+
+        The penalty equals the number of regressors. That is the prior belief that together they
+        explain half of the variance, and it fades as the rows grow in number.
+        """
+        weight = self.weight * is_known
+        total = weight.sum()
+        X = self._values.T[chosen]  # (regressors, rows)
+        # Less one known row, a column that is constant in the known rows is exactly 0 there.
+        origin = X[:, is_known.argmax()].copy()
+        X -= origin[:, None]
+        X[:, ~is_known] = 0.0
+        width = np.maximum(X.max(axis=1), -X.min(axis=1))
+        width[width == 0] = 1.0
+        X /= width[:, None]  # Between -1 and 1 no square overflows.
+        mean = X @ weight / total
+        with_outputs = X @ weighted_outputs.T  # The outputs are centred, so X need not be.
+        X -= mean[:, None]
+        X *= np.sqrt(weight)
+        products = X @ X.T
+        spread = np.sqrt(products.diagonal() / total)
+        spread[spread == 0] = 1.0
+        penalised = products / np.outer(spread, spread) + len(chosen) * np.eye(len(chosen))
+        slopes = np.linalg.solve(penalised, with_outputs / spread[:, None])
+        return slopes, origin + width * mean, width * spread
+
+    def _most_correlated(self, column: str, is_known: Mask, weighted_outputs: Floats) -> Ints:
         """Return the positions of the usable candidates that go most closely with the outputs."""
-        weighted_outputs = np.zeros((len(self.rows), Y.shape[1]))
-        weighted_outputs[is_known] = Y * self.weight[is_known, None] / self.weight[is_known].sum()
-        correlations = self._standard_values.T @ weighted_outputs
-        strength = np.linalg.norm(correlations, axis=1).round(DIGITS)
+        correlations = weighted_outputs @ self._standard_values / (self.weight @ is_known)
+        strength = np.linalg.norm(correlations, axis=0).round(DIGITS)
 
         gap_weight = self.weight[~is_known]
         usable_weight = gap_weight @ self._has_value[~is_known]
@@ -107,7 +141,7 @@ class RegressionSample:
 
     def _numbers(self) -> Iterator[tuple[float, Regressor]]:
         """Give each number and date, after the share of the rows in which it is known."""
-        for column in self.inputs.columns(NUMERIC_KINDS):
+        for column in self.numbers:
             values = self.columns.numbers(column.name)
             is_known = ~np.isnan(values)
             if is_known.any():
@@ -117,11 +151,11 @@ class RegressionSample:
 
     def _levels(self) -> Iterator[tuple[float, Regressor]]:
         """Give each common level, after its share. A rare value may be private, and is left out."""
-        for column in self.inputs.columns(["category"]):
-            counts, _ = self.inputs.table.level_counts(column.name)
+        for column in self.categories:
+            counts, _ = self.table.level_counts(column.name)
             counts = counts[counts > 0]
             shares = pd.Series(shares_of(counts.to_numpy()), counts.index, dtype=float)
-            common = shares[counts >= self.inputs.settings.min_level_rows].nlargest(MOST_LEVELS)
+            common = shares[counts >= self.min_level_rows].nlargest(MOST_LEVELS)
             for level, share in zip(common.index, common.tolist(), strict=True):
                 yield share, Regressor(column=column.name, level=level, centre=share, slopes=[])
 
@@ -161,14 +195,3 @@ def _standardised(values: Floats, weight: Floats) -> tuple[Floats, Floats, Float
     spread[spread == 0] = 1.0
     standard /= spread
     return standard, low + width * mean, width * spread
-
-
-def _ridge_slopes(X: Floats, Y: Floats, weight: Floats) -> Floats:
-    """Return the slopes of standardised columns, shaped (regressors, outputs).
-
-    The penalty equals the number of regressors. That is the prior belief that together they
-    explain half of the variance, and it fades as the rows grow in number.
-    """
-    regressor_count = X.shape[1]
-    weighted = X.T * weight
-    return np.linalg.solve(weighted @ X + regressor_count * np.eye(regressor_count), weighted @ Y)

@@ -5,10 +5,10 @@ class as `STEP` at the end of that file. Its fields are its stored form in `mode
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # a served model has no settings
 NUMERIC_KINDS = ("number", "date")  # a typed date is a number of days
 
 StepsByColumn = Mapping[str, Sequence["Step"]]
+Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class StepInputs:
     table: Table
     settings: "FeatureSettings"
     earlier: StepsByColumn
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, make: Callable[["StepInputs"], Shared]) -> Shared:
+        """Return `make(self)`, which is made once for all the kinds of step that ask for it."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return cast(Shared, self._shared[make])
 
     @cached_property
     def number_summaries(self) -> dict[str, NumberSummary]:

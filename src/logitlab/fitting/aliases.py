@@ -4,7 +4,6 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from logitlab.arrays import Floats, Matrix
@@ -26,23 +25,21 @@ SAMPLED_ROWS_A_TERM = 100
 FEWEST_ROWS_A_SAMPLED_ROW = 5
 
 
-def find_aliases(
-    X: Matrix, weight: Floats, terms: list[Term], moments: Moments
-) -> dict[Term, list[Term]]:
+def find_aliases(rows: Rows, terms: list[Term], moments: Moments) -> dict[Term, list[Term]]:
     """Return each term that is a linear combination of others, together with those others.
 
     With more terms than rows, any choice would be arbitrary, and a penalty deals with them.
     """
     candidates = _candidates(terms, moments)
-    if not 1 < len(candidates) <= min(len(weight), MOST_TERMS_FOR_ALIASES):
+    if not 1 < len(candidates) <= min(rows.count, MOST_TERMS_FOR_ALIASES):
         return {}
     candidates.sort(key=lambda i: _keeping_order(terms[i]))
-    stride = len(weight) // (SAMPLED_ROWS_A_TERM * len(candidates))
+    stride = rows.count // (SAMPLED_ROWS_A_TERM * len(candidates))
     if stride >= FEWEST_ROWS_A_SAMPLED_ROW:
-        sampled = np.arange(0, len(weight), stride)
-        if _are_clearly_independent(_correlations_of(candidates, X[sampled], weight[sampled])):
+        sample = rows.take(np.arange(0, rows.count, stride))
+        if _are_clearly_independent(_correlations_of(candidates, sample)):
             return {}
-    R = _correlations_of(candidates, X, weight)
+    R = _correlations_of(candidates, rows)
     if _are_clearly_independent(R):
         return {}
     is_kept = independent_columns(R)
@@ -57,37 +54,27 @@ def find_aliases(
     return aliases
 
 
-def correlations(X: Matrix, weight: Floats) -> Floats:
-    """Return the columns' correlations. A constant column has none, not even with itself.
+def correlations(X: Matrix, weight: Floats | None) -> Floats:
+    """Return the columns' correlations. A constant column has none, not even with itself."""
+    return _correlations_in(Rows(X, np.zeros(X.shape[0], int), weight, Binary(2)))
 
-    At zero coefficients, the Hessian of the log-loss is a multiple of the weighted cross-products.
-    So its kernel finds them on all cores, without a centred copy of a dense X.
+
+def _correlations_in(rows: Rows) -> Floats:
+    """At zero coefficients, the Hessian of the log-loss is a multiple of the cross-products.
+
+    So its kernel finds them on all cores, without a centred copy of X.
     """
-    if sparse.issparse(X):
-        X = _with_full_columns_centred(X, weight)
-    rows = unlabelled_rows(X, weight)
-    centre = weight @ X / weight.sum()
+    weight = np.ones(rows.count) if rows.weight is None else rows.weight
+    centre = weight @ rows.X / weight.sum()
     zero = np.zeros((1, 1 + len(centre)))
-    kernel = partial(kernels.hessian, rows.strategy, zero, centre, EVERY, np.float64)
-    ((products,),) = rows.total(kernel)
+    ((products,),) = rows.total(
+        partial(kernels.hessian, Binary(2), zero, centre, EVERY, np.float64)
+    )
     sums = products[0, 1:]
     covariance = products[1:, 1:] - np.outer(sums, sums) / products[0, 0]
     variance = covariance.diagonal()
     spread = np.sqrt(np.where(variance > 0, variance, np.inf))
     return covariance / spread / spread[:, None]
-
-
-def unlabelled_rows(X: Matrix, weight: Floats) -> Rows:
-    return Rows(X, np.zeros(len(weight), int), weight, Binary(2))
-
-
-def _with_full_columns_centred(X: Matrix, weight: Floats) -> Matrix:
-    """Centre the columns that are stored in every row, or their products would lose digits."""
-    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    centre = np.where(is_full, weight @ X / weight.sum(), 0.0)
-    values = centre[X.indices]
-    np.subtract(X.data, values, out=values)
-    return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
 
 
 def _candidates(terms: list[Term], moments: Moments) -> list[int]:
@@ -104,10 +91,10 @@ def _candidates(terms: list[Term], moments: Moments) -> list[int]:
     return candidates
 
 
-def _correlations_of(candidates: list[int], X: Matrix, weight: Floats) -> Floats:
-    if X.shape[1] <= MOST_TERMS_FOR_ALIASES:
-        return correlations(X, weight)[np.ix_(candidates, candidates)]  # This spares a copy of X.
-    return correlations(X[:, candidates], weight)
+def _correlations_of(candidates: list[int], rows: Rows) -> Floats:
+    if rows.columns <= MOST_TERMS_FOR_ALIASES:
+        return _correlations_in(rows)[np.ix_(candidates, candidates)]  # This spares a copy of X.
+    return correlations(rows.X[:, candidates], rows.weight)
 
 
 def _are_clearly_independent(R: Floats) -> bool:

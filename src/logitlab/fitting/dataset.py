@@ -93,17 +93,17 @@ class _EncodedRows(NamedTuple):
 
 @dataclass(frozen=True)
 class _Resamples:
-    """These are the splits that a dataset made last, and the training parts that it keeps."""
+    """These are the splits that a dataset made last, and the designs that it keeps for them."""
 
     made_for: tuple[ValidationSettings, int]  # the settings and the seed
     splits: list[Split]
-    training_parts: dict[Split, "MemoryDataset"] = field(default_factory=dict)
+    designs: dict[Split, Design] = field(default_factory=dict)
 
-    def keep_if_small(self, split: Split, part: "MemoryDataset") -> None:
-        """Keep the part if there is room for a design of its size for each split."""
-        cells = part.design.X.size + CELLS_A_TERM * len(part.design.terms)
+    def keep_if_small(self, split: Split, design: Design) -> None:
+        """Keep the design if there is room for one of its size for each split."""
+        cells = design.X.size + CELLS_A_TERM * len(design.terms)
         if cells * len(self.splits) <= MOST_KEPT_CELLS:
-            self.training_parts[split] = part
+            self.designs[split] = replace(design)  # A copy lacks the working arrays of a fit.
 
 
 @dataclass
@@ -151,12 +151,12 @@ class MemoryDataset:
     def training_part(self, split: Split) -> "MemoryDataset":
         """Small parts are kept, so that tuning, validation and trials learn each design once."""
         resamples = self._resamples
-        if resamples and split in resamples.training_parts:
-            return resamples.training_parts[split]
+        if resamples and split in resamples.designs:
+            return MemoryDataset.from_design(replace(resamples.designs[split]), self.features)
         self._free_large_matrix()
         part = MemoryDataset(self._table_for_parts.weighted(split.train), self.features)
         if resamples and split in resamples.splits:
-            resamples.keep_if_small(split, part)
+            resamples.keep_if_small(split, part.design)
         return part
 
     def held_out_rows(self, split: Split, design: Design, strategy: str) -> AnyRows:

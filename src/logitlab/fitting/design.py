@@ -12,7 +12,7 @@ from logitlab.config import FeatureSettings
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe, learn_recipe, size_without_words
 from logitlab.features.terms import Term
-from logitlab.fitting.aliases import find_aliases, unlabelled_rows
+from logitlab.fitting.aliases import find_aliases
 from logitlab.fitting.curves import Curve, Tick
 from logitlab.memory import require_memory
 from logitlab.model.firth import objective_for
@@ -27,6 +27,7 @@ from logitlab.model.training import Fit, train
 from logitlab.table.table import Table
 
 BYTES_A_CELL = 3 * 8.0  # A number has 8 bytes, and building a matrix holds three copies of it.
+JOINT_STRATEGY = "softmax"  # One model sees each row once, so its blocks are only views of X.
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class Design:
         terms = recipe.all_terms
         _require_memory(recipe, len(table))
         X = recipe.matrix(table.features)
+        rows = rows_of(X, table, JOINT_STRATEGY)
         with one_blas_thread():
-            moments = Moments.of(unlabelled_rows(X, table.weight))
-            aliases = find_aliases(X, table.weight, terms, moments)
+            moments = Moments.of(rows)
+            aliases = find_aliases(rows, terms, moments)
         is_dropped = moments.low == moments.high
         if aliases:
             is_dropped |= np.array([term in aliases for term in terms], bool)
@@ -58,7 +60,10 @@ class Design:
         scaling = moments.scaling(_scales(terms, moments))
         is_kept = ~is_dropped
         scaling = replace(scaling, centre=scaling.centre[is_kept], scale=scaling.scale[is_kept])
-        return cls(table, recipe, recipe.without_dropped(X), scaling, aliases)
+        design = cls(table, recipe, recipe.without_dropped(X), scaling, aliases)
+        if design.X is X:
+            vars(design)["_joint_rows"] = rows
+        return design
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -86,9 +91,16 @@ class Design:
 
     def rows(self, strategy: str, table: Table | None = None) -> Rows:
         """Return the design's rows, or those of another table encoded by the same recipe."""
-        if table is None:
+        if table is not None:
+            return rows_of(self.recipe.matrix(table.features), table, strategy)
+        if strategy != JOINT_STRATEGY:
             return rows_of(self.X, self.table, strategy)
-        return rows_of(self.recipe.matrix(table.features), table, strategy)
+        return self._joint_rows
+
+    @cached_property
+    def _joint_rows(self) -> Rows:
+        """These rows are kept, since they remember work that every fit of them needs."""
+        return rows_of(self.X, self.table, JOINT_STRATEGY)
 
     def objective(self, strategy: str, penalty: Penalty) -> Objective:
         return objective_for(self.rows(strategy), penalty, self.scaling)

@@ -64,7 +64,7 @@ class Category(ColumnStep):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        sample = RegressionSample(inputs)
+        sample = inputs.shared(RegressionSample)
         for column in inputs.columns(cls.column_kinds):
             counts, gaps = inputs.table.level_counts(column.name)
             step = cls._from_counts(column, counts, gaps, inputs)
@@ -108,7 +108,7 @@ class Category(ColumnStep):
         """Regress the indicators of the commonest levels on the other columns."""
         commonest = self._commonest(MOST_LEVELS)
         codes = self.level_codes(sample.columns)
-        indicators = (codes[:, None] == commonest).astype(float)
+        indicators = (commonest[:, None] == codes).astype(float).T
         levels = [self.levels[position] for position in commonest]
         return sample.regression(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
 

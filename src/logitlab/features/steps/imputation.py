@@ -33,7 +33,7 @@ class Imputation(ColumnStep):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        sample = RegressionSample(inputs)
+        sample = inputs.shared(RegressionSample)
         with_gap_term = inputs.columns_with_gap_term()
         for name, summary in inputs.number_summaries.items():
             regression = None

@@ -37,10 +37,13 @@ class LatestResults:
     def put(self, kind: object, key: object, value: object) -> None:
         self._by_kind[kind] = (key, value)
 
+    def forget(self, kind: object) -> None:
+        self._by_kind.pop(kind, None)
+
     def get(self, kind: object, key: object, make: Callable[[], Value]) -> Value:
         """Return the kept value if it has this key. Otherwise make a new one, and keep that."""
         if kind not in self._by_kind or self._by_kind[kind][0] != key:
-            self._by_kind.pop(kind, None)  # frees the old value before the new one is made
+            self.forget(kind)  # frees the old value before the new one is made
             self.put(kind, key, make())
         return self._by_kind[kind][1]
 

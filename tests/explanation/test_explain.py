@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from case_files import CASES
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from support import coefficients, load, reference, settings_for
 
 from logitlab.explanation.explain import explain
@@ -94,3 +96,37 @@ def test_one_tiny_site_leaves_every_interval(classes, tmp_path):
     ours = explained(path, "y")
     assert ours.estimator == "Firth"
     assert np.isfinite(ours.odds_ratios[["low", "high", "p"]]).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("errors", "classes"),
+    [("inference.errors=robust", 3), ("data.group=home", 2), ("data.weight=weight", 2)],
+)
+def test_a_separated_level_costs_only_its_own_sandwich(errors, classes, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.normal(size=1200), "site": rng.choice(["a", "b"], 1200)})
+    frame["y"] = rng.binomial(classes - 1, expit(frame.dose))
+    frame.loc[:5, ["site", "y"]] = "tiny", 0
+    frame["home"] = frame.index // 3
+    frame["weight"] = rng.uniform(0.5, 2, 1200)
+    frame.to_csv(path := Path(tmp_path, "trial.csv"), index=False)
+    ours = explained(path, "y", errors, "data.features=[dose,site]")
+    is_tiny = ours.effects.term == "site=tiny"
+    assert ours.effects[is_tiny][["low", "high", "p"]].isna().all(axis=None)
+    (note,) = ours.notes
+    assert '"site=tiny"' in note
+
+    # In the limit, the separated rows say nothing about the other terms.
+    rest = frame[6:]
+    weight = rest.weight.to_numpy() if "weight" in errors else np.ones(len(rest))
+    A = np.c_[np.ones(len(rest)), rest.dose, rest.site == "b"]
+    fit = LogisticRegression(C=np.inf, tol=1e-8).fit(A[:, 1:], rest.y, weight)
+    p = fit.predict_proba(A[:, 1:])[:, 1:]
+    residuals = weight[:, None] * (p - np.eye(classes)[rest.y, 1:])
+    scores = pd.DataFrame((residuals[:, :, None] * A[:, None]).reshape(len(A), -1))
+    scores = scores.groupby(rest.home.to_numpy() if "home" in errors else scores.index).sum()
+    variances = p[:, :, None] * (np.eye(classes - 1) - p[:, None])
+    information = np.einsum("n,nij,nk,nl->ikjl", weight, variances, A, A)
+    influences = scores.to_numpy() @ np.linalg.inv(information.reshape(scores.shape[1], -1))
+    se = np.sqrt((influences**2).sum(axis=0)).reshape(-1, 3)[:, 1:]
+    assert ours.effects.se[~is_tiny].to_numpy() == pytest.approx(se.ravel(), rel=0.02)

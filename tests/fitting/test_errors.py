@@ -88,7 +88,8 @@ def test_errors_are_withheld_where_the_clusters_cannot_bear_them():
     assert np.isnan(inference.joint_p(np.arange(2, 13)))
     with pytest.raises(NotValid, match="there are 4"):
         model.inference(X, y, groups=groups % 4)
-    with pytest.raises(NotValid, match="Firth"):
+    y = (X[:, 2] > np.median(X[:, 2])).astype(int)
+    with pytest.raises(NotValid, match="every term separates"):
         LogisticRegression("firth").fit(X, y).inference(X, y, robust=True)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from logitlab.config import Settings
+from logitlab.errors import quoted
 from logitlab.explanation.completed import Completed
 from logitlab.explanation.conditional import ConditionalEffects
 from logitlab.explanation.crude import CrudeModel
@@ -17,6 +19,7 @@ from logitlab.explanation.joint_tests import JointTests, affords_refits
 from logitlab.explanation.predictors import chosen_steps, predictors_of
 from logitlab.explanation.result import Explanation
 from logitlab.explanation.risks import RiskDifferences
+from logitlab.explanation.rubin import Intervals
 from logitlab.explanation.table_one import table_one
 from logitlab.fitting.coefficients import wants_profiles
 from logitlab.fitting.dataset import Dataset, MemoryDataset
@@ -36,6 +39,10 @@ FEWEST_EVENTS_A_TERM = 2
 FIRTH_WITH_WALD = (
     "These are Wald's intervals around Firth's estimates. For a level with no events, or with "
     "nothing else, the limit that lies away from 1 is only a rough guide."
+)
+SEPARATED_TERMS = (
+    "There is no interval for {names}. Such a term separates the data, as a level with no events "
+    "does, and a robust, clustered or design-based error would be far too small for it."
 )
 
 
@@ -163,7 +170,7 @@ class _Study:
             method=self._method(errors, len(estimates.draws)),
             estimator=estimator,
             effects=effects_table(self.predictors, labels, adjusted, self.crude, risks),
-            notes=[*self.notes, *self._limits(np.isnan(adjusted.p[:, 1:]).any())],
+            notes=[*self.notes, *self._limits(adjusted, errors)],
             column_tests=column_tests,
             interactions=list(conditional.interactions()),
             splines=list(conditional.splines(column_tests)),
@@ -183,14 +190,18 @@ class _Study:
             sentences.append(f"Gaps were imputed {completions} times, and pooled by Rubin's rules.")
         return " ".join(sentences)
 
-    def _limits(self, lacks_an_interval: np.bool_) -> Iterator[str]:
+    def _limits(self, adjusted: Intervals, errors: ErrorModel) -> Iterator[str]:
         """Say what is approximate or withheld."""
-        if self.adjusted.latest.withheld:
-            yield self.adjusted.latest.withheld
-        elif lacks_an_interval:
-            yield "A term that rests on too few clusters or rows has no interval."
         latest = self.adjusted.latest
-        if latest.is_firth and latest.inference and not latest.is_profiled:
+        is_separated = np.broadcast_to(self.adjusted.is_separated, adjusted.p.shape)[:, 1:]
+        if latest.withheld:
+            yield latest.withheld
+        elif (np.isnan(adjusted.p[:, 1:]) & ~is_separated).any():
+            yield "A term that rests on too few clusters or rows has no interval."
+        if is_separated.any():
+            terms = compress(self.dataset.design.terms, is_separated.any(axis=0))
+            yield SEPARATED_TERMS.format(names=quoted([term.name for term in terms]))
+        if latest.is_firth and errors.trusts_likelihood and not latest.is_profiled:
             yield FIRTH_WITH_WALD
         if self.adjusted.took_single_steps:
             yield "Each imputation after the first was fitted by one Newton step from the first."

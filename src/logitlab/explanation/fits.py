@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Mask
 from logitlab.explanation.rubin import Estimates, Intervals
 from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.fitting.errors import ErrorModel
@@ -74,6 +74,7 @@ class PooledFits:
         self.wants_profiles = wants_profiles
         self.took_single_steps = False
         self.latest: ExplanatoryFit  # the latest whole fit
+        self.is_separated: Mask = np.array(False)  # in any completion, as `Inference` has it
         self._draws: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
@@ -89,6 +90,8 @@ class PooledFits:
         else:
             self.latest = self._whole_fit(rows, scaling, errors, known)
             theta = self.latest.fit.theta
+            if self.latest.inference:
+                self.is_separated = self.is_separated | self.latest.inference.is_separated
         self._draws.append(self.latest.coefficients(theta))
         self._summed_covariance = self._summed_covariance + self.latest.covariance
         return self._draws[-1]
@@ -98,6 +101,7 @@ class PooledFits:
         draws = np.array(self._draws)
         inference = self.latest.inference
         df = inference.df if inference else np.full(draws.shape[1:], np.nan)
+        df = np.where(self.is_separated, np.nan, df)
         if len(draws) > 1:
             df = np.minimum(df, max(observations - draws[0].size, 1.0))
         return Estimates(draws, np.asarray(self._summed_covariance) / len(draws), df)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.errors import UserError
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.inference.clustered import (
@@ -16,6 +16,7 @@ from logitlab.model.inference.clustered import (
 from logitlab.model.inference.profile import Profile
 from logitlab.model.inference.sandwich import robust_covariance
 from logitlab.model.inference.statistics import fit_statistics
+from logitlab.model.inference.unbounded import unbounded_coefficients
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
 from logitlab.model.threads import one_blas_thread
@@ -26,7 +27,8 @@ from logitlab.model.training import Fit, Status
 class Inference:
     """Arrays are (logits, 1 + columns) in X's units. A softmax is stated against class 0.
 
-    A coefficient that rests on too few clusters has NaN for its `se`, `p`, limits and `df`.
+    A coefficient that rests on too few clusters, or `is_separated`, has NaN for its `se`, `p`,
+    limits and `df`.
     """
 
     estimate: Floats
@@ -38,6 +40,7 @@ class Inference:
     covariance: Floats  # of the flattened estimates
     inverse_information: Floats  # of the objective's free parameters, whatever the errors' kind
     df: Floats  # of Student's t for each estimate; infinite where the normal distribution holds
+    is_separated: Mask  # marks the estimates that have no sandwich, because they separate the data
 
     @property
     def z(self) -> Floats:
@@ -89,10 +92,6 @@ def infer(
     _require_valid_fit(objective, fit)
     has_clusters = sampling or clusters is not None
     trusts_likelihood = not robust and not has_clusters
-    if not trusts_likelihood and not objective.suits_wald_tests:
-        raise NotValid(
-            "robust, clustered and design-based errors are too small for Firth's estimates"
-        )
     if has_clusters and (count := cluster_count(objective, clusters)) < FEWEST_CLUSTERS:
         raise NotValid(f"they need at least {FEWEST_CLUSTERS} clusters, and there are {count}")
     upper_tail = (1 + level) / 2
@@ -102,12 +101,18 @@ def infer(
         bread = _model_covariance(objective, fit.theta)
         covariance = bread
         df = np.full(len(contrasts), np.inf)
+        is_separated = np.zeros(len(contrasts), bool)
+        if not trusts_likelihood and not objective.maximises_likelihood:
+            is_separated = unbounded_coefficients(objective, fit.theta, bread, free_contrasts)
+        if is_separated.all():
+            raise NotValid("every term separates the data, so only model-based errors would hold")
         if has_clusters:
             covariance, df = clustered_covariance(
                 objective, fit.theta, bread, free_contrasts, clusters, sampling
             )
         elif robust:
             covariance = robust_covariance(objective, fit.theta, bread)
+        df[is_separated] = np.nan
         if np.isnan(df).all():
             raise NotValid("every term rests on too few clusters")
 
@@ -131,6 +136,7 @@ def infer(
         covariance=covariance,
         inverse_information=bread,
         df=df.reshape(by_logit),
+        is_separated=is_separated.reshape(by_logit),
     )
     if profile and trusts_likelihood:
         return profiled(wald, objective, fit, level)

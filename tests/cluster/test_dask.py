@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import signal
 import socket
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from support import coefficients, findings, free_port, load, patients
 
 from logitlab.cluster.rows import ClusterRows
-from logitlab.cluster.session import connected
+from logitlab.cluster.session import connected, map_in_order
 from logitlab.stages import Build
 
 
@@ -76,6 +77,25 @@ def test_other_optimisers_and_penalties_are_the_same_code(cli, dask, settings):
     expected = list(coefficients().estimate)
     cli.fit("parts", "ward", *settings, *dask, "compute.sample_rows=2000")
     assert list(coefficients().estimate) == pytest.approx(expected, abs=1e-7)
+
+
+def test_one_run_joins_the_cluster_once_and_repeats_no_pass(cli, dask, monkeypatch):
+    connections = []
+    passes = []
+
+    def counted_connection(*arguments):
+        connections.append(arguments)
+        return connected(*arguments)
+
+    def counted_pass(client, function, files, encoded, question):
+        passes.append(pickle.dumps(question))
+        return map_in_order(client, function, files, encoded, question)
+
+    monkeypatch.setattr("logitlab.cluster.shared.connected", counted_connection)
+    monkeypatch.setattr("logitlab.cluster.rows.map_in_order", counted_pass)
+    cli.fit(patients(2000)[["age", "ill"]].dropna(), "ill", *dask)
+    assert len(connections) == 1
+    assert len(set(passes)) == len(passes) > 2
 
 
 def test_workers_read_a_folders_partitions_as_a_column(cli, dask):

@@ -1,19 +1,20 @@
 """A Dask dataset learns its design from a sample, and fits and scores all rows on workers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
-from uuid import uuid4
+from typing import Self
 
 from logitlab.cluster.census import Census
 from logitlab.cluster.holdout import Holdout
 from logitlab.cluster.pieces import File, Pieces
-from logitlab.cluster.rows import ClusterRows, EncodedSelection, Selection, remove_scratch
-from logitlab.cluster.session import connected, map_in_order
+from logitlab.cluster.rows import ClusterRows, EncodedSelection, Selection
+from logitlab.cluster.session import map_in_order
+from logitlab.cluster.shared import Cluster, cluster_for
 from logitlab.config import ComputeSettings, ValidationSettings
 from logitlab.errors import UserError
+from logitlab.files import fingerprint
 from logitlab.fitting.curves import Tick
 from logitlab.fitting.dataset import Dataset, MemoryDataset, ScoredRows
 from logitlab.fitting.design import Design
@@ -39,8 +40,7 @@ class DaskDataset:
 
     sample: MemoryDataset
     selection: Selection
-    client: Any = None  # Only an opened dataset has a client and a scratch folder.
-    scratch: str = ""
+    cluster: Cluster | None = None  # Only an opened dataset has one.
     allows_clustered_errors = False
     allows_profiles = False
 
@@ -61,14 +61,8 @@ class DaskDataset:
 
     @contextmanager
     def opened(self, compute: ComputeSettings) -> Iterator[Dataset]:
-        scratch = f"logitlab-{uuid4().hex}"
-        with connected(compute.address, compute.workers, compute.memory_limit) as client:
-            try:
-                yield replace(self, client=client, scratch=scratch)
-            finally:
-                remove_scratch(scratch)
-                with suppress(OSError):  # The cluster may be gone, and that error matters more.
-                    client.run(remove_scratch, scratch, on_error="ignore")
+        with cluster_for(compute) as cluster:
+            yield replace(self, cluster=cluster)
 
     def rows(self, strategy: str) -> AnyRows:
         return self._encoded_rows(self.selection, self.design, strategy)
@@ -99,7 +93,9 @@ class DaskDataset:
 
     def predictions(self, split: Split, model: Model) -> list[ScoredRows]:
         selection = self._test_selection(split)
-        by_file = map_in_order(self.client, _score_file, selection.pieces.files, selection, model)
+        assert self.cluster
+        files = selection.pieces.files
+        by_file = map_in_order(self.cluster.client, _score_file, files, selection, model)
         return [piece for pieces in by_file for piece in pieces]
 
     def _test_selection(self, split: Split) -> Selection:
@@ -108,8 +104,11 @@ class DaskDataset:
 
     def _encoded_rows(self, selection: Selection, design: Design, strategy: str) -> AnyRows:
         local = design.rows(strategy)
-        encoded = EncodedSelection(selection, design.recipe, local.strategy, self.scratch)
-        return ClusterRows(self.client, encoded, local)
+        assert self.cluster
+        name = f"{selection.name}-{fingerprint(design.recipe.model_dump(mode='json'))}"
+        scratch = self.cluster.scratch
+        encoded = EncodedSelection(selection, design.recipe, local.strategy, scratch, name)
+        return ClusterRows(self.cluster, encoded, local)
 
 
 def _score_file(file: File, selection: Selection, model: Model) -> list[ScoredRows]:

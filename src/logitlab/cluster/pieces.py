@@ -56,6 +56,7 @@ class Pieces:
                     self.missing,
                     data,
                     mean_weight=self.census.mean_weight,
+                    seeks_copies=False,
                 )
                 yield self.with_hashed_units(table, cells) if for_holdout else table
             piece_log.rows_read = len(cells.frame)

@@ -1,12 +1,12 @@
 """Workers run the same kernels on their files as memory does, and their sums are added."""
 
-import shutil
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -16,6 +16,7 @@ from logitlab.arrays import Floats, Matrix
 from logitlab.cluster.holdout import Holdout, Side
 from logitlab.cluster.pieces import File, Pieces
 from logitlab.cluster.session import map_in_order
+from logitlab.cluster.shared import Cluster
 from logitlab.features.recipe import Recipe
 from logitlab.model.blocks import Kernel, Sums, add
 from logitlab.model.rows import AnyRows, Rows
@@ -25,6 +26,7 @@ from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 
 SumOverRows = Callable[[Rows], Sums]
+MOST_BYTES_OF_KEPT_SUMS = 100_000_000  # enough for the Hessians of one fit with 2,000 terms
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,12 @@ class EncodedSelection:
     recipe: Recipe
     strategy: Strategy
     scratch: str  # the name of a folder in each machine's temporary folder
+    name: str  # of a folder in that one; it differs for each selection and recipe
 
     def rows(self, file: File) -> Iterator[Rows]:
         scratch = Path(gettempdir(), self.scratch)
         scratch.mkdir(mode=0o700, exist_ok=True)  # It holds the user's rows.
-        folder = scratch / self.selection.name / str(file.rows_before)
+        folder = scratch / self.name / str(file.rows_before)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 self._encode(file, folder)
@@ -83,9 +86,9 @@ class EncodedSelection:
 class ClusterRows(AnyRows):
     """These rows stay in their files, and each pass over them is one task for each file."""
 
-    def __init__(self, client: Any, encoded: EncodedSelection, local: Rows) -> None:
+    def __init__(self, cluster: Cluster, encoded: EncodedSelection, local: Rows) -> None:
         """`local` is the sample, from which a fit takes its start and its first curvature."""
-        self.client = client
+        self.cluster = cluster
         self.encoded = encoded
         self.local = local
         self.files = encoded.selection.pieces.files
@@ -106,12 +109,22 @@ class ClusterRows(AnyRows):
         return losses
 
     def _sum_over_files(self, function: SumOverRows) -> Sums:
-        by_file = map_in_order(self.client, _sum_over_file, self.files, self.encoded, function)
-        return reduce(add, (sums for sums in by_file if sums is not None))
+        """Make a pass, unless the same one was just made.
 
-
-def remove_scratch(name: str) -> None:
-    shutil.rmtree(Path(gettempdir(), name), ignore_errors=True)
+        The odds ratios and the delivered model often come from the same fit, in two stages.
+        """
+        question = (self.encoded.name, self.strategy, function)
+        request = sha256(pickle.dumps(question)).hexdigest()
+        known = self.cluster.sums_by_request
+        if request in known:
+            return pickle.loads(known[request])
+        client = self.cluster.client
+        by_file = map_in_order(client, _sum_over_file, self.files, self.encoded, function)
+        total = reduce(add, (sums for sums in by_file if sums is not None))
+        known[request] = pickle.dumps(total)
+        while sum(map(len, known.values())) > MOST_BYTES_OF_KEPT_SUMS:
+            del known[next(iter(known))]
+        return total
 
 
 def _save_matrix(stem: Path, X: Matrix) -> None:

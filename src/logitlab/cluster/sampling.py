@@ -104,14 +104,22 @@ def _survey_file(file: _FileToSurvey, reading: ReadOptions, compute: ComputeSett
     rng = np.random.default_rng([compute.seed, file.number])
     kept = None
     keys = np.empty(0)
+    highest_key = 1.0
     for piece in read_part(file.part, reading):
-        sample_rows = _sample_rows(piece.frame, compute)
-        quota = SPARE_ROWS + int(QUOTA_MARGIN * file.share * sample_rows)
-        kept = piece.frame if kept is None else stacked([kept, piece.frame])
-        keys = np.append(keys, rng.random(len(piece.frame)))
-        highest_key = np.partition(keys, quota)[quota] if len(keys) > quota else 1.0
+        if kept is None:
+            most_values = _columns_of_few_values(piece.frame)
+            quota = SPARE_ROWS + int(QUOTA_MARGIN * file.share * _sample_rows(piece.frame, compute))
+        new_keys = rng.random(len(piece.frame))
+        keys = np.append(keys, new_keys)
+        if len(keys) > quota:
+            highest_key = np.partition(keys, quota)[quota]
+        # Few of the new rows can stay, so only those are copied.
+        may_stay = (new_keys <= highest_key) | _is_example(piece.frame, most_values)
+        keys = np.append(keys[: -len(new_keys)], new_keys[may_stay])
+        offered = piece.frame[may_stay]
+        kept = offered if kept is None else stacked([kept, offered])
         is_drawn = keys <= highest_key
-        keep = is_drawn | _is_example(kept)
+        keep = is_drawn | _is_example(kept, most_values)
         kept = kept[keep]
         keys = np.where(is_drawn, keys, np.inf)[keep]
     return _Survey(replace(piece, frame=kept), keys, int(piece.frame.index[-1]))
@@ -134,7 +142,8 @@ def _draw_sample(
     is_drawn[first_row_of_each_file] = True
     # Rows that are drawn anyway serve as examples first, so that few rows are added.
     drawn_first = np.argsort(~is_drawn, kind="stable")
-    is_drawn[drawn_first] |= _is_example(cells.frame.iloc[drawn_first])
+    in_order = cells.frame.iloc[drawn_first]
+    is_drawn[drawn_first] |= _is_example(in_order, _columns_of_few_values(in_order))
     return replace(cells, frame=cells.frame[is_drawn])
 
 
@@ -142,18 +151,24 @@ def _sample_rows(frame: pd.DataFrame, compute: ComputeSettings) -> int:
     return min(compute.sample_rows, MOST_SAMPLE_CELLS // frame.shape[1])
 
 
-def _is_example(frame: pd.DataFrame) -> Mask:
-    """Mark the first few rows of each value, in the columns that have few values."""
-    is_example = np.zeros(len(frame), bool)
-    for _, cells in frame.items():
-        head = cells.iloc[:ROWS_TO_JUDGE_A_COLUMN]
-        has_text = not pd.api.types.is_numeric_dtype(cells)
+def _columns_of_few_values(frame: pd.DataFrame) -> dict[str, int]:
+    """Return the columns that start with few values, each with the most that it may have."""
+    limits = {}
+    for name, head in frame.iloc[:ROWS_TO_JUDGE_A_COLUMN].items():
+        has_text = not pd.api.types.is_numeric_dtype(head)
         is_mostly_words = has_text and head.astype(str).str.contains(LETTER).mean() > 0.5
         most_values = MOST_WORDS_WITH_EXAMPLES if is_mostly_words else MOST_NUMERIC_CODES
-        if head.nunique() > most_values:
-            continue
-        codes = pd.factorize(cells)[0]
-        if codes.max() < most_values:
+        if head.nunique() <= most_values:
+            limits[str(name)] = most_values
+    return limits
+
+
+def _is_example(frame: pd.DataFrame, most_values: dict[str, int]) -> Mask:
+    """Mark the first few rows of each value, in those of these columns that have few values."""
+    is_example = np.zeros(len(frame), bool)
+    for name, limit in most_values.items():
+        codes = pd.factorize(frame[name])[0]
+        if codes.max(initial=0) < limit:
             earlier_equal_cells = pd.Series(codes).groupby(codes).cumcount().to_numpy()
             is_example |= earlier_equal_cells < EXAMPLES_OF_A_VALUE
     return is_example

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
+from logitlab.cluster.shared import one_cluster
 from logitlab.config import Settings
 from logitlab.files import md5, writing_to
 from logitlab.fitting.dataset import MemoryDataset
@@ -16,7 +17,7 @@ def run_all_stages(project: Project, source: Path, settings: Settings, scratch: 
     folders = {name: scratch / name for name in STAGES}
     build = Build(source, folders, project_root=project.root, saves_results=False)
     reading, *fitting, reporting = STAGES.values()
-    with writing_to(scratch):
+    with writing_to(scratch), one_cluster():
         reading.run(settings, build)
         # The report needs the data's hash. `md5` remembers that of a large file.
         Thread(target=_hash_ahead, args=(source,), daemon=True).start()

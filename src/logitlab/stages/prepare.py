@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from logitlab.cluster.sampling import sampled_table
-from logitlab.cluster.session import connected
+from logitlab.cluster.shared import cluster_for
 from logitlab.config import Settings
 from logitlab.stages import Build, Result
 from logitlab.table.feature_file import FeatureFile
@@ -32,5 +32,6 @@ def _read(
     code = FeatureFile(root, settings.features.file, settings.features.derived)
     if compute.name == "memory":
         return (read_table(source, settings.data, missing, code),)
-    with connected(compute.address, compute.workers, compute.memory_limit) as client:
-        return sampled_table(client, source.absolute(), settings.data, missing, compute, code)
+    with cluster_for(compute) as cluster:
+        path = source.absolute()
+        return sampled_table(cluster.client, path, settings.data, missing, compute, code)

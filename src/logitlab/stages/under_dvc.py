@@ -134,6 +134,7 @@ def _keep_overrides(project: Project) -> None:
 
 def _build(project: Project, name: str) -> None:
     """Run a stage in `build/`. The report goes to `results/` only once it is whole."""
+    from logitlab.cluster.shared import one_cluster
     from logitlab.workspace.results import keeping_findings, publish, require_model, result_files
 
     settings = _settings(project)
@@ -146,8 +147,9 @@ def _build(project: Project, name: str) -> None:
     with TemporaryDirectory() as scratch, keeping_findings(project.results):
         folders["report"] = Path(scratch)
         build = Build(project.data_file(settings.data.path), folders, project_root=project.root)
-        for step in DVC_STAGES[name]:
-            STAGES[step].run(settings, build)
+        with one_cluster():
+            for step in DVC_STAGES[name]:
+                STAGES[step].run(settings, build)
         if name == "report":
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)

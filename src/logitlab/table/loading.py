@@ -106,10 +106,12 @@ def labelled_table(
     data: DataSettings | None = None,
     parsed: Mapping[str, Numbers] | None = None,
     mean_weight: float | None = None,
+    seeks_copies: bool = True,
 ) -> Table:
     """Type the rows that have an outcome, by a schema that is already decided.
 
     Sampling weights are divided by `mean_weight` or, if these rows are all, by their own mean.
+    A piece of a file cannot show which rows are copies, so it saves time with `seeks_copies=False`.
     """
     cells, y = _rows_with_outcome(cells, schema, read_log)
     typed = parse_predictors(schema, cells, parsed)
@@ -135,7 +137,9 @@ def labelled_table(
     note_gaps(cells, typed, read_log)
 
     subjects = subject_names(cells.frame[roles[schema.group]]) if schema.group in roles else None
-    unit = find_units(cells, typed.features, y, subjects, read_log)
+    unit: Ints = np.arange(len(y))
+    if seeks_copies:
+        unit = find_units(cells, typed.features, y, subjects, read_log)
     rows["unit"] = unit
     shares_a_unit = np.bincount(unit)[unit] > 1
     is_sampled = schema.has_sampling_weights and schema.weight in roles

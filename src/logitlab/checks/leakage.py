@@ -128,7 +128,7 @@ def _two_classes_surround_the_mean(values: Floats, table: Table) -> bool:
     sides = np.bincount(2 * table.y + is_above, table.weight * is_known, 2 * len(totals))
     # A range ends at most one observation inside its tail.
     surrounds = sides.reshape(-1, 2).min(axis=1) >= (1 - NEARLY_ALL) * totals + 2
-    return np.count_nonzero(surrounds) >= 2
+    return bool(surrounds.sum() >= 2)
 
 
 def _ranges_tell_the_class(values: Floats, table: Table) -> bool:

@@ -3,11 +3,14 @@
 from collections import Counter
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
 from logitlab.errors import UserError, quoted
+from logitlab.io.arrow_text import TEXT
 from logitlab.io.names import tidy
 from logitlab.io.raw_table import MOST_COLUMNS
 
@@ -30,10 +33,10 @@ def cells_of(table: pa.Table, rows_before: int) -> pd.DataFrame:
     """Return the table as text and numbers, with its rows numbered after `rows_before`."""
     columns = dict(zip(table.column_names, map(column_cells, table.columns), strict=True))
     row_numbers = pd.RangeIndex(rows_before + 1, rows_before + 1 + len(table))
-    return pd.DataFrame(columns, copy=False).set_axis(row_numbers)
+    return pd.DataFrame(columns, row_numbers, copy=False)
 
 
-def column_cells(column: pa.ChunkedArray) -> pd.Series:
+def column_cells(column: pa.ChunkedArray) -> np.ndarray | ExtensionArray:
     """Return one column as text or as numbers."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -45,15 +48,15 @@ def column_cells(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
 
-    if pa.types.is_floating(column.type):
-        return column.to_pandas()
-    if pa.types.is_integer(column.type):
+    if pa.types.is_integer(column.type) and column.null_count:
         # NumPy would turn integers with gaps into floats, which lose the digits of a long code.
-        return column.to_pandas(types_mapper=pd.ArrowDtype if column.null_count else None)
+        return pd.arrays.ArrowExtensionArray(column)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column.to_numpy()
     try:
-        return column.cast(pa.large_string()).fill_null("").to_pandas()
+        return pd.arrays.ArrowStringArray(column.cast(pa.large_string()).fill_null(""), dtype=TEXT)
     except pa.ArrowException:  # Arrow has no text for lists, structures and bytes.
-        return pd.Series(["" if cell is None else str(cell) for cell in column.to_pylist()])
+        return pd.array(["" if cell is None else str(cell) for cell in column.to_pylist()], TEXT)
 
 
 def _decimals_as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -27,6 +27,9 @@ def frame_cells(frame: pd.DataFrame) -> RawTable:
     row_numbers = pd.RangeIndex(1, len(frame) + 1)
     dtypes = set(frame.dtypes.tolist())
     if dtypes.issubset(PLAIN_DTYPES):
+        if len(dtypes) == 1:  # One block of numbers makes every later step quicker.
+            block = pd.DataFrame(frame.to_numpy(), row_numbers, frame.columns, copy=False)
+            return RawTable(block, SOURCE)
         return RawTable(frame.set_axis(row_numbers), SOURCE)
     if dtypes == {np.dtype(object)}:  # Records come so, and need not be taken apart by pandas.
         by_column = zip(frame.columns.tolist(), frame.to_numpy().T, strict=True)
@@ -46,7 +49,7 @@ def _column_cells(name: str, column: pd.Series) -> Any:
         return column.to_numpy()
     if column.dtype != object:
         with suppress(pa.ArrowException):  # Arrow has no type for mixed categories.
-            return column_cells(pa.chunked_array(_chunks(column))).array
+            return column_cells(pa.chunked_array(_chunks(column)))
     return _mixed_cells(name, column)
 
 

@@ -41,8 +41,11 @@ def typed_for(model: Model, cells: RawTable) -> Typed:
     return typed
 
 
-def score(model: Model, typed: Typed) -> pd.DataFrame:
-    """Return the columns `prediction`, `probability_<class>` and `flags` for each row."""
+def score(model: Model, typed: Typed, index: pd.Index | None = None) -> pd.DataFrame:
+    """Return the columns `prediction`, `probability_<class>` and `flags` for each row.
+
+    Without an `index`, the rows keep their numbers.
+    """
     classes = model.data.classes
     probabilities = np.exp(model.log_probabilities(typed.features))
     predicted_classes = decide(probabilities, model.threshold)
@@ -52,7 +55,7 @@ def score(model: Model, typed: Typed) -> pd.DataFrame:
     for label, of_class in zip(classes, probabilities, strict=True):
         scores[f"probability_{label}"] = of_class
     scores["flags"] = pd.arrays.ArrowStringArray(flags, dtype=TEXT)
-    return pd.DataFrame(scores, typed.features.index, copy=False)
+    return pd.DataFrame(scores, typed.features.index if index is None else index, copy=False)
 
 
 def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:

@@ -36,12 +36,13 @@ class Scorer:
         names = request.columns.tolist()
         given_names = match_names((column.name for column in columns), names)
         if len(names) > len(set(given_names.values())):
-            request = request.loc[:, request.columns.isin(given_names.values())]
+            needed = set(given_names.values())
+            request = request.take([i for i, name in enumerate(names) if name in needed], axis=1)
         cells = frame_cells(request)
         for column in filter(may_be_damaged, columns):
             if name := given_names.get(column.name):
                 require_undamaged(self.model, column, request[name], cells.frame[name])
-        return score(self.model, typed_for(self.model, cells)).set_axis(request.index)
+        return score(self.model, typed_for(self.model, cells), request.index)
 
 
 def _as_frame(model_input: Any) -> pd.DataFrame:
@@ -52,11 +53,13 @@ def _as_frame(model_input: Any) -> pd.DataFrame:
             frame = pd.DataFrame([model_input], dtype=object)
         elif isinstance(model_input, list):
             frame = pd.DataFrame(model_input, dtype=object)
+        elif isinstance(model_input, pd.DataFrame):
+            frame = model_input
         else:
             frame = pd.DataFrame(model_input)
     except (ValueError, TypeError) as error:
         raise UserError(f"The request is not a table of named columns: {error}.") from None
-    if len(frame) == 1 and frame.size and all(isinstance(cell, list) for cell in frame.iloc[0]):
+    if _is_one_row_of_lists(frame):
         # Under a signature, MLflow takes columns that are all lists of text for a single row.
         return _as_frame(frame.iloc[0].to_dict())
     if not len(frame):
@@ -64,3 +67,9 @@ def _as_frame(model_input: Any) -> pd.DataFrame:
     if frame.columns.dtype == "str":
         return frame
     return frame.rename(columns=str)
+
+
+def _is_one_row_of_lists(frame: pd.DataFrame) -> bool:
+    if len(frame) != 1 or not frame.size or not isinstance(frame.iat[0, 0], list):
+        return False
+    return all(isinstance(cell, list) for cell in frame.iloc[0])

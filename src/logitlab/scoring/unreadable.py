@@ -45,7 +45,8 @@ class UnreadableCells:
 
     def add(self, typed: Typed, source: str) -> None:
         """Count one piece of the file that is named `source`."""
-        self.readable.update(typed.all_columns.count().to_dict())
+        rows = len(typed.features)
+        self.readable.update({name: rows - gaps for name, gaps in typed.gap_counts().items()})
         self.with_open_mark |= columns_with_open_mark(self.schema, typed)
         for name, strays in typed.strays.items():
             self.unreadable[name] += len(strays)

@@ -31,7 +31,10 @@ def batches(frame: pd.DataFrame, keys: Mapping[str, Hashable]) -> Iterator[list[
     for name, key in keys.items():
         groups[key, dtypes[name]].append(name)
     width = max(1, CELLS_IN_A_BATCH // max(1, len(frame)))
-    for names in groups.values():
+    for (_, dtype), names in groups.items():
+        if dtype.kind in "iuf" and len(frame) >= LONG_COLUMN:  # Joining them would only copy them.
+            yield from ([name] for name in names)
+            continue
         for start in range(0, len(names), width):
             yield names[start : start + width]
 

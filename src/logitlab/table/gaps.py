@@ -17,9 +17,9 @@ ROWS_A_TOKEN = 5  # enough to find it in the file
 def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
     """Write a notice for each column with gaps, and record its stray text for the checks."""
     columns = typed.all_columns
-    gaps = columns.isna().sum()
-    names_in_file = match_names(gaps.index[gaps > 0], cells.frame)
-    for name in gaps.index[gaps > 0]:
+    gaps = {name: count for name, count in typed.gap_counts().items() if count}
+    names_in_file = match_names(gaps, cells.frame.columns.tolist())
+    for name in gaps:
         is_gap = pd.isna(columns[name].array)
         token_rows = {}
         if name in names_in_file:  # A derived column has no cells.
@@ -37,7 +37,7 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
             examples = (f'"{token}" (first in row {rows[0]})' for token, rows in token_rows.items())
             message += f", counting {listing(examples, 3)}"
         read_log.note(
-            "data_quality", [name], f"{message}.", missing=int(gaps[name]), token_rows=token_rows
+            "data_quality", [name], f"{message}.", missing=gaps[name], token_rows=token_rows
         )
 
 

@@ -71,7 +71,8 @@ class Numbers:
 def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str] = ()) -> Numbers:
     """Read a column's cells. A number that the file stores as such has no decimal mark to read."""
     if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(float, na_value=np.nan, copy=True)
+        is_float = cells.dtype == np.float64
+        values = cells.to_numpy() if is_float else cells.to_numpy(float, na_value=np.nan)
         stray = _stray_among_stored(values, written, missing)
     elif cells.dtype == object:
         values, stray = _parse_mixed(MixedCells.of(cells), written, missing)

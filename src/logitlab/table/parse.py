@@ -12,7 +12,7 @@ from logitlab.errors import UserError, quoted
 from logitlab.io.cell_error import cell_error
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import Decimal, RawTable
-from logitlab.table.batches import CELLS_IN_A_BATCH, Reading, parse_number_columns
+from logitlab.table.batches import LONG_COLUMN, Reading, parse_number_columns
 from logitlab.table.dates import DateFormat, parse_dates
 from logitlab.table.derived import (
     Deriver,
@@ -42,6 +42,12 @@ class Typed:
             return self.features
         return pd.concat([self.features, self.sources], axis=1)
 
+    def gap_counts(self) -> dict[str, int]:
+        """Count the gaps in each of `all_columns`."""
+        is_gap = self.all_columns.isna()
+        counts = [int(np.count_nonzero(column)) for column in is_gap.to_numpy().T]
+        return dict(zip(is_gap.columns.tolist(), counts, strict=True))
+
 
 def parse_predictors(
     schema: Schema, cells: RawTable, parsed: Mapping[str, Numbers] | None = None
@@ -62,9 +68,15 @@ def parse_predictors(
         strays |= source_strays
         sources = rows[[name for name in rows if name not in features]]
         features |= _derived_predictors(schema, schema.derived, rows)
-    # A copy joins the columns into one block, which pays only if they are many and short.
-    is_short = len(frame) < CELLS_IN_A_BATCH
-    return Typed(pd.DataFrame(features, frame.index, copy=is_short), strays, sources)
+    return Typed(_as_frame(features, frame.index), strays, sources)
+
+
+def _as_frame(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    """A copy joins the numbers into one block, which pays only if the columns are short."""
+    is_short = len(index) < LONG_COLUMN
+    if is_short and columns and all(isinstance(values, np.ndarray) for values in columns.values()):
+        return pd.DataFrame(np.array(list(columns.values())).T, index, list(columns), copy=False)
+    return pd.DataFrame(columns, index, copy=is_short)
 
 
 def parse_columns(

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from logitlab.config import Settings
 from logitlab.errors import quoted
@@ -29,12 +31,14 @@ from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import fits_exactly
 from logitlab.model.objective import Objective
 from logitlab.model.penalties import Penalty
+from logitlab.model.rows import BLOCK_CELLS
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
 
 # With fewer observations of the rarest class for each term, no interval can be trusted.
 FEWEST_EVENTS_A_TERM = 2
+MOST_STORED_SHARE = 0.25  # of a design's cells, below which a sparse Hessian is the quicker one
 
 FIRTH_WITH_WALD = (
     "These are Wald's intervals around Firth's estimates. For a level with no events, or with "
@@ -68,6 +72,14 @@ def _require_terms_to_explain(design: Design) -> None:
         raise NoFit(f"{len(design.terms):,} terms are too many for a fit without shrinkage")
 
 
+def _is_quicker_sparse(design: Design) -> bool:
+    """Say whether a dense design is worth converting for many fits, each step with a Hessian."""
+    X = design.X
+    if sparse.issparse(X) or X.size <= BLOCK_CELLS or design.scaling.has_offsets:
+        return False
+    return bool(np.count_nonzero(X) <= MOST_STORED_SHARE * X.size)
+
+
 class _Study:
     """A study makes the adjusted and crude fits of each completion, and then pools them."""
 
@@ -78,50 +90,68 @@ class _Study:
         self.is_imputed = bool(imputed)
         self.dataset = self._rows_to_study(dataset)
         design = self.dataset.design
+        wants_firth = settings.penalty.name == "firth"
+        starts_with_firth = wants_firth or (
+            not design.table.is_sample and counts_show_separation(design)
+        )
+        if imputed and starts_with_firth and _is_quicker_sparse(design):
+            design = replace(design, X=sparse.csr_array(design.X))
+            self.dataset = MemoryDataset.from_design(design, settings.features)
         self.predictors = predictors_of(design, steps)
 
-        wants_firth = settings.penalty.name == "firth"
-        needs_firth = not design.table.is_sample and counts_show_separation(design)
-        self.adjusted = PooledFits(wants_firth or needs_firth, self._wants_profiles)
+        # No rule refers to the study, since such a cycle would keep its large arrays alive.
+        affords_profiles = partial(
+            wants_profiles, dataset=self.dataset, settings=settings.inference
+        )
+        # Pooled estimates have no likelihood to profile.
+        adjusted = PooledFits(
+            starts_with_firth,
+            lambda objective: not imputed and affords_profiles(objective),
+        )
+
+        def wants_crude_profiles(objective: Objective) -> bool:
+            """Crude intervals are of the adjusted ones' kind, unless profiles are too dear."""
+            return adjusted.latest.is_profiled and affords_profiles(objective)
+
+        self.adjusted = adjusted
         self.crude = {
-            name: CrudeModel(predictor, name in imputed, wants_firth, self._wants_crude_profiles)
+            name: CrudeModel(predictor, name in imputed, wants_firth, wants_crude_profiles)
             for name, predictor in self.predictors.items()
             if len(predictor.terms_of_kind("number", "indicator"))
         }
         self.risks = RiskDifferences(self.predictors, settings.seed)
 
     def run(self, description: pd.DataFrame, progress: Progress) -> Explanation:
-        design = self.dataset.design
         errors = ErrorModel.of(self.dataset, self.settings.inference)
-        for completed in self._completions():
-            if completed:
-                rows = completed.rows()
-                beta = self.adjusted.add(rows, design.scaling, completed.errors(errors))
-            else:
-                rows = self.dataset.rows("softmax")
-                beta = self.adjusted.add(rows, design.scaling, errors, self._shared_fit())
-            progress.tick()
-            self.risks.add(completed or design, beta, self.adjusted.latest.covariance)
-            for model in self.crude.values():
-                model.add(completed, errors)
-                progress.tick()
+        if not self.is_imputed:
+            self._add(None, errors, progress)
+            return self._pooled(description, errors)
+        design = self.dataset.design
+        rows = design.rows("softmax")
+        for completion in imputations(design, self.settings.seed):
+            self._add(Completed(design, completion, rows), errors, progress)
+            del completion  # so that its memory is free for the next
         return self._pooled(description, errors)
+
+    def _add(self, completed: Completed | None, errors: ErrorModel, progress: Progress) -> None:
+        """Make all fits to one completion, or to the design itself if it has no gaps."""
+        design = self.dataset.design
+        if completed:
+            beta = self.adjusted.add(completed.rows(), design.scaling, completed.errors(errors))
+        else:
+            rows = self.dataset.rows("softmax")
+            beta = self.adjusted.add(rows, design.scaling, errors, self._shared_fit())
+        progress.tick()
+        self.risks.add(completed or design, beta, self.adjusted.latest.covariance)
+        for model in self.crude.values():
+            model.add(completed, errors)
+            progress.tick()
 
     def _shared_fit(self) -> Fit | None:
         """Return the design's maximum-likelihood fit, if it is wanted and is of all rows."""
         if self.adjusted.is_firth or self.dataset.table.is_sample:
             return None
         return self.dataset.design.unpenalised_fit("softmax")
-
-    def _wants_profiles(self, objective: Objective) -> bool:
-        """Pooled estimates have no likelihood to profile."""
-        if self.is_imputed:
-            return False
-        return wants_profiles(objective, self.dataset, self.settings.inference)
-
-    def _wants_crude_profiles(self, objective: Objective) -> bool:
-        """Crude intervals are of the adjusted ones' kind, unless profiles are too dear for them."""
-        return self.adjusted.latest.is_profiled and self._wants_profiles(objective)
 
     def _rows_to_study(self, dataset: Dataset) -> Dataset:
         """Gaps are imputed in memory, so with them only a sample of larger data is studied."""
@@ -134,16 +164,6 @@ class _Study:
         self.notes.append(f"These figures come from a sample of {len(table):,} rows.")
         design = replace(dataset.design, table=replace(table, all_rows=None))
         return MemoryDataset.from_design(design, self.settings.features)
-
-    def _completions(self) -> Iterator[Completed | None]:
-        """Yield the design with each imputation in turn, or one None if it has no gaps."""
-        design = self.dataset.design
-        if not self.is_imputed:
-            yield None
-            return
-        rows = design.rows("softmax")
-        for completion in imputations(design, self.settings.seed):
-            yield Completed(design, completion, rows)
 
     def _pooled(self, description: pd.DataFrame, errors: ErrorModel) -> Explanation:
         table = self.dataset.table

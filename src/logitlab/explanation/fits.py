@@ -116,12 +116,14 @@ class PooledFits:
     def _whole_fit(
         self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None
     ) -> ExplanatoryFit:
-        if not self.is_firth:
-            fit = known or self._trained(rows, scaling)
-            self.is_firth = fit.status == Status.SEPARATED
-        if self.is_firth:
-            fit = self._trained(rows, scaling)
         objective = self._objective(rows, scaling)
+        if self.is_firth:
+            fit = self._trained(objective)
+        else:
+            fit = known or self._trained(objective)
+            if fit.status == Status.SEPARATED:
+                self.is_firth = True
+                return self._whole_fit(rows, scaling, errors, None)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
         try:
@@ -133,15 +135,15 @@ class PooledFits:
             inference = profiled(inference, objective, fit, intercepts=False)
         return ExplanatoryFit(objective, fit, inference, "", is_profiled)
 
-    def _trained(self, rows: AnyRows, scaling: Scaling) -> Fit:
+    def _trained(self, objective: Objective) -> Fit:
         """A later completion starts from the fit before it, and is guided by that fit's Hessian."""
-        objective = self._objective(rows, scaling)
+        rows = objective.rows
         if self._draws:
             if rows.cells > BLOCK_CELLS and self.latest.is_firth == self.is_firth:
                 objective = objective.guided_by(self._curvature)
             return train(objective, LATER_COMPLETIONS, start=self.latest.fit.theta)
         if self.is_firth and rows.columns > MOST_TERMS_FOR_A_COLD_START:
-            return train(objective, Training(), start=_near_firth(rows, scaling))
+            return train(objective, Training(), start=_near_firth(rows, objective.scaling))
         return train(objective, Training())
 
     def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:

@@ -65,7 +65,7 @@ class GappyColumn:
     def moving_terms(self, values: Floats) -> Floats:
         """Return the design's terms for these values of a linear column."""
         if self.predictor.levels:
-            return self._terms_of_levels[values.astype(int)]
+            return self.predictor.terms_of_levels[values.astype(int)]
         return values[:, None]
 
     def filled(self, cells: pd.Series, rows: Ints) -> pd.Series:
@@ -79,11 +79,6 @@ class GappyColumn:
         numbers = cells.to_numpy(copy=True)
         numbers[is_gap] = values
         return pd.Series(numbers, cells.index)
-
-    @cached_property
-    def _terms_of_levels(self) -> Floats:
-        levels = np.arange(len(self.predictor.levels or ()), dtype=float)
-        return self.predictor.encode({self.predictor.name: levels})
 
     @cached_property
     def _cell_codes(self) -> Ints:

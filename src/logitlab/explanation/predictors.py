@@ -123,6 +123,11 @@ class Predictor:
         return self._local_matrix(values)[:, self._local_positions]
 
     @cached_property
+    def terms_of_levels(self) -> Floats:
+        """These are the terms of each level, for a category that has no partners."""
+        return self.encode({self.name: np.arange(len(self.levels or []), dtype=float)})
+
+    @cached_property
     def lacks_products(self) -> bool:
         """Say whether a product was dropped, as it is when a pair of levels has no rows."""
         kept = set(self.design.terms)

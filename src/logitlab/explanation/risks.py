@@ -4,9 +4,8 @@ Its error comes from the delta method: the gradient by the coefficients, on both
 covariance. The change goes through the recipe, so splines and products move with the column.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -17,14 +16,25 @@ from logitlab.explanation.predictors import Predictor
 from logitlab.explanation.rubin import Intervals, pool
 from logitlab.fitting.design import Design
 from logitlab.model.losses import LARGEST_EXPONENT, log_softmax
-from logitlab.model.products import column_sums, logits
+from logitlab.model.products import logits
 
 # Each term needs the risk of every row. Above this many cells in all, a sample is averaged.
 MOST_WORK = 3e8
 FEWEST_SAMPLED_ROWS = 2000
-# One product with X serves as many levels as have this many derivatives, which fit the cache.
-DERIVATIVES_AT_ONCE = 400_000
+# One product with X serves as many states as have this many derivatives, which take 8 MB.
+DERIVATIVES_AT_ONCE = 1_000_000
+BASELINE = -1  # stands in place of a term, for a state from which the next terms' changes start
 MOST_DENSE_CELLS = 4_000_000  # Up to here, those products are quicker with a dense X.
+
+
+@dataclass(frozen=True)
+class _State:
+    """This is a state of the rows in which some terms are set to, or raised by, these values."""
+
+    z: Floats  # (logits, rows)
+    terms: Ints
+    values: Floats  # (1 or rows, terms)
+    is_step: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,51 +54,49 @@ class _Population:
     beta: Floats
     z: Floats
 
-    def risks(self, terms: Ints, states: Iterator[Floats]) -> Iterator[_Risks]:
-        """Yield the risks with the terms set to each state, which has one row or one for each."""
+    def with_terms_at(self, terms: Ints, settings: Iterable[Floats]) -> Iterator[_State]:
+        """Yield a state for each setting of the terms, which has one row or one for each."""
         slopes = self.beta[:, 1 + terms]
         z_of_others = self.z - (self.X[:, terms] @ slopes.T).T
+        for values in settings:
+            yield _State(z_of_others + slopes @ values.T, terms, values)
+
+    def after_step(self, term: int, step: float) -> _State:
+        """Return the state in which one term has grown by this much in every row."""
+        z = self.z + step * self.beta[:, [1 + term]]
+        return _State(z, np.array([term]), np.array([[step]]), is_step=True)
+
+    def risks(self, states: Iterator[tuple[int, _State]]) -> Iterator[tuple[int, _Risks]]:
+        """Turn each state into its risks, and pass on the number that comes with it."""
         count = len(self.beta)
         at_once = max(1, DERIVATIVES_AT_ONCE // (count * self.z.size))
+        by_logit = np.empty((at_once, count**2, len(self.share)))
         while batch := list(islice(states, at_once)):
-            results = [self._probabilities(z_of_others + slopes @ state.T) for state in batch]
-            gradients = self._by_coefficient(np.vstack([by_logit for _, by_logit in results]))
-            by_state = zip(batch, results, np.split(gradients, len(batch)), strict=True)
-            for state, (p, by_logit), gradient in by_state:
-                if len(state) == 1:
-                    gradient[:, 1 + terms] = gradient[:, :1] * state
+            p = [self._probabilities(state.z, by_logit[k]) for k, (_, state) in enumerate(batch)]
+            stacked = by_logit[: len(batch)].reshape(-1, len(self.share))
+            gradients = np.hstack([stacked.sum(axis=1, keepdims=True), stacked @ self.X])
+            for k, (number, state) in enumerate(batch):
+                gradient = gradients[k * count**2 : (k + 1) * count**2]
+                if state.is_step:
+                    gradient[:, 1 + state.terms] += gradient[:, :1] * state.values
+                elif len(state.values) == 1:
+                    gradient[:, 1 + state.terms] = gradient[:, :1] * state.values
                 else:
-                    gradient[:, 1 + terms] = by_logit @ state
-                yield _Risks(p, gradient.reshape(count, -1))
+                    gradient[:, 1 + state.terms] = by_logit[k] @ state.values
+                yield number, _Risks(p[k], gradient.reshape(count, -1))
 
-    @cached_property
-    def as_observed(self) -> _Risks:
-        """These are the risks from which the step of every plain number starts."""
-        p, by_logit = self._probabilities(self.z)
-        return _Risks(p, self._by_coefficient(by_logit).reshape(len(p), -1))
-
-    def after_step(self, term: int, step: float) -> _Risks:
-        """Return the risks once one term has grown by this much in every row."""
-        p, by_logit = self._probabilities(self.z + step * self.beta[:, [1 + term]])
-        gradient = self._by_coefficient(by_logit)
-        gradient[:, 1 + term] += step * gradient[:, 0]
-        return _Risks(p, gradient.reshape(len(p), -1))
-
-    def _probabilities(self, z: Floats) -> tuple[Floats, Floats]:
-        """Return p, and each row's part in the derivative of each mean by each logit."""
+    def _probabilities(self, z: Floats, by_logit: Floats) -> Floats:
+        """Return p. Write each row's part in the derivative of each mean by each logit."""
         count = len(z)
         if count == 1:
             p = 1 / (1 + np.exp(np.minimum(-z, LARGEST_EXPONENT)))
-            return p, p * (1 - p) * self.share
-        p = np.exp(log_softmax(np.vstack([np.zeros(z.shape[1]), z])))[1:]
+        else:
+            p = np.exp(log_softmax(np.vstack([np.zeros(z.shape[1]), z])))[1:]
         # The derivative of class k's probability by logit j is p_k ([k = j] - p_j).
         parts = p * self.share
-        by_logit = (parts[:, None] * -p).reshape(count * count, -1)
+        np.multiply(parts[:, None], -p, out=by_logit.reshape(count, count, -1))
         by_logit[:: count + 1] += parts
-        return p, by_logit
-
-    def _by_coefficient(self, by_logit: Floats) -> Floats:
-        return np.hstack([by_logit.sum(axis=1, keepdims=True), column_sums(by_logit, self.X)])
+        return p
 
 
 class RiskDifferences:
@@ -105,6 +113,7 @@ class RiskDifferences:
         completed = self._sample(source, len(beta))
         weight = completed.table.weight
         share = weight / weight.sum()
+        squared_share = share**2
         X = completed.X
         if X.shape[0] * X.shape[1] <= MOST_DENSE_CELLS:
             X = dense(X)
@@ -116,13 +125,15 @@ class RiskDifferences:
         differences = np.full(beta.shape, np.nan)
         sampling_variances = np.zeros(beta.shape)
         gradients = np.zeros((*beta.shape, beta.size))
-        for predictor in self.predictors.values():
-            for term, before, after in self._changes(predictor, completed, population):
-                by_row = after.by_row - before.by_row
-                mean = by_row @ share
-                differences[:, 1 + term] = mean
-                sampling_variances[:, 1 + term] = (by_row - mean[:, None]) ** 2 @ share**2
-                gradients[:, 1 + term] = after.gradient - before.gradient
+        for term, risks in population.risks(self._states(completed, population)):
+            if term == BASELINE:
+                before = risks
+                continue
+            by_row = risks.by_row - before.by_row
+            mean = by_row @ share
+            differences[:, 1 + term] = mean
+            sampling_variances[:, 1 + term] = (by_row - mean[:, None]) ** 2 @ squared_share
+            gradients[:, 1 + term] = risks.gradient - before.gradient
         gradients = gradients.reshape(beta.size, beta.size)  # one product is quicker than many
         variances = np.vecdot(gradients @ covariance, gradients).reshape(beta.shape)
         variances += unsampled_share * sampling_variances
@@ -148,42 +159,53 @@ class RiskDifferences:
             return source.take(rows)
         return design.reweighted(design.table.weight * np.bincount(rows, minlength=count))
 
-    def _changes(
-        self, predictor: Predictor, completed: Design, population: _Population
-    ) -> Iterator[tuple[int, _Risks, _Risks]]:
-        """Yield each of the column's main terms, with the risks before and after its change."""
-        if not predictor.levels:
-            for term in predictor.terms_of_kind("indicator"):  # of the gaps in a number
-                before, after = population.risks(
-                    np.array([term]), iter(np.arange(2.0)[:, None, None])
-                )
-                yield term, before, after
-        main_terms = predictor.terms_of_kind("indicator" if predictor.levels else "number")
-        if predictor.lacks_products or not len(main_terms):
-            return
+    def _states(self, completed: Design, population: _Population) -> Iterator[tuple[int, _State]]:
+        """Yield each main term with the state after its change, behind the state before it."""
+        plain = [predictor for predictor in self.predictors.values() if _is_plain_number(predictor)]
+        if plain:
+            yield BASELINE, population.after_step(0, 0.0)
+        for predictor in plain:
+            (term,) = predictor.moving_terms
+            yield term, population.after_step(term, predictor.per)
 
+        for predictor in self.predictors.values():
+            if not predictor.levels:
+                for term in predictor.terms_of_kind("indicator"):  # of the gaps in a number
+                    states = population.with_terms_at(
+                        np.array([term]), np.arange(2.0)[:, None, None]
+                    )
+                    yield from zip([BASELINE, term], states, strict=True)
+            main_terms = predictor.terms_of_kind("indicator" if predictor.levels else "number")
+            if _is_plain_number(predictor) or predictor.lacks_products or not len(main_terms):
+                continue
+            settings = self._settings(predictor, main_terms, completed)
+            states = population.with_terms_at(predictor.moving_terms, settings)
+            yield from zip([BASELINE, *main_terms], states, strict=True)
+
+    def _settings(
+        self, predictor: Predictor, main_terms: Ints, completed: Design
+    ) -> Iterable[Floats]:
+        """Give the moving terms before any change, and after that of each main term."""
+        features = completed.table.features
         if predictor.levels:
             levels = [0, *(predictor.level_of(term) for term in main_terms)]
-            settings = np.array(levels, float)[:, None]
+            if not predictor.partners:
+                return predictor.terms_of_levels[levels, None]
+            values = np.array(levels, float)[:, None]
         elif predictor.is_flag:
-            settings = np.array([[0.0], [1.0]])
-        elif len(predictor.moving_terms) == 1:
-            (term,) = main_terms
-            yield term, population.as_observed, population.after_step(term, predictor.per)
-            return
+            values = np.array([[0.0], [1.0]])
         else:
-            observed = dense(population.X[:, main_terms])[:, 0]
-            settings = np.array([observed, observed + predictor.per])
-
+            observed = predictor.values_in(features, completed.X)
+            values = np.array([observed, observed + predictor.per])
         partners = {
-            name: self.predictors[name].values_in(completed.table.features, completed.X)
+            name: self.predictors[name].values_in(features, completed.X)
             for name in predictor.partners
         }
-        if partners or settings.shape[1] > 1:
-            states = (predictor.encode({**partners, predictor.name: each}) for each in settings)
-        else:  # Each state is one row, so one run of the recipe makes them all.
-            states = (state[None] for state in predictor.encode({predictor.name: settings[:, 0]}))
-        risks = population.risks(predictor.moving_terms, states)
-        before = next(risks)
-        for term, after in zip(main_terms, risks, strict=True):
-            yield term, before, after
+        return (predictor.encode({**partners, predictor.name: each}) for each in values)
+
+
+def _is_plain_number(predictor: Predictor) -> bool:
+    """Say whether a step of the column raises one term, and changes nothing else."""
+    if predictor.levels or predictor.is_flag or predictor.lacks_products:
+        return False
+    return len(predictor.moving_terms) == len(predictor.terms_of_kind("number")) == 1

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from logitlab.model.curvature import Exact
+from logitlab.errors import UserError
+from logitlab.model.curvature import ByClass, Exact, Shared
 from logitlab.model.estimator import LogisticRegression
 from logitlab.model.firth import objective_for
 from logitlab.model.kernels.gram import DenseGram, SparseGram
@@ -99,6 +100,54 @@ def test_a_sample_proves_the_minimum_only_where_there_is_one(classes, flagged_ro
         z = objective.scaling.standardised(X) @ fit.theta.reshape(-1, 21).T
         p = special.softmax(z if classes > 2 else np.c_[0 * z, z], axis=1)
         assert np.abs(X.T @ (p - np.eye(classes)[y])).max() < 1e-3
+
+
+@pytest.mark.parametrize("value", [np.nan, -1e200])
+def test_a_bad_value_is_refused_where_the_sample_misses_it(value):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24_000, 12))
+    X[0, 1] = value
+    y = X[:, 1] + rng.logistic(size=len(X)) > 0
+    y[0] = True
+    with pytest.raises(UserError, match="too large to square"):
+        LogisticRegression("none").fit(X, y)
+
+
+def test_the_moments_of_sparse_rows_in_many_blocks_are_those_of_the_columns(monkeypatch):
+    monkeypatch.setattr("logitlab.model.rows.BLOCK_CELLS", 1000)
+    X, y = numbers_and_levels(4000, 8, offset=50.0)
+    X[::7, 9] = 0.0
+    weight = np.random.default_rng(0).random(len(X))
+    rows = Rows(sparse.csr_array(X), y, weight, strategy_for("softmax", 2))
+    moments = Moments.of(rows)
+    assert len(rows.blocks) > 4
+    np.testing.assert_allclose(moments.mean, np.average(X, axis=0, weights=weight))
+    np.testing.assert_allclose(moments.variance, np.cov(X.T, aweights=weight, ddof=0).diagonal())
+    np.testing.assert_array_equal([moments.low, moments.high], [X.min(axis=0), X.max(axis=0)])
+
+
+def test_a_curvature_for_each_class_saves_steps_and_leaves_the_minimum():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 20))
+    y = np.argmax(X @ rng.normal(size=(20, 12)) / 2 + rng.gumbel(size=(4000, 12)), axis=1)
+    objective = objective_of(X, y)
+    exact = train(objective, Training(optimizer="newton")).theta
+    start = 0.9 * exact
+    shared = objective.guided_by(Shared(objective, start, diagonal=False))
+    by_class = train(objective.guided_by(ByClass(objective, start)), Training(), start=start)
+    assert by_class.steps < 0.7 * train(shared, Training(), start=start).steps
+    np.testing.assert_allclose(by_class.theta, exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_a_curvature_under_another_ridge_is_that_ridges_own(diagonal):
+    X, y = numbers_and_levels(1000, 10)
+    plain = objective_of(sparse.csr_array(X), y)
+    ridged = plain.on(plain.rows, Penalty("ridge", 0.1))
+    theta = plain.zero()
+    gradient = ridged.at(theta).gradient
+    moved = Shared(plain, theta, diagonal).with_ridge_of(ridged)
+    np.testing.assert_allclose(moved(gradient), Shared(ridged, theta, diagonal)(gradient))
 
 
 def test_a_neighbours_curvature_saves_steps_and_leaves_the_minimum():

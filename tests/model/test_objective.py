@@ -8,7 +8,7 @@ from scipy import sparse, special
 from sklearn.metrics import log_loss
 from support import simulated
 
-from logitlab.model.curvature import Exact, Shared
+from logitlab.model.curvature import ByClass, Exact, Shared
 from logitlab.model.firth import objective_for
 from logitlab.model.losses import BinaryLoss, log_sigmoid, sigmoid
 from logitlab.model.penalties import Penalty
@@ -140,4 +140,6 @@ def test_the_shared_hessian_is_exact_where_all_rows_have_one_probability(strateg
     newtons_step = np.linalg.pinv(objective.hessian(zero), rcond=1e-10) @ gradient[:, :, None]
     shared = Shared(objective, zero, diagonal=False)
     assert shared(gradient) == pytest.approx(newtons_step[:, :, 0], abs=1e-4)
+    if objective.family.logits_a_problem > 1:
+        assert ByClass(objective, zero)(gradient) == pytest.approx(newtons_step[:, :, 0], abs=1e-4)
     assert Exact(objective, zero)(gradient) == pytest.approx(newtons_step[:, :, 0])

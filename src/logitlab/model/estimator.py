@@ -160,7 +160,9 @@ class LogisticRegression:
         if not self.standardize and self.optimizer == "auto":
             # This optimiser needs no exact means, which saves a pass over the rows.
             return objective_for(rows, penalty, centring(rows))
-        moments = Moments.of(rows)
+        # Without a penalty, the scale does not change its answer either.
+        is_rough = penalty.is_none and self.optimizer == "auto"
+        moments = Moments.roughly(rows) if is_rough else Moments.of(rows)
         scale = moments.standard_scale() if self.standardize else np.ones(rows.columns)
         return objective_for(rows, penalty, moments.scaling(scale))
 

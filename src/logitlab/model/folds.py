@@ -17,7 +17,8 @@ def share_among_folds(counts: Floats, folds: int) -> Floats:
     ends = counts.cumsum()
     starts = ends - counts
     offsets = np.arange(folds)[:, None]
-    observations = (ends + offsets) // folds - (starts + offsets) // folds
+    # NumPy's // takes ten times as long on floats.
+    observations = np.floor((ends + offsets) / folds) - np.floor((starts + offsets) / folds)
     return observations / counts
 
 

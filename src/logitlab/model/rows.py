@@ -1,9 +1,9 @@
 """Training rows are cut into blocks that fit the processor's cache, and summed on all cores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import ceil, isqrt
 
@@ -84,20 +84,27 @@ class Rows(AnyRows):
         return self.take(slice(stride // 2, None, stride))
 
     def summed_log_loss(self, betas: Floats) -> Floats:
-        at_once = max(1, LOGITS_AT_ONCE // (self.count * betas.shape[1]))
-        batches = (betas[start : start + at_once] for start in range(0, len(betas), at_once))
-        return -np.concatenate([self._log_likelihoods(batch) for batch in batches])
+        (losses,) = self.total(partial(self._log_loss_sums, betas))
+        return losses
 
-    def _log_likelihoods(self, betas: Floats) -> Floats:
+    def _log_loss_sums(self, betas: Floats, blocks: Iterable[Block]) -> Sums:
+        losses = np.zeros(len(betas))
+        for block in blocks:
+            at_once = max(1, LOGITS_AT_ONCE // (block.X.shape[0] * betas.shape[1]))
+            for start in range(0, len(betas), at_once):
+                batch = slice(start, start + at_once)
+                losses[batch] -= self._log_likelihoods(betas[batch], block)
+        return (losses,)
+
+    def _log_likelihoods(self, betas: Floats, block: Block) -> Floats:
         """One product with X serves all models. Their rows are then scored as one long table."""
         models, logit_count, width = betas.shape
+        y = self.y[block.rows]
         stacked_betas = betas.swapaxes(0, 1).reshape(-1, width)
-        z = logits(self.X, stacked_betas).reshape(logit_count, -1)
-        log_p = self.strategy.log_probabilities(z).reshape(-1, models, self.count)
-        of_true_class = log_p[self.y, :, np.arange(self.count)]  # (rows, models)
-        if self.weight is None:
-            return of_true_class.sum(axis=0)
-        return self.weight @ of_true_class
+        z = logits(block.X, stacked_betas).reshape(logit_count, -1)
+        log_p = self.strategy.log_probabilities(z).reshape(-1, models, len(y))
+        of_true_class = log_p[y, :, np.arange(len(y))].T  # (models, rows)
+        return block.weighted(of_true_class).sum(axis=1)
 
     def take(self, part: slice | Ints) -> "Rows":
         X = self.X[part]

@@ -16,11 +16,13 @@ from logitlab.model.split_matrix import SplitMatrix
 
 NOT_FINITE = "X contains NaN or infinity, or values too large to square."
 BULK_ROWS = 64  # enough for a rough median and quartiles, which change no answer
+ROUGH_ROWS = 5000  # enough for rough means and variances
+ROWS_A_ROUGH_ROW = 4  # with fewer, a sample would save little
 # A mean this many interquartile ranges from the median has been dragged there by an outlier.
 DRAGGED_MEAN = 100
 # A centre this many spreads from zero would cost the Hessian six digits if it were folded in.
 FAR_FROM_ZERO = 1e3
-CELLS_IN_CACHE = 60_000  # the moments read each cell six times, so it must stay close at hand
+CELLS_IN_CACHE = 200_000  # the moments read each cell six times, so it must stay close at hand
 FOLD = 32  # this many short rows are read as one
 LONG_ROW = 1000  # cells, from which folding gains nothing
 VARIANCE_ROUNDING = 1e-7  # a variance within this share of its upper bound has reached it
@@ -95,6 +97,14 @@ class Moments:
             median=median,
             spread=spread,
         )
+
+    @classmethod
+    def roughly(cls, rows: AnyRows) -> "Moments":
+        """Summarise a sample of many rows, unless a column is so rare that the sample misses it."""
+        if rows.count < ROWS_A_ROUGH_ROW * ROUGH_ROWS:
+            return cls.of(rows)
+        of_sample = cls.of(rows.sample(ROUGH_ROWS))
+        return of_sample if (of_sample.low < of_sample.high).all() else cls.of(rows)
 
     def standard_scale(self) -> Floats:
         """Give the standard deviation, or the range for a column of two values.

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix
+from logitlab.model.products import squared
 
 FULL_SHARE = 0.4  # a column that is filled in more of its rows than this is quicker as a dense one
 GLANCE_ROWS = 200  # enough to tell a full column from a rare one
@@ -63,42 +64,53 @@ class SplitMatrix:
         rest = sparse.csr_array((X.data.take(kept), X.indices.take(kept), row_starts), X.shape)
         return full, rest
 
-    def gram_of_rest(self, w: Floats) -> Floats:
-        """Compute S' diag(w) S, where S is `rest`."""
+    def half_gram_of_rest(self, w: Floats) -> Floats:
+        """Compute a matrix that gives S' diag(w) S when its transpose is added.
+
+        S is `rest` behind a column of zeros, which leaves room for the intercept.
+        """
+        S = self.rest
         if self._pairs is None:
-            return (self.rest.T @ (sparse.diags_array(w) @ self.rest)).toarray()
-        columns = self.X.shape[1]
-        half = (self._pairs.T @ w).reshape(columns, columns)
-        return half + half.T
+            return np.pad((S.T @ (sparse.diags_array(w / 2) @ S)).toarray(), (1, 0))
+        width = 1 + S.shape[1]
+        half = self._pairs.T @ w
+        diagonal = half[:: width + 1]
+        diagonal[1:] += squared(S).T @ w / 2
+        return half.reshape(width, width)
 
     def quadratic_forms_of_rest(self, M: Floats) -> Floats:
-        """Compute s'Ms for each row s of `rest`. M must be symmetric."""
+        """Compute s'Ms for each row s of that S. M must be symmetric."""
+        S = self.rest
         if self._pairs is not None:
-            return 2 * (self._pairs @ M.ravel())
+            return 2 * (self._pairs @ M.ravel()) + squared(S) @ M.diagonal()[1:]
+        M = np.ascontiguousarray(M[1:, 1:])
         at_once = max(1, CELLS_AT_ONCE // len(M))
-        parts = (self.rest[row : row + at_once] for row in range(0, self.X.shape[0], at_once))
+        parts = (S[row : row + at_once] for row in range(0, S.shape[0], at_once))
         return np.concatenate([part.multiply(part @ M).sum(axis=1) for part in parts])
 
     @cached_property
     def _pairs(self) -> Matrix | None:
-        """List the product of each two cells in a row of `rest`, unless there are too many.
+        """List the product of each cell of `rest` with each later one in its row.
 
-        The result is (rows, columns ** 2). Each pair is listed in one order only, and so the
-        product of a cell with itself is halved.
+        The result is (rows, (1 + columns) ** 2), or None if there are too many pairs.
         """
         S = self.rest
-        rows, columns = S.shape
+        width = 1 + S.shape[1]
         lengths = np.diff(S.indptr).astype(np.int64)
-        row_starts = np.append(0, np.cumsum(lengths * (lengths + 1) // 2))
-        if row_starts[-1] > MOST_PAIRS_A_CELL * self.X.size:
+        row_starts = np.append(0, np.cumsum(lengths * (lengths - 1) // 2))
+        pair_count = int(row_starts[-1])
+        if pair_count > MOST_PAIRS_A_CELL * self.X.size:
             return None
-        # A cell is paired with itself and with each later cell of its row.
-        cells = np.arange(S.size)
-        partners = np.repeat(S.indptr[1:], lengths) - cells
-        with_itself = np.cumsum(partners) - partners
-        second = np.arange(row_starts[-1]) - np.repeat(with_itself - cells, partners)
-        products = np.repeat(S.data, partners) * S.data.take(second)
-        products[with_itself] /= 2
-        places = np.repeat(S.indices.astype(np.int64) * columns, partners)
-        places += S.indices.take(second)
-        return sparse.csr_array((products, places, row_starts), shape=(rows, columns**2))
+        next_cells = np.arange(1, S.size + 1)
+        partners = np.repeat(S.indptr[1:], lengths) - next_cells
+        first_pairs = np.cumsum(partners) - partners
+        second = np.repeat(next_cells - first_pairs, partners)
+        second += np.arange(pair_count)
+        products = np.repeat(S.data, partners)
+        products *= S.data.take(second)
+        index_type = sparse.get_index_dtype(maxval=max(width**2, pair_count))
+        positions = S.indices.astype(index_type) + 1
+        places = np.repeat(positions * width, partners)
+        places += positions.take(second)
+        shape = (S.shape[0], width**2)
+        return sparse.csr_array((products, places, row_starts.astype(index_type)), shape)

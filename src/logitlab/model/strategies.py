@@ -95,7 +95,8 @@ class Binary(Strategy):
         yield Share(EVERY, EVERY, _signs(y[None] == 1))
 
     def log_probabilities(self, z: Floats) -> Floats:
-        return log_sigmoid(np.vstack([-z, z]))
+        """This is `log_sigmoid` of -z and of z, which share their costly term."""
+        return np.minimum(np.vstack([-z, z]), 0.0) - np.log1p(np.exp(-np.abs(z)))
 
     def labels(self, names: list[str]) -> list[str]:
         return names[1:]

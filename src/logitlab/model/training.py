@@ -109,7 +109,8 @@ def _descend(
     status = Status.CONVERGED  # This stands if the optimiser returns by itself.
     for point in optimizer.steps(objective, theta, training):
         is_start = not history
-        if is_start and not np.isfinite(point.gradient).all():
+        # A value that is too large to square shows in the summed gradient, as NaN does.
+        if is_start and not np.isfinite((point.gradient * objective.total_weight) ** 2).all():
             raise UserError(NOT_FINITE)
         if not is_start and not point.value.sum() < EXPLODED:  # NaN counts as exploded too.
             status = Status.DIVERGED

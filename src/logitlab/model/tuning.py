@@ -18,7 +18,7 @@ from logitlab.model.paths.ridge import RidgePath
 from logitlab.model.paths.row_space import in_row_space
 from logitlab.model.paths.search import best_strength, walk_both_ways, walk_from_strongest
 from logitlab.model.scaling import Moments
-from logitlab.model.threads import CORES, one_blas_thread
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status, Watcher, train
 
 TUNING_FOLDS = 5
@@ -100,7 +100,8 @@ def _summed_loss(
     objective = paths[0].fold.objective
     is_large = objective.rows.cells * objective.strategy.logits_a_row >= LEAST_WORK_FOR_THREADS
     total = 0.0
-    with ThreadPoolExecutor(CORES) as pool:
+    # Each fold has a thread. Five folds on two threads would leave a core idle for the last one.
+    with ThreadPoolExecutor(len(paths)) as pool:
         map_folds = pool.map if is_large else map
         for loss in map_folds(lambda path: path.held_out_loss(position), paths):
             total += loss

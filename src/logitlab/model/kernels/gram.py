@@ -125,22 +125,21 @@ class SparseGram(Gram):
         places = self.full_places
         weighted = self.full.A * w[:, None]
         rest_by_full = self.split.rest.T @ weighted
-        G = np.zeros((len(self.shift), len(self.shift)))
-        G[1:, 1:] = self.split.gram_of_rest(w)
-        G[1:, places] = rest_by_full
-        G[places, 1:] = rest_by_full.T
-        G[np.ix_(places, places)] = self.full.A.T @ weighted
+        full_by_full = self.full.A.T @ weighted
+        half = self.split.half_gram_of_rest(w)
+        half[1:, places] = rest_by_full
+        half[np.ix_(places, places)] = full_by_full / 2
         # With u = U'w, the shift s takes away s u' + u s' - sum(w) s s'. BLAS does it in place.
-        sums = G[0] - G[0, 0] / 2 * self.shift
-        G = blas.dger(-1.0, self.shift, sums, a=G.T, overwrite_a=True)
-        return blas.dger(-1.0, sums, self.shift, a=G, overwrite_a=True).T
+        sums = half[0] + half[:, 0] - half[0, 0] * self.shift
+        half = blas.dger(-1.0, self.shift, sums, a=half.T, overwrite_a=True)
+        return np.add(half, half.T, order="C")
 
     def quadratic_forms(self, M: Floats) -> Floats:
         places = self.full_places
         rest = self.split.rest
         forms = self.full.quadratic_forms(M[np.ix_(places, places)])
         forms += 2 * np.vecdot(rest @ M[1:, places], self.full.A)
-        forms += self.split.quadratic_forms_of_rest(M[1:, 1:])
+        forms += self.split.quadratic_forms_of_rest(M)
         shifted = M @ self.shift
         forms -= 2 * (self.full.A @ shifted[places] + rest @ shifted[1:])
         return forms + self.shift @ shifted

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from logitlab.cluster.dataset import DaskDataset
 from logitlab.config import Settings
 from logitlab.fitting.dataset import Dataset
 from logitlab.stages import Build
@@ -14,4 +13,6 @@ def dataset_of(settings: Settings, build: Build) -> Dataset:
     in_memory = prepared_rows(settings, build)
     if in_memory.table.all_rows is None:
         return in_memory
+    from logitlab.cluster.dataset import DaskDataset  # it brings in the readers of all formats
+
     return DaskDataset.of(in_memory, build.source.absolute(), partial(build.read, "prepare"))

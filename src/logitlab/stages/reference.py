@@ -5,6 +5,7 @@ from logitlab.errors import UserError
 from logitlab.evaluation.reference import compare
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.fitting.result import TrainingResult
+from logitlab.model.threads import one_blas_thread
 from logitlab.stages import Build
 from logitlab.stages.prepared import prepared_rows
 
@@ -13,7 +14,8 @@ def run(settings: Settings, build: Build) -> None:
     design = prepared_rows(settings, build).design
     model = build.read("train", TrainingResult).model
     penalty = build.read("tune", PenaltyChoice).penalty
-    comparison = compare(design, model, penalty, settings)
+    with one_blas_thread():  # these problems are small, and a busy core would stall a second thread
+        comparison = compare(design, model, penalty, settings)
     build.write("reference", comparison)
     if comparison.verdict == "disagrees":
         raise UserError(

@@ -154,6 +154,8 @@ def _build(project: Project, name: str) -> None:
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)
             _write_headline(project)
+            # This process has loaded all that the summary needs, which spares `track` the wait.
+            _overview(project, _state_of_results(project))
 
 
 def _write_headline(project: Project) -> None:
@@ -162,30 +164,43 @@ def _write_headline(project: Project) -> None:
     write_headline(project.results, project.root / "headline_metrics.json")
 
 
+def _state_of_results(project: Project) -> list[str]:
+    return [md5(project.results), md5(project.root / "params.yaml"), md5(PACKAGE, "*.py")]
+
+
+def _overview(project: Project, sources: list[str]) -> str:
+    """Return the notices and the summary, from a receipt as long as the results are the same."""
+    state = [sources, str(project.results)]
+    overview = read_receipt(project, "overview", state)
+    if overview is None:
+        from logitlab.report.summary import summary
+
+        notices = _require_sound(_settings(project), project)
+        lines = [*notices, "", summary(project.results), "", f"Results: {project.results}"]
+        overview = "\n".join(lines)
+        write_receipt(project, "overview", state, overview)
+    return overview
+
+
 def _track(project: Project) -> None:
     """Print the summary and log the results. MLflow is asked only if its answer may be new."""
-    sources = [md5(project.results), md5(project.root / "params.yaml"), md5(PACKAGE, "*.py")]
+    sources = _state_of_results(project)
+    print(_overview(project, sources), flush=True)
     # Nothing on this machine shows whether a store elsewhere has changed.
     if not os.environ.get("MLFLOW_TRACKING_URI"):
-        printed = read_receipt(project, "track", [sources, _store_state(project)])
-        if printed is not None:
-            print(printed)
+        whereabouts = read_receipt(project, "track", [sources, _store_state(project)])
+        if whereabouts is not None:
+            print(whereabouts)
             return
 
-    from logitlab.report.summary import summary
     from logitlab.stages.track import track
 
     settings = _settings(project)
-    notices = _require_sound(settings, project)
-    overview = "\n".join(
-        [*notices, "", summary(project.results), "", f"Results: {project.results}"]
-    )
-    print(overview)
     with Progress("Logging to MLflow"):
         whereabouts = track(project, settings, project.results)
     print(whereabouts)
     next_time = whereabouts.replace(" is now in ", " is already in ", 1)
-    write_receipt(project, "track", [sources, _store_state(project)], f"{overview}\n{next_time}")
+    write_receipt(project, "track", [sources, _store_state(project)], next_time)
 
 
 def _store_state(project: Project) -> object:

@@ -7,8 +7,10 @@ and the printed summary are then only different views of it.
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from logitlab.arrays import Floats
 from logitlab.checks.finding import Findings
 from logitlab.config import DecisionSettings
 from logitlab.evaluation.calibration import CalibrationCurve, calibration_curve
@@ -31,6 +33,8 @@ from logitlab.fitting.result import TrainingResult
 from logitlab.scoring.model import Model
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
+
+ROWS_AT_ONCE = 100_000  # enough that the fixed cost of each step of a recipe does not count
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,7 @@ def assess(
     and the threshold is chosen.
     """
     classes = model.data.classes
-    of_table = Predictions.of(model.log_probabilities(table.features), table)
+    of_table = Predictions.of(_log_probabilities(model, table.features), table)
     validated = training.validation.predictions if training else None
     predictions = training.validation.held_out() if training and validated else of_table
 
@@ -175,6 +179,13 @@ def assess(
         training=training,
         explanation=explanation,
     )
+
+
+def _log_probabilities(model: Model, features: pd.DataFrame) -> Floats:
+    """Score the rows in batches, so that no second matrix of all rows is made."""
+    starts = range(0, len(features), ROWS_AT_ONCE)
+    batches = (features.iloc[start : start + ROWS_AT_ONCE] for start in starts)
+    return np.hstack([model.log_probabilities(batch) for batch in batches])
 
 
 def _with_folds(facts: RunFacts, held_out: Predictions) -> RunFacts:

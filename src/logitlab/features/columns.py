@@ -22,6 +22,7 @@ class Columns:
         self.is_sparse = is_sparse  # whether terms that are mostly zeros should be made as CSR
         self._changed_numbers: dict[str, Floats] = {}
         self._categories: dict[str, pd.Categorical] = {}
+        self._codes: dict[tuple[str, str], int] = {}
         self._main_effects: dict[str, Callable[[Columns], Matrix]] = {}
 
     @cached_property
@@ -48,6 +49,14 @@ class Columns:
         if name not in self._categories:
             self._categories[name] = cast(pd.Categorical, self.original[name].array)
         return self._categories[name]
+
+    def code_of(self, name: str, label: str) -> int:
+        """Return the code of one label of a category, or a code that no row has."""
+        if (name, label) not in self._codes:
+            labels = self.category(name).categories
+            code = labels.get_loc(label) if label in labels else len(labels)
+            self._codes[name, label] = cast(int, code)
+        return self._codes[name, label]
 
     def labels(self, name: str) -> tuple[list[str], Ints]:
         """Return a category's values, and each row's position among them, which is -1 in a gap.

@@ -28,12 +28,8 @@ class Regressor(Stored):
             centred = columns.original_numbers(self.column)[rows] - self.centre
             centred[np.isnan(centred)] = 0.0
             return centred
-        cells = columns.category(self.column)
-        codes = cells.codes[rows]
-        is_level = np.zeros(len(codes), bool)
-        if self.level in cells.categories:
-            is_level = codes == cells.categories.get_loc(self.level)
-        centred = is_level - self.centre
+        codes = columns.category(self.column).codes[rows]
+        centred = (codes == columns.code_of(self.column, self.level)) - self.centre
         centred[codes < 0] = 0.0
         return centred
 

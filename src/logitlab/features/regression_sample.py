@@ -44,6 +44,7 @@ class RegressionSample:
         row_count = len(inputs.table)
         self.rows = np.linspace(0, row_count - 1, min(row_count, MOST_ROWS)).round().astype(int)
         self.weight = inputs.table.weight[self.rows]
+        self._known_by_column: dict[str, Mask] = {}
 
     @cached_property
     def columns(self) -> Columns:
@@ -54,7 +55,9 @@ class RegressionSample:
         return Columns(features)
 
     def _is_known(self, column: str) -> Mask:
-        return self.columns.original[column].notna().to_numpy()
+        if column not in self._known_by_column:
+            self._known_by_column[column] = ~pd.isna(self.columns.original[column].array)
+        return self._known_by_column[column]
 
     def regression(
         self, column: str, outputs: list[str], values: Floats, limits: TrainingRange
@@ -153,10 +156,12 @@ class RegressionSample:
         """Give each common level, after its share. A rare value may be private, and is left out."""
         for column in self.categories:
             counts, _ = self.table.level_counts(column.name)
-            counts = counts[counts > 0]
-            shares = pd.Series(shares_of(counts.to_numpy()), counts.index, dtype=float)
-            common = shares[counts >= self.min_level_rows].nlargest(MOST_LEVELS)
-            for level, share in zip(common.index, common.tolist(), strict=True):
+            rows = counts.to_numpy()
+            shares = np.array(shares_of(rows)) if rows.any() else rows
+            common = np.flatnonzero((rows > 0) & (rows >= self.min_level_rows))
+            commonest = common[np.argsort(-shares[common], kind="stable")[:MOST_LEVELS]]
+            for position, share in zip(commonest, shares[commonest].tolist(), strict=True):
+                level = counts.index[position]
                 yield share, Regressor(column=column.name, level=level, centre=share, slopes=[])
 
     @cached_property
@@ -174,10 +179,8 @@ class RegressionSample:
     @cached_property
     def _has_value(self) -> Mask:
         """This marks the cells of `_values` that are not gaps."""
-        names = [candidate.column for candidate in self._candidates]
-        by_column = {name: self._is_known(name) for name in set(names)}
-        by_candidate = np.array([by_column[name] for name in names], bool)
-        return by_candidate.reshape(len(names), len(self.rows)).T
+        masks = [self._is_known(candidate.column) for candidate in self._candidates]
+        return np.array(masks, bool).reshape(len(masks), len(self.rows)).T
 
 
 def _standardised(values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:

@@ -13,7 +13,7 @@ from logitlab.io.threads import map_in_threads
 
 # A part fills a column, and the matrix is stored by rows. So it is built in bands of about this
 # many cells, which stay in the processor's cache until every part has been written.
-BAND_CELLS = 400_000
+BAND_CELLS = 800_000
 FEWEST_BAND_ROWS = 1024  # With fewer, slicing the parts would cost more than copying them.
 
 

@@ -120,7 +120,7 @@ class Table:
         """Return the weight of each class in this table's own rows."""
         return np.bincount(self.y, self.weight, len(self.schema.classes)).astype(float)
 
-    @property
+    @cached_property
     def class_counts(self) -> Floats:
         """Return the observations of each class in all rows of the data."""
         if self.all_rows:

@@ -78,15 +78,17 @@ class Category(ColumnStep):
     ) -> Self:
         """Pool every value that has too few rows, unless it is the chosen reference."""
         fewest = inputs.settings.min_level_rows
-        counts = counts[counts > 0]
-        is_rare = (counts < fewest) & (counts.index != column.reference)
-        common = counts[~is_rare]
-        pairs = zip(common.index.tolist(), common.tolist(), strict=True)
+        rows = counts.to_numpy()
+        is_rare = (rows > 0) & (rows < fewest)
+        if column.reference in counts.index:
+            is_rare[counts.index.get_loc(column.reference)] = False
+        is_common = (rows > 0) & ~is_rare
+        pairs = zip(counts.index[is_common].tolist(), rows[is_common].tolist(), strict=True)
         rows_by_level = dict(sorted(pairs, key=lambda pair: pair[0] != column.reference))
         if is_rare.any():
-            rows_by_level[OTHER] = rows_by_level.get(OTHER, 0.0) + counts[is_rare].sum()
+            rows_by_level[OTHER] = rows_by_level.get(OTHER, 0.0) + rows[is_rare].sum()
         # A tick box has one value, so all that it says is whether it is blank.
-        is_tick_box = len(counts) == 1 and gaps >= fewest
+        is_tick_box = np.count_nonzero(rows) == 1 and gaps >= fewest
         has_gap_term = gaps > 0 and column.name in inputs.columns_with_gap_term()
         if has_gap_term or is_tick_box or not rows_by_level:
             rows_by_level[MISSING] = rows_by_level.get(MISSING, 0.0) + gaps

@@ -7,12 +7,13 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError, model_validator
+from pydantic_core import to_json
 
 from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.stored import are_distinct, require
-from logitlab.files import fingerprint, read_json, write_json
+from logitlab.files import fingerprint, read_json, write_text
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.scoring.migrations import FORMAT_VERSION, Json, migrated
@@ -102,7 +103,9 @@ class Model(Record):
 
     def save(self, path: Path) -> None:
         content = self.model_dump()
-        write_json(path, content | {"checksum": checksum_of(content)})
+        # With an indent, Python's own encoder is slow on a model of thousands of columns.
+        text = to_json(content | {"checksum": checksum_of(content)}, indent=2).decode()
+        write_text(path, f"{text}\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:

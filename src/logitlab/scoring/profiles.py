@@ -25,6 +25,8 @@ from logitlab.features.stored import (
 from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 
+ROWS_TO_COUNT_BY_EDGE = 2000  # With fewer, one search is quicker than a comparison for each decile.
+
 
 class Spread(Stored):
     """The quantiles of a column of numbers or dates."""
@@ -47,9 +49,7 @@ class Spread(Stored):
 
     def bins(self, values: Floats) -> Ints:
         """Return each value's bin."""
-        bins = np.zeros(len(values), np.int8)
-        for decile in self.deciles:  # for so few edges, this is quicker than a search
-            bins += values > decile
+        bins = np.searchsorted(self.deciles, values)
         return np.where(np.isnan(values), self.bin_count - 1, bins)
 
     def counts(self, values: Floats) -> Ints:
@@ -111,8 +111,10 @@ def _number_profile(table: Table, column: str) -> Profile:
         high=float(tenths[10]),
         deciles=np.unique(tenths[1:10]).tolist(),
     )
-    bins = spread.bins(table.features[column].to_numpy())
-    counts = np.bincount(bins, table.weight, spread.bin_count)
+    if len(table) >= ROWS_TO_COUNT_BY_EDGE and (table.weight == 1).all():
+        counts: np.ndarray = spread.counts(table.numbers[column])
+    else:
+        counts = np.bincount(spread.bins(table.numbers[column]), table.weight, spread.bin_count)
     return Profile(shares=shares_of(counts), spread=spread)
 
 

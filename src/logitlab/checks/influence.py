@@ -7,11 +7,11 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding, does_not_apply
+from logitlab.checks.logit_variances import LogitVariances
 from logitlab.checks.study import Study
 from logitlab.errors import listing
 from logitlab.model.blocks import Block, Sums
 from logitlab.model.inference.pieces import in_pieces
-from logitlab.model.kernels import gram_of
 from logitlab.model.linalg import Cholesky
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -101,11 +101,12 @@ def _largest_of_each_block(
 ) -> Sums:
     """Collect each block's most influential rows. Adding the threads' lists joins them."""
     candidates = []
+    variances = LogitVariances(covariance, scaling)
     if strategy.classes > 2:
         blocks = in_pieces(blocks, len(covariance))
     for block in blocks:
         positions = block.row_numbers()
-        distance, leverage = _distance_and_leverage(strategy, beta, scaling, covariance, block)
+        distance, leverage = _distance_and_leverage(strategy, beta, variances, block)
         for i in _largest(distance):
             candidates.append(Influence(int(positions[i]), distance[i], leverage[i].trace()))
     return (candidates,)
@@ -119,7 +120,7 @@ def _largest(distance: Floats) -> Ints:
 
 
 def _distance_and_leverage(
-    strategy: Strategy, beta: Floats, scaling: Scaling, covariance: Floats, block: Block
+    strategy: Strategy, beta: Floats, variances: LogitVariances, block: Block
 ) -> tuple[Floats, Floats]:
     """Return Cook's distances, of shape (rows,), and leverages, of shape (rows, K, K).
 
@@ -137,7 +138,7 @@ def _distance_and_leverage(
     _, slope = strategy.loss.value_and_slope(z, block.target)
     residual = slope[-K:].T[:, :, None]
 
-    logit_variance = _variance_of_logits(block, scaling, covariance, K)
+    logit_variance = variances.of(block)
     outcome_variance = p[:, :, None] * (identity - p[:, None, :])
     leverage = outcome_variance @ logit_variance
 
@@ -148,23 +149,4 @@ def _distance_and_leverage(
     else:
         deleted_residual = np.linalg.solve(one_less_leverage, residual)
     squared_shift = (deleted_residual * (logit_variance @ deleted_residual)).sum(axis=(1, 2))
-    return squared_shift / len(covariance), leverage
-
-
-def _variance_of_logits(block: Block, scaling: Scaling, covariance: Floats, K: int) -> Floats:
-    """Return x' C x for each row x and each pair of classes, with shape (rows, K, K).
-
-    C is the part of the parameters' covariance that belongs to that pair of classes.
-    """
-    width = len(scaling.divisors)
-    by_class = covariance.reshape(K, width, K, width)
-    if K == 1:
-        unscaled = covariance / np.outer(scaling.divisors, scaling.divisors)
-        return gram_of(block, scaling.centre).quadratic_forms(unscaled)[:, None, None]
-    scaled = scaling.standardised(block.X)
-    variances = np.empty((len(scaled), K, K))
-    for k in range(K):  # The result is symmetric, so each class meets only the later ones.
-        products = scaled @ by_class[k, :, k:].reshape(width, -1)
-        variances[:, k, k:] = np.vecdot(products.reshape(len(scaled), -1, width), scaled[:, None])
-        variances[:, k:, k] = variances[:, k, k:]
-    return variances
+    return squared_shift / len(variances.covariance), leverage

@@ -52,7 +52,7 @@ def _inflation(study: Study) -> Finding:
     # Splines and interactions are left out, because they are collinear by construction.
     plain = [i for i, term in enumerate(terms) if term.kind in ("number", "indicator")]
     column_of_term = np.array([terms[i].columns[0] for i in plain])
-    correlation = correlations(study.design.X, study.table.weight)[np.ix_(plain, plain)]
+    correlation = correlations(study.design.rows("softmax"))[np.ix_(plain, plain)]
     inverse = Cholesky(correlation).inverse()
 
     inflation = {}

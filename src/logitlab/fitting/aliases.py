@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from logitlab.arrays import Floats, Matrix
+from logitlab.arrays import Floats
 from logitlab.features.terms import Term
 from logitlab.model import kernels
 from logitlab.model.linalg import Cholesky, independent_columns
@@ -54,14 +54,10 @@ def find_aliases(rows: Rows, terms: list[Term], moments: Moments) -> dict[Term, 
     return aliases
 
 
-def correlations(X: Matrix, weight: Floats | None) -> Floats:
-    """Return the columns' correlations. A constant column has none, not even with itself."""
-    return _correlations_in(Rows(X, np.zeros(X.shape[0], int), weight, Binary(2)))
+def correlations(rows: Rows) -> Floats:
+    """Return the columns' correlations. A constant column has none, not even with itself.
 
-
-def _correlations_in(rows: Rows) -> Floats:
-    """At zero coefficients, the Hessian of the log-loss is a multiple of the cross-products.
-
+    At zero coefficients, the Hessian of the log-loss is a multiple of the cross-products.
     So its kernel finds them on all cores, without a centred copy of X.
     """
     weight = np.ones(rows.count) if rows.weight is None else rows.weight
@@ -93,8 +89,9 @@ def _candidates(terms: list[Term], moments: Moments) -> list[int]:
 
 def _correlations_of(candidates: list[int], rows: Rows) -> Floats:
     if rows.columns <= MOST_TERMS_FOR_ALIASES:
-        return _correlations_in(rows)[np.ix_(candidates, candidates)]  # This spares a copy of X.
-    return correlations(rows.X[:, candidates], rows.weight)
+        return correlations(rows)[np.ix_(candidates, candidates)]  # This spares a copy of X.
+    X = rows.X[:, candidates]
+    return correlations(Rows(X, np.zeros(rows.count, int), rows.weight, Binary(2)))
 
 
 def _are_clearly_independent(R: Floats) -> bool:

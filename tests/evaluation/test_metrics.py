@@ -11,7 +11,7 @@ from support import R_MODELS, r_model
 
 from logitlab import LogisticRegression
 from logitlab.evaluation.calibration import calibration_curve
-from logitlab.evaluation.metrics import score
+from logitlab.evaluation.metrics import baseline, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
 from logitlab.evaluation.tradeoffs import decision_curve, threshold_table
@@ -188,3 +188,14 @@ def test_values_are_rs(name):
     if from_r["kind"] == "binary":
         auc_with_interval = (expected["auc"], *expected["auc_delong_ci"])
         assert tuple(ours.metric("roc_auc")) == pytest.approx(auc_with_interval, abs=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_baseline_scores_as_its_rows_would_one_by_one(classes):
+    log_p, y, counts = simulated_predictions(0, classes)
+    names = [str(k) for k in range(classes)]
+    shares = np.arange(1, classes + 1) / np.arange(1, classes + 1).sum()
+    constant = np.log(shares)[:, None] * np.ones(len(y))
+    expected = score(predictions_of(constant, y, counts), names, 0.5).overall_values("")
+    ours = score(baseline(predictions_of(log_p, y, counts), list(shares)), names, 0.5)
+    assert ours.overall_values("") == pytest.approx(expected, nan_ok=True)

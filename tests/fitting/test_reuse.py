@@ -12,6 +12,7 @@ from logitlab.features.number_summaries import summarise_numbers
 from logitlab.fitting import dataset as datasets
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
+from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.fit import fit_model
 from logitlab.model.penalties import Penalty
 
@@ -109,3 +110,14 @@ def test_a_fold_of_words_is_the_design_of_its_own_texts():
     assert np.array_equal(ours.X.toarray(), alone.X.toarray())
     held_out = alone.recipe.matrix(table.weighted(split.test).features)
     assert np.array_equal(dataset.held_out_rows(split, ours, "ovr").X.toarray(), held_out.toarray())
+    assert not counts_show_separation(ours)
+
+
+def test_a_large_fold_is_encoded_again_but_learnt_once(dataset, monkeypatch):
+    monkeypatch.setattr(datasets, "CELLS_A_TERM", 0)
+    monkeypatch.setattr(datasets, "MOST_KEPT_CELLS", 10)
+    split = dataset.splits(defaults().validation, 0)[0]
+    first, second = (dataset.training_part(split).design for _ in range(2))
+    assert first.recipe is second.recipe
+    assert first.X is not second.X
+    assert np.array_equal(first.X, second.X)

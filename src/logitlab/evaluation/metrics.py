@@ -159,7 +159,13 @@ def mean_scores(repeats: list[Scores]) -> Scores:
 
 
 def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions:
-    """Predict the same rows with no predictors, by the share of each class in training."""
+    """Predict the same rows with no predictors, by the share of each class in training.
+
+    The rows of a class are then all alike, so one row stands for them. That keeps the value of
+    every metric, but not the units on which its interval would depend.
+    """
+    class_weights = np.bincount(predictions.y, predictions.weight)
+    y = np.flatnonzero(class_weights)
+    rows = pd.DataFrame({"y": y, "weight": class_weights[y], "unit": y, "whole": False})
     log_shares = np.log(np.array(class_counts) / sum(class_counts))
-    log_p = np.repeat(log_shares[:, None], len(predictions.y), axis=1)
-    return Predictions(log_p, predictions.rows)
+    return Predictions(np.repeat(log_shares[:, None], len(y), axis=1), rows)

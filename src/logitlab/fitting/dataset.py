@@ -3,7 +3,7 @@
 `MemoryDataset` is here, and `cluster/` has the dataset that leaves its rows in their files.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings
 from logitlab.features.recipe import Recipe
 from logitlab.features.words import as_word_lists
 from logitlab.fitting.curves import Tick
-from logitlab.fitting.design import Design
+from logitlab.fitting.design import Blueprint, Design
 from logitlab.fitting.splits import Split, validation_splits
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
@@ -98,12 +98,15 @@ class _Resamples:
     made_for: tuple[ValidationSettings, int]  # the settings and the seed
     splits: list[Split]
     designs: dict[Split, Design] = field(default_factory=dict)
+    blueprints: dict[Split, Blueprint] = field(default_factory=dict)  # of the larger designs
 
-    def keep_if_small(self, split: Split, design: Design) -> None:
-        """Keep the design if there is room for one of its size for each split."""
-        cells = design.X.size + CELLS_A_TERM * len(design.terms)
-        if cells * len(self.splits) <= MOST_KEPT_CELLS:
+    def keep(self, split: Split, design: Design) -> None:
+        """Keep as much of the design as there would be room for, if each split had its like."""
+        room = MOST_KEPT_CELLS / len(self.splits) - CELLS_A_TERM * len(design.terms)
+        if room >= design.X.size:
             self.designs[split] = replace(design)  # A copy lacks the working arrays of a fit.
+        elif room >= 0:
+            self.blueprints[split] = design.blueprint()
 
 
 @dataclass
@@ -112,8 +115,8 @@ class MemoryDataset:
 
     table: Table
     features: FeatureSettings
+    blueprint: Blueprint | None = None  # of the design, if that has been learnt before
     _resamples: _Resamples | None = field(default=None, init=False, repr=False)
-    _restore_design: Callable[[], Design] | None = field(default=None, init=False, repr=False)
     _encoded_tests: dict[Split, _EncodedRows] = field(default_factory=dict, init=False, repr=False)
     allows_clustered_errors = True
     allows_profiles = True
@@ -127,8 +130,8 @@ class MemoryDataset:
 
     @cached_property
     def design(self) -> Design:
-        if self._restore_design:
-            return self._restore_design()
+        if self.blueprint:
+            return self.blueprint.design_of(self.table)
         return Design.learn(self.table, self.features)
 
     def opened(self, compute: ComputeSettings) -> AbstractContextManager[Dataset]:
@@ -149,14 +152,16 @@ class MemoryDataset:
         return self._resamples.splits
 
     def training_part(self, split: Split) -> "MemoryDataset":
-        """Small parts are kept, so that tuning, validation and trials learn each design once."""
-        resamples = self._resamples
-        if resamples and split in resamples.designs:
-            return MemoryDataset.from_design(replace(resamples.designs[split]), self.features)
+        """What a part learns is kept, so that tuning, validation and trials learn it only once."""
+        kept = self._resamples
+        if kept and split in kept.designs:
+            return MemoryDataset.from_design(replace(kept.designs[split]), self.features)
         self._free_large_matrix()
         part = MemoryDataset(self._table_for_parts.weighted(split.train), self.features)
-        if resamples and split in resamples.splits:
-            resamples.keep_if_small(split, part.design)
+        if kept and split in kept.blueprints:
+            part.blueprint = kept.blueprints[split]
+        elif kept and split in kept.splits:
+            kept.keep(split, part.design)
         return part
 
     def held_out_rows(self, split: Split, design: Design, strategy: str) -> AnyRows:
@@ -184,5 +189,5 @@ class MemoryDataset:
     def _free_large_matrix(self) -> None:
         """Make room for a part's matrix. Ours is quick to make again when it is next needed."""
         if "design" in vars(self) and self.design.X.size > MOST_KEPT_CELLS:
-            self._restore_design = self.design.without_matrix()
+            self.blueprint = self.design.blueprint()
             del self.design

@@ -1,6 +1,5 @@
 """A design is a table made ready for the mathematics: a matrix of terms, and how to scale them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -128,21 +127,30 @@ class Design:
         """This is no field, so a design that `replace` makes of other rows starts with none."""
         return {}
 
-    def without_matrix(self) -> Callable[[], "Design"]:
-        """Return what makes this design again, with its fits, and meanwhile holds no matrix."""
-        stripped = replace(self, X=None)
-        fits = self._unpenalised_fits
-
-        def restore() -> Design:
-            design = replace(stripped, X=stripped.recipe.matrix(stripped.table.features))
-            design._unpenalised_fits.update(fits)
-            return design
-
-        return restore
+    def blueprint(self) -> "Blueprint":
+        """Return what this design has learnt, which takes far less memory than its rows."""
+        return Blueprint(self.recipe, self.scaling, self.aliases, dict(self._unpenalised_fits))
 
     def reweighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight, with the recipe of all rows."""
         return replace(self, table=self.table.weighted(weight), X=self.X[weight > 0])
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A blueprint makes a design again, and has only to encode the rows."""
+
+    recipe: Recipe
+    scaling: Scaling
+    aliases: dict[Term, list[Term]]
+    unpenalised_fits: dict[str, tuple[Fit, list[float]]]
+
+    def design_of(self, table: Table) -> Design:
+        """Return the design of the rows from which this was learnt."""
+        X = self.recipe.matrix(table.features)
+        design = Design(table, self.recipe, X, self.scaling, self.aliases)
+        design._unpenalised_fits.update(self.unpenalised_fits)
+        return design
 
 
 def rows_of(X: Matrix, table: Table, strategy: str) -> Rows:

@@ -80,9 +80,14 @@ def coefficients(
         table[name] = significant(values.ravel(), INFERENCE_DIGITS)
     intervals = "profile" if use_profiles else "Wald"
     method = f"{errors.description}, and 95% {intervals} intervals."
-    if (is_withheld := np.isnan(inference.se.ravel())).any():
-        terms = quoted(table["term"][is_withheld].unique())
+    is_separated = inference.is_separated.ravel()
+    has_few_clusters = np.isnan(inference.se.ravel()) & ~is_separated
+    if has_few_clusters.any():
+        terms = quoted(table["term"][has_few_clusters].unique())
         method += f" There are none for {terms}, on which too few clusters bear."
+    if is_separated.any():
+        terms = quoted(table["term"][is_separated].unique())
+        method += f" There are none for {terms}, by which the data are separated."
     # The likelihood-ratio test and the statistics like it assume independent rows of equal weight.
     has_likelihood = errors.kind != "clustered" and not errors.sampling
     statistics = inference.statistics if has_likelihood else {}

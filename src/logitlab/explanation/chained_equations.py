@@ -58,7 +58,9 @@ class ChainedEquations:
         self.terms = ImputationTerms(design, names)
 
         # Only the terms that imputation changes are held, and a draw needs no more digits.
-        self.changing = np.empty((len(incomplete), len(self.terms.changing)), np.float32)
+        self.changing: np.ndarray = np.empty(
+            (len(incomplete), len(self.terms.changing)), np.float32
+        )
         sources = self.terms.sources(self.terms.changing)
         for piece in _pieces(len(incomplete), GAPS_AT_A_TIME):
             filled = dense(design.X[incomplete[piece]][:, sources])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -219,8 +218,9 @@ class _Study:
         elif (np.isnan(adjusted.p[:, 1:]) & ~is_separated).any():
             yield "A term that rests on too few clusters or rows has no interval."
         if is_separated.any():
-            terms = compress(self.dataset.design.terms, is_separated.any(axis=0))
-            yield SEPARATED_TERMS.format(names=quoted([term.name for term in terms]))
+            terms = self.dataset.design.terms
+            names = [terms[term].name for term in np.flatnonzero(is_separated.any(axis=0))]
+            yield SEPARATED_TERMS.format(names=quoted(names))
         if latest.is_firth and errors.trusts_likelihood and not latest.is_profiled:
             yield FIRTH_WITH_WALD
         if self.adjusted.took_single_steps:

@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 
 from logitlab.arrays import Floats, Ints
+from logitlab.model.linalg import TINY
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -53,6 +54,8 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
     bins = FIRST_COARSE_BINS
     start = None
     while (coarse := _binned(fine, bins, COARSE)).count <= rows.count / 2:
+        if start is None:
+            start = _discriminant(coarse, scaling)
         fit = train(Objective(coarse, Penalty(), scaling), Training(), start=start)
         if fit.status != Status.CONVERGED:
             break
@@ -67,6 +70,18 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
             break
         start = fit.theta
     return rows, None
+
+
+def _discriminant(rows: Rows, scaling: Scaling) -> Floats:
+    """Give the fit that holds if the number is normal in each class, with one variance."""
+    assert rows.weight is not None
+    x = scaling.standardised(rows.X)[:, 1]
+    counts = np.maximum(rows.class_weights, TINY)
+    means = np.bincount(rows.y, rows.weight * x, len(counts)) / counts
+    variance = max(np.average((x - means[rows.y]) ** 2, weights=rows.weight), NO_VARIANCE)
+    by_class = np.column_stack([np.log(counts) - means**2 / (2 * variance), means / variance])
+    # Two classes have one logit, which is that of the second against the first.
+    return (by_class - by_class[0])[-rows.strategy.logits :].reshape(1, -1)
 
 
 def _binned(rows: Rows, bins: int, rule: Rule) -> Rows:

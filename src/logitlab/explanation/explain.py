@@ -1,6 +1,7 @@
 """`explain` turns a dataset and settings into an explanation."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -53,14 +54,17 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
     """Return what the rows say about each column. A Dask dataset must be opened."""
     design = dataset.design
     steps = chosen_steps(design.table, settings.report.per)
-    with one_blas_thread():
-        description = table_one(design.table, design.recipe)
-    try:
-        _require_terms_to_explain(design)
-        with Progress("Estimating odds ratios", unit="fits") as progress, one_blas_thread():
-            return _Study(dataset, settings, steps).run(description, progress)
-    except NoFit as reason:
-        return Explanation(description, f"There are no odds ratios: {reason}.")
+    # Much of the study leaves a core idle, which describes the table meanwhile.
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
+        description = pool.submit(table_one, design.table, design.recipe)
+        try:
+            _require_terms_to_explain(design)
+            with Progress("Estimating odds ratios", unit="fits") as progress:
+                study = _Study(dataset, settings, steps)
+                study.fit(progress)
+                return study.pooled(description.result())
+        except NoFit as reason:
+            return Explanation(description.result(), f"There are no odds ratios: {reason}.")
 
 
 def _require_terms_to_explain(design: Design) -> None:
@@ -96,6 +100,7 @@ class _Study:
         if imputed and starts_with_firth and _is_quicker_sparse(design):
             design = replace(design, X=sparse.csr_array(design.X))
             self.dataset = MemoryDataset.from_design(design, settings.features)
+        self.errors = ErrorModel.of(self.dataset, settings.inference)
         self.predictors = predictors_of(design, steps)
 
         # No rule refers to the study, since such a cycle would keep its large arrays alive.
@@ -120,21 +125,20 @@ class _Study:
         }
         self.risks = RiskDifferences(self.predictors, settings.seed)
 
-    def run(self, description: pd.DataFrame, progress: Progress) -> Explanation:
-        errors = ErrorModel.of(self.dataset, self.settings.inference)
+    def fit(self, progress: Progress) -> None:
         if not self.is_imputed:
-            self._add(None, errors, progress)
-            return self._pooled(description, errors)
+            self._add(None, progress)
+            return
         design = self.dataset.design
         rows = design.rows("softmax")
         for completion in imputations(design, self.settings.seed):
-            self._add(Completed(design, completion, rows), errors, progress)
+            self._add(Completed(design, completion, rows), progress)
             del completion  # so that its memory is free for the next
-        return self._pooled(description, errors)
 
-    def _add(self, completed: Completed | None, errors: ErrorModel, progress: Progress) -> None:
+    def _add(self, completed: Completed | None, progress: Progress) -> None:
         """Make all fits to one completion, or to the design itself if it has no gaps."""
         design = self.dataset.design
+        errors = self.errors
         if completed:
             beta = self.adjusted.add(completed.rows(), design.scaling, completed.errors(errors))
         else:
@@ -164,7 +168,8 @@ class _Study:
         design = replace(dataset.design, table=replace(table, all_rows=None))
         return MemoryDataset.from_design(design, self.settings.features)
 
-    def _pooled(self, description: pd.DataFrame, errors: ErrorModel) -> Explanation:
+    def pooled(self, description: pd.DataFrame) -> Explanation:
+        errors = self.errors
         table = self.dataset.table
         observations = table.effective_counts.sum()
         estimates = self.adjusted.estimates(observations)

@@ -1,6 +1,6 @@
 """A predictor is a column of the table, with the terms that move when its value changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ class Predictor:
     design: Design
     name: str
     chosen_per: float | None
+    _terms_by_kinds: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
 
     @cached_property
     def levels(self) -> list[str] | None:
@@ -64,14 +65,10 @@ class Predictor:
         return np.flatnonzero([self.name in term.columns for term in self.design.terms])
 
     def terms_of_kind(self, *kinds: str) -> Ints:
-        is_wanted = np.zeros(len(self.terms), bool)
-        for kind in kinds:
-            is_wanted |= self._kinds == kind
-        return self.terms[is_wanted]
-
-    @cached_property
-    def _kinds(self) -> np.ndarray:
-        return np.array([self.design.terms[i].kind for i in self.terms], str)
+        if kinds not in self._terms_by_kinds:
+            is_wanted = [self.design.terms[term].kind in kinds for term in self.terms]
+            self._terms_by_kinds[kinds] = self.terms[is_wanted]
+        return self._terms_by_kinds[kinds]
 
     @cached_property
     def moving_terms(self) -> Ints:

@@ -24,7 +24,9 @@ FEWEST_SAMPLED_ROWS = 2000
 # One product with X serves as many states as have this many derivatives, which take 8 MB.
 DERIVATIVES_AT_ONCE = 1_000_000
 BASELINE = -1  # stands in place of a term, for a state from which the next terms' changes start
-MOST_DENSE_CELLS = 4_000_000  # Up to here, those products are quicker with a dense X.
+# Those products handle so many dense cells in the time of one stored cell, so a small X is copied.
+DENSE_SPEED_UP = 10
+MOST_DENSE_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ class RiskDifferences:
         share = weight / weight.sum()
         squared_share = share**2
         X = completed.X
-        if X.shape[0] * X.shape[1] <= MOST_DENSE_CELLS:
+        if X.shape[0] * X.shape[1] <= min(MOST_DENSE_CELLS, DENSE_SPEED_UP * X.size):
             X = dense(X)
         population = _Population(X, share, beta, logits(X, beta))
         # A mean over a sample misses that of all rows, and the intervals allow for that.

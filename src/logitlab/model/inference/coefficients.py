@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
 from logitlab.arrays import Floats, Ints, Mask
@@ -117,7 +118,8 @@ def infer(
             raise NotValid("every term rests on too few clusters")
 
         estimate = contrasts @ fit.theta[0]
-        covariance = free_contrasts @ covariance @ free_contrasts.T
+        to_coefficients = sparse.csr_array(free_contrasts)  # Most mix only one or two parameters.
+        covariance = to_coefficients @ (to_coefficients @ covariance).T
         se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal()))
         p = 2 * stdtr(df, -np.abs(estimate / se))
         margin = stdtrit(df, upper_tail) * se

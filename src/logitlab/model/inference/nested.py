@@ -14,7 +14,8 @@ from logitlab.model.optimizers.lbfgs import LbfgsHistory
 # A refit that needs more steps has left its Hessian behind, and gets a new one.
 STEPS_A_HESSIAN = 8
 MOST_HESSIANS = 50  # far more than a refit needs; it only guards against an endless loop
-# A refit ends when a step promises to change the statistic by less than this.
+# A refit ends when a step promises to change the statistic by less than this, or by less than
+# this share of it.
 LEAST_GAIN = 1e-10
 
 
@@ -35,23 +36,28 @@ class NestedModels:
         """Return the least objective without these terms, less the objective at the start."""
         is_free = np.ones(self.objective.size, bool)
         is_free[self.parameters_of(terms)] = False
+        free = np.flatnonzero(is_free)
+        solver = _solver_among(free, self.hessian)
+        emptied = self.start.theta * is_free
+        # If the objective were quadratic, the other terms would take over in just this way.
+        compensated = emptied + solver((self.start.theta - emptied) @ self.hessian)
         with np.errstate(over="ignore", invalid="ignore"):
-            first = self.objective.at(self.start.theta * is_free)
-            best = self._descend(first, np.flatnonzero(is_free))
+            starts = [self.objective.at(theta) for theta in (emptied, compensated)]
+            best = self._descend(min(starts, key=lambda point: point.value[0]), free, solver)
         return float(best.value[0] - self.start.value[0])
 
-    def _descend(self, point: Point, free: Ints) -> Point:
+    def _descend(self, point: Point, free: Ints, solver: Solver) -> Point:
         objective = self.objective
         least_gain = max(LEAST_GAIN / objective.total_weight[0, 0], objective.noise)
-        hessian = self.hessian
         for _ in range(MOST_HESSIANS):
-            history = LbfgsHistory(objective, _solver_among(free, hessian))
+            history = LbfgsHistory(objective, solver)
             for _ in range(STEPS_A_HESSIAN):
                 step, slope = history.step(point)
-                if -slope[0] < least_gain:
+                loss = point.value[0] - self.start.value[0]
+                if -slope[0] < max(least_gain, LEAST_GAIN * loss):
                     return point
                 point = history.advance(point, step, slope)
-            hessian = self._hessian(point.theta)
+            solver = _solver_among(free, self._hessian(point.theta))
         return point
 
     def _hessian(self, theta: Floats) -> Floats:

@@ -185,6 +185,19 @@ class Objective:
         return self._loss_hessian(theta, EVERY, np.float64)[0]
 
     def _loss_hessian(self, theta: Floats, columns: slice | Ints, dtype: DTypeLike) -> Floats:
+        rows = self.rows
+        is_whole = isinstance(columns, slice) and dtype == np.float64
+        if not (is_whole and isinstance(rows, Rows) and rows.cells > BLOCK_CELLS):
+            return self._summed_hessian(theta, columns, dtype)
+        # The checks, the standard errors and the odds ratios all ask for the Hessian of one fit.
+        key = np.concatenate([theta.ravel(), self.scaling.centre, self.scaling.scale]).tobytes()
+        H = rows.latest_hessian.get(key)
+        if H is None:
+            H = self._summed_hessian(theta, columns, dtype)
+            rows.latest_hessian = {key: H}
+        return H.copy()
+
+    def _summed_hessian(self, theta: Floats, columns: slice | Ints, dtype: DTypeLike) -> Floats:
         (H,) = self.total(kernels.hessian, theta, self.inner.centre, columns, dtype)
         scale = self._parameter_scales[self._selection(columns)]
         H /= (self.total_weight * scale)[:, None]

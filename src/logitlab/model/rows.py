@@ -59,7 +59,7 @@ class AnyRows(ABC):
 
 
 class Rows(AnyRows):
-    """These are X, y and frequency weights, in memory."""
+    """These are X, y and frequency weights, in memory. They must not be changed."""
 
     def __init__(self, X: Matrix, y: Ints, weight: Floats | None, strategy: Strategy) -> None:
         self.X = X
@@ -70,6 +70,7 @@ class Rows(AnyRows):
         self.cells = X.size
         self.is_sparse = sparse.issparse(X)
         self.class_weights = np.bincount(y, weight, strategy.classes).astype(float)
+        self.latest_hessian: dict[bytes, Floats] = {}  # by its parameters; an objective keeps it
 
     def total(self, kernel: Kernel) -> Sums:
         self.passes += 1

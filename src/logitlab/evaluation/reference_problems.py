@@ -14,8 +14,10 @@ from scipy.special import expit, log_softmax
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import Strategy
+from logitlab.model.threads import one_blas_thread
 
 MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
+MOST_HESSIAN_WORK = 3e9  # products for one Hessian; this many take about a fifth of a second
 MOST_ITERATIONS = 500
 # A lasso is first solved on the columns whose gradient reaches this share of its strength.
 NEARLY_ENTERING = 0.95
@@ -78,7 +80,8 @@ class ReferenceProblem:
         )
         estimator.intercept_ = start[:, 0].copy()
         estimator.coef_ = start[:, 1:].copy()
-        with warnings.catch_warnings(action="ignore"):  # the gaps show how far it got
+        # The gaps show how far it got. Its products are too small to share among BLAS's threads.
+        with warnings.catch_warnings(action="ignore"), one_blas_thread():
             estimator.fit(self.X, self.y, self.weight)
         return np.column_stack([estimator.intercept_, estimator.coef_])
 
@@ -88,7 +91,9 @@ class ReferenceProblem:
             return "saga", 1e-7
         classes = self.y.max() + 1
         logits = 1 if classes == 2 else classes
-        if self.X.shape[1] * logits <= MOST_PARAMETERS_FOR_CHOLESKY:
+        parameters = self.X.shape[1] * logits
+        hessian_work = self.X.size * logits * parameters
+        if parameters <= MOST_PARAMETERS_FOR_CHOLESKY and hessian_work <= MOST_HESSIAN_WORK:
             return "newton-cholesky", 1e-12
         return "newton-cg", 1e-9
 

@@ -21,12 +21,13 @@ from logitlab.model.optimizers.newton import finish_with_newton
 MOST_RENEWALS = 5  # A fit that needs more has a curvature that only Newton keeps up with.
 # When the objective has fallen by this share, the curvature has changed too much for the guess.
 STALE_AFTER_FALL = 0.4
+NEAR_GAP = 0.02  # Within this share of the minimum, the curvature changes little more.
 # A sample's exact Hessian is too noisy to help unless it has this many rows for each parameter.
 ROWS_A_PARAMETER = 6
 # These are the most steps that a first guess may cost, by how much worse the next choice is.
 # A diagonal may need many more steps for dense columns, and few more for sparse ones.
 EXACT_GUESS_BUDGET = 5
-BY_CLASS_GUESS_BUDGET = 15
+BY_CLASS_GUESS_BUDGET = 30
 DENSE_COVARIANCE_BUDGET = 30
 SPARSE_COVARIANCE_BUDGET = 5
 LONG_DESCENT = 10  # After more steps than this, the estimated gap is worth checking.
@@ -41,8 +42,13 @@ def guided_lbfgs(
     if objective.is_smooth:
         renewal_price = costs.of_exact(objective) / costs.of_step(objective)
     can_replace_sample = sample is not objective and renewal_price < costs.UNAFFORDABLE
-    guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample, training)
+    guess_at: Callable[[Floats], Solver] = partial(_first_guess, objective, sample)
     guide = objective.guide if objective.is_smooth else None
+    # A curvature for each class is costly and local, so it waits until the minimum is near.
+    awaits_by_class = not guide and _affords_by_class(objective, sample, training)
+    if awaits_by_class and point.theta.any():  # A start other than zero is taken to be near.
+        guess_at = partial(ByClass, sample)
+        awaits_by_class = False
     history = LbfgsHistory(objective, guide or guess_at(point.theta))
     value_at_guess = point.value.sum()
     renewals = 0
@@ -60,6 +66,7 @@ def guided_lbfgs(
                 yield from finish_with_newton(objective, point, training)
                 return
             guess_at = partial(Exact, objective, rough=True)
+            awaits_by_class = False
             history = LbfgsHistory(objective, guess_at(point.theta))
             value_at_guess = point.value.sum()
             gaps = []
@@ -72,29 +79,43 @@ def guided_lbfgs(
         slope[converged] = 0.0
         point = history.advance(point, step, slope)
         yield point
-        if value_at_guess - point.value.sum() > STALE_AFTER_FALL * abs(value_at_guess):
+        is_stale = value_at_guess - point.value.sum() > STALE_AFTER_FALL * abs(value_at_guess)
+        if awaits_by_class and gaps[-1].sum() < NEAR_GAP * point.value.sum():
+            guess_at = partial(ByClass, sample)
+            awaits_by_class = False
+            is_stale = True
+        if is_stale:
             history = LbfgsHistory(objective, guess_at(point.theta))
             value_at_guess = point.value.sum()
 
 
-def _first_guess(
-    objective: Objective, sample: Objective, training: Training, theta: Floats
-) -> Solver:
+def _first_guess(objective: Objective, sample: Objective, theta: Floats) -> Solver:
     """Return the best stand-in for the inverse Hessian that costs only a modest number of steps."""
     if not objective.is_sum_over_rows:  # The cheaper guesses see only the sum over rows.
         return Exact(sample, theta, rough=True)
     if not objective.is_smooth:
         return Shared(sample, theta, diagonal=True)
-    step_cost = costs.of_step(objective)
-    rows_a_problem = sample.rows.count * sample.strategy.logits_a_row / sample.strategy.logits
-    has_enough_rows = sample is objective or rows_a_problem > ROWS_A_PARAMETER * sample.l2.size
-    if has_enough_rows and costs.of_exact(sample) < EXACT_GUESS_BUDGET * step_cost:
+    if _affords_exact(objective, sample):
         return Exact(sample, theta, rough=True)
+    return shared_guess(objective, sample, theta)
+
+
+def _affords_exact(objective: Objective, sample: Objective) -> bool:
+    """Say whether the sample's exact Hessian is both cheap and precise enough to be a guess."""
+    rows_a_problem = sample.rows.count * sample.strategy.logits_a_row / sample.strategy.logits
+    if sample is not objective and rows_a_problem <= ROWS_A_PARAMETER * sample.l2.size:
+        return False
+    return costs.of_exact(sample) < EXACT_GUESS_BUDGET * costs.of_step(objective)
+
+
+def _affords_by_class(objective: Objective, sample: Objective, training: Training) -> bool:
+    """Say whether a curvature for each class is the best guess that would pay for itself."""
+    if not (objective.is_smooth and objective.is_sum_over_rows):
+        return False
     # A rough fit takes fewer steps, so it has fewer to save.
     share_of_digits = np.log(training.tolerance) / np.log(Training.tolerance)
-    if costs.of_by_class(sample) < BY_CLASS_GUESS_BUDGET * share_of_digits * step_cost:
-        return ByClass(sample, theta)
-    return shared_guess(objective, sample, theta)
+    budget = BY_CLASS_GUESS_BUDGET * share_of_digits * costs.of_step(objective)
+    return costs.of_by_class(sample) < budget and not _affords_exact(objective, sample)
 
 
 def shared_guess(objective: Objective, sample: Objective, theta: Floats) -> Shared:

@@ -97,5 +97,7 @@ def test_the_chain_keeps_its_gram_matrices_up_to_date():
     columns = ["straight", "idle", "shop"]
     chain = ChainedEquations(design, columns, positions, weight, np.random.default_rng(0))
     next(chain.completions(1))
-    for model, gram in zip(chain.numbers.values(), chain.grams(), strict=True):
-        assert model.gram == pytest.approx(gram)
+    assert len(chain.numbers) == 2
+    for column, model in chain.numbers.items():
+        afresh = chain.gram_of(np.flatnonzero(column.learns_from))
+        assert model.gram == pytest.approx(afresh, abs=1e-6)

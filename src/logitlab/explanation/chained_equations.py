@@ -5,7 +5,6 @@ its Gram matrix, and a regression that needs rows is fitted again only as often 
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from math import ceil
 
@@ -20,7 +19,8 @@ from logitlab.explanation.imputation_terms import ImputationTerms, IncompleteRow
 from logitlab.explanation.outcome_model import OutcomeModel
 from logitlab.explanation.predictors import Predictor
 from logitlab.fitting.design import Design
-from logitlab.model.threads import CORES, one_blas_thread
+from logitlab.io.threads import map_in_threads
+from logitlab.model.threads import one_blas_thread
 
 DENSE_ROWS_AT_A_TIME = 2000  # a dense copy of so many rows stays in the cache
 GAPS_AT_A_TIME = 10_000
@@ -75,8 +75,11 @@ class ChainedEquations:
         self.numbers = {
             column: column.model for column in self.columns if isinstance(column.model, NumberModel)
         }
-        for model, gram in zip(self.numbers.values(), self.grams(), strict=True):
-            model.gram = gram
+        if self.numbers:
+            with one_blas_thread():
+                of_all_rows = self.terms.gram_as_filled()
+                for column, model in self.numbers.items():
+                    model.gram = of_all_rows - self.gram_of(np.flatnonzero(~column.learns_from))
 
     def completions(self, count: int) -> Iterator[Completion]:
         first_rounds = FIRST_ROUNDS
@@ -93,16 +96,6 @@ class ChainedEquations:
                     self._redraw(column, fits_again=round_number in rounds)
             if round_number in draws:
                 yield self._completion()
-
-    def grams(self) -> list[Floats]:
-        """Compute for each number the Gram matrix of the rows from which it learns."""
-        if not self.numbers:
-            return []
-        of_all_rows = self._gram_of(np.arange(len(self.positions)))
-        return [
-            of_all_rows - self._gram_of(np.flatnonzero(~column.learns_from))
-            for column in self.numbers
-        ]
 
     def _fitting_rounds(self, column: GappyColumn, draws: range) -> set[int]:
         """List the rounds in which a column's model is fitted to rows.
@@ -196,7 +189,9 @@ class ChainedEquations:
         ]
         return terms
 
-    def _gram_of(self, rows: Ints) -> Floats:
+    def gram_of(self, rows: Ints) -> Floats:
+        """Compute the weighted Gram matrix of the present terms of any rows."""
+
         def of_piece(piece: slice) -> Floats:
             terms = self._dense(rows[piece])
             weight = self.weight[rows[piece]]
@@ -204,9 +199,8 @@ class ChainedEquations:
                 terms *= np.sqrt(weight)[:, None]
             return terms.T @ terms
 
-        with ThreadPoolExecutor(CORES) as pool, one_blas_thread():
-            grams = pool.map(of_piece, _pieces(len(rows), DENSE_ROWS_AT_A_TIME))
-            return sum(grams, np.zeros((self.terms.count, self.terms.count)))
+        grams = map_in_threads(of_piece, _pieces(len(rows), DENSE_ROWS_AT_A_TIME))
+        return sum(grams, np.zeros((self.terms.count, self.terms.count)))
 
 
 def _pieces(count: int, size: int) -> Iterator[slice]:

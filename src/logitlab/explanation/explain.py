@@ -131,6 +131,8 @@ class _Study:
             return
         design = self.dataset.design
         rows = design.rows("softmax")
+        if rows.cells > BLOCK_CELLS and (filled_fit := self._shared_fit()):
+            self.adjusted.start_near(design.objective("softmax", Penalty()), filled_fit)
         for completion in imputations(design, self.settings.seed):
             self._add(Completed(design, completion, rows), progress)
             del completion  # so that its memory is free for the next

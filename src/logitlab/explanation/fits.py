@@ -75,6 +75,7 @@ class PooledFits:
         self.took_single_steps = False
         self.latest: ExplanatoryFit  # the latest whole fit
         self.is_separated: Mask = np.array(False)  # in any completion, as `Inference` has it
+        self._neighbour: tuple[Floats, Solver] | None = None
         self._draws: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
@@ -95,6 +96,11 @@ class PooledFits:
         self._draws.append(self.latest.coefficients(theta))
         self._summed_covariance = self._summed_covariance + self.latest.covariance
         return self._draws[-1]
+
+    def start_near(self, objective: Objective, fit: Fit) -> None:
+        """Let the first fit start from a maximum-likelihood fit of much the same rows."""
+        if fit.status == Status.CONVERGED:
+            self._neighbour = fit.theta, Exact(objective, fit.theta)
 
     def estimates(self, observations: float) -> Estimates:
         """Return the estimates so far. The data have this many independent observations."""
@@ -144,6 +150,9 @@ class PooledFits:
             return train(objective, LATER_COMPLETIONS, start=self.latest.fit.theta)
         if self.is_firth and rows.columns > MOST_TERMS_FOR_A_COLD_START:
             return train(objective, Training(), start=_near_firth(rows, objective.scaling))
+        if self._neighbour and not self.is_firth:
+            start, curvature = self._neighbour
+            return train(objective.guided_by(curvature), Training(), start=start)
         return train(objective, Training())
 
     def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:

@@ -1,12 +1,17 @@
 """These are the terms from which multiple imputation predicts a gap."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.fitting.design import Design
+from logitlab.model.blocks import Block, Sums
+from logitlab.model.kernels.gram import gram_of
+from logitlab.model.penalties import Penalty
 from logitlab.model.products import column_sums, logits
+from logitlab.model.strategies import Strategy
 
 # Of more terms than this, the rarest levels are left out. They say little about a gap.
 MOST_TERMS = 200
@@ -63,6 +68,37 @@ class ImputationTerms:
         rows[:, self.outcome_places] = self.design.table.y[positions, None] == self.later_classes
         return rows
 
+    def gram_as_filled(self) -> Floats:
+        """Return the weighted Gram matrix of all rows' terms, as the design has them."""
+        objective = self.design.objective("softmax", Penalty())
+        scaling = objective.inner
+        gram, by_class = objective.total(
+            _gram_and_class_sums, objective.zero(), scaling.centre, self.design.table.y
+        )
+        kept = np.append(0, 1 + self.kept)
+        gram = (gram / np.outer(scaling.divisors, scaling.divisors))[np.ix_(kept, kept)]
+        by_class = scaling.gradient(by_class)[:, kept]
+        return np.block([[gram, by_class.T], [by_class, np.diag(by_class[:, 0])]])
+
+
+def _gram_and_class_sums(
+    strategy: Strategy, beta: Floats, centre: Floats, y: Ints, blocks: Iterable[Block]
+) -> Sums:
+    """Sum the Gram matrix of the centred rows, and the rows of each class after the first."""
+    width = beta.shape[1]
+    later_classes = np.arange(1, strategy.classes)
+    gram = np.zeros((width, width))
+    by_class = np.zeros((len(later_classes), width))
+    for block in blocks:
+        gram += gram_of(block, centre)(block.weighted(np.ones(block.X.shape[0])))
+        is_member = y[block.rows] == later_classes[:, None]
+        by_class += _sums_with_constant(block.weighted(is_member.astype(float)), block.X)
+    return gram, by_class
+
+
+def _sums_with_constant(weights: Floats, X: Matrix) -> Floats:
+    return np.hstack([weights.sum(axis=1, keepdims=True), column_sums(weights, X)])
+
 
 @dataclass(frozen=True)
 class IncompleteRows:
@@ -86,7 +122,7 @@ class IncompleteRows:
     def sums(self, weights: Floats) -> Floats:
         """Sum the terms with each row of weights, which gives (weights, terms)."""
         terms = self.terms
-        in_units = np.hstack([weights.sum(axis=1, keepdims=True), column_sums(weights, self.X)])
+        in_units = _sums_with_constant(weights, self.X)
         of_design = terms.design.scaling.gradient(in_units)[:, np.append(0, 1 + terms.kept)]
         sums = np.hstack([of_design, weights @ (self.y[:, None] == terms.later_classes)])
         sums[:, terms.changing] = weights @ self.changing

@@ -51,6 +51,10 @@ class SplitMatrix:
         return self._parts[1]
 
     @cached_property
+    def squares_of_rest(self) -> Matrix:
+        return squared(self.rest)
+
+    @cached_property
     def _parts(self) -> tuple[Floats, Matrix]:
         X = self.X
         new_columns = (np.cumsum(self.is_full) * self.is_full).astype(X.indices.dtype)
@@ -75,14 +79,14 @@ class SplitMatrix:
         width = 1 + S.shape[1]
         half = self._pairs.T @ w
         diagonal = half[:: width + 1]
-        diagonal[1:] += squared(S).T @ w / 2
+        diagonal[1:] += self.squares_of_rest.T @ w / 2
         return half.reshape(width, width)
 
     def quadratic_forms_of_rest(self, M: Floats) -> Floats:
         """Compute s'Ms for each row s of that S. M must be symmetric."""
         S = self.rest
         if self._pairs is not None:
-            return 2 * (self._pairs @ M.ravel()) + squared(S) @ M.diagonal()[1:]
+            return 2 * (self._pairs @ M.ravel()) + self.squares_of_rest @ M.diagonal()[1:]
         M = np.ascontiguousarray(M[1:, 1:])
         at_once = max(1, CELLS_AT_ONCE // len(M))
         parts = (S[row : row + at_once] for row in range(0, S.shape[0], at_once))

@@ -8,7 +8,6 @@ from scipy.linalg import blas
 
 from logitlab.arrays import Floats, Ints, dense
 from logitlab.model.blocks import Block
-from logitlab.model.products import squared
 from logitlab.model.split_matrix import SplitMatrix
 
 SMALL = 200_000  # cells up to which a dense product is quicker than a sparse one
@@ -146,6 +145,6 @@ class SparseGram(Gram):
 
     def longest_row(self, divisors: Floats) -> float:
         """The square of a difference is at most twice the sum of the two squares."""
-        of_rest = (squared(self.split.rest) @ divisors[1:] ** -2).max()
+        of_rest = (self.split.squares_of_rest @ divisors[1:] ** -2).max()
         of_shift = np.sum((self.shift / divisors) ** 2)
         return self.full.longest_row(divisors[self.full_places]) + 2 * float(of_rest + of_shift)

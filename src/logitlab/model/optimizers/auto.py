@@ -25,6 +25,7 @@ CHEAP_HESSIAN = 3e5  # In nanoseconds. At this price, no method saves much over 
 
 # A sample is a small share of the rows, within bounds, so that its work costs about one pass.
 ROWS_A_SAMPLED_ROW = 30
+ROWS_A_SAMPLED_ROW_UNPENALISED = 15  # Such a fit needs more digits, so a better guide pays.
 FEWEST_SAMPLED_ROWS = 2000
 MOST_SAMPLED_ROWS = 100_000
 # It grows beyond that where it would otherwise be too thin to show the curvature.
@@ -114,8 +115,9 @@ def sample_of(objective: Objective, rows_a_column: int = ROWS_A_COLUMN) -> Objec
     rarest_share = rows.class_weights.min() / rows.class_weights.sum()
     if rarest_share == 0:
         return objective
+    stride = ROWS_A_SAMPLED_ROW_UNPENALISED if objective.penalty.is_none else ROWS_A_SAMPLED_ROW
     wanted = max(
-        min(rows.count / ROWS_A_SAMPLED_ROW, MOST_SAMPLED_ROWS),
+        min(rows.count / stride, MOST_SAMPLED_ROWS),
         FEWEST_SAMPLED_ROWS,
         ROWS_OF_RAREST_CLASS / rarest_share,
         rows_a_column * objective.width,

@@ -37,6 +37,13 @@ def test_a_run_stores_the_rows_and_not_the_text(cli, column, check, rows, status
     assert (finding["columns"], finding["values"]["rows"][:2]) == ([column], [7, 9])
 
 
+def test_a_name_beside_one_number_is_not_taken_for_a_unit(cli):
+    frame = with_name_in("age", [])
+    frame.loc[6, "age"] = f"50 {NAME}"
+    assert f'"50 {NAME}" in row 7' in cli.fit(frame, "ill", status=2)
+    assert not files_with_the_name("results/*")
+
+
 @pytest.mark.parametrize("column", ["age", "visits"])
 def test_a_refused_trial_is_logged_without_the_text(cli, mlflow_client, column):
     with_name_in(column, [6]).to_csv("train.csv", index=False)

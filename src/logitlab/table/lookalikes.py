@@ -1,5 +1,7 @@
 """Recognise cells that only look like numbers: codes, and quantities on different scales."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -67,6 +69,14 @@ def refuse_mixed_forms(sample: pd.Series, unread: pd.Series, where: str) -> None
     other_forms = quantities[forms != forms[odd.index[0]]]
     if len(other_forms):
         raise _two_forms(where, odd.iloc[0], other_forms.iloc[0])
+
+
+def is_remark(text: pd.Series, unit: str) -> bool:
+    """Say whether the words beside one or two numbers are a note, such as a name, and no unit."""
+    marked = text.str.contains(unit, regex=False).sum()
+    if marked >= FEWEST_CELLS or marked > LARGEST_SHARE_OF_SLIPS * len(text):
+        return False
+    return unit not in MAGNITUDES and not re.fullmatch(_UNITS, unit.lower())
 
 
 def refuse_two_scales(text: pd.Series, values: Floats, unit: str, where: str) -> None:

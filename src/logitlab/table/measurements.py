@@ -118,6 +118,8 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
         text = normalised(sample)
         if not is_asked and _are_levels(text, written.unit):
             return None
+        if lookalikes.is_remark(text, written.unit):
+            return replace(written, unit="")  # so that the check of stray text finds those cells
         lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name))
     if written.unit in lookalikes.MAGNITUDES:
         return replace(written, needs_unit=True)  # Beside 62k, a bare 56000 is not 56000k.

@@ -29,6 +29,7 @@ from logitlab.arguments import (
 )
 from logitlab.errors import exit_status
 from logitlab.processes import avoid_idle_work
+from logitlab.progress import Progress
 from logitlab.terminal import print_any_character
 from logitlab.workspace.project import Project
 
@@ -43,8 +44,9 @@ class Command:
 
     def execute(self, parsed: Namespace) -> None:
         project = Project.find()
-        values = [argument.read(project, parsed) for argument in self.arguments]
-        module = import_module(f"logitlab.commands.{self.name}")
+        with Progress("Starting"):
+            values = [argument.read(project, parsed) for argument in self.arguments]
+            module = import_module(f"logitlab.commands.{self.name}")
         getattr(module, self.name)(*values)
 
 

@@ -8,7 +8,7 @@ import time
 from threading import Event, Lock, Thread
 from typing import Self
 
-QUIET_SECONDS_ON_TERMINAL = 1.0  # nobody wonders about a shorter wait
+QUIET_SECONDS_ON_TERMINAL = 0.7  # nobody wonders about a shorter wait
 SECONDS_BETWEEN_REDRAWS = 0.25  # a terminal looks alive at this rate, and the cost is slight
 # Every line stays in a log, so only a long step writes any, and then few.
 QUIET_SECONDS_IN_LOG = 3.0
@@ -68,7 +68,8 @@ class _Reporter(Thread):
         self.join()
 
     def run(self) -> None:
-        if not sys.stderr.isatty():
+        # Several workers cannot redraw the same line of a terminal.
+        if not sys.stderr.isatty() or _is_worker_process():
             self._write_lines()
         elif not self._is_over.wait(QUIET_SECONDS_ON_TERMINAL):
             self._redraw()
@@ -97,6 +98,12 @@ class _Reporter(Thread):
             while not self._is_over.is_set():
                 line.update(Text(str(self._current)), refresh=True)
                 self._is_over.wait(SECONDS_BETWEEN_REDRAWS)
+
+
+def _is_worker_process() -> bool:
+    from multiprocessing import parent_process  # most commands have no other need of it
+
+    return parent_process() is not None
 
 
 class _Display:

@@ -47,7 +47,8 @@ def family(client):
     return parents, [run for run in runs if "mlflow.parentRunId" in run.data.tags]
 
 
-def test_a_sweep_ranks_logs_and_shares_its_work(cli, mlflow_client, stages):
+def test_a_sweep_ranks_logs_and_shares_its_work(cli, mlflow_client, stages, monkeypatch):
+    monkeypatch.setattr("logitlab.progress.QUIET_SECONDS_IN_LOG", float("inf"))
     printed = cli("sweep", *FILE, *GRID)
     ranked = board()
     assert list(ranked["optimizer.lr"][2:]) == [0.001, 1000]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
+from logitlab.progress import Progress
 from logitlab.stages.cache import Cache
 from logitlab.sweep.conclusion import conclude
 from logitlab.sweep.folder import TRIALS_FOLDER, sweep_lock
@@ -33,7 +34,8 @@ def sweep(project: Project, request: Request, out: Path) -> None:
         open_search(space, trial) as search,
         open_logbook(project, request, plan.tracking, out) as logbook,
     ):
-        outcomes = search(replace(trial, destination=logbook.destination))
+        with Progress("Sweeping"):
+            outcomes = search(replace(trial, destination=logbook.destination))
         logbook.note_problems(outcomes)
         conclude(project, outcomes, cache, out, logbook)
     logbook.require_complete()

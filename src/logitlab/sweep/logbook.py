@@ -70,7 +70,8 @@ def open_logbook(
 
     origin_tags = provenance(project)
     try:
-        parent = _open_parent(project, request, tracking.experiment, out, origin_tags)
+        with Progress("Opening the MLflow store"):
+            parent = _open_parent(project, request, tracking.experiment, out, origin_tags)
     except StoreError as error:
         print(f"{error}\nThe sweep goes on without it.", flush=True)
         yield Logbook(problems=[str(error)])

@@ -19,7 +19,6 @@ from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import read_json, write_json
 from logitlab.io.cell_error import CellError
-from logitlab.progress import Progress
 from logitlab.stages.cache import Cache
 from logitlab.stages.selected_files import code_md5
 from logitlab.workspace.destinations import UnsafeDestination, require_apart
@@ -79,7 +78,7 @@ class Trial:
         swept_words = [word for word in overrides if word.partition("=")[0] not in self.fixed_keys]
         name = " ".join(swept_words) or "trial"
         outcome = Outcome(Entry(keys, RunRecord(status="failed")))
-        with TemporaryDirectory() as scratch, Progress("Running a trial"):
+        with TemporaryDirectory() as scratch:
             try:
                 folder = self._build(config, outcome)
             except Exception as error:

@@ -124,7 +124,6 @@ class ChainedEquations:
             if not column.is_linear:
                 self._outcome_model.learn(self._completion())
 
-        is_kept = np.isin(column.predictor.moving_terms, self.terms.kept)
         for piece in _pieces(len(column.gaps), GAPS_AT_A_TIME):
             gaps = column.gaps[piece]
             positions = self.positions[gaps]
@@ -133,14 +132,15 @@ class ChainedEquations:
             rows = IncompleteRows(self.terms, self.design.X[positions], y, changing)
             if column.is_linear:
                 (values,) = column.model.draw(rows, 1)
-                moving_terms = column.moving_terms(values)
+                terms = column.kept_terms(values)
             else:
                 candidates = np.vstack([column.values[piece], column.model.draw(rows, CANDIDATES)])
                 values, moving_terms = self._outcome_model.choose(
                     column.predictor, candidates, self._features(gaps), y
                 )
+                terms = moving_terms[:, column.is_kept]
             column.values[piece] = values
-            standardised = self.terms.standardised(moving_terms[:, is_kept], column.places)
+            standardised = self.terms.standardised(terms, column.places)
             self._replace(column.places, gaps, rows, standardised.astype(np.float32))
 
     def _replace(self, places: Ints, gaps: Ints, rows: IncompleteRows, values: Floats) -> None:

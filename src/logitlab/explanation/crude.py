@@ -125,5 +125,6 @@ def _codes(rows: Rows) -> Ints:
 
 def _indicators(codes: np.ndarray, level_count: int) -> Matrix:
     """Return a column for each level but the first."""
-    X = sparse.eye_array(level_count, level_count - 1, k=-1, format="csr")[codes]
-    return X if len(codes) * level_count > MOST_DENSE_CELLS else X.toarray()
+    if len(codes) * level_count <= MOST_DENSE_CELLS:
+        return (codes[:, None] == np.arange(1, level_count)).astype(float)
+    return sparse.eye_array(level_count, level_count - 1, k=-1, format="csr")[codes]

@@ -30,6 +30,7 @@ class GappyColumn:
         self.predictor = predictor
         self.terms = terms
         self.places = terms.places(predictor.name)
+        self.is_kept = np.isin(predictor.moving_terms, terms.kept)
         # A column with a spline or an interaction is drawn through the model of the outcome.
         self.is_linear = not len(predictor.terms_of_kind("spline", "interaction"))
 
@@ -62,10 +63,10 @@ class GappyColumn:
             return self._known_values
         return np.append(self._known_values, self.values[:: self.stride])
 
-    def moving_terms(self, values: Floats) -> Floats:
-        """Return the design's terms for these values of a linear column."""
+    def kept_terms(self, values: Floats) -> Floats:
+        """Return the terms at the column's places for these values, if the column is linear."""
         if self.predictor.levels:
-            return self.predictor.terms_of_levels[values.astype(int)]
+            return self.predictor.terms_of_levels[np.ix_(values.astype(int), self.is_kept)]
         return values[:, None]
 
     def filled(self, cells: pd.Series, rows: Ints) -> pd.Series:

@@ -97,7 +97,7 @@ class Predictor:
         if not self.levels:
             return features[self.name].to_numpy(float)
         codes = self.design.recipe.level_codes(self.name, features)
-        return np.where(features[self.name].isna(), np.nan, codes)
+        return np.where(features[self.name].array.isna(), np.nan, codes)
 
     def values_in(self, features: pd.DataFrame, X: Matrix) -> Floats:
         """Return the column in some rows of the design. Its gaps are read back from their X."""

@@ -129,4 +129,4 @@ def test_a_separated_level_costs_only_its_own_sandwich(errors, classes, tmp_path
     information = np.einsum("n,nij,nk,nl->ikjl", weight, variances, A, A)
     influences = scores.to_numpy() @ np.linalg.inv(information.reshape(scores.shape[1], -1))
     se = np.sqrt((influences**2).sum(axis=0)).reshape(-1, 3)[:, 1:]
-    assert ours.effects.se[~is_tiny].to_numpy() == pytest.approx(se.ravel(), rel=0.02)
+    assert ours.effects.se[~is_tiny].to_numpy() == pytest.approx(se.ravel(), rel=0.005)

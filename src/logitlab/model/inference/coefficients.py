@@ -14,10 +14,10 @@ from logitlab.model.inference.clustered import (
     cluster_count,
     clustered_covariance,
 )
+from logitlab.model.inference.limit import Limit, limit_without_penalty
 from logitlab.model.inference.profile import Profile
 from logitlab.model.inference.sandwich import robust_covariance
 from logitlab.model.inference.statistics import fit_statistics
-from logitlab.model.inference.unbounded import unbounded_coefficients
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
 from logitlab.model.threads import one_blas_thread
@@ -102,18 +102,18 @@ def infer(
         bread = _model_covariance(objective, fit.theta)
         covariance = bread
         df = np.full(len(contrasts), np.inf)
-        is_separated = np.zeros(len(contrasts), bool)
+        limit = Limit(fit.theta, bread, np.zeros(len(contrasts), bool))
         if not trusts_likelihood and not objective.maximises_likelihood:
-            is_separated = unbounded_coefficients(objective, fit.theta, bread, free_contrasts)
-        if is_separated.all():
+            limit = limit_without_penalty(objective, fit.theta, bread, free_contrasts)
+        if limit.is_separated.all():
             raise NotValid("every term separates the data, so only model-based errors would hold")
         if has_clusters:
             covariance, df = clustered_covariance(
-                objective, fit.theta, bread, free_contrasts, clusters, sampling
+                objective, limit.theta, limit.bread, free_contrasts, clusters, sampling
             )
         elif robust:
-            covariance = robust_covariance(objective, fit.theta, bread)
-        df[is_separated] = np.nan
+            covariance = robust_covariance(objective, limit.theta, limit.bread)
+        df[limit.is_separated] = np.nan
         if np.isnan(df).all():
             raise NotValid("every term rests on too few clusters")
 
@@ -138,7 +138,7 @@ def infer(
         covariance=covariance,
         inverse_information=bread,
         df=df.reshape(by_logit),
-        is_separated=is_separated.reshape(by_logit),
+        is_separated=limit.is_separated.reshape(by_logit),
     )
     if profile and trusts_likelihood:
         return profiled(wald, objective, fit, level)

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -113,8 +112,9 @@ class ClusterRows(AnyRows):
 
         The odds ratios and the delivered model often come from the same fit, in two stages.
         """
-        question = (self.encoded.name, self.strategy, function)
-        request = sha256(pickle.dumps(question)).hexdigest()
+        from dask.base import tokenize  # Dask is optional, and only a cluster's rows need it.
+
+        request = tokenize(self.encoded.name, self.strategy, function)
         known = self.cluster.sums_by_request
         if request in known:
             return pickle.loads(known[request])

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from logitlab.evaluation.comparison import Entry, leaderboard, ranked
+from logitlab.evaluation.leaderboard import Entry, leaderboard, ranked
 from logitlab.stages.cache import Cache
 from logitlab.sweep.search import open_search
 from logitlab.sweep.space import Space

@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 from support import load, patients, table_of
 
-from logitlab.evaluation.comparison import Entry, heading, ranked
 from logitlab.evaluation.differences import on_rows
+from logitlab.evaluation.leaderboard import Entry, heading, ranked
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.io.raw_table import RawTable

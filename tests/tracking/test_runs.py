@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from support import SAMPLES, load
 
-from logitlab.evaluation.comparison import ranked
+from logitlab.evaluation.leaderboard import ranked
 from logitlab.files import md5
-from logitlab.tracking.history import as_entry
+from logitlab.tracking.runs import as_entry
 
 
 def test_a_run_is_complete_and_logged_once(cli, mlflow_client):

@@ -8,7 +8,7 @@ import pytest
 import requests
 from support import patients
 
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.tracking import new_database, sweeps
 from logitlab.tracking.runs import IDENTITY, PARENT

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import ranked
+from logitlab.evaluation.leaderboard import ranked
 from logitlab.sweep.leaderboard import Leaderboard, publish_leaderboard
 from logitlab.tracking.history import past_entries, validation_curve
 from logitlab.tracking.store import Store

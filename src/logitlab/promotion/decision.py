@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.promotion import rules
 from logitlab.promotion.new_rows import CHALLENGER, CHAMPION, Contestant, score_new_rows
 from logitlab.promotion.rules import USE_A_FILE, Verdict

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.evaluation.comparison import Entry
 from logitlab.evaluation.differences import Difference, independent_observations, on_rows
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.metrics import baseline, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.scoring.model import Model

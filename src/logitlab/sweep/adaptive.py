@@ -2,7 +2,7 @@
 
 from logitlab.config import SearchSettings
 from logitlab.errors import UserError, listing
-from logitlab.evaluation.comparison import Entry, ranked, varying_keys
+from logitlab.evaluation.leaderboard import Entry, ranked, varying_keys
 from logitlab.files import fingerprint
 from logitlab.sweep.proposals import Proposer
 from logitlab.sweep.space import Space

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.errors import UserError, shell_word
-from logitlab.evaluation.comparison import ranked
+from logitlab.evaluation.leaderboard import ranked
 from logitlab.progress import Progress
 from logitlab.stages.cache import Cache
 from logitlab.sweep.leaderboard import Leaderboard

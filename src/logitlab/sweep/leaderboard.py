@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry, distinct_heading, leaderboard, varying_keys
+from logitlab.evaluation.leaderboard import Entry, distinct_heading, leaderboard, varying_keys
 from logitlab.io.writing import write_csv
 from logitlab.sweep.folder import TRIALS_FOLDER
 from logitlab.sweep.leaderboard_text import ranked_list_as_text

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from logitlab.evaluation.comparison import Entry, leaderboard, varying_keys
+from logitlab.evaluation.leaderboard import Entry, leaderboard, varying_keys
 
 MOST_ROWS = 20  # this fits on one screen, and leaderboard.csv has every row
 MOST_FAILURES = 3  # trials that fail mostly fail for the same few reasons

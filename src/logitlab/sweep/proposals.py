@@ -12,7 +12,7 @@ from optuna.distributions import (
 )
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import TIE_DECIMALS
+from logitlab.evaluation.leaderboard import TIE_DECIMALS
 
 DIGITS = 3  # more digits change no model, and make a setting hard to read and to type
 # Optuna's default of ten random trials would use up most of a small budget. The number does not

@@ -15,7 +15,7 @@ from logitlab.checks.finding import Findings
 from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.errors import UserError, is_disk_full, listing
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import read_json, write_json
 from logitlab.io.cell_error import CellError

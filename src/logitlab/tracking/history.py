@@ -1,6 +1,5 @@
 """Find past runs in the store."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,23 +7,15 @@ import pandas as pd
 from mlflow.entities import Run
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import md5
-from logitlab.tracking.runs import COMPARISON, COMPLETE_STATUSES, DESCRIPTION, MODEL_MD5, PARENT
+from logitlab.tracking.runs import COMPARISON, COMPLETE_STATUSES, MODEL_MD5, PARENT, as_entry
 from logitlab.tracking.store import Store
 from logitlab.tracking.sweeps import BEST_RUN
 
 # A leaderboard leaves these out, because they follow from its heading and its other columns.
 REDUNDANT_KEYS = ("penalty.used", "data.path")
-
-
-def as_entry(run: Run) -> Entry:
-    """Read back from the store what a leaderboard needs."""
-    content = json.loads(run.data.tags[COMPARISON])
-    content["message"] = run.data.tags.get(DESCRIPTION, "")
-    content["settings"] = run.data.params
-    return Entry(run.data.params, RunRecord.from_json(content), run.data.metrics, run.info.run_id)
 
 
 def past_entries(store: Store, experiment_name: str, id_prefixes: list[str]) -> list[Entry]:

@@ -11,11 +11,10 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from logitlab.errors import UserError
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.scoring.model import Model
-from logitlab.tracking.history import as_entry
 from logitlab.tracking.packaging import fetch_model
-from logitlab.tracking.runs import COMPARISON
+from logitlab.tracking.runs import COMPARISON, as_entry
 from logitlab.tracking.store import Store
 
 CHAMPION = "champion"

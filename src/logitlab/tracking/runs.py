@@ -10,6 +10,7 @@ import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
 
 from logitlab.checks.finding import Findings
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import fingerprint, md5, read_json
 from logitlab.tracking.names import distinct_name, model_name, shortened
@@ -30,6 +31,14 @@ MOST_STEPS = 1000  # a longer curve is thinned, because each step is a row in th
 LONGEST_PARAMETER = 6000
 LONGEST_TAG = 5000
 LONGEST_METRIC_NAME = 250
+
+
+def as_entry(run: Run) -> Entry:
+    """Read back from the store what a leaderboard needs."""
+    content = json.loads(run.data.tags[COMPARISON])
+    content["message"] = run.data.tags.get(DESCRIPTION, "")
+    content["settings"] = run.data.params
+    return Entry(run.data.params, RunRecord.from_json(content), run.data.metrics, run.info.run_id)
 
 
 def log_run(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlflow.entities import Run
 
-from logitlab.evaluation.comparison import Entry
+from logitlab.evaluation.leaderboard import Entry
 from logitlab.ports import LOOPBACK
 from logitlab.tracking.names import shortened
 from logitlab.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT

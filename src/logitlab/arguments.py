@@ -104,6 +104,16 @@ READING = Argument(
 FILE = plain("file", type=Path, metavar="FILE")
 OUT = plain("--out", type=Path, metavar="DIR", help="the folder for the results")
 OUTPUT = plain("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")
+REASONS = plain("--reasons", type=int, metavar="N", help="name the N columns behind each score")
+DRIFT = plain("--drift", type=Path, metavar="FILE", help="write each column's drift as JSON")
+NEW_FOLDER = plain("--out", type=Path, required=True, metavar="DIR", help="the new model's folder")
+SQL = plain(
+    "--sql",
+    required=True,
+    metavar="DIALECT",
+    help="sqlite, postgres, duckdb, bigquery or snowflake",
+)
+QUERY_FILE = plain("--output", type=Path, default=Path("model.sql"), metavar="FILE")
 RUNS = plain("runs", nargs="*", metavar="RUN", help="ids of runs or sweeps")
 EXPERIMENT = plain("--experiment", help="by default, tracking.experiment")
 CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id or a results folder")

@@ -24,7 +24,14 @@ OUR_COLUMNS = re.compile(r"prediction|probability_.*|flags|reason_\d+", re.DOTAL
 COLUMNS_BEFORE_PIXELS = 2
 
 
-def predict(model: Model, file: Path, output: Path, options: ReadOptions) -> None:
+def predict(
+    model: Model,
+    file: Path,
+    output: Path,
+    options: ReadOptions,
+    reasons: int | None,
+    drift_file: Path | None,
+) -> None:
     """Write the rows of `file` to `output` with their scores, and print a summary."""
     keep_out_of_git(file)
     _require_safe(output, file)

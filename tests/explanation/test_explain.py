@@ -98,6 +98,26 @@ def test_one_tiny_site_leaves_every_interval(classes, tmp_path):
     assert np.isfinite(ours.odds_ratios[["low", "high", "p"]]).all(axis=None)
 
 
+@pytest.mark.parametrize(("outcome", "limit"), [(0, "low"), (1, "high")])
+@pytest.mark.parametrize("gaps", [0, 20])
+def test_a_separated_level_has_the_profiles_long_tail_without_one(outcome, limit, gaps, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.normal(size=400), "site": rng.choice(["a", "b"], 400)})
+    frame["y"] = rng.binomial(1, expit(frame.dose))
+    frame.loc[:11, ["site", "y"]] = "tiny", outcome
+    frame.to_csv(path := Path(tmp_path, "trial.csv"), index=False)
+    profile = explained(path, "y").effects.set_index("term")
+    frame.loc[400 - gaps :, "dose"] = np.nan
+    frame.to_csv(path, index=False)
+    wald = explained(path, "y", "inference.intervals=wald").effects.set_index("term")
+    for name in (limit, f"crude_{limit}"):
+        assert np.log(wald[name]["site=tiny"] / profile[name]["site=tiny"]) == pytest.approx(
+            0, abs=0.5
+        )
+    other = wald.loc["site=b"]
+    assert other.low * other.high == pytest.approx(other.odds_ratio**2, rel=1e-4)
+
+
 @pytest.mark.parametrize(
     ("errors", "classes"),
     [("inference.errors=robust", 3), ("data.group=home", 2), ("data.weight=weight", 2)],

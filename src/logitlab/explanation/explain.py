@@ -40,9 +40,9 @@ from logitlab.progress import Progress
 FEWEST_EVENTS_A_TERM = 2
 MOST_STORED_SHARE = 0.25  # of a design's cells, below which a sparse Hessian is the quicker one
 
-FIRTH_WITH_WALD = (
-    "These are Wald's intervals around Firth's estimates. For a level with no events, or with "
-    "nothing else, the limit that lies away from 1 is only a rough guide."
+LONG_TAILS = (
+    "Where a term separates the data, as a level with no events does, the limit that lies away "
+    "from 1 is extended to about where a profile interval would put it."
 )
 SEPARATED_TERMS = (
     "There is no interval for {names}. Such a term separates the data, as a level with no events "
@@ -196,7 +196,7 @@ class _Study:
             method=self._method(errors, len(estimates.draws)),
             estimator=estimator,
             effects=effects_table(self.predictors, labels, adjusted, self.crude, risks),
-            notes=[*self.notes, *self._limits(adjusted, errors)],
+            notes=[*self.notes, *self._limits(adjusted)],
             column_tests=column_tests,
             interactions=list(conditional.interactions()),
             splines=list(conditional.splines(column_tests)),
@@ -216,7 +216,7 @@ class _Study:
             sentences.append(f"Gaps were imputed {completions} times, and pooled by Rubin's rules.")
         return " ".join(sentences)
 
-    def _limits(self, adjusted: Intervals, errors: ErrorModel) -> Iterator[str]:
+    def _limits(self, adjusted: Intervals) -> Iterator[str]:
         """Say what is approximate or withheld."""
         latest = self.adjusted.latest
         is_separated = np.broadcast_to(self.adjusted.is_separated, adjusted.p.shape)[:, 1:]
@@ -228,8 +228,8 @@ class _Study:
             terms = self.dataset.design.terms
             names = [terms[term].name for term in np.flatnonzero(is_separated.any(axis=0))]
             yield SEPARATED_TERMS.format(names=quoted(names))
-        if latest.is_firth and errors.trusts_likelihood and not latest.is_profiled:
-            yield FIRTH_WITH_WALD
+        if latest.has_long_tail.any() and not latest.is_profiled:
+            yield LONG_TAILS
         if self.adjusted.took_single_steps:
             yield "Each imputation after the first was fitted by one Newton step from the first."
         if self.risks.sampled_rows:

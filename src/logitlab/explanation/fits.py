@@ -12,7 +12,7 @@ from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import Exact, Solver
 from logitlab.model.firth import MOST_COLUMNS, objective_for
-from logitlab.model.inference import Inference, NotValid, profiled
+from logitlab.model.inference import Inference, NotValid, profiled, separating_coefficients
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -48,6 +48,7 @@ class ExplanatoryFit:
     inference: Inference | None  # None if no standard error is valid
     withheld: str  # the reason for that
     is_profiled: bool = False
+    trusts_likelihood: bool = False
 
     @property
     def is_firth(self) -> bool:
@@ -57,6 +58,13 @@ class ExplanatoryFit:
         """State parameters in the user's units and against the first class."""
         beta = self.objective.scaling.to_units(theta)
         return self.objective.strategy.against_first_class(beta, [])[0]
+
+    @cached_property
+    def has_long_tail(self) -> Mask:
+        """Mark the coefficients for which Wald's limit that lies away from zero is too near."""
+        if self.inference and self.is_firth and self.trusts_likelihood:
+            return separating_coefficients(self.inference, self.objective, self.fit)
+        return np.zeros(self.coefficients(self.fit.theta).shape, bool)
 
     @property
     def covariance(self) -> Floats:
@@ -110,12 +118,13 @@ class PooledFits:
         df = np.where(self.is_separated, np.nan, df)
         if len(draws) > 1:
             df = np.minimum(df, max(observations - draws[0].size, 1.0))
-        return Estimates(draws, np.asarray(self._summed_covariance) / len(draws), df)
+        within = np.asarray(self._summed_covariance) / len(draws)
+        return Estimates(draws, within, df, self.latest.has_long_tail)
 
     def intervals(self, observations: float) -> Intervals:
-        """Return each coefficient's interval. A single fit keeps its own, which may be profiled."""
+        """Return each coefficient's interval. A single fit may have been profiled."""
         single = self.latest.inference
-        if single and len(self._draws) == 1:
+        if single and self.latest.is_profiled and len(self._draws) == 1:
             return Intervals(single.estimate, single.se, single.p, single.low, single.high)
         return self.estimates(observations).coefficients()
 
@@ -139,7 +148,7 @@ class PooledFits:
         is_profiled = errors.trusts_likelihood and self.wants_profiles(objective)
         if is_profiled:
             inference = profiled(inference, objective, fit, intercepts=False)
-        return ExplanatoryFit(objective, fit, inference, "", is_profiled)
+        return ExplanatoryFit(objective, fit, inference, "", is_profiled, errors.trusts_likelihood)
 
     def _trained(self, objective: Objective) -> Fit:
         """A later completion starts from the fit before it, and is guided by that fit's Hessian."""

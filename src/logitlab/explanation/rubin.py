@@ -4,18 +4,21 @@ The total variance is the mean variance within a completion, plus the variance b
 completions. Data without gaps are one completion, and then these are Wald's intervals and tests.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.explanation.result import JointTest
 from logitlab.model.linalg import Cholesky, independent_columns
 
 UPPER_QUANTILE = 0.975  # of a 95% interval
 # Li, Raghunathan and Rubin's degrees of freedom change their formula above this many.
 FEW_BETWEEN_DF = 4
+# Firth's method gives a level with no events half an event. Its log-odds then have a variance of 2,
+# but their profile likelihood has a long tail, whose 95% limit lies 4.83 below the estimate.
+LONG_TAIL_RATIO = 4.83 / (1.96 * 2**0.5)  # of that distance to Wald's
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ def pool(draws: Floats, within: Floats, complete_df: Floats | float) -> Interval
     return Intervals(estimate, se, p, estimate - margin, estimate + margin)
 
 
+def _with_long_tails(wald: Intervals, has_long_tail: Mask) -> Intervals:
+    """Move the marked intervals' limit that lies away from zero to where a profile would put it."""
+    extension = (LONG_TAIL_RATIO - 1) * (wald.high - wald.estimate)
+    low = np.where(has_long_tail & (wald.estimate < 0), wald.low - extension, wald.low)
+    high = np.where(has_long_tail & (wald.estimate > 0), wald.high + extension, wald.high)
+    return replace(wald, low=low, high=high)
+
+
 def _barnard_rubin_df(share_from_gaps: Floats, completions: int, complete_df: Floats) -> Floats:
     """Return Barnard and Rubin's (1999) degrees of freedom, which stay below `complete_df`."""
     observed_df = (1 - 2 / (complete_df + 3)) * complete_df * (1 - share_from_gaps)
@@ -58,11 +69,12 @@ class Estimates:
     draws: Floats  # (completions, logits, 1 + terms), against the first class
     within: Floats  # the mean covariance of one flattened draw; NaN if none is valid
     df: Floats  # of each coefficient, had the data no gaps; NaN where its error is withheld
+    has_long_tail: Mask  # marks each of Firth's coefficients that separates the data
 
     def coefficients(self) -> Intervals:
         """Return the intervals of the coefficients, as (logits, 1 + terms)."""
         variances = self.within.diagonal().reshape(self.draws.shape[1:])
-        return pool(self.draws, variances, self.df)
+        return _with_long_tails(pool(self.draws, variances, self.df), self.has_long_tail)
 
     def contrasts(self, terms: Ints, changes: Floats) -> Intervals:
         """Return the log odds ratio of each row of changes to these terms, as (logits, rows)."""
@@ -70,9 +82,9 @@ class Estimates:
             np.vecdot(changes @ self.within[np.ix_(positions, positions)], changes)
             for positions in self._positions(terms)
         ]
-        return pool(
-            self.draws[:, :, 1 + terms] @ changes.T, np.array(variances), self._df_of(terms)
-        )
+        draws = self.draws[:, :, 1 + terms] @ changes.T
+        has_long_tail = self.has_long_tail[:, 1 + terms] @ (changes != 0).T
+        return _with_long_tails(pool(draws, np.array(variances), self._df_of(terms)), has_long_tail)
 
     def wald_test(self, terms: Ints) -> JointTest | None:
         """Test that these terms are zero. There is no test if the errors cannot support one."""

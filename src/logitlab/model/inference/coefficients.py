@@ -168,6 +168,14 @@ def profiled(
     return replace(wald, low=low, high=high, p=p)
 
 
+def separating_coefficients(wald: Inference, firth: Objective, fit: Fit) -> Mask:
+    """Mark those of Firth's estimates that would grow without limit if his penalty were lifted."""
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        contrasts = _contrasts(firth)[:, firth.free_parameters]
+        limit = limit_without_penalty(firth, fit.theta, wald.inverse_information, contrasts)
+    return limit.is_separated.reshape(wald.estimate.shape)
+
+
 def _require_valid_fit(objective: Objective, fit: Fit) -> None:
     if objective.penalty.shrinks:
         raise NotValid(f"{objective.penalty.name} shrinks the estimates")

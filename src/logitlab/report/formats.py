@@ -1,14 +1,18 @@
 """Numbers are written here as journals print them, for the page and for the terminal."""
 
 import math
+from decimal import ROUND_CEILING, Context
 
 SMALLEST_P_VALUE = 0.001  # journals print a smaller one as "<0.001"
 # Between these ratios two decimals are the custom. Outside, they would show too few digits or too
 # many.
 SMALL_RATIO = 0.1
 LARGE_RATIO = 100
-HUGE_RATIO = 1e6  # from here on, an exponent is easier to read than all the digits
+HUGE_RATIO = 1e9  # from here on, an exponent is easier to read than all the digits
 MOST_DECIMALS = 6
+LONGEST_WHOLE_NUMBER = 1e15  # a float has no more digits than this to write out
+ROUNDING = 1e-9  # two shares that are closer than this differ only by rounding
+UNKNOWN = "\N{EN DASH}"
 
 
 def is_known(value: float | None) -> bool:
@@ -18,12 +22,50 @@ def is_known(value: float | None) -> bool:
 def number(value: float | None, form: str = ".3f") -> str:
     """Format a number with a true minus sign. An unknown number is a dash."""
     if not is_known(value):
-        return "\N{EN DASH}"
+        return UNKNOWN
     text = format(value, form)
+    if "e+" in text and abs(float(text)) < LONGEST_WHOLE_NUMBER:
+        text = f"{float(text):,.0f}"  # 2,580 is easier to read than 2.58e+03
     rounds_to_zero = not text.strip("-0.")
     if rounds_to_zero:
         return text.removeprefix("-")
     return text.replace("-", "\N{MINUS SIGN}")
+
+
+def interval(low: float, high: float, form: str = ".3f") -> str:
+    if not (is_known(low) or is_known(high)):
+        return UNKNOWN
+    return f"{number(low, form)} to {number(high, form)}"
+
+
+def estimate(value: float, low: float, high: float, form: str = ".2f") -> str:
+    """Write a score with its interval, as "0.71 (0.65 to 0.77)"."""
+    if not is_known(value):
+        return "undefined"
+    return f"{number(value, form)} ({interval(low, high, form)})"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Write a share as a percentage, which reads 0% or 100% only if it is none or all."""
+    least = 0.01 / 10**decimals
+    form = f".{decimals}%"
+    if ROUNDING < share <= least / 2:
+        return f"<{least:{form}}"
+    if ROUNDING < 1 - share <= least / 2:
+        return f">{1 - least:{form}}"
+    return number(share, form)
+
+
+def threshold(probability: float) -> str:
+    """Write a threshold to three digits, or to more if it would otherwise read as 1."""
+    text = f"{probability:.3g}"
+    return f"{probability:.10g}" if text == "1" else text
+
+
+def upper_bound(value: float) -> str:
+    """Write a bound to one digit. It is rounded up, so that it still holds."""
+    rounded_up = Context(prec=1, rounding=ROUND_CEILING).create_decimal(str(value))
+    return number(float(rounded_up), ".1g")
 
 
 def amount(rows: float) -> str:

@@ -94,9 +94,9 @@ REQUEST = Argument(
     },
     _read_request,
 )
-MODEL = Argument(
-    {"--model": {"help": "a results folder, its model.json, or an MLflow URI"}}, _read_model
-)
+MODEL_NAME = plain("--model", help="a results folder, its model.json, or an MLflow URI")
+MODEL = Argument(MODEL_NAME.flags, _read_model)
+OVERRIDES = plain("words", nargs="*", metavar="KEY=VALUE", help="settings, such as decision.recall")
 READING = Argument(
     {"words": {"nargs": "*", "metavar": "KEY=VALUE", "help": ", ".join(READING_KEYS)}},
     _read_file_options,

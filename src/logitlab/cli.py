@@ -16,11 +16,13 @@ from logitlab.arguments import (
     FILE,
     FORCE,
     MODEL,
+    MODEL_NAME,
     NAME,
     NEW_FOLDER,
     ON,
     OUT,
     OUTPUT,
+    OVERRIDES,
     PROJECT,
     QUERY_FILE,
     READING,
@@ -80,7 +82,7 @@ COMMANDS = [
     Command(
         "recalibrate",
         "refit a model's intercept and slope on new labelled rows",
-        [PROJECT, MODEL, FILE, NEW_FOLDER, READING],
+        [PROJECT, MODEL_NAME, FILE, NEW_FOLDER, OVERRIDES],
     ),
     Command("export", "write a model as one SQL query", [MODEL, SQL, QUERY_FILE]),
     Command(

@@ -51,11 +51,7 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
     cells = read_cells(file, reading)
     typed = typed_for(model, cells)
     table = labelled_table(cells, model.data, ReadLog(rows_read=len(cells.frame)))
-    findings = [
-        *_drift_findings(model, table),
-        *_flag_findings(model, typed, table),
-        *notices(table, "data_quality"),
-    ]
+    findings = findings_on_new_rows(model, typed, table)
     facts = RunFacts(
         status=model.status,
         message=f'The fit ended as "{model.status}".',
@@ -67,6 +63,15 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
         validation="of a frozen model on this file",
     )
     return assess(model, table, Findings(findings), facts)
+
+
+def findings_on_new_rows(model: Model, typed: Typed, table: Table) -> list[Finding]:
+    """Say how new rows differ from the training rows, and what was decided in reading them."""
+    return [
+        *_drift_findings(model, table),
+        *_flag_findings(model, typed, table),
+        *notices(table, "data_quality"),
+    ]
 
 
 def _drift_findings(model: Model, table: Table) -> list[Finding]:

@@ -7,6 +7,7 @@ from logitlab.evaluation.assessment import Assessment, TrainingRun
 from logitlab.evaluation.run_facts import RunFacts
 from logitlab.files import write_json, write_text
 from logitlab.io.writing import write_csv
+from logitlab.report.cautions import facts_with_cautions
 
 
 def write_results(assessment: Assessment, folder: Path) -> None:
@@ -15,7 +16,8 @@ def write_results(assessment: Assessment, folder: Path) -> None:
     if assessment.training:
         assessment.model.save(folder / "model.json")
         write_csv(assessment.coefficients, folder / "coefficients.csv")
-        write_run_record(assessment.facts, assessment.findings, assessment.training, folder)
+        facts = facts_with_cautions(assessment)
+        write_run_record(facts, assessment.findings, assessment.training, folder)
     if assessment.explanation:
         write_csv(assessment.explanation.odds_ratios, folder / "odds_ratios.csv")
         write_csv(assessment.explanation.table_one, folder / "table_one.csv")

@@ -15,6 +15,7 @@ from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 from logitlab.stages import Build
 from logitlab.table.table import Table
+from logitlab.workspace.project import Project
 
 
 def run(settings: Settings, build: Build) -> None:
@@ -38,7 +39,9 @@ def run(settings: Settings, build: Build) -> None:
     assessment = assess(training.result.model, table, findings, facts, training, explanation)
     write_results(assessment, folder)
     if build.with_page:
-        write_report(assessment, command_to_reproduce(settings), folder)
+        project = Project.find()
+        command = command_to_reproduce(settings, project.root, project.is_clone)
+        write_report(assessment, command, folder)
 
 
 def _facts(settings: Settings, build: Build, table: Table, training: TrainingRun) -> RunFacts:

@@ -18,13 +18,17 @@ def find_model(project: Project, name: str | None) -> Model:
     """
     if name and ":/" in name and not Path(name).exists():
         return _download_model(project, name)
-    path = Path(name) if name else project.results
+    return Model.load(model_file(Path(name) if name else project.results))
+
+
+def model_file(path: Path) -> Path:
+    """Find the `model.json` that a path names: itself, or the one in a folder."""
     if path.is_dir():
         recover(path)
     in_mlflow_model = path / "data" / "model.json"
     for place in (path, path / "model.json", in_mlflow_model):
         if place.is_file():
-            return Model.load(place)
+            return place
     raise UserError(
         f"There is no model in {path}. Train one with `dvc repro`, or name one, as in "
         "--model outputs/run."

@@ -22,7 +22,7 @@ CONTENT = {
     "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',
     "metrics.json": rb'\{.*"baseline_log_loss": ',
     "curves.csv": rb"step,train_log_loss,val_log_loss\r?\n",
-    "report.html": rb"\s*<!doctype html>.*Content-Security-Policy.*logitlab (run|evaluate) ",
+    "report.html": rb"\s*<!doctype html>.*Content-Security-Policy.*logitlab (run|evaluate|recalibrate) ",
     "run.json": rb'\{\s*"status": .*"data_md5": ',
     "leaderboard.csv": rb"rank,[^\n]*,difference_se,within_noise,",
 }

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.errors import UserError, shell_word
+from logitlab.evaluation.drift import is_drift_file
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import stream_cells
 from logitlab.io.writing import output_format, table_writer, written_columns
@@ -29,12 +30,14 @@ def predict(
     file: Path,
     output: Path,
     options: ReadOptions,
-    reasons: int | None,
-    drift_file: Path | None,
+    reasons: int | None = None,
+    drift_file: Path | None = None,
 ) -> None:
     """Write the rows of `file` to `output` with their scores, and print a summary."""
     keep_out_of_git(file)
     _require_safe(output, file)
+    if drift_file:
+        _require_safe_for_drift(drift_file, file, output)
     keeps_types = output_format(output).keeps_types
     keep_out_of_git(output)
     summary = PredictionSummary(model, file.name)
@@ -44,16 +47,17 @@ def predict(
             write(_with_scores(_input_columns(cells, keeps_types), scores))
             summary.add(cells, typed, scores)
             progress.advance(len(scores))
+        if drift_file:
+            summary.drift.save(drift_file)
     print(f"{summary.text()}\n\nPredictions: {output}")
+    if drift_file:
+        print(f"Drift: {drift_file}")
 
 
 def _require_safe(output: Path, file: Path) -> None:
     """Refuse an output that would cost the user a file, be read as data, or be committed."""
-    require_apart(output, file, "--output")
-    require_outside_project_data(output, "--output")
-    if output.is_dir():
-        raise UserError(f"{output} is a folder. Give the name of a file as --output.")
-    if output.exists() and output.stat().st_size and not _holds_predictions(output):
+    _require_place_for_file(output, file, "--output")
+    if _has_content(output) and not _holds_predictions(output):
         raise UserError(
             f"The predictions would replace {output}, which is not a file of predictions as "
             "logitlab writes them. Move it, or give another --output."
@@ -63,6 +67,30 @@ def _require_safe(output: Path, file: Path) -> None:
             f"Git tracks {output}, so the rows would be committed. Give another --output, "
             f"or first run: git rm --cached {shell_word(str(output))}"
         )
+
+
+def _require_safe_for_drift(drift_file: Path, file: Path, output: Path) -> None:
+    """Refuse a drift file that would replace anything but an earlier one. It holds no rows."""
+    _require_place_for_file(drift_file, file, "--drift")
+    if output.resolve().is_relative_to(drift_file.resolve()):
+        raise UserError(f"The predictions go to {output}. Give another --drift.")
+    if _has_content(drift_file) and not is_drift_file(drift_file):
+        raise UserError(
+            f"The drift would replace {drift_file}, which is not a drift file as logitlab "
+            "writes them. Move it, or give another --drift."
+        )
+
+
+def _require_place_for_file(path: Path, source: Path, option: str) -> None:
+    require_apart(path, source, option)
+    require_outside_project_data(path, option)
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise UserError(f"{path} is {kind}. Give the name of a file as {option}.")
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def _holds_predictions(path: Path) -> bool:

@@ -1,16 +1,34 @@
 """A column has drifted when new rows are not spread over it as the training rows were."""
 
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from logitlab.arrays import Floats, Ints
+from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.scoring.model import Model
 
 # This is the chance of a false alarm in any column. The columns share it equally (Bonferroni).
 ALPHA = 0.01
 # A large batch can prove a tiny shift. One that moves a smaller share of the rows is harmless.
 SMALLEST_SHIFT = 0.1
+# The logarithm of an empty bin's share would make the PSI infinite. This is the usual stand-in.
+SHARE_OF_EMPTY_BIN = 1e-4
+KEYS_OF_FILE = {"drifted", "rows", "columns", "not_tested"}
+
+
+@dataclass(frozen=True)
+class ColumnDrift:
+    """These numbers compare one column of the new rows with its profile."""
+
+    psi: float  # the population stability index
+    p_value: float  # of the G-test, before any allowance for the number of columns
+    share_moved: float
+    share_blank: float
+    drifted: bool
 
 
 class Drift:
@@ -18,27 +36,59 @@ class Drift:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.rows = 0
+        self.gaps = dict.fromkeys(model.profiles, 0)
         self.counts = {
             name: np.zeros(len(profile.shares)) for name, profile in model.profiles.items()
         }
 
     def add(self, features: pd.DataFrame) -> None:
         """Count some more rows."""
-        for name, counts in self.counts.items():
-            counts += self._counts_in(name, features)
+        self.rows += len(features)
+        for name, profile in self.model.profiles.items():
+            counts = self._counts_in(name, features)
+            self.counts[name] += counts
+            if profile.spread:
+                self.gaps[name] += int(counts[-1])
+            else:  # A category's last bin holds its unseen levels too.
+                self.gaps[name] += np.count_nonzero(pd.isna(features[name].array))
+
+    def columns(self) -> dict[str, ColumnDrift]:
+        """Compare each column that has a profile, in the model's order."""
+        return {name: self._compare(name) for name in self.counts}
 
     def drifted(self) -> dict[str, float]:
         """Return the share of rows that have moved in each drifted column, the largest first."""
-        training_rows = sum(self.model.class_counts)
-        shifts = {}
-        for name, counts in self.counts.items():
-            training_shares = np.array(self.model.profiles[name].shares)
-            p_value = _g_test(training_shares * training_rows, counts)
-            # A row that moves leaves one bin and enters another, so the sum counts it twice.
-            shift = np.abs(counts / counts.sum() - training_shares).sum() / 2
-            if p_value < ALPHA / len(self.counts) and shift > SMALLEST_SHIFT:
-                shifts[name] = shift
+        columns = self.columns().items()
+        shifts = {name: column.share_moved for name, column in columns if column.drifted}
         return dict(sorted(shifts.items(), key=lambda item: -item[1]))
+
+    def save(self, path: Path) -> None:
+        """Write the comparison as JSON, for a scheduler to read."""
+        columns = self.columns()
+        predictors = [column.name for column in self.model.data.columns]
+        content = {
+            "drifted": any(column.drifted for column in columns.values()),
+            "rows": self.rows,
+            "columns": {name: asdict(column) for name, column in columns.items()},
+            "not_tested": [name for name in predictors if name not in columns],
+        }
+        write_json(path, round_for_hashing(content))
+
+    def _compare(self, name: str) -> ColumnDrift:
+        training_shares = np.array(self.model.profiles[name].shares)
+        training_rows = sum(self.model.class_counts)
+        shares = self.counts[name] / self.rows
+        p_value = float(_g_test(training_shares * training_rows, self.counts[name]))
+        # A row that moves leaves one bin and enters another, so the sum counts it twice.
+        share_moved = float(np.abs(shares - training_shares).sum() / 2)
+        return ColumnDrift(
+            psi=_population_stability_index(training_shares, shares),
+            p_value=p_value,
+            share_moved=share_moved,
+            share_blank=self.gaps[name] / self.rows,
+            drifted=p_value < ALPHA / len(self.counts) and share_moved > SMALLEST_SHIFT,
+        )
 
     def _counts_in(self, name: str, features: pd.DataFrame) -> Ints:
         spread = self.model.profiles[name].spread
@@ -46,6 +96,22 @@ class Drift:
             codes = self.model.recipe.level_codes(name, features)
             return np.bincount(codes, minlength=len(self.counts[name]))
         return spread.counts(features[name].to_numpy())
+
+
+def is_drift_file(path: Path) -> bool:
+    """Tell whether a file is as `Drift.save` writes it, so that it may be replaced."""
+    try:
+        content = read_json(path)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(content, dict) and content.keys() == KEYS_OF_FILE
+
+
+def _population_stability_index(training_shares: Floats, new_shares: Floats) -> float:
+    """Return the sum over the bins of (new - training) * log(new / training)."""
+    training = np.where(training_shares > 0, training_shares, SHARE_OF_EMPTY_BIN)
+    new = np.where(new_shares > 0, new_shares, SHARE_OF_EMPTY_BIN)
+    return float(np.sum((new - training) * np.log(new / training)))
 
 
 def _g_test(first: Floats, second: Floats) -> float:

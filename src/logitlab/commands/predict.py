@@ -15,6 +15,7 @@ from logitlab.progress import Progress
 from logitlab.report.prediction_summary import PredictionSummary
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import score, typed_pieces
+from logitlab.scoring.reasons import Reasons
 from logitlab.table.labels import as_text
 from logitlab.workspace.destinations import require_apart, require_outside_project_data
 from logitlab.workspace.models import reading_for
@@ -35,15 +36,16 @@ def predict(
 ) -> None:
     """Write the rows of `file` to `output` with their scores, and print a summary."""
     keep_out_of_git(file)
+    wanted_reasons = None if reasons is None else Reasons(model, reasons)
     _require_safe(output, file)
     if drift_file:
         _require_safe_for_drift(drift_file, file, output)
     keeps_types = output_format(output).keeps_types
     keep_out_of_git(output)
-    summary = PredictionSummary(model, file.name)
+    summary = PredictionSummary(model, file.name, wanted_reasons)
     with table_writer(output) as write, Progress("Scoring", unit="rows") as progress:
         for cells, typed in typed_pieces(model, stream_cells(file, reading_for(model, options))):
-            scores = score(model, typed)
+            scores = score(model, typed, reasons=wanted_reasons)
             write(_with_scores(_input_columns(cells, keeps_types), scores))
             summary.add(cells, typed, scores)
             progress.advance(len(scores))

@@ -35,6 +35,7 @@ class Design:
     recipe: Recipe
     X: Matrix  # in the user's units
     scaling: Scaling
+    moments: Moments  # of the recipe's `all_terms`, in the rows from which it was learnt
     aliases: dict[Term, list[Term]]  # each dropped term, and those of which it is a combination
 
     @classmethod
@@ -59,7 +60,7 @@ class Design:
         scaling = moments.scaling(_scales(terms, moments))
         is_kept = ~is_dropped
         scaling = replace(scaling, centre=scaling.centre[is_kept], scale=scaling.scale[is_kept])
-        design = cls(table, recipe, recipe.without_dropped(X), scaling, aliases)
+        design = cls(table, recipe, recipe.without_dropped(X), scaling, moments, aliases)
         if design.X is X:
             vars(design)["_joint_rows"] = rows
         return design
@@ -129,7 +130,8 @@ class Design:
 
     def blueprint(self) -> "Blueprint":
         """Return what this design has learnt, which takes far less memory than its rows."""
-        return Blueprint(self.recipe, self.scaling, self.aliases, dict(self._unpenalised_fits))
+        fits = dict(self._unpenalised_fits)
+        return Blueprint(self.recipe, self.scaling, self.moments, self.aliases, fits)
 
     def reweighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight, with the recipe of all rows."""
@@ -142,13 +144,14 @@ class Blueprint:
 
     recipe: Recipe
     scaling: Scaling
+    moments: Moments
     aliases: dict[Term, list[Term]]
     unpenalised_fits: dict[str, tuple[Fit, list[float]]]
 
     def design_of(self, table: Table) -> Design:
         """Return the design of the rows from which this was learnt."""
         X = self.recipe.matrix(table.features)
-        design = Design(table, self.recipe, X, self.scaling, self.aliases)
+        design = Design(table, self.recipe, X, self.scaling, self.moments, self.aliases)
         design._unpenalised_fits.update(self.unpenalised_fits)
         return design
 

@@ -12,6 +12,7 @@ from logitlab.fitting.design import Design
 from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.penalty import choose_penalty, is_separated, ridge_for_separated
 from logitlab.fitting.splits import holdout
+from logitlab.fitting.term_means import term_means
 from logitlab.model.firth import objective_for
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
@@ -42,7 +43,7 @@ class FittedModel:
     curve: Curve
 
     def model(self, with_profiles: bool = True) -> Model:
-        """Return the model that scores rows. Without profiles it cannot be tested for drift."""
+        """Return the model that scores rows. A fold's model needs no profiles and no means."""
         return Model.from_fit(
             self.design.table,
             self.design.recipe,
@@ -51,6 +52,7 @@ class FittedModel:
             status=self.fit.status.value,
             class_counts=self.design.table.totals,
             with_profiles=with_profiles,
+            term_means=term_means(self.design, self.objective.rows) if with_profiles else None,
         )
 
 

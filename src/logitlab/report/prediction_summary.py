@@ -12,8 +12,10 @@ from logitlab.evaluation.drift import Drift
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.report.lines import labelled
+from logitlab.scoring.estimated_means import columns_with_rough_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import FLAG_SEPARATOR
+from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.unreadable import OPEN_MARK_ADVICE, columns_with_open_mark
 from logitlab.table.labels import as_text
 from logitlab.table.parse import Typed
@@ -30,9 +32,10 @@ MOST_FILES_WITH_NOTES = 5
 class PredictionSummary:
     """What was predicted, which rows were flagged, and which columns have drifted."""
 
-    def __init__(self, model: Model, file_name: str) -> None:
+    def __init__(self, model: Model, file_name: str, reasons: Reasons | None) -> None:
         self.model = model
         self.file_name = file_name
+        self.reasons = reasons
         self.drift = Drift(model)
         self.rows_by_prediction = Counter[str]()
         self.rows_by_flag = Counter[str]()
@@ -66,6 +69,8 @@ class PredictionSummary:
         ]
         for flag, rows in self.rows_by_flag.most_common(MOST_FLAGS_SHOWN):
             lines.append(("", f"{flag} ({rows:,})"))
+        if self.reasons:
+            lines.append(("Reasons", self._reasons_text()))
         if self.model.profiles:  # text and pixels are not tested for drift
             lines.append(("Drift", self._drift_text()))
         if self.with_open_mark:
@@ -78,6 +83,17 @@ class PredictionSummary:
         if self.model.status != "converged":
             lines.append(("Warning", f'The fit ended as "{self.model.status}".'))
         return labelled(lines)
+
+    def _reasons_text(self) -> str:
+        classes = self.model.data.classes
+        target = f'"{classes[1]}"' if len(classes) == 2 else "its predicted class"
+        text = f"the columns that push a row most toward {target}, against the training average"
+        if rough := columns_with_rough_means(self.model):
+            text += (
+                f". This model was saved without its averages, so for {quoted(rough)} they are "
+                "approximate. Train it again for exact reasons."
+            )
+        return text
 
     def _drift_text(self) -> str:
         shifts = self.drift.drifted()

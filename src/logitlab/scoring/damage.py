@@ -29,7 +29,9 @@ def may_be_damaged(column: Column) -> bool:
     return column.decimal == "comma" and column.groups_thousands
 
 
-def require_undamaged(model: Model, column: Column, given: pd.Series, cells: pd.Series) -> None:
+def require_undamaged(
+    model: Model, column: Column, given: pd.Series, cells: pd.Series, advice: str
+) -> None:
     """Check one column, which arrived as `given` and was converted to the raw `cells`."""
     if column.kind == "category":
         doubt = _doubt_about_gaps(column, given) or _doubt_about_codes(column, cells)
@@ -38,14 +40,11 @@ def require_undamaged(model: Model, column: Column, given: pd.Series, cells: pd.
     else:
         doubt = _doubt_about_thousands(model, column, cells)
     if doubt:
-        raise UserError(
-            f'Column "{column.name}" {doubt}. Send its cells as JSON strings, with "" for a gap, '
-            "or use `logitlab serve`, which reads a request as `logitlab predict` reads a file."
-        )
+        raise UserError(f'Column "{column.name}" {doubt}. {advice}')
 
 
 def _doubt_about_gaps(column: Column, given: pd.Series) -> str | None:
-    gaps = given.to_numpy(object)[pd.isna(given.array)]
+    gaps = np.asarray(given.array[pd.isna(given.array)], object)
     # pandas marks what it read as missing with NaN, so None is a gap that the caller meant.
     if all(gap is None for gap in gaps):
         return None

@@ -40,6 +40,8 @@ class Model(Record):
     status: str  # how the fit ended
     class_counts: list[Annotated[float, Field(ge=0)]]  # in the training rows
     profiles: dict[str, Profile]  # by column; the model of a fold has none
+    # These are the training means of the recipe's `all_terms`. Earlier files do not have them.
+    term_means: list[float] | None = Field(default=None, exclude_if=lambda means: means is None)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -53,6 +55,8 @@ class Model(Record):
         lengths = [len(logit) for logit in self.coefficients]
         expected_lengths = [1 + len(self.recipe.terms)] * self.classifier.logits
         require(lengths == expected_lengths, "the coefficients do not match the classes and terms")
+        if self.term_means is not None:
+            require(len(self.term_means) == len(self.recipe.all_terms), "each term needs one mean")
         return self
 
     @classmethod
@@ -66,6 +70,7 @@ class Model(Record):
         status: str,
         class_counts: Floats,
         with_profiles: bool = True,
+        term_means: list[float] | None = None,
     ) -> Self:
         """Build the model of a fit to `table`. The coefficients are in the user's units.
 
@@ -82,6 +87,7 @@ class Model(Record):
             status=status,
             class_counts=class_counts.tolist(),
             profiles=learn_profiles(table, recipe) if with_profiles else {},
+            term_means=term_means,
         )
 
     @property

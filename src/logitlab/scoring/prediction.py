@@ -7,10 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitlab.arrays import Floats, Ints
 from logitlab.features.flags import Flag
 from logitlab.io.arrow_text import TEXT
+from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
+from logitlab.scoring.blank import FEWEST_ROWS_TO_REFUSE, BlankColumns
 from logitlab.scoring.model import Model, decide
+from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.unreadable import UnreadableCells
 from logitlab.table.parse import Typed, parse_predictors
 
@@ -21,14 +25,18 @@ NO_FLAGS = pa.scalar("", pa.large_string())
 def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[RawTable, Typed]]:
     """Give each piece of a file with the model's columns, read as they were in training.
 
-    A mostly unreadable column is refused after the last piece, so publish nothing before then.
+    A column that is mostly unreadable or wholly blank is refused after the last piece, so publish
+    nothing before then.
     """
     unreadable = UnreadableCells(model.data)
+    blank = BlankColumns(model)
     for cells in pieces:
         typed = parse_predictors(model.data, cells)
         unreadable.add(typed, cells.source)
+        blank.add(typed.features, cells.source)
         yield cells, typed
     unreadable.require_few()
+    blank.require_none()
 
 
 def typed_for(model: Model, cells: RawTable) -> Typed:
@@ -38,24 +46,68 @@ def typed_for(model: Model, cells: RawTable) -> Typed:
         unreadable = UnreadableCells(model.data)
         unreadable.add(typed, cells.source)
         unreadable.require_few()
+    if len(typed.features) >= FEWEST_ROWS_TO_REFUSE:  # A served row is spared the search.
+        blank = BlankColumns(model)
+        blank.add(typed.features, cells.source)
+        blank.require_none()
     return typed
 
 
-def score(model: Model, typed: Typed, index: pd.Index | None = None) -> pd.DataFrame:
-    """Return the columns `prediction`, `probability_<class>` and `flags` for each row.
+def needed_columns(model: Model, frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the frame's columns that the model reads, and how the frame spells each name."""
+    names = frame.columns.tolist()
+    given_names = match_names((column.name for column in model.data.inputs), names)
+    needed = set(given_names.values())
+    if len(names) > len(needed):
+        frame = frame.take([i for i, name in enumerate(names) if name in needed], axis=1)
+    return frame, given_names
+
+
+def score(
+    model: Model, typed: Typed, index: pd.Index | None = None, reasons: Reasons | None = None
+) -> pd.DataFrame:
+    """Return the columns `prediction`, `probability_<class>` and `flags`, and then any reasons.
 
     Without an `index`, the rows keep their numbers.
     """
+    with np.errstate(over="ignore", invalid="ignore"):  # a cell may be absurdly large
+        if reasons:
+            all_terms = reasons.recipe.matrix(typed.features)
+            X = model.recipe.without_dropped(all_terms)
+        else:
+            X = model.recipe.matrix(typed.features)
+        probabilities = np.exp(model.log_probabilities_of_matrix(X))
+        predicted_classes = decide(probabilities, model.threshold)
+        texts = {"flags": _joined(all_flags(model, typed), len(predicted_classes))}
+        if reasons:
+            texts |= reasons.of(all_terms, predicted_classes)
+    row_labels = typed.features.index if index is None else index
+    return _as_frame(model, predicted_classes, probabilities, texts, row_labels)
+
+
+def no_scores(model: Model, reasons: Reasons | None) -> pd.DataFrame:
+    """Return the columns of `score` with no rows."""
+    headings = ["flags", *reasons.headings] if reasons else ["flags"]
+    texts = dict.fromkeys(headings, pa.array([], pa.large_string()))
+    probabilities = np.empty((len(model.data.classes), 0))
+    return _as_frame(model, np.empty(0, int), probabilities, texts, pd.RangeIndex(0))
+
+
+def _as_frame(
+    model: Model,
+    predicted_classes: Ints,
+    probabilities: Floats,
+    texts: dict[str, pa.Array],
+    index: pd.Index,
+) -> pd.DataFrame:
     classes = model.data.classes
-    probabilities = np.exp(model.log_probabilities(typed.features))
-    predicted_classes = decide(probabilities, model.threshold)
     predictions = pa.array(classes, pa.large_string()).take(predicted_classes)
-    flags = _joined(all_flags(model, typed), len(predicted_classes))
     scores = {"prediction": pd.arrays.ArrowStringArray(predictions, dtype=TEXT)}
     for label, of_class in zip(classes, probabilities, strict=True):
         scores[f"probability_{label}"] = of_class
-    scores["flags"] = pd.arrays.ArrowStringArray(flags, dtype=TEXT)
-    return pd.DataFrame(scores, typed.features.index if index is None else index, copy=False)
+    for heading, cells in texts.items():
+        scores[heading] = pd.arrays.ArrowStringArray(cells, dtype=TEXT)
+    return pd.DataFrame(scores, index, copy=False)
 
 
 def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:

@@ -8,10 +8,14 @@ from mlflow.exceptions import MlflowException
 
 from logitlab.errors import UserError
 from logitlab.io.frames import frame_cells
-from logitlab.io.names import match_names
 from logitlab.scoring.damage import may_be_damaged, require_undamaged
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score, typed_for
+from logitlab.scoring.prediction import needed_columns, score, typed_for
+
+DAMAGE_ADVICE = (
+    'Send its cells as JSON strings, with "" for a gap, '
+    "or use `logitlab serve`, which reads a request as `logitlab predict` reads a file."
+)
 
 
 class Scorer:
@@ -32,16 +36,12 @@ class Scorer:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def _scores(self, request: pd.DataFrame) -> pd.DataFrame:
-        columns = self.model.data.inputs
-        names = request.columns.tolist()
-        given_names = match_names((column.name for column in columns), names)
-        if len(names) > len(set(given_names.values())):
-            needed = set(given_names.values())
-            request = request.take([i for i, name in enumerate(names) if name in needed], axis=1)
+        request, given_names = needed_columns(self.model, request)
         cells = frame_cells(request)
-        for column in filter(may_be_damaged, columns):
+        for column in filter(may_be_damaged, self.model.data.inputs):
             if name := given_names.get(column.name):
-                require_undamaged(self.model, column, request[name], cells.frame[name])
+                given = request[name]
+                require_undamaged(self.model, column, given, cells.frame[name], DAMAGE_ADVICE)
         return score(self.model, typed_for(self.model, cells), request.index)
 
 

@@ -1,0 +1,151 @@
+"""A row's reasons are the columns that push it most toward a class, from the training average.
+
+A term pushes the log-odds by its coefficient times its distance from its training mean. A column's
+push is the sum over its terms, so neither its units nor its reference level matter. The pushes of
+all columns add up to the row's log-odds, less the mean log-odds of the training rows.
+"""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.errors import UserError
+from logitlab.features.steps.interaction import Interaction
+from logitlab.model.strategies import OneVsOne, Softmax
+from logitlab.scoring.estimated_means import estimated_means
+from logitlab.scoring.model import Model
+from logitlab.scoring.term_places import factor_places, places_of_steps
+
+# A smaller push, in log-odds, may be only the rounding of a stored mean.
+SMALLEST_PUSH = 1e-6
+# A script may ask any model for this many reasons. More than that, and more than the model has
+# columns, is a slip that could fill the memory with empty cells.
+REASONS_ALWAYS_ALLOWED = 100
+
+
+class _Slopes(NamedTuple):
+    """Each of these terms adds its slope times its distance from its mean to one column's push."""
+
+    column: int
+    terms: Ints
+    slopes: Floats
+
+
+class Reasons:
+    """This names the first `count` reasons of each row. No row depends on any other."""
+
+    def __init__(self, model: Model, count: int) -> None:
+        self.model = model
+        self.columns = [column.name for column in model.data.columns]
+        most = max(REASONS_ALWAYS_ALLOWED, len(self.columns))
+        if not isinstance(count, Integral) or not 1 <= count <= most:
+            raise UserError(f"Cannot give {count!r} reasons. Ask for a number from 1 to {most}.")
+        self.headings = [f"reason_{rank}" for rank in range(1, count + 1)]
+        # A dropped term has no coefficient, but may still be a factor of an interaction.
+        self.recipe = model.recipe.model_copy(update={"dropped": []})
+        self.means = np.array(model.term_means or estimated_means(model))
+        self._position_of = {name: position for position, name in enumerate(self.columns)}
+        self._slopes_by_class: dict[int, sparse.csc_array] = {}
+
+    def of(self, X: Matrix, predicted_classes: Ints) -> dict[str, pa.Array]:
+        """Return the columns `reason_1` and so on, for rows that `self.recipe` has encoded."""
+        pushes = self.pushes(X, predicted_classes)
+        no_reason = len(self.columns)
+        names = pa.array([*self.columns, ""], pa.large_string())
+        rows = np.arange(len(pushes))
+        reasons = {}
+        for heading in self.headings:
+            strongest = pushes.argmax(axis=1)  # The earlier column wins a tie.
+            is_reason = pushes[rows, strongest] > SMALLEST_PUSH
+            reasons[heading] = names.take(np.where(is_reason, strongest, no_reason))
+            pushes[rows, strongest] = 0.0
+        return reasons
+
+    def pushes(self, X: Matrix, predicted_classes: Ints) -> Floats:
+        """Return the pushes toward the event, or else the predicted class, as (rows, columns)."""
+        if len(self.model.data.classes) == 2:
+            return self._pushes_toward(1, X)
+        pushes = np.empty((X.shape[0], len(self.columns)))
+        for target in np.unique(predicted_classes).tolist():
+            rows = np.flatnonzero(predicted_classes == target)
+            pushes[rows] = self._pushes_toward(target, X[rows])
+        return pushes
+
+    def _pushes_toward(self, target: int, X: Matrix) -> Floats:
+        if target not in self._slopes_by_class:
+            self._slopes_by_class[target] = self._slope_matrix(target)
+        slopes = self._slopes_by_class[target]
+        pushes = np.subtract(dense(X @ slopes), self.means @ slopes, order="C")
+        pushes[np.isnan(pushes)] = 0.0  # An absurd cell can push infinitely far in both directions.
+        return pushes
+
+    def _slope_matrix(self, target: int) -> sparse.csc_array:
+        """Return how much a unit of each term adds to each column's push, as (terms, columns)."""
+        coefficients = np.zeros(len(self.means))
+        kept = np.delete(np.arange(len(coefficients)), self.model.recipe.dropped)
+        coefficients[kept] = _coefficients_toward(self.model, target)
+        parts = list(self._slopes(coefficients))
+        terms = np.concatenate([part.terms for part in parts])
+        columns = np.repeat([part.column for part in parts], [len(part.terms) for part in parts])
+        slopes = np.concatenate([part.slopes for part in parts])
+        # SciPy adds up the slopes that fall in the same place.
+        matrix = sparse.csc_array((slopes, (terms, columns)), (len(self.means), len(self.columns)))
+        matrix.eliminate_zeros()
+        return matrix
+
+    def _slopes(self, coefficients: Floats) -> Iterator[_Slopes]:
+        for step, places in places_of_steps(self.recipe):
+            if isinstance(step, Interaction):
+                yield from self._shared_slopes(step, places, coefficients[places])
+            elif len(step.column_names) == 1:
+                yield _Slopes(self._position_of[step.column_names[0]], places, coefficients[places])
+            else:
+                for term, place in zip(step.terms, places[:, None], strict=True):
+                    for name in term.columns:
+                        share = coefficients[place] / len(term.columns)
+                        yield _Slopes(self._position_of[name], place, share)
+
+    def _shared_slopes(
+        self, step: Interaction, products: Ints, coefficients: Floats
+    ) -> Iterator[_Slopes]:
+        """Share an interaction between its two columns as Shapley values do.
+
+        Each column gets its own effect with the other at its mean, and half of what is left.
+        For the product ab, the first gets (ab + a mean(b) - mean(a) b) / 2, less the mean of that.
+        Half of ab alone would depend on where a and b have their zeros.
+        """
+        first_column, second_column = (self._position_of[name] for name in step.column_names)
+        first = factor_places(self.recipe, step.first)
+        second = factor_places(self.recipe, step.second)
+        halves = coefficients.reshape(len(first), len(second)) / 2
+        slopes_of_first = halves @ (self.means[second] - step.second.centre)
+        slopes_of_second = (self.means[first] - step.first.centre) @ halves
+        yield _Slopes(first_column, products, halves.ravel())
+        yield _Slopes(first_column, first, slopes_of_first)
+        yield _Slopes(first_column, second, -slopes_of_second)
+        yield _Slopes(second_column, products, halves.ravel())
+        yield _Slopes(second_column, first, -slopes_of_first)
+        yield _Slopes(second_column, second, slopes_of_second)
+
+
+def _coefficients_toward(model: Model, target: int) -> Floats:
+    """Return each term's coefficient in the log-odds of a class against the other classes.
+
+    Softmax and one-vs-one have log-odds against each other class, and those are averaged.
+    """
+    coefficients = np.array(model.coefficients)[:, 1:]
+    strategy = model.classifier
+    if strategy.classes == 2:
+        return coefficients[0]
+    if isinstance(strategy, Softmax):
+        return coefficients[target] - np.delete(coefficients, target, axis=0).mean(axis=0)
+    if isinstance(strategy, OneVsOne):
+        earlier, later = strategy.pairs
+        toward_target = np.vstack([coefficients[later == target], -coefficients[earlier == target]])
+        return toward_target.mean(axis=0)
+    return coefficients[target]

@@ -1,5 +1,6 @@
 """Reasons are compared with Shapley values that are worked out from predictions alone."""
 
+from dataclasses import replace
 from itertools import combinations, permutations
 from pathlib import Path
 
@@ -10,12 +11,14 @@ from support import patients, settings_for, table_of
 
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.fit import fit_model
+from logitlab.fitting.term_means import term_means
 from logitlab.io.frames import frame_cells
 from logitlab.scoring.estimated_means import columns_with_rough_means, estimated_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
 from logitlab.scoring.predictor import Predictor
 from logitlab.scoring.reasons import Reasons
+from logitlab.table.table import Totals
 
 SAVED = sorted((Path(__file__).parents[1] / "saved_models").glob("*/*"))
 COLUMNS = ["age", "dose", "ward"]
@@ -132,6 +135,17 @@ def test_stored_means_do_not_depend_on_the_order_of_the_sum():
     means = trained(frame).term_means
     assert means == trained(frame.sample(frac=1, random_state=0)).term_means
     assert means[-1] == 0
+
+
+def test_a_design_from_a_sample_gets_the_means_of_all_rows():
+    frame = patients(300).drop(columns="ward")
+    table = table_of(frame, "ill")
+    counts = table.class_counts.tolist()
+    totals = Totals(classes=counts, class_counts=counts, levels={}, gaps={}, exceeds_table=True)
+    sample = replace(table.weighted((frame.age < 40).to_numpy(float)), all_rows=totals)
+    design = MemoryDataset(sample, SETTINGS.features).design
+    means = term_means(design, design.rows("softmax", table))
+    assert means == pytest.approx([frame.age.mean(), frame.dose.mean()])
 
 
 def test_a_model_without_means_estimates_them():

@@ -17,6 +17,7 @@ ALPHA = 0.01
 SMALLEST_SHIFT = 0.1
 # The logarithm of an empty bin's share would make the PSI infinite. This is the usual stand-in.
 SHARE_OF_EMPTY_BIN = 1e-4
+SHIFT_DECIMALS = 9  # A profile's shares are rounded, so later digits are noise.
 KEYS_OF_FILE = {"drifted", "rows", "columns", "not_tested"}
 
 
@@ -51,7 +52,7 @@ class Drift:
             if profile.spread:
                 self.gaps[name] += int(counts[-1])
             else:  # A category's last bin holds its unseen levels too.
-                self.gaps[name] += np.count_nonzero(pd.isna(features[name].array))
+                self.gaps[name] += int(features[name].isna().sum())
 
     def columns(self) -> dict[str, ColumnDrift]:
         """Compare each column that has a profile, in the model's order."""
@@ -85,7 +86,7 @@ class Drift:
         return ColumnDrift(
             psi=_population_stability_index(training_shares, shares),
             p_value=p_value,
-            share_moved=share_moved,
+            share_moved=round(share_moved, SHIFT_DECIMALS),
             share_blank=self.gaps[name] / self.rows,
             drifted=p_value < ALPHA / len(self.counts) and share_moved > SMALLEST_SHIFT,
         )

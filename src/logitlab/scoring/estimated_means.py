@@ -37,7 +37,7 @@ def columns_with_rough_means(model: Model) -> list[str]:
     """Name the columns whose reasons rest on a mean that is only approximate."""
     if model.term_means:
         return []
-    rough = set()
+    rough: set[str] = set()
     for step in model.recipe.steps:
         # A category's shares are exact, but know nothing of sampling weights or estimated gaps.
         has_exact_shares = (
@@ -64,7 +64,7 @@ def _means_of_step(model: Model, step: Step) -> Floats:
         return np.array(step.fills)
     if isinstance(step, Text):  # Each row was scaled to length 1, so a typical length is used.
         weights = word_shares(model, step) * step.idf
-        typical_length = np.sqrt(weights @ step.idf)
+        typical_length = float(np.sqrt(weights @ step.idf))
         return weights / max(typical_length, 1.0)
     return _means_over_profiles(model, step)
 
@@ -105,5 +105,5 @@ def _tail(length: float, next_width: Floats, rows: float, quantiles: Floats) -> 
     Its scale shows in the extreme value, and in the width of the next bin, if there is one.
     The smaller is taken, since a single outlier can set the extreme.
     """
-    scale = min([length / np.log(np.e + rows), *(next_width / np.log(2))])
+    scale = min([length / (1 + np.log1p(rows)), *(next_width / np.log(2))])
     return np.minimum(-scale * np.log1p(-quantiles), length)

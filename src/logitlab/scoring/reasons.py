@@ -6,7 +6,6 @@ all columns add up to the row's log-odds, less the mean log-odds of the training
 """
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ class Reasons:
         self.model = model
         self.columns = [column.name for column in model.data.columns]
         most = max(REASONS_ALWAYS_ALLOWED, len(self.columns))
-        if not isinstance(count, Integral) or not 1 <= count <= most:
+        if not isinstance(count, int | np.integer) or not 1 <= count <= most:
             raise UserError(f"Cannot give {count!r} reasons. Ask for a number from 1 to {most}.")
         self.headings = [f"reason_{rank}" for rank in range(1, count + 1)]
         # A dropped term has no coefficient, but may still be a factor of an interaction.

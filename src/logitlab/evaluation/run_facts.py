@@ -9,6 +9,41 @@ from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.table.schema import Record
 
 
+class Bounded(Record):
+    """An estimate has a standard error and a 95% interval, where those are valid."""
+
+    value: float
+    se: float | None = None
+    degrees_of_freedom: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Recalibration(Record):
+    """This says how a model was made from an older one, and how that one did on the same rows."""
+
+    old_model_md5: str
+    slope: Bounded
+    intercepts: dict[str, Bounded]  # by the label of the logit
+    old_threshold: float
+    old_scores: dict[str, float]  # those that are defined, by their keys in metrics.json
+    log_loss_change: Bounded  # the new model's, out of sample, less the old model's
+
+    def metrics(self) -> dict[str, float]:
+        """Return the keys that a recalibration adds to `metrics.json`."""
+        estimates = {"recalibration_slope": self.slope, "log_loss_change": self.log_loss_change}
+        for label, intercept in self.intercepts.items():
+            ending = f"_of_{label}" if len(self.intercepts) > 1 else ""
+            estimates[f"recalibration_intercept{ending}"] = intercept
+        metrics = {f"old_{name}": value for name, value in self.old_scores.items()}
+        for key, estimate in estimates.items():
+            metrics[key] = estimate.value
+            if estimate.low is not None and estimate.high is not None:
+                metrics[f"{key}_low"] = estimate.low
+                metrics[f"{key}_high"] = estimate.high
+        return metrics
+
+
 class RunFacts(Record):
     """A fact that does not apply is None, and is left out of the file.
 
@@ -33,6 +68,9 @@ class RunFacts(Record):
     folds: str | None = None  # is equal for runs that were validated on the same folds
     block_losses: list[float] | None = None  # see `Predictions.block_losses`
     validation: str | None = None  # how the scores were obtained
+    cautions: dict[str, str] | None = None  # what a reader of the scores must know, by topic
+    earlier_files: list[dict[str, str]] | None = None  # see `RunRecord.earlier_files`
+    recalibration: Recalibration | None = None
 
     def save(self, folder: Path) -> None:
         facts = {name: value for name, value in self.model_dump().items() if value is not None}

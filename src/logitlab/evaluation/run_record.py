@@ -6,6 +6,18 @@ from typing import Any, Self
 
 from logitlab.files import read_json
 
+# These say which file a model learnt from, and how that file is read.
+ORIGIN_KEYS = (
+    "data.md5",
+    "data.path",
+    "data.decimal",
+    "data.encoding",
+    "data.separator",
+    "data.header",
+    "data.sheet",
+)
+Origin = dict[str, str]  # those of ORIGIN_KEYS that have a value
+
 
 @dataclass(frozen=True)
 class PenaltyUsed:
@@ -35,6 +47,17 @@ class RunRecord:
     block_losses: list[float] = field(default_factory=list)  # each block's part of the log-loss
     penalty: PenaltyUsed | None = None
     reference_verdict: str | None = None  # how the fit compares with scikit-learn's
+    # A recalibrated model also learnt from the training file of the model that it was made from,
+    # which comes first and is {} if unknown, and from the file of each earlier recalibration.
+    earlier_files: list[Origin] = field(default_factory=list)
+    old_model_md5: str | None = None  # of the model that was recalibrated
+    log_loss_change: dict[str, float] | None = None  # from that model, as in `Recalibration`
+
+    @property
+    def origin(self) -> Origin:
+        """Describe the file that this run read."""
+        recorded = self.settings | {"data.md5": self.data_md5}
+        return {key: str(recorded[key]) for key in ORIGIN_KEYS if recorded.get(key) is not None}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -46,6 +69,7 @@ class RunRecord:
         penalty = None
         if stored := content.get("penalty"):
             penalty = PenaltyUsed(stored["name"], stored["strength"], stored["reason"])
+        recalibration = content.get("recalibration", {})
         return cls(
             status=content["status"],
             message=content.get("message", ""),
@@ -58,9 +82,18 @@ class RunRecord:
             block_losses=content.get("block_losses", []),
             penalty=penalty,
             reference_verdict=content.get("reference", {}).get("verdict"),
+            earlier_files=content.get("earlier_files", []),
+            old_model_md5=recalibration.get("old_model_md5"),
+            log_loss_change=recalibration.get("log_loss_change"),
         )
 
     def for_comparison(self) -> dict[str, Any]:
         """Give those of the fields that a comparison needs which this run has."""
         names = ("status", "source", "rows", "dataset", "folds", "block_losses")
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
+        content = {name: getattr(self, name) for name in names if getattr(self, name)}
+        if self.old_model_md5:
+            content["recalibration"] = {
+                "old_model_md5": self.old_model_md5,
+                "log_loss_change": self.log_loss_change,
+            }
+        return content

@@ -42,7 +42,10 @@ def judge(
 
 def _by_validation(challenger: Entry, champion: Candidate | None) -> list[Verdict]:
     verdicts = [rules.skill_in_validation(challenger)]
-    if champion and champion.entry:
+    old_model_md5 = challenger.record.old_model_md5
+    if champion and old_model_md5 and old_model_md5 == champion.model_md5:
+        verdicts.append(rules.contest_with_old_model(challenger))
+    elif champion and champion.entry:
         verdicts.append(rules.contest_on_folds(challenger, champion.entry))
     elif champion:
         reason = "It cannot be compared with the champion, whose run was deleted."
@@ -55,9 +58,9 @@ def _by_file(
 ) -> list[Verdict]:
     assert challenger.entry
     model = challenger.load(store)
-    contestants = [Contestant(CHALLENGER, model, challenger.origin)]
+    contestants = [Contestant(CHALLENGER, model, challenger.origins)]
     if champion:
-        contestants.append(Contestant(CHAMPION, champion.load(store), champion.origin))
+        contestants.append(Contestant(CHAMPION, champion.load(store), champion.origins))
     predictions, verdicts = score_new_rows(project, file, contestants)
     verdicts.append(rules.skill_on_rows(challenger.entry, model, predictions[0]))
     if champion:

@@ -1,27 +1,22 @@
 """Score models on those rows of a labelled file that none of them was trained on."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from logitlab.errors import UserError, counted
 from logitlab.evaluation.predictions import Predictions
+from logitlab.evaluation.run_record import Origin
 from logitlab.files import md5
-from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.reading import estimated_cells, read_cells
-from logitlab.memory import require_memory
-from logitlab.promotion.overlap import trained_on
+from logitlab.io.raw_table import RawTable
+from logitlab.promotion.overlap import outcomes_in, trained_on
 from logitlab.promotion.rules import USE_A_FILE, Verdict
-from logitlab.promotion.training_files import find_training_file
+from logitlab.promotion.training_files import options_of, read_for, read_origin
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
-from logitlab.table.loading import BYTES_A_CELL, labelled_table
-from logitlab.table.parse import parse_outcomes
+from logitlab.table.loading import labelled_table
 from logitlab.table.read_log import ReadLog
-from logitlab.workspace.models import reading_for
 from logitlab.workspace.project import Project
 
 CHALLENGER = "the challenger"
@@ -34,20 +29,15 @@ class Contestant:
 
     role: str
     model: Model
-    origin: Mapping[str, str]  # what is recorded of the training file: data.md5, data.path, ...
+    origins: list[Origin]  # its training file, and then the file of each recalibration
 
-    def read(self, file: Path, *, for_scoring: bool = True) -> RawTable:
-        """Read a file as this model's training file was read."""
-        options = ReadOptions(
-            decimal=self.origin.get("data.decimal"),  # type: ignore[arg-type]
-            encoding=self.origin.get("data.encoding"),
-            separator=self.origin.get("data.separator"),
-            header=self.origin.get("data.header") != str(False),
-            sheet=self.origin.get("data.sheet"),
-        )
-        reading = replace(reading_for(self.model, options), for_scoring=for_scoring)
-        require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Scoring {file.name}")
-        return read_cells(file, reading)
+    @property
+    def digests(self) -> list[str | None]:
+        return [origin.get("data.md5") for origin in self.origins]
+
+    def read(self, file: Path) -> RawTable:
+        """Read a file as the last file that this model learnt from was read."""
+        return read_for(self.model, file, options_of(self.origins[-1]))
 
 
 def score_new_rows(
@@ -56,10 +46,9 @@ def score_new_rows(
     """Return each contestant's predictions of the same rows, and what is known of those rows."""
     digest = md5(file)
     for contestant in contestants:
-        if contestant.origin.get("data.md5") == digest:
-            raise UserError(
-                f"{file} is the file that {contestant.role} was trained on. {USE_A_FILE}"
-            )
+        if digest in contestant.digests:
+            use = "trained" if digest == contestant.digests[0] else "recalibrated"
+            raise UserError(f"{file} is the file that {contestant.role} was {use} on. {USE_A_FILE}")
 
     # Folders of images are read at each model's own size, so each model has its own cells.
     all_cells = [contestant.read(file) for contestant in contestants]
@@ -67,15 +56,17 @@ def score_new_rows(
     is_seen = np.zeros(len(is_labelled), bool)
     verdicts = []
     for contestant, cells in zip(contestants, all_cells, strict=True):
-        is_labelled &= parse_outcomes(contestant.model.data, cells) >= 0
-        training = _training_cells(project, contestant, file)
-        if training is None:
-            verdicts.append(_training_file_is_gone(contestant))
-        elif (seen := trained_on(cells, training, contestant.model.data)) is None:
-            reason = f"Rows are too much alike to tell whether {contestant.role} had seen some."
-            verdicts.append(Verdict(True, reason))
-        else:
-            is_seen |= seen
+        is_labelled &= outcomes_in(cells, contestant.model.data) >= 0
+        for position, origin in enumerate(contestant.origins):
+            training = read_origin(project, contestant.model, origin, file)
+            if training is None:
+                verdicts.append(_file_is_gone(contestant, position, contestants))
+            elif (seen := trained_on(cells, training, contestant.model.data)) is None:
+                reason = f"Rows are too much alike to tell whether {contestant.role} had seen some."
+                verdicts.append(Verdict(True, reason))
+            else:
+                is_seen |= seen
+    verdicts = list(dict.fromkeys(verdicts))
 
     left_out = int((is_labelled & is_seen).sum())
     is_kept = is_labelled & ~is_seen
@@ -89,22 +80,22 @@ def score_new_rows(
     return predictions, [Verdict(True, f"{reason}."), *verdicts]
 
 
-def _training_cells(project: Project, contestant: Contestant, file: Path) -> RawTable | None:
-    origin = contestant.origin
-    if "data.md5" not in origin:
-        return None
-    with TemporaryDirectory() as scratch:
-        path, digest = origin["data.path"], origin["data.md5"]
-        training_file = find_training_file(project, path, digest, file, Path(scratch))
-        return contestant.read(training_file, for_scoring=False) if training_file else None
-
-
-def _training_file_is_gone(contestant: Contestant) -> Verdict:
+def _file_is_gone(contestant: Contestant, position: int, contestants: list[Contestant]) -> Verdict:
     """Rows that a model has seen flatter it, so only the challenger's could promote it wrongly."""
-    reason = f"The training file of {contestant.role} has changed or is gone"
+    origin = contestant.origins[position]
+    kind = "training" if position == 0 else "recalibration"
+    reason = f"The {kind} file of {contestant.role} has changed or is gone"
     if contestant.role == CHAMPION:
         return Verdict(True, f"{reason}. Any of its rows that were scored favour the champion.")
-    path = contestant.origin["data.path"]
+    if not origin:
+        reason = "The challenger was recalibrated from a model whose training file is not recorded"
+        return Verdict(True, f"{reason}, so any rows of that file cannot be left out.")
+    if position < len(contestant.origins) - 1:
+        if position > 0:
+            return Verdict(True, "The file of an earlier recalibration has changed or is gone.")
+        if any(origin["data.md5"] in champion.digests for champion in contestants[1:]):
+            return Verdict(True, f"{reason}. The champion was trained on it too.")
+    path = origin["data.path"]
     return Verdict(False, f"{reason}, so its rows cannot be left out. Put it back at {path}.")
 
 

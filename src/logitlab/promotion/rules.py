@@ -87,6 +87,14 @@ def contest_on_folds(challenger: Entry, champion: Entry) -> Verdict:
     return Verdict(False, f"It cannot be compared with the champion: {obstacle}. {USE_A_FILE}")
 
 
+def contest_with_old_model(challenger: Entry) -> Verdict:
+    """Compare a recalibration with the model that it was made from, which scored the same rows."""
+    change = challenger.record.log_loss_change
+    assert change
+    difference = Difference(change["value"], change["se"], change["degrees_of_freedom"])
+    return _contest(challenger.log_loss, difference, "on the rows of its recalibration")
+
+
 def contest_on_rows(challenger: Predictions, champion: Predictions) -> Verdict:
     """Compare two models' predictions of the same rows. Their classes may be in any order."""
     pairs = set(zip(challenger.y.tolist(), champion.y.tolist(), strict=True))

@@ -1,14 +1,51 @@
-"""Find again the file that a model was trained on, from its recorded path and md5."""
+"""Find and read again a file that a model learnt from, by its recorded path and md5."""
 
 import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from logitlab.evaluation.run_record import Origin
 from logitlab.files import md5
+from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.io.reading import estimated_cells, read_cells
+from logitlab.memory import require_memory
+from logitlab.scoring.model import Model
+from logitlab.table.loading import BYTES_A_CELL
+from logitlab.workspace.models import reading_for
 from logitlab.workspace.project import SAMPLES, Project
 
 
-def find_training_file(
+def options_of(origin: Origin) -> ReadOptions:
+    """Return the options with which the file of this origin was read."""
+    return ReadOptions(
+        decimal=origin.get("data.decimal"),  # type: ignore[arg-type]
+        encoding=origin.get("data.encoding"),
+        separator=origin.get("data.separator"),
+        header=origin.get("data.header") != str(False),
+        sheet=origin.get("data.sheet"),
+    )
+
+
+def read_for(model: Model, file: Path, options: ReadOptions, for_scoring: bool = True) -> RawTable:
+    """Read a whole file that has the model's columns."""
+    reading = replace(reading_for(model, options), for_scoring=for_scoring)
+    require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Scoring {file.name}")
+    return read_cells(file, reading)
+
+
+def read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:
+    """Read the file that an origin describes, or return None if it is unknown or gone."""
+    if "data.md5" not in origin:
+        return None
+    with TemporaryDirectory() as scratch:
+        path, digest = origin["data.path"], origin["data.md5"]
+        file = _find_file(project, path, digest, new_file, Path(scratch))
+        return read_for(model, file, options_of(origin), for_scoring=False) if file else None
+
+
+def _find_file(
     project: Project, recorded_path: str, digest: str, new_file: Path, scratch: Path
 ) -> Path | None:
     """Return a file or folder with this md5, which may have to be restored into `scratch`."""

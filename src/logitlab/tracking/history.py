@@ -61,6 +61,16 @@ def find_run_id(store: Store, name: str) -> str:
     return str(run.data.tags.get(BEST_RUN, run.info.run_id))
 
 
+def download_results(store: Store, model_md5: str, names: list[str], folder: Path) -> None:
+    """Fetch these files of the latest run that gave this model, if the store has such a run."""
+    with store.explaining():
+        for run in store.runs(store.experiments(), {MODEL_MD5: model_md5}):
+            if run.info.status == "FINISHED":
+                for name in names:
+                    store.client.download_artifacts(run.info.run_id, name, str(folder))
+                return
+
+
 def _run_of_folder(store: Store, folder: Path) -> str:
     # Runs that were validated in different ways can have the same model.
     folds = RunRecord.load(folder).folds

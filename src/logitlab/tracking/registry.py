@@ -12,23 +12,14 @@ from mlflow.exceptions import MlflowException
 
 from logitlab.errors import UserError
 from logitlab.evaluation.leaderboard import Entry
+from logitlab.evaluation.run_record import ORIGIN_KEYS, Origin
 from logitlab.scoring.model import Model
 from logitlab.tracking.packaging import fetch_model
-from logitlab.tracking.runs import COMPARISON, as_entry
+from logitlab.tracking.runs import COMPARISON, EARLIER_FILE, MODEL_MD5, as_entry
 from logitlab.tracking.store import Store
 
 CHAMPION = "champion"
 MODEL_VERSIONS = "mlflow.modelVersions"  # a logged model's page links to the versions in this tag
-# A version keeps these as its own tags, because it may outlive its run.
-ORIGIN_KEYS = (
-    "data.md5",
-    "data.path",
-    "data.decimal",
-    "data.encoding",
-    "data.separator",
-    "data.header",
-    "data.sheet",
-)
 
 T = TypeVar("T")
 
@@ -40,9 +31,21 @@ class Candidate:
     uri: str
     run_id: str
     entry: Entry | None  # None if the run is gone, or is not a logitlab run
-    origin: dict[str, str]  # the values of ORIGIN_KEYS, which describe the training file
+    tags: dict[str, str]  # which a version keeps as its own, because it may outlive its run
     is_foreign: bool = False
     version: str = ""
+
+    @property
+    def model_md5(self) -> str | None:
+        return self.tags.get(MODEL_MD5)
+
+    @property
+    def origins(self) -> list[Origin]:
+        """Describe each file that the model learnt from, beginning with its training file."""
+        origins: list[Origin] = []
+        while earlier := self.tags.get(f"{EARLIER_FILE}{len(origins)}"):
+            origins.append(json.loads(earlier))
+        return [*origins, {key: self.tags[key] for key in ORIGIN_KEYS if key in self.tags}]
 
     def load(self, store: Store) -> Model:
         with TemporaryDirectory() as scratch:
@@ -55,7 +58,7 @@ def challenger(store: Store, run_id: str) -> Candidate:
     models = run.outputs.model_outputs if run.outputs else []
     if not models or run.info.status != "FINISHED" or COMPARISON not in run.data.tags:
         raise UserError(f"Run {run_id} has no model: it failed, or it is not a logitlab fit.")
-    return Candidate(f"models:/{models[0].model_id}", run_id, as_entry(run), _origin(run))
+    return Candidate(f"models:/{models[0].model_id}", run_id, as_entry(run), _lasting_tags(run))
 
 
 def champion(store: Store, name: str) -> Candidate | None:
@@ -69,7 +72,7 @@ def champion(store: Store, name: str) -> Candidate | None:
     run_id = version.run_id or ""
     run = _if_it_exists(store.client.get_run, run_id) if run_id else None
     if run and COMPARISON in run.data.tags:
-        return Candidate(uri, run_id, as_entry(run), _origin(run), version=number)
+        return Candidate(uri, run_id, as_entry(run), _lasting_tags(run), version=number)
     is_foreign = run is not None or not run_id
     return Candidate(uri, run_id, None, version.tags, is_foreign, number)
 
@@ -81,7 +84,7 @@ def make_champion(store: Store, name: str, model: Candidate) -> str:
         client.create_registered_model(name)
     model_id = model.uri.removeprefix("models:/")
     new = client.create_model_version(
-        name, model.uri, model.run_id, tags=model.origin, model_id=model_id
+        name, model.uri, model.run_id, tags=model.tags, model_id=model_id
     )
     versions = json.loads(client.get_logged_model(model_id).tags.get(MODEL_VERSIONS, "[]"))
     versions.append({"name": name, "version": new.version})
@@ -90,9 +93,13 @@ def make_champion(store: Store, name: str, model: Candidate) -> str:
     return str(new.version)
 
 
-def _origin(run: Run) -> dict[str, str]:
+def _lasting_tags(run: Run) -> dict[str, str]:
     recorded = run.data.params | run.data.tags
-    return {key: recorded[key] for key in ORIGIN_KEYS if key in recorded}
+    return {
+        key: value
+        for key, value in recorded.items()
+        if key in (*ORIGIN_KEYS, MODEL_MD5) or key.startswith(EARLIER_FILE)
+    }
 
 
 def _if_it_exists(get: Callable[[str], T], key: str) -> T | None:

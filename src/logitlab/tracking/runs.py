@@ -21,6 +21,7 @@ from logitlab.tracking.store import Store
 IDENTITY = "logitlab.fingerprint"
 COMPARISON = "logitlab.comparison"
 MODEL_MD5 = "model.md5"
+EARLIER_FILE = "data.earlier."  # followed by a number, for each of `RunRecord.earlier_files`
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
 
@@ -57,6 +58,8 @@ def log_run(
             _discard_half_logged(store, earlier.info.run_id)
         tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
         record = RunRecord.load(files_by_name["run.json"].parent)
+        if record.old_model_md5:  # no optimiser or penalty of the settings had a part in it
+            name = f"{str(record.source).partition('.')[0]} recalibrated"
         if PARENT in tags:
             name = shortened(name)
         else:
@@ -157,6 +160,8 @@ def _record_tags(record: RunRecord) -> dict[str, str]:
         "penalty.reason": record.penalty.reason if record.penalty else None,
         "reference": record.reference_verdict,
     }
+    for number, origin in enumerate(record.earlier_files):
+        tags[f"{EARLIER_FILE}{number}"] = json.dumps(origin)
     return {key: value for key, value in tags.items() if value is not None}
 
 

@@ -1,0 +1,165 @@
+"""`logitlab recalibrate` refits a model's intercept and slope on new labelled rows."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from logitlab.checks.finding import Finding
+from logitlab.commands.evaluate import findings_on_new_rows
+from logitlab.config import DecisionSettings, FileSettings, Settings
+from logitlab.errors import UserError, counted, shell_word
+from logitlab.evaluation.run_record import RunRecord
+from logitlab.files import md5
+from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.model.inference.clustered import FEWEST_CLUSTERS
+from logitlab.progress import Progress
+from logitlab.promotion.overlap import trained_on
+from logitlab.promotion.training_files import read_for, read_origin
+from logitlab.recalibration.checks import CHECK, require_enough_rows, warning
+from logitlab.recalibration.results import READING_KEYS, assess_recalibration, write_folder
+from logitlab.recalibration.source import NO_DECISION, Source
+from logitlab.recalibration.summary import summary_text
+from logitlab.report.command import path_from, program
+from logitlab.scoring.prediction import typed_for
+from logitlab.stages.track import tracker
+from logitlab.table.loading import labelled_table
+from logitlab.table.read_log import ReadLog
+from logitlab.table.table import Table
+from logitlab.workspace.privacy import keep_out_of_git
+from logitlab.workspace.project import Project
+from logitlab.workspace.results import FILES, publish, recover, require_publishable
+from logitlab.workspace.settings import Request, load_settings, split_overrides
+
+# These settings may be given. Every other one is frozen in the model.
+SECTIONS = ("decision.", "tracking.")
+SINGLE_KEYS = ("validation.folds", "seed", *READING_KEYS)
+USE_NEW_ROWS = "A model fits its own training rows too well. Give labelled rows that are new to it."
+
+
+def recalibrate(
+    project: Project, model_name: str | None, file: Path, out: Path, overrides: list[str]
+) -> None:
+    """Publish the new model and its results in `out`, print a summary, and log the run."""
+    if not file.exists():
+        raise UserError(f"There is no file {file}. Give a file of labelled rows.")
+    keep_out_of_git(file)
+    settings = _load_settings(project, file, overrides)
+    source = Source.find(project, model_name, searches_store=settings.tracking.enabled)
+    settings = _with_target_and_decision(settings, source, overrides)
+    recover(out)
+    _require_no_model_is_lost(out, source)
+    require_publishable(out, FILES, file)
+
+    with TemporaryDirectory() as scratch, tracker(project, settings) as track:
+        draft = Path(scratch)
+        with Progress("Recalibrating"):
+            table, findings = _new_rows(project, source, file, settings)
+            assessment = assess_recalibration(source, table, findings, settings)
+            command = _command(project, model_name, file, out, overrides)
+            write_folder(assessment, command, draft)
+        publish(list(draft.iterdir()), out)
+        print(f"{summary_text(assessment)}\n\nResults: {out} (open report.html)")
+        with Progress("Logging to MLflow"):
+            whereabouts = track(draft)
+        print(whereabouts)
+
+
+def _load_settings(project: Project, file: Path, overrides: list[str]) -> Settings:
+    for word in overrides:
+        key = word.partition("=")[0]
+        if key not in SINGLE_KEYS and not key.startswith(SECTIONS):
+            raise UserError(
+                f'Cannot use "{word}". Give one FILE and, as KEY=VALUE, any of decision.*, '
+                f"tracking.*, {', '.join(SINGLE_KEYS)}. The model fixes the rest."
+            )
+    # The target is the model's, and is filled in when that has been loaded.
+    return load_settings(project, Request(overrides, {"path": str(file.resolve()), "target": ""}))
+
+
+def _with_target_and_decision(settings: Settings, source: Source, overrides: list[str]) -> Settings:
+    """The threshold follows the command line or else the old model's rule, and never `conf/`."""
+    keys = split_overrides(overrides)
+    given = {name for name in DecisionSettings.model_fields if f"decision.{name}" in keys}
+    decision = source.decision
+    if given:
+        decision = NO_DECISION.model_copy(update=settings.decision.model_dump(include=given))
+    data = settings.data.model_copy(update={"target": source.model.data.target})
+    return settings.model_copy(update={"data": data, "decision": decision})
+
+
+def _require_no_model_is_lost(out: Path, source: Source) -> None:
+    """Only an earlier recalibration may be replaced, since it is quick to make again."""
+    model_file = out / "model.json"
+    if not model_file.is_file():
+        return
+    if md5(model_file) == source.md5:
+        raise UserError(f"{out} holds the model that is being recalibrated. Give another --out.")
+    require_publishable(out, FILES)
+    if not (out / "run.json").is_file() or not RunRecord.load(out).earlier_files:
+        raise UserError(f"{out} holds a trained model, which would be lost. Give another --out.")
+
+
+def _new_rows(
+    project: Project, source: Source, file: Path, settings: Settings
+) -> tuple[Table, list[Finding]]:
+    """Read the file's labelled rows, leaving out those that the model was trained on."""
+    model = source.model
+    options = ReadOptions(**settings.data.model_dump(include=set(FileSettings.model_fields)))
+    cells = read_for(model, file, options)
+    read_log = ReadLog(rows_read=len(cells.frame))
+    cells, findings = _without_training_rows(project, source, file, cells, read_log)
+    typed = typed_for(model, cells)
+
+    table = labelled_table(cells, model.data, read_log.model_copy(deep=True))
+    require_enough_rows(table)
+    groups = table.unit_numbers.max() + 1
+    if model.data.group and groups < FEWEST_CLUSTERS:
+        # A model is often recalibrated for one site, and then its rows are all that can vary.
+        table = labelled_table(cells, model.data.model_copy(update={"group": None}), read_log)
+        message = (
+            f'The file has only {counted(groups, "group")} of "{model.data.group}", so its rows '
+            "were taken as independent. The scores and intervals do not hold for other groups."
+        )
+        findings.append(warning(message))
+    return table, [*findings, *findings_on_new_rows(model, typed, table)]
+
+
+def _without_training_rows(
+    project: Project, source: Source, file: Path, cells: RawTable, read_log: ReadLog
+) -> tuple[RawTable, list[Finding]]:
+    """The rows of an earlier recalibration stay, because its line is wholly replaced."""
+    training_origin, *later_origins = source.origins
+    digest = md5(file)
+    if digest == training_origin.get("data.md5"):
+        raise UserError(f"{file} is the file that the model was trained on. {USE_NEW_ROWS}")
+    findings = []
+    if any(origin.get("data.md5") == digest for origin in later_origins):
+        findings.append(warning("The old model was recalibrated on this file, which flatters it."))
+
+    training = read_origin(project, source.model, training_origin, file)
+    is_seen = None
+    if training is not None:
+        is_seen = trained_on(cells, training, source.model.data, allows_for_chance=True)
+    if is_seen is None:
+        obstacle = "Its training file was not found"
+        if training is not None:
+            obstacle = "The rows are too much alike"
+        message = f"The rows are taken to be new to the model. {obstacle}, so that was not checked."
+        return cells, [*findings, Finding("ok", message, values={"notice": True}, check=CHECK)]
+    if is_seen.all():
+        raise UserError(f"Every row of {file} is one that the model was trained on. {USE_NEW_ROWS}")
+    read_log.drop(cells.frame.index[is_seen].tolist(), "the values of a training row")
+    return replace(cells, frame=cells.frame[~is_seen]), findings
+
+
+def _command(
+    project: Project, model_name: str | None, file: Path, out: Path, overrides: list[str]
+) -> str:
+    """Spell the command so that it can be pasted in the project's folder."""
+    words = [path_from(project.root, file.absolute())]
+    if model_name and Path(model_name).exists():
+        words += ["--model", path_from(project.root, Path(model_name).absolute())]
+    elif model_name:
+        words += ["--model", model_name]
+    words += ["--out", path_from(project.root, out.absolute()), *overrides]
+    return " ".join([program(project.is_clone), "recalibrate", *map(shell_word, words)])

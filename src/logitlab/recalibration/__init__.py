@@ -1,0 +1,1 @@
+"""This package refits a frozen model's intercept and slope, and assesses the model that results."""

@@ -66,7 +66,7 @@ def test_gaps_that_predict(case, cli):
     loss = load("results/metrics.json")["train_log_loss"]
     assert loss == pytest.approx(case["log_loss_with_indicator"], abs=1e-4)
     rows = pd.read_csv(case.folder / "train.csv")
-    risk = cli.predict(rows[rows.lactate.isna()]).probability_1
+    risk = cli.predict(rows).probability_1[rows.lactate.isna()]
     assert risk.mean() == pytest.approx(case["observed_rate_with_gap"], abs=1e-4)
 
 

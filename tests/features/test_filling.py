@@ -108,6 +108,6 @@ def test_gaps_in_a_category_that_predict_are_named(cli):
     assert finding["columns"] == ["ward"]
     cli.fit(frame, "ill", cli.paste(finding["remedy"], "features.missing_indicators"))
     gaps = frame[frame.ward.isna()]
-    risk = cli.predict(gaps).probability_yes
+    risk = cli.predict(frame).probability_yes[gaps.index]
     assert risk.mean() == pytest.approx((gaps.ill == "yes").mean(), abs=1e-4)
     assert not findings("linearity", "warning")

@@ -62,7 +62,8 @@ class BlankColumns:
             advice = f"Restore the values from which {derived.file} derives its columns."
         raise UserError(
             f"{source}: {problem} blank in all {counted(self.rows, 'row')}, which the gaps in "
-            f"training cannot explain. Every score would rest on a guess.\n{advice}"
+            f"training cannot explain.\n{advice} If the rows were chosen for their gaps, score "
+            "them together with the other rows."
         )
 
     def _is_lost(self, name: str) -> bool:

@@ -81,7 +81,8 @@ def _predictor_keys(cells: RawTable, schema: Schema) -> pd.Series:
     features = parse_predictors(schema, cells).features
     # Single precision hides the last digits, which programs write differently.
     numbers = dict.fromkeys(features.select_dtypes("number"), np.float32)
-    keys = pd.util.hash_pandas_object(features.astype(numbers), index=False)
+    with np.errstate(over="ignore"):  # An absurd number becomes infinite, which is a key too.
+        keys = pd.util.hash_pandas_object(features.astype(numbers), index=False)
     # In a table of counts, the same predictors with another count stand for other people.
     counts = [schema.weight, schema.trials, schema.target if schema.trials else None]
     names = match_names(filter(None, counts), cells.frame)

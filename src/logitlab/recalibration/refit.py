@@ -101,7 +101,8 @@ def _require_positive_slope(fit: LineFit, problems: list[Problem], table: Table)
     raise UserError(
         f"{table.source}: the slope would be {slope}, so the model ranks these rows no better than "
         f'guessing, which recalibration cannot mend. See that "{table.schema.target}" and the '
-        "predictors are coded as in training, or train a new model with `logitlab run`."
+        "predictors are coded as in training, with no code such as 99999 for a gap. If they are, "
+        "train a new model with `logitlab run`."
     )
 
 

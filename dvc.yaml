@@ -13,14 +13,14 @@ stages:
       - build/features.md5: {cache: false}
 
   prepare:
-    desc: Read the data file into a typed table.
+    desc: Read the data file into a typed table, and group its rows for evaluation.by.
     cmd: python src/stage.py prepare
     deps:
       [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
-       src/logitlab/cluster, src/logitlab/io, src/logitlab/table, src/logitlab/workspace,
-       src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [data, features.missing, features.derived, features.file, compute]
-    outs: [build/prepare]
+       src/logitlab/stages/group.py, src/logitlab/cluster, src/logitlab/io, src/logitlab/table,
+       src/logitlab/workspace, src/logitlab/arrays.py, src/logitlab/files.py]
+    params: [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation]
+    outs: [build/prepare, build/group]
 
   check:
     desc: Check the model's assumptions.
@@ -49,11 +49,14 @@ stages:
     desc: Score the predictions and write results/.
     cmd: python src/stage.py report
     deps:
-      [generated, build/source.md5, build/prepare, build/check, build/train, src/logitlab/stages/report.py,
-       src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
-       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report, src/logitlab/scoring,
-       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py]
-    params: [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision, checks, report]
+      [generated, build/source.md5, build/prepare, build/group, build/check, build/train,
+       src/logitlab/stages/report.py, src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation,
+       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report,
+       src/logitlab/scoring, src/logitlab/table, src/logitlab/workspace, src/logitlab/arrays.py,
+       src/logitlab/files.py]
+    params:
+      [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,
+       evaluation, checks, report]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:
       - results/model.json: {persist: true}
@@ -62,6 +65,10 @@ stages:
       - results/table_one.csv: {persist: true}
       - results/checks.json: {persist: true}
       - results/metrics.json: {persist: true}
+      - results/subgroups.csv: {persist: true}
+      - results/gains.csv: {persist: true}
+      - results/calibration.csv: {persist: true}
+      - results/decision_curve.csv: {persist: true}
       - results/curves.csv: {persist: true}
       - results/report.html: {persist: true}
       - results/run.json: {persist: true}

@@ -57,6 +57,9 @@ compute:
   sample_rows: 100000   # from which types, imputation, scaling and checks are learnt
   seed: 0               # of that sample
 
+evaluation:
+  by: []                # columns, predictors or not, for whose groups scores are also given
+
 report:
   per: null             # the step for a number's odds ratio by column, as in age: 10
   purpose: predict      # explain makes the report lead with odds ratios

@@ -72,17 +72,25 @@ def _read_model(project: Project, parsed: Namespace) -> "Model":
     return find_model(project, parsed.model)
 
 
-def _read_file_options(project: Project, parsed: Namespace) -> "ReadOptions":
+def reading(*further_keys: str) -> Argument:
+    """Make the argument that says how a file is read. The command reads any further keys itself."""
+    keys = ", ".join([*READING_KEYS, *further_keys])
+    flags = {"words": {"nargs": "*", "metavar": "KEY=VALUE", "help": keys}}
+    return Argument(flags, lambda project, parsed: _read_file_options(parsed.words, further_keys))
+
+
+def _read_file_options(words: list[str], further_keys: tuple[str, ...]) -> "ReadOptions":
     from logitlab.config import FileSettings
     from logitlab.io.raw_table import ReadOptions
 
-    advice = f"Give one FILE and, if need be, {', '.join(READING_KEYS)}, as KEY=VALUE."
+    keys = [*READING_KEYS, *further_keys]
     options: dict[str, Any] = {}
-    for word in parsed.words:
+    for word in words:
         key, _, value = word.partition("=")
-        if key not in READING_KEYS:
-            raise UserError(advice)
-        options[key.removeprefix("data.")] = value.strip('"')
+        if key not in keys:
+            raise UserError(f"Give one FILE and, if need be, {', '.join(keys)}, as KEY=VALUE.")
+        if key in READING_KEYS:
+            options[key.removeprefix("data.")] = value.strip('"')
     return ReadOptions(**FileSettings.parse(options).model_dump())
 
 
@@ -97,10 +105,11 @@ REQUEST = Argument(
 MODEL_NAME = plain("--model", help="a results folder, its model.json, or an MLflow URI")
 MODEL = Argument(MODEL_NAME.flags, _read_model)
 OVERRIDES = plain("words", nargs="*", metavar="KEY=VALUE", help="settings, such as decision.recall")
-READING = Argument(
-    {"words": {"nargs": "*", "metavar": "KEY=VALUE", "help": ", ".join(READING_KEYS)}},
-    _read_file_options,
+READING = reading()
+READING_AND_SCORING = reading(
+    "decision.threshold", "decision.costs", "decision.recall", "decision.precision", "evaluation.by"
 )
+WORDS = Argument({}, lambda project, parsed: parsed.words)  # of an argument that declares them
 FILE = plain("file", type=Path, metavar="FILE")
 OUT = plain("--out", type=Path, metavar="DIR", help="the folder for the results")
 OUTPUT = plain("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")

@@ -26,10 +26,12 @@ from logitlab.arguments import (
     PROJECT,
     QUERY_FILE,
     READING,
+    READING_AND_SCORING,
     REASONS,
     REQUEST,
     RUNS,
     SQL,
+    WORDS,
     Argument,
     out_below_outputs,
     port,
@@ -77,7 +79,7 @@ COMMANDS = [
     Command(
         "evaluate",
         "score a frozen model on new labelled rows",
-        [MODEL, FILE, out_below_outputs("evaluate"), READING],
+        [PROJECT, MODEL_NAME, FILE, out_below_outputs("evaluate"), READING_AND_SCORING, WORDS],
     ),
     Command(
         "recalibrate",

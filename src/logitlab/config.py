@@ -195,6 +195,12 @@ class DecisionSettings(Section):
     precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
+class EvaluationSettings(Section):
+    """These settings ask for further scores. They never change the model."""
+
+    by: Texts
+
+
 class CheckSettings(Section):
     """These settings steer the checks that run before training."""
 
@@ -245,6 +251,7 @@ class Settings(Section):
     compute: ComputeSettings
     inference: InferenceSettings
     decision: DecisionSettings
+    evaluation: EvaluationSettings
     checks: CheckSettings
     report: ReportSettings
     search: SearchSettings
@@ -294,6 +301,7 @@ def text_keys() -> frozenset[str]:
     sections: dict[str, type[Section]] = {
         "data": DataSettings,
         "features": FeatureSettings,
+        "evaluation": EvaluationSettings,
         "tracking": TrackingSettings,
     }
     return frozenset(

@@ -35,6 +35,9 @@ def test_an_older_processor_writes_the_same_results(clone, tmp_path):
         "checks.json",
         "metrics.json",
         "curves.csv",
+        "gains.csv",
+        "calibration.csv",
+        "decision_curve.csv",
     ):
         assert (tmp_path / name).read_text() == (clone.root / "results" / name).read_text()
 

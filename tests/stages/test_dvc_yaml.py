@@ -54,6 +54,8 @@ def test_a_stage_declares_its_settings_and_inputs(stage):
     assert set(declared["params"]) == reads - within_a_section
     needs = {name for step in steps for name in step.needs}
     earlier = {name for name in DVC_STAGES if needs.intersection(DVC_STAGES[name])} - {stage}
+    if "group" in needs:  # `prepare` has this second output, which only the report reads.
+        earlier.add("group")
     inputs = {dep.split("/")[1] for dep in declared["deps"] if dep.startswith("build/")}
     assert inputs - {"source.md5", "features.md5"} == earlier
 

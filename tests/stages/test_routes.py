@@ -93,4 +93,4 @@ def test_an_edit_reruns_the_stages_from_the_first_that_reads_it(source, tmp_path
     assert stages_after_editing("mine/columns.py") == []  # no column is derived from it yet
     assert stages_after_editing("mine/columns.py", derived) == list(STAGES)
     assert stages_after_editing("mine/columns.py", derived) == list(STAGES)
-    assert stages_after_editing("src/project/checks.py", derived) == list(STAGES)[1:]
+    assert stages_after_editing("src/project/checks.py", derived) == list(STAGES)[2:]

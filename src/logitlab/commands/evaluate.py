@@ -1,10 +1,12 @@
 """`logitlab evaluate` scores a frozen model on labelled rows that it has never seen."""
 
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.checks.finding import Finding, Findings, notices
+from logitlab.config import DecisionSettings, Settings
 from logitlab.errors import UserError, counted, listing, shell_word
 from logitlab.evaluation.assessment import Assessment, assess
 from logitlab.evaluation.drift import Drift
@@ -13,45 +15,107 @@ from logitlab.files import md5
 from logitlab.io.raw_table import ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
+from logitlab.report.command import path_from, program
 from logitlab.report.folder import write_report, write_results
 from logitlab.report.summary import Summary
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import all_flags, typed_for
+from logitlab.table.grouping import group_rows
 from logitlab.table.loading import BYTES_A_CELL, labelled_table
 from logitlab.table.parse import Typed
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
-from logitlab.workspace.models import reading_for
+from logitlab.workspace.models import find_model, reading_for
 from logitlab.workspace.ownership import is_leaderboard_file
+from logitlab.workspace.preflight import require_one_threshold_rule
 from logitlab.workspace.privacy import keep_out_of_git
-from logitlab.workspace.results import publish, recover, require_publishable
+from logitlab.workspace.project import Project
+from logitlab.workspace.results import SCORE_FILES, publish, recover, require_publishable
+from logitlab.workspace.settings import Request, load_settings
+
+DRIFT_FILE = "drift.json"
+NEUTRAL_SETTINGS = [
+    "decision.threshold=0.5",
+    "decision.costs=null",
+    "decision.recall=null",
+    "decision.precision=null",
+    "evaluation.by=[]",
+]
 
 
-def evaluate(model: Model, file: Path, out: Path, options: ReadOptions) -> None:
-    """Write the metrics and the report to `out`, and print a summary."""
+def evaluate(
+    project: Project,
+    model_name: str | None,
+    file: Path,
+    out: Path,
+    options: ReadOptions,
+    words: list[str],
+) -> None:
+    """Write the scores, the drift and the report to `out`, and print a summary."""
+    model = find_model(project, model_name)
     keep_out_of_git(file)
     recover(out)
     if (out / "model.json").exists():
         raise UserError(f"{out} holds a model's own results. Give another --out.")
-    require_publishable(out, ["metrics.json", "report.html"], file)
+    require_publishable(out, [*SCORE_FILES, DRIFT_FILE, "report.html"], file)
 
-    assessment = _assess_on_file(model, file, options)
-    command = f"logitlab evaluate {shell_word(file.name)} --model MODEL"
+    settings = _given_settings(project, model, file, words)
+    assessment, drift = _assess_on_file(model, file, options, settings)
+    command = _command_to_reproduce(project, model_name, file, words)
     with TemporaryDirectory() as scratch:
         draft = Path(scratch)
         write_results(assessment, draft)
+        drift.save(draft / DRIFT_FILE)
         write_report(assessment, command, draft)
         publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
     print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
 
 
-def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessment:
+@dataclass(frozen=True)
+class _GivenSettings:
+    """Only what follows the file's name counts. The project's own settings are for training."""
+
+    decision: DecisionSettings | None = None
+    for_grouping: Settings | None = None
+
+
+def _given_settings(project: Project, model: Model, file: Path, words: list[str]) -> _GivenSettings:
+    overrides = [word for word in words if not word.startswith("data.")]
+    if not overrides:
+        return _GivenSettings()
+    request = Request(
+        [*NEUTRAL_SETTINGS, *overrides], {"path": str(file), "target": model.data.target}
+    )
+    settings = load_settings(project, request)
+    require_one_threshold_rule(settings.decision)
+    has_decision = any(word.startswith("decision.") for word in overrides)
+    return _GivenSettings(settings.decision if has_decision else None, settings)
+
+
+def _command_to_reproduce(
+    project: Project, model_name: str | None, file: Path, words: list[str]
+) -> str:
+    """Spell the paths from the project's folder, which is where the command is to be pasted."""
+    model = model_name or str(project.results)
+    if Path(model).exists():  # Otherwise it is an MLflow URI.
+        model = path_from(project.root, Path(model).absolute())
+    arguments = [path_from(project.root, file.absolute()), *words, "--model", model]
+    return " ".join([program(project.is_clone), "evaluate", *map(shell_word, arguments)])
+
+
+def _assess_on_file(
+    model: Model, file: Path, options: ReadOptions, settings: _GivenSettings
+) -> tuple[Assessment, Drift]:
     reading = reading_for(model, options)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
     cells = read_cells(file, reading)
     typed = typed_for(model, cells)
     table = labelled_table(cells, model.data, ReadLog(rows_read=len(cells.frame)))
-    findings = findings_on_new_rows(model, typed, table)
+    grouping = None
+    if settings.for_grouping:
+        grouping = group_rows(table, settings.for_grouping, lambda: cells)
+    drift = _drift_of(model, table)
+    findings = Findings(_findings(drift, typed, table))
     facts = RunFacts(
         status=model.status,
         message=f'The fit ended as "{model.status}".',
@@ -62,22 +126,33 @@ def _assess_on_file(model: Model, file: Path, options: ReadOptions) -> Assessmen
         data_md5=md5(file),
         validation="of a frozen model on this file",
     )
-    return assess(model, table, Findings(findings), facts)
+    assessment = assess(
+        model, table, findings, facts, decision=settings.decision, grouping=grouping
+    )
+    return assessment, drift
 
 
 def findings_on_new_rows(model: Model, typed: Typed, table: Table) -> list[Finding]:
     """Say how new rows differ from the training rows, and what was decided in reading them."""
+    return _findings(_drift_of(model, table), typed, table)
+
+
+def _findings(drift: Drift, typed: Typed, table: Table) -> list[Finding]:
     return [
-        *_drift_findings(model, table),
-        *_flag_findings(model, typed, table),
+        *_drift_findings(drift),
+        *_flag_findings(drift.model, typed, table),
         *notices(table, "data_quality"),
     ]
 
 
-def _drift_findings(model: Model, table: Table) -> list[Finding]:
-    """Warn of the columns whose distribution differs from that in training."""
+def _drift_of(model: Model, table: Table) -> Drift:
     drift = Drift(model)
     drift.add(table.file_features)
+    return drift
+
+
+def _drift_findings(drift: Drift) -> list[Finding]:
+    """Warn of the columns whose distribution differs from that in training."""
     shifts = drift.drifted()
     if not shifts:
         return []

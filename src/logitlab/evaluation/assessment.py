@@ -4,6 +4,7 @@ A training run and `logitlab evaluate` both build one with `assess`. The result 
 and the printed summary are then only different views of it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,12 +15,16 @@ from logitlab.arrays import Floats
 from logitlab.checks.finding import Findings
 from logitlab.config import DecisionSettings
 from logitlab.evaluation.calibration import CalibrationCurve, calibration_curve
+from logitlab.evaluation.disparities import Disparity, find_disparities
+from logitlab.evaluation.gains import gains_table
 from logitlab.evaluation.metrics import Scores, baseline, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
 from logitlab.evaluation.resampling import Validation
 from logitlab.evaluation.run_facts import RunFacts
-from logitlab.evaluation.thresholds import choose_threshold
+from logitlab.evaluation.smooth_calibration import smooth_calibration
+from logitlab.evaluation.subgroups import Subgroup, score_subgroups
+from logitlab.evaluation.thresholds import choose_threshold, unseen_thresholds
 from logitlab.evaluation.tradeoffs import (
     DecisionCurve,
     ThresholdRow,
@@ -31,6 +36,7 @@ from logitlab.files import round_for_hashing
 from logitlab.fitting.coefficients import estimates
 from logitlab.fitting.result import TrainingResult
 from logitlab.scoring.model import Model
+from logitlab.table.grouping import Grouping
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 
@@ -47,19 +53,19 @@ class TrainingRun:
 
     @property
     def loss_curves(self) -> pd.DataFrame:
-        """The log-loss at each step. A curve that ends before the other keeps its last value."""
+        """The log-loss at each step. A curve is NaN after its last step."""
         curves = {
             "train_log_loss": pd.Series(self.result.curve, dtype=float),
             "val_log_loss": pd.Series(self.validation.curve, dtype=float),
         }
-        return pd.DataFrame(curves).ffill()
+        return pd.DataFrame(curves)
 
 
 @dataclass(frozen=True)
 class Assessment:
     """The model with its scores, findings and facts.
 
-    What only the report shows is computed on first use, so a sweep's trials do not pay for it.
+    Curves and tables are computed on first use, so a caller that needs none does not pay for them.
     """
 
     model: Model  # with the threshold that was chosen
@@ -73,6 +79,8 @@ class Assessment:
     baseline: Scores  # of the same rows, predicted with no predictors
     training: TrainingRun | None  # None for a frozen model
     explanation: Explanation | None  # None for a frozen model
+    decision: DecisionSettings | None = None  # None if the model kept its threshold
+    grouping: Grouping | None = None
 
     @property
     def scores(self) -> Scores:
@@ -95,7 +103,7 @@ class Assessment:
         if self.facts.reference:
             metrics["reference_objective_gap"] = self.facts.reference.objective_gap
             metrics["reference_probability_gap"] = self.facts.reference.probability_gap
-        if self.training and self.predictions.is_binary:
+        if self.decision and self.predictions.is_binary:
             metrics["threshold"] = self.model.threshold
         defined = {name: value for name, value in metrics.items() if pd.notna(value)}
         return round_for_hashing(defined)
@@ -112,6 +120,39 @@ class Assessment:
     @cached_property
     def calibration_curve(self) -> CalibrationCurve:
         return calibration_curve(self.predictions)
+
+    @cached_property
+    def smooth_calibration(self) -> CalibrationCurve | None:
+        return smooth_calibration(self._repeats())
+
+    @cached_property
+    def gains(self) -> pd.DataFrame:
+        """The table has ten lines for the event or, with several classes, for each of them."""
+        rows = self.scores.confusion.sum()
+        tables = {}
+        for k in self.predictions.scored_classes:
+            ranking = self.event_ranking if self.predictions.is_binary else self.ranking(k)
+            tables[self.model.data.classes[k]] = gains_table(ranking, rows)
+        return pd.concat(tables, names=["class"]).reset_index("class").reset_index(drop=True)
+
+    @cached_property
+    def subgroups(self) -> list[Subgroup]:
+        """A row keeps the threshold at which it is scored among all rows."""
+        if self.grouping is None:
+            return []
+        decision = self.decision if self.out_of_sample else None
+        threshold = self.model.threshold
+        repeats = (unseen_thresholds(repeat, decision, threshold) for repeat in self._repeats())
+        return score_subgroups(repeats, self.grouping, self.model.data.classes)
+
+    @cached_property
+    def disparities(self) -> list[Disparity]:
+        return find_disparities(self.subgroups, self.model.data.classes)
+
+    def _repeats(self) -> Iterator[Predictions]:
+        if self.training and self.training.validation.predictions:
+            return self.training.validation.repeats()
+        return iter([self.predictions])
 
     @cached_property
     def decision_curve(self) -> DecisionCurve | None:
@@ -135,12 +176,15 @@ def assess(
     facts: RunFacts,
     training: TrainingRun | None = None,
     explanation: Explanation | None = None,
+    *,
+    decision: DecisionSettings | None = None,
+    grouping: Grouping | None = None,
 ) -> Assessment:
     """Score the model on the table.
 
     Without `training`, the model is frozen and the table's rows are new to it. With `training`,
     they are the rows that it was trained on: its validation then gives the out-of-sample scores,
-    and the threshold is chosen.
+    and the threshold is chosen. A frozen model keeps its threshold, unless there is a `decision`.
     """
     classes = model.data.classes
     of_table = Predictions.of(_log_probabilities(model, table.features), table)
@@ -148,20 +192,25 @@ def assess(
     predictions = training.validation.held_out() if training and validated else of_table
 
     if training:
-        threshold = choose_threshold(predictions, training.decision)
+        decision = training.decision
+    if decision:
+        threshold = choose_threshold(predictions, decision)
         model = model.model_copy(update={"threshold": threshold.value})
         facts = facts.model_copy(update={"threshold": threshold.reason})
     if validated:
         facts = _with_folds(facts, predictions)
 
-    table_scores = score(of_table, classes, model.threshold)
+    in_sample: Scores | None = None
     out_of_sample: Scores | None = None
     if training is None:
-        out_of_sample = table_scores
-    elif validated:
-        out_of_sample = training.validation.scores(
-            table_scores, classes, training.decision, model.threshold
-        )
+        new_rows, thresholds = unseen_thresholds(of_table, decision, model.threshold)
+        out_of_sample = score(new_rows, classes, thresholds)
+    else:
+        in_sample = score(of_table, classes, model.threshold)
+        if validated:
+            out_of_sample = training.validation.scores(
+                in_sample, classes, training.decision, model.threshold
+            )
 
     # Every repeat predicts the same rows, so the first serves for the baseline.
     scored_rows = next(validated.repeats()) if validated else of_table
@@ -174,10 +223,12 @@ def assess(
         findings=findings,
         predictions=predictions,
         out_of_sample=out_of_sample,
-        in_sample=table_scores if training else None,
+        in_sample=in_sample,
         baseline=score(without_predictors, classes, model.threshold),
         training=training,
         explanation=explanation,
+        decision=decision,
+        grouping=grouping,
     )
 
 

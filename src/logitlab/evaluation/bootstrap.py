@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.evaluation.metrics import UNBOUNDED, Scores, mean_scores, score
+from logitlab.evaluation.metrics import CLASS_METRICS, UNBOUNDED, Scores, mean_table, score
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.thresholds import EVEN_ODDS, observation_counts
 
@@ -20,8 +20,6 @@ MOST_REPEATS = 30
 # A model of noise loses all of its gain out of bag. Where under half is lost, the correction for
 # optimism misses by a small part of a standard error.
 TOLERATED_SHARE = 0.5
-# These metrics, and their forms for one class, are of the predicted class.
-CLASS_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
 
 
 def is_bootstrap(predictions: Predictions) -> bool:
@@ -82,14 +80,15 @@ def less_optimism(
     have been searched for. In-sample intervals are too narrow, so all have the out-of-bag width.
     """
     resamples = list(predictions.repeats())
-    on_drawn_rows = mean_scores([score(each.as_drawn(), classes, EVEN_ODDS) for each in resamples])
-    on_all_rows = mean_scores([score(each, classes, EVEN_ODDS) for each in resamples])
-    optimism = on_drawn_rows.table["value"] - on_all_rows.table["value"]
+    on_drawn_rows = mean_table([score(each.as_drawn(), classes, EVEN_ODDS) for each in resamples])
+    on_all_rows = mean_table([score(each, classes, EVEN_ODDS) for each in resamples])
+    optimism = on_drawn_rows["value"] - on_all_rows["value"]
     shift = apparent.table["value"] - optimism - held_out.table["value"]
     shift[shift.index.str.startswith(CLASS_METRICS)] = 0.0
     table = held_out.table.add(shift, axis=0)
     is_bounded = ~table.index.str.startswith(UNBOUNDED)
     table[is_bounded] = table[is_bounded].clip(0, 1)
+    table.loc["gini"] = 2 * table.loc["roc_auc"] - 1
     return Scores(table, held_out.confusion)
 
 

@@ -98,7 +98,7 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
 
 @dataclass(frozen=True)
 class CalibrationCurve:
-    """The predicted and the observed rate in groups of about equal size, from low risk to high."""
+    """A curve holds the predicted and the observed rate at some points, from low risk to high."""
 
     predicted: Floats
     observed: Floats
@@ -106,16 +106,20 @@ class CalibrationCurve:
     high: Floats
 
 
-def calibration_curve(predictions: Predictions) -> CalibrationCurve:
-    """Compute the curve of the event or, with several classes, of each row's likeliest class."""
+def forecasts(predictions: Predictions) -> tuple[Floats, Mask]:
+    """Return each row's probability of the event, and whether that came true.
+
+    With several classes, a row's likeliest class takes the place of the event.
+    """
     p = predictions.p
     if predictions.is_binary:
-        probability = p[1]
-        came_true = predictions.y == 1
-    else:
-        probability = p.max(axis=0)
-        came_true = predictions.y == p.argmax(axis=0)
+        return p[1], predictions.y == 1
+    return p.max(axis=0), predictions.y == p.argmax(axis=0)
 
+
+def calibration_curve(predictions: Predictions) -> CalibrationCurve:
+    """Compute the curve in groups of about equal size."""
+    probability, came_true = forecasts(predictions)
     weight = predictions.weight
     group = _risk_groups(probability, weight)
     is_filled = np.bincount(group, weight) > 0

@@ -19,16 +19,21 @@ LARGEST_EXPONENT = 700  # the exponential of a larger number comes close to over
 
 @dataclass(frozen=True)
 class Estimate:
-    """A statistic and its influences. Its `kind` says which values its interval may reach."""
+    """A statistic and its influences. Its `kind` says which values its interval may reach.
+
+    A statistic of the kind "point" has no valid interval.
+    """
 
     value: float
     influence: Floats  # (rows,)
-    kind: Literal["any", "positive", "area", "share"]
+    kind: Literal["any", "positive", "area", "share", "point"]
     trials: float = 0.0  # the denominator, if the statistic is a share
     is_trial: Floats | Mask | None = None  # how much of each row is in that denominator
 
     def interval(self, predictions: Predictions) -> tuple[float, float]:
         """Return the 95% interval, given the predictions from which the statistic came."""
+        if self.kind == "point" or (self.kind == "positive" and self.value == 0):
+            return np.nan, np.nan
         standard_error = np.sqrt(predictions.variance(self.influence))
         if self.kind == "share":
             low, high = wilson_interval(
@@ -36,7 +41,7 @@ class Estimate:
             )
             return max(low, 0.0), min(high, 1.0)
         margin = Z_95 * standard_error
-        if self.kind == "positive" and self.value > 0:
+        if self.kind == "positive":
             # A loss is skewed, and its logarithm less so.
             log_margin = min(margin / self.value, LARGEST_EXPONENT)
             return self.value * np.exp(-log_margin), self.value * np.exp(log_margin)
@@ -49,7 +54,7 @@ class Estimate:
         is_all_or_none = not SHARE_ROUNDING < self.value < 1 - SHARE_ROUNDING
         if not is_all_or_none and standard_error > 0:
             return self.value * (1 - self.value) / standard_error**2
-        if self.is_trial is None or "sampling_weight" not in predictions.rows:
+        if self.is_trial is None or predictions.are_counts:
             return self.trials
         # This is Kish's effective number, which does not depend on the weights' scale.
         squared_weights = predictions.weight**2 / predictions.observations
@@ -77,12 +82,18 @@ def mean(values: Floats, weight: Floats) -> Estimate:
 
 
 def share(hits: Floats | Mask, trials: Floats | Mask, weight: Floats) -> Estimate:
-    """Estimate the sum of the hits over the sum of the trials. With no trials it is zero."""
+    """Estimate the sum of the hits over the sum of the trials, if there are any trials."""
     total = float(weight @ trials)
     if total == 0:
-        return Estimate(0.0, np.zeros(len(weight)), "share")
+        return undefined(len(weight))
     value = float(weight @ hits) / total
     return Estimate(value, (hits - value * trials) / total, "share", total, trials)
+
+
+def ratio(observed: Mask, expected: Floats, weight: Floats) -> Estimate:
+    """Estimate the number of events over the sum of their predicted probabilities."""
+    quotient = share(observed, expected, weight)
+    return Estimate(quotient.value, quotient.influence, "positive")
 
 
 class RunningMean:

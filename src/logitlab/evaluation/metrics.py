@@ -1,4 +1,4 @@
-"""Predictions are scored here. Every metric comes with a 95% interval."""
+"""Predictions are scored here. A metric comes with a 95% interval wherever one is valid."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.evaluation.calibration import calibration_intercept, calibration_slope
-from logitlab.evaluation.estimates import Estimate, RunningMean, mean, share
+from logitlab.evaluation.estimates import Estimate, RunningMean, mean, ratio, share, undefined
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
 from logitlab.io.threads import map_in_threads
@@ -22,17 +22,25 @@ NAMES = {
     "log_loss": "Log-loss",
     "brier": "Brier score",
     "roc_auc": "ROC AUC",
+    "gini": "Gini",
+    "ks": "KS (Kolmogorov-Smirnov)",
     "average_precision": "Average precision",
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
+    "observed_expected": "Observed / expected",
     "accuracy": "Accuracy",
     "precision": "Precision (PPV)",
+    "npv": "Negative predictive value (NPV)",
     "recall": "Sensitivity (recall)",
     "specificity": "Specificity",
     "f1": "F1",
+    "flagged": "Share flagged",
 }
 # A metric whose key starts in one of these ways can lie outside the range from 0 to 1.
-UNBOUNDED = ("log_loss", "brier", "calibration")
+UNBOUNDED = ("log_loss", "brier", "gini", "calibration", "observed_expected")
+# These metrics, and their forms for one class, are of the predicted class.
+CLASS_METRICS = ("accuracy", "precision", "npv", "recall", "specificity", "f1", "flagged")
+COUNT_DECIMALS = 6  # A count that was shared among folds is whole but for later decimals.
 CONFUSION_CELLS = ("true_negatives", "false_positives", "false_negatives", "true_positives")
 
 
@@ -88,7 +96,7 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     y = predictions.y
     weight = predictions.weight
     predicted = decide(p, threshold)
-    scored_classes = [1] if predictions.is_binary else list(range(len(classes)))
+    scored_classes = predictions.scored_classes
     against_the_rest = partial(_against_the_rest, predictions, predicted)
     over_classes: dict[str, RunningMean] = defaultdict(RunningMean)
     of_each_class = {}
@@ -106,7 +114,11 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     overall["log_loss"] = mean(predictions.losses, weight)
     overall["brier"] = mean(squared_errors, weight)
     overall["accuracy"] = share(predicted == y, np.ones(len(y)), weight)
-    metrics = {name: _metric(overall[name], predictions) for name in NAMES} | of_each_class
+    if not predictions.is_binary:  # Each row is flagged for one class, whatever the model.
+        overall["flagged"] = undefined(len(y))
+    metrics = {name: _metric(estimate, predictions) for name, estimate in overall.items()}
+    metrics["gini"] = Metric(*(2 * auc - 1 for auc in metrics["roc_auc"]))
+    metrics = {name: metrics[name] for name in NAMES} | of_each_class
     table = pd.DataFrame(list(metrics.values()), index=list(metrics))
     return Scores(table, _confusion_matrix(predictions, predicted))
 
@@ -124,19 +136,30 @@ def _against_the_rest(predictions: Predictions, predicted: Ints, k: int) -> dict
     log_odds = predictions.log_odds(k)
     weight = predictions.weight
     is_event = predictions.y == k
-    is_flagged = predicted == k
-    is_hit = is_event & is_flagged
     ranking = Ranking(log_odds, is_event, weight)
     return {
         "roc_auc": ranking.roc_auc(),
+        "ks": ranking.ks(),
         "average_precision": ranking.average_precision(),
         "calibration_slope": calibration_slope(log_odds, is_event, weight),
         "calibration_intercept": calibration_intercept(log_odds, is_event, weight),
+        "observed_expected": ratio(is_event, predictions.p[k], weight),
+        **_shares(is_event, predicted == k, weight),
+    }
+
+
+def _shares(is_event: Mask, is_flagged: Mask, weight: Floats) -> dict[str, Estimate]:
+    """Estimate the metrics that follow from the confusion matrix of one class."""
+    is_hit = is_event & is_flagged
+    is_cleared = ~is_event & ~is_flagged
+    return {
         "precision": share(is_hit, is_flagged, weight),
+        "npv": share(is_cleared, ~is_flagged, weight),
         "recall": share(is_hit, is_event, weight),
-        "specificity": share(~is_event & ~is_flagged, ~is_event, weight),
+        "specificity": share(is_cleared, ~is_event, weight),
         # F1 is the hits over the mean of the number of events and the number of flagged rows.
         "f1": share(is_hit, is_event / 2 + is_flagged / 2, weight),
+        "flagged": share(is_flagged, np.ones(len(weight)), weight),
     }
 
 
@@ -147,15 +170,55 @@ def _confusion_matrix(predictions: Predictions, predicted: Ints) -> Floats:
     return weights.reshape(class_count, class_count).astype(float)
 
 
-def mean_scores(repeats: list[Scores]) -> Scores:
+def mean_table(repeats: list[Scores]) -> pd.DataFrame:
+    """Average each metric and the ends of its interval, over the repeats that define it."""
+    return pd.concat([scores.table for scores in repeats]).groupby(level=0, sort=False).mean()
+
+
+def mean_scores(repeats: list[Scores], classes: list[str], are_counts: bool) -> Scores:
     """Average the scores of several repeats of a validation.
 
     Repeats share their rows, so the interval of their mean is taken to be no narrower than theirs.
+    The mean confusion matrix is rounded to whole rows. The scores of the predicted class are then
+    taken from it, so that a reader who works them out gets the same.
     """
-    tables = pd.concat([scores.table for scores in repeats])
-    table = tables.groupby(level=0, sort=False).mean()
+    if len(repeats) == 1:
+        return repeats[0]
+    table = mean_table(repeats)
     confusion = np.mean([scores.confusion for scores in repeats], axis=0)
+    if are_counts and confusion.sum(axis=1).max() >= 1:
+        confusion = _in_whole_rows(confusion)
+    values = _values_of_matrix(confusion, classes)
+    table.loc[values.index, "value"] = values
+    table.loc[values.index, "low"] = np.minimum(table["low"][values.index], values)
+    table.loc[values.index, "high"] = np.maximum(table["high"][values.index], values)
     return Scores(table, confusion)
+
+
+def _in_whole_rows(confusion: Floats) -> Floats:
+    """Round the cells so that each true class keeps its size. A tie counts against the model."""
+    cells = confusion.round(COUNT_DECIMALS)
+    whole = np.floor(cells)
+    remainders = (cells - whole).round(COUNT_DECIMALS)
+    rows_left = remainders.sum(axis=1, keepdims=True).round()
+    largest_first = np.lexsort((np.eye(len(cells)), -remainders))
+    return whole + (largest_first.argsort(axis=1) < rows_left)
+
+
+def _values_of_matrix(confusion: Floats, classes: list[str]) -> pd.Series:
+    """Work out the scores of the predicted class, with each cell as one weighted row."""
+    true_class, predicted = np.indices(confusion.shape).reshape(2, -1)
+    by_class = {}
+    for k, label in enumerate(classes):
+        shares = _shares(true_class == k, predicted == k, confusion.ravel())
+        by_class[label] = {name: estimate.value for name, estimate in shares.items()}
+    values = {"accuracy": np.trace(confusion) / confusion.sum()}
+    if len(classes) == 2:
+        return pd.Series(values | by_class[classes[1]])
+    values |= pd.DataFrame(by_class).drop("flagged").mean(axis=1).to_dict()
+    for label, of_class in by_class.items():
+        values |= {_key_of_class(name, label): value for name, value in of_class.items()}
+    return pd.Series(values)
 
 
 def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions:

@@ -57,6 +57,16 @@ class Predictions:
     def is_binary(self) -> bool:
         return len(self.log_p) == 2
 
+    @property
+    def scored_classes(self) -> list[int]:
+        """Of two classes, the event is scored. Of several, each is scored against the rest."""
+        return [1] if self.is_binary else list(range(len(self.log_p)))
+
+    @property
+    def are_counts(self) -> bool:
+        """Say whether the weights count observations, and are not sampling weights."""
+        return "sampling_weight" not in self.rows
+
     @cached_property
     def y(self) -> Ints:
         return self.rows["y"].to_numpy()
@@ -95,13 +105,16 @@ class Predictions:
         mask = np.asarray(keep)
         return Predictions(self.log_p[:, mask], self.rows[mask])
 
+    def take(self, positions: Ints) -> "Predictions":
+        return Predictions(self.log_p[:, positions], self.rows.iloc[positions])
+
     def repeats(self) -> Iterator["Predictions"]:
         """Yield the predictions of each repeat of the validation, or of each bootstrap resample."""
         if self.rows["repeat"].min() == self.rows["repeat"].max():
             yield self
             return
         for positions in self.rows.groupby("repeat").indices.values():
-            yield Predictions(self.log_p[:, positions], self.rows.iloc[positions])
+            yield self.take(positions)
 
     def as_drawn(self) -> "Predictions":
         """Return the rows of a bootstrap resample, each with the weight that it had in training."""
@@ -118,6 +131,13 @@ class Predictions:
         of_lone_rows = (factors * influence) @ influence
         unit_influence = np.bincount(units, self.weight[shared_rows] * influence[shared_rows])
         return float(of_lone_rows + unit_influence @ unit_influence)
+
+    def covariance(self, influences: Floats) -> Floats:
+        """Return the covariance of several statistics, whose influences are (statistics, rows)."""
+        factors, shared_rows, units = self._dependence
+        of_shared_rows = self.weight[shared_rows] * influences[:, shared_rows]
+        of_units = np.array([np.bincount(units, influence) for influence in of_shared_rows])
+        return (factors * influences) @ influences.T + of_units @ of_units.T
 
     @cached_property
     def _dependence(self) -> tuple[Floats, Ints, Ints]:

@@ -77,6 +77,16 @@ class Ranking:
         influence = np.where(self.is_event, of_event[ranks], of_non_event[ranks])
         return Estimate(auc, influence, "area")
 
+    def ks(self) -> Estimate:
+        """Estimate the Kolmogorov-Smirnov distance between the scores of events and non-events.
+
+        The largest of many noisy gaps is too large on average, so it gets no interval.
+        """
+        if not self.has_both_classes:
+            return undefined(len(self.rank_of_row))
+        distance = np.abs(self.recall - self.false_alarm_rate).max()
+        return Estimate(distance, np.zeros(len(self.rank_of_row)), "point")
+
     def average_precision(self) -> Estimate:
         """Estimate the mean, over the events, of the precision at each event's score."""
         if not self.has_both_classes:

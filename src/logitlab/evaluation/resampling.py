@@ -1,5 +1,6 @@
 """Validation repeats the whole recipe inside each resample, and predicts the other rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -41,21 +42,24 @@ class Validation:
             return bootstrap.out_of_bag(self.predictions)
         return self.predictions
 
+    def repeats(self) -> Iterator[Predictions]:
+        """Yield sets of held-out predictions, each of which holds an observation only once."""
+        assert self.predictions
+        if bootstrap.is_bootstrap(self.predictions):
+            return bootstrap.out_of_bag_repeats(self.predictions)
+        return self.predictions.repeats()
+
     def scores(
         self, apparent: Scores, classes: list[str], decision: DecisionSettings, threshold: float
     ) -> Scores:
         """Return the scores to expect on new rows. `apparent` are those on the training rows."""
         assert self.predictions
         is_bootstrap = bootstrap.is_bootstrap(self.predictions)
-        if is_bootstrap:
-            repeats = bootstrap.out_of_bag_repeats(self.predictions)
-        else:
-            repeats = self.predictions.repeats()
         by_repeat = []
-        for repeat in repeats:
+        for repeat in self.repeats():
             rows, thresholds = unseen_thresholds(repeat, decision, threshold)
             by_repeat.append(score(rows, classes, thresholds))
-        held_out = mean_scores(by_repeat)
+        held_out = mean_scores(by_repeat, classes, self.predictions.are_counts)
         if not is_bootstrap or bootstrap.overfits_badly(self.predictions):
             return held_out
         return bootstrap.less_optimism(apparent, held_out, self.predictions, classes)

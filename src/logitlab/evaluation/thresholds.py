@@ -52,14 +52,14 @@ def choose_threshold(predictions: Predictions, decision: DecisionSettings) -> Th
 
 
 def unseen_thresholds(
-    predictions: Predictions, decision: DecisionSettings, threshold: float
+    predictions: Predictions, decision: DecisionSettings | None, threshold: float
 ) -> tuple[Predictions, float | Floats]:
     """Return the rows to score, and for each the threshold that the other folds would choose.
 
     A threshold that was searched for would look too good on the rows that chose it. Rows that
     were all held out together are therefore divided into folds first.
     """
-    if not _has_goal(decision):
+    if decision is None or not _has_goal(decision):
         return predictions, threshold
     if predictions.rows["fold"].nunique() == 1:
         predictions = _in_folds(predictions)

@@ -8,11 +8,14 @@ from logitlab.evaluation.run_facts import RunFacts
 from logitlab.files import write_json, write_text
 from logitlab.io.writing import write_csv
 from logitlab.report.cautions import facts_with_cautions
+from logitlab.report.score_tables import score_tables
 
 
 def write_results(assessment: Assessment, folder: Path) -> None:
-    """Write every file but the report. Evaluating a frozen model gives only its metrics."""
+    """Write every file but the report. Evaluating a frozen model gives only its scores."""
     write_json(folder / "metrics.json", assessment.metrics())
+    for name, table in score_tables(assessment).items():
+        write_csv(table, folder / name)
     if assessment.training:
         assessment.model.save(folder / "model.json")
         write_csv(assessment.coefficients, folder / "coefficients.csv")

@@ -107,6 +107,12 @@ STAGES = {
             reads=("data", "features.missing", "features.derived", "features.file", "compute"),
             needs=(),
         ),
+        Stage(
+            "group",
+            "Grouping the rows",
+            reads=("data", "features.min_level_rows", "evaluation"),
+            needs=("prepare",),
+        ),
         Stage("check", "Checking", reads=("features", "checks", "seed"), needs=("prepare",)),
         Stage(
             "explain",
@@ -138,10 +144,20 @@ STAGES = {
                 "validation",
                 "inference",
                 "decision",
+                "evaluation",
                 "checks",
                 "report",
             ),
-            needs=("prepare", "check", "explain", "tune", "validate", "train", "reference"),
+            needs=(
+                "prepare",
+                "group",
+                "check",
+                "explain",
+                "tune",
+                "validate",
+                "train",
+                "reference",
+            ),
         ),
     )
 }
@@ -149,7 +165,7 @@ STAGES = {
 # DVC starts a process for each of its stages, which costs more than a small fit. So all that fits
 # a model is one stage of `dvc.yaml`, and these steps share the table and its design in memory.
 DVC_STAGES = {
-    "prepare": ("prepare",),
+    "prepare": ("prepare", "group"),
     "check": ("check",),
     "train": ("explain", "tune", "validate", "train", "reference"),
     "report": ("report",),

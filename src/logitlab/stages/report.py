@@ -14,6 +14,7 @@ from logitlab.model.training import Status
 from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 from logitlab.stages import Build
+from logitlab.table.grouping import Grouping
 from logitlab.table.table import Table
 from logitlab.workspace.project import Project
 
@@ -36,7 +37,9 @@ def run(settings: Settings, build: Build) -> None:
     method = describe(training.validation, settings.validation.name, table)
     facts = facts.model_copy(update={"validation": method})
     explanation = build.read("explain", Explanation)
-    assessment = assess(training.result.model, table, findings, facts, training, explanation)
+    grouping = build.read("group", Grouping)
+    model = training.result.model
+    assessment = assess(model, table, findings, facts, training, explanation, grouping=grouping)
     write_results(assessment, folder)
     if build.with_page:
         project = Project.find()

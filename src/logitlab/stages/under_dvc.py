@@ -141,9 +141,10 @@ def _build(project: Project, name: str) -> None:
     _require_sound(settings, project)  # here and not in `setup`, which then needs no SciPy
     folders = {}
     for stage, steps in DVC_STAGES.items():
-        stage_folder = project.root / "build" / stage
+        # The groups are an output apart from the table, so that other groups retrain nothing.
+        parent = project.root / "build" / stage if stage == "train" else project.root / "build"
         for step in steps:
-            folders[step] = stage_folder / step if len(steps) > 1 else stage_folder
+            folders[step] = parent / step
     with TemporaryDirectory() as scratch, keeping_findings(project.results):
         folders["report"] = Path(scratch)
         build = Build(project.data_file(settings.data.path), folders, project_root=project.root)

@@ -70,6 +70,20 @@ def infer_source(file: TrainingFile, name: str) -> Column:
     return column.model_copy(update={"missing": file.data.missing_in.get(name, [])})
 
 
+def infer_grouping(file: TrainingFile, name: str) -> Guess:
+    """Decide the type of a column that groups the rows, or say what it is instead."""
+    guess = _guess(file, name, None, are_pixels=False, is_only=False)
+    if guess == "a date":
+        guess = _date(file, name)
+    elif guess == "constant":
+        guess = Column(name=name, kind="category")
+    if isinstance(guess, str):
+        return guess
+    if guess.kind == "text":
+        return "free text"
+    return guess.model_copy(update={"missing": file.data.missing_in.get(name, [])})
+
+
 def _guess_source(file: TrainingFile, name: str) -> Column:
     """Set nothing aside: a constant keeps its type, and an identifier is a number or text."""
     data = file.data

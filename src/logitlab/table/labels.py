@@ -14,6 +14,8 @@ from logitlab.io.blanks import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 from logitlab.io.names import tidy
 from logitlab.table.stored import MixedCells
 
+OTHER = "(other)"  # the level of the values that are too rare to have their own
+MISSING = "(missing)"  # the level of the gaps, where they have one
 FLAG_DIGITS = {"false": "0", "true": "1"}
 FLAGS = {*FLAG_DIGITS, *FLAG_DIGITS.values()}
 

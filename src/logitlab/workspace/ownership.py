@@ -21,8 +21,15 @@ CONTENT = {
     "table_one.csv": rb"column,kind,level,class,count,share,missing,",
     "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',
     "metrics.json": rb'\{.*"baseline_log_loss": ',
+    "subgroups.csv": rb"column,level,rows,events,(train_)?log_loss,",
+    "gains.csv": rb"class,tenth,rows,events,event_rate,mean_probability,",
+    "calibration.csv": rb"kind,predicted,observed,low,high\r?\n",
+    "decision_curve.csv": rb"threshold,net_benefit,net_benefit_of_all\r?\n",
+    "drift.json": rb'\{\s*"drifted": .*"not_tested": ',
     "curves.csv": rb"step,train_log_loss,val_log_loss\r?\n",
-    "report.html": rb"\s*<!doctype html>.*Content-Security-Policy.*logitlab (run|evaluate|recalibrate) ",
+    "report.html": (
+        rb"\s*<!doctype html>.*Content-Security-Policy.*logitlab (run|evaluate|recalibrate) "
+    ),
     "run.json": rb'\{\s*"status": .*"data_md5": ',
     "leaderboard.csv": rb"rank,[^\n]*,difference_se,within_noise,",
 }

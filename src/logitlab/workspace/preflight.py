@@ -22,7 +22,7 @@ def preflight(settings: Settings, project: Project) -> list[str]:
     training_from(settings)  # this refuses values that the training loop cannot use
     _require_known_checks(settings.checks.accept, project)
     _require_suitable_data(settings)
-    _require_one_threshold_rule(settings.decision)
+    require_one_threshold_rule(settings.decision)
     _require_suitable_compute(settings, optimizer)
     return _idle_settings(settings, optimizer, Penalty(penalty_name))
 
@@ -50,7 +50,7 @@ def _require_suitable_data(settings: Settings) -> None:
         )
 
 
-def _require_one_threshold_rule(decision: DecisionSettings) -> None:
+def require_one_threshold_rule(decision: DecisionSettings) -> None:
     rules_in_use = [
         decision.threshold != NEUTRAL_THRESHOLD,
         decision.costs is not None,
@@ -66,6 +66,11 @@ def _require_suitable_compute(settings: Settings, optimizer: Optimizer) -> None:
         if settings.compute.address:
             raise UserError("compute.address names a Dask cluster. To use it, set compute=dask.")
         return
+    if settings.evaluation.by:
+        raise UserError(
+            "evaluation.by needs the rows in memory. With compute=dask, set 'evaluation.by=[]'. "
+            "Then score the groups on a file of new rows, with `logitlab evaluate`."
+        )
     stops_early = settings.optimizer.patience is not None
     uses_mini_batches = optimizer.noisy and settings.optimizer.batch_size is not None
     if stops_early or uses_mini_batches:

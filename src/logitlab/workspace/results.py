@@ -17,6 +17,14 @@ from logitlab.workspace import transaction
 from logitlab.workspace.destinations import require_apart, require_outside_project_data
 from logitlab.workspace.ownership import MANIFEST, our_files
 
+# Every assessment writes these files, whether or not it trained the model.
+SCORE_FILES = [
+    "metrics.json",
+    "subgroups.csv",
+    "gains.csv",
+    "calibration.csv",
+    "decision_curve.csv",
+]
 # Every file that a run can write. A run need not write them all.
 FILES = [
     "model.json",
@@ -24,7 +32,7 @@ FILES = [
     "odds_ratios.csv",
     "table_one.csv",
     "checks.json",
-    "metrics.json",
+    *SCORE_FILES,
     "curves.csv",
     "report.html",
     "run.json",

@@ -1,0 +1,134 @@
+"""The columns of `evaluation.by` put each row in a group, whether or not they are predictors."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arrays import Floats
+from logitlab.config import DataSettings, Settings
+from logitlab.errors import UserError
+from logitlab.files import replacing
+from logitlab.io.names import find_column, match_names
+from logitlab.io.raw_table import RawTable
+from logitlab.table.bands import as_bands
+from logitlab.table.infer import infer_grouping
+from logitlab.table.labels import MISSING, OTHER
+from logitlab.table.parse import parse_columns
+from logitlab.table.read_log import ReadLog
+from logitlab.table.schema import Column
+from logitlab.table.table import Table
+from logitlab.table.training_file import TrainingFile
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """`levels` has a category for each column, and is indexed by the row's number in the file."""
+
+    levels: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / "levels.parquet") as draft:
+            self.levels.to_parquet(draft, index=True)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(pd.read_parquet(folder / "levels.parquet"))
+
+
+def group_rows(table: Table, settings: Settings, read_file: Callable[[], RawTable]) -> Grouping:
+    """Group the table's rows. The file is read only for a column that is no predictor."""
+    if not settings.evaluation.by:
+        return Grouping()
+    read_file = cache(read_file)
+    observations = pd.Series(table.observations, table.rows.index).groupby(level=0).sum()
+    levels = {}
+    for name in settings.evaluation.by:
+        predictor = _predictor(table, name)
+        column, values = predictor or _other_column(table, name, read_file(), settings.data)
+        values = values.loc[observations.index]
+        if column.kind == "category":
+            labels = pd.Categorical(values)
+        else:
+            labels = as_bands(values.to_numpy(), observations.to_numpy(), column.kind == "date")
+        pooled = _pooled(labels, observations.to_numpy(), settings.features.min_level_rows)
+        levels[column.name] = pooled
+    return Grouping(pd.DataFrame(levels, observations.index))
+
+
+def _predictor(table: Table, name: str) -> tuple[Column, pd.Series] | None:
+    """Return the predictor of this name with its values, if there is one."""
+    columns = {column.name: column for column in table.schema.columns}
+    spellings = match_names([name], list(columns))
+    if not spellings:
+        return None
+    column = columns[spellings[name]]
+    if column.kind == "text":
+        raise _unsuitable(table, column.name, "free text")
+    return column, table.file_features[column.name]
+
+
+def _other_column(
+    table: Table, name: str, cells: RawTable, data: DataSettings
+) -> tuple[Column, pd.Series]:
+    """Type a column that the model does not use, in the way that a predictor would be typed."""
+    names = list(dict.fromkeys([*cells.frame, *table.features]))
+    try:
+        name = find_column(name, names, table.source)
+    except UserError as error:
+        raise UserError(f"evaluation.by: {error}") from None
+    if match_names([table.schema.target], [name]):
+        raise _unsuitable(table, name, "the target")
+    cells = _rows_of_table(cells, table)
+    # The notes of this reading are not kept, since they would pass for decisions about the model.
+    file = TrainingFile(cells, _for_column(data, name, table, cells), ReadLog())
+    column = infer_grouping(file, name)
+    if isinstance(column, str):
+        raise _unsuitable(table, name, column)
+    values, _ = parse_columns([column], table.schema.missing, cells, None)
+    return column, pd.Series(values[name], cells.frame.index)
+
+
+def _for_column(data: DataSettings, name: str, table: Table, cells: RawTable) -> DataSettings:
+    """Keep the settings that say how this column is read, under the file's spelling of its name."""
+
+    def if_listed(names: Iterable[str]) -> list[str]:
+        return [name] if match_names(names, [name]) else []
+
+    codes = [code for key in data.missing_in if if_listed([key]) for code in data.missing_in[key]]
+    changes = {
+        "target": find_column(table.schema.target, list(cells.frame), cells.source),
+        "categorical": if_listed(data.categorical),
+        "numeric": if_listed(data.numeric),
+        "missing": table.schema.missing,
+        "missing_in": {name: codes},
+    }
+    return data.model_copy(update=changes)
+
+
+def _rows_of_table(cells: RawTable, table: Table) -> RawTable:
+    is_used = cells.frame.index.isin(table.rows.index)
+    return cells if is_used.all() else replace(cells, frame=cells.frame[is_used])
+
+
+def _unsuitable(table: Table, name: str, what_it_is: str) -> UserError:
+    return UserError(
+        f'{table.source}: evaluation.by cannot use "{name}", which is {what_it_is}. '
+        "Name a column that puts the rows in groups, such as sex, site or age."
+    )
+
+
+def _pooled(labels: pd.Categorical, observations: Floats, fewest: int) -> pd.Categorical:
+    """Pool the rare levels, since they may name a person, and make the gaps a level."""
+    counts = pd.Series(observations).groupby(labels, observed=True).sum()
+    common = counts.index[counts >= fewest].tolist()
+    levels = pd.Index(dict.fromkeys([*common, OTHER, MISSING]).keys(), dtype=str)
+    positions = levels.get_indexer(labels.categories)
+    positions[positions < 0] = levels.get_loc(OTHER)
+    # pandas gives a gap the code -1, which picks MISSING from the end.
+    codes = np.append(positions, levels.get_loc(MISSING))[labels.codes]
+    return pd.Categorical.from_codes(codes, levels).remove_unused_categories()

@@ -57,7 +57,7 @@ def test_values_are_scikit_learns(seed, classes):
         truth, risk = np.eye(classes)[y], p
         predicted = p.argmax(axis=1)
         average = "macro"
-    options = {"average": average, "sample_weight": counts, "zero_division": 0}
+    options = {"average": average, "sample_weight": counts, "zero_division": np.nan}
     expected = {
         "log_loss": metrics.log_loss(y, p, sample_weight=counts),
         "brier": metrics.brier_score_loss(y, risk, sample_weight=counts),
@@ -95,7 +95,8 @@ def test_counts_act_as_repeated_rows(seed, classes):
     times = counts.astype(int)
     counted = scores_of(log_p, y, counts)
     repeated = scores_of(log_p.repeat(times, axis=1), y.repeat(times))
-    assert counted.table.to_numpy() == pytest.approx(repeated.table.to_numpy(), abs=1e-6)
+    expected = pytest.approx(repeated.table.to_numpy(), abs=1e-6, nan_ok=True)
+    assert counted.table.to_numpy() == expected
 
 
 @given(SEEDS, st.integers(2, 3))

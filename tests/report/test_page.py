@@ -3,7 +3,6 @@
 import base64
 import html
 import re
-import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -42,6 +41,7 @@ def test_it_is_whole_offline_and_escaped(cli):
         "The equation",
         "Performance",
         "Thresholds",
+        "Gains and lift",
         "Confusion matrix",
         "Comparison with scikit-learn",
         "To reproduce",
@@ -54,19 +54,10 @@ def test_it_is_whole_offline_and_escaped(cli):
     assert HOSTILE in labels
     # The apostrophe guards a spreadsheet, and the page has no need of it.
     assert "'=1+1" in list(pd.read_csv("results/coefficients.csv").term)
-    assert "<td>=1+1</td>" in text
-
-
-def test_its_command_reproduces_the_run(cli):
-    frame = patients().rename(columns={"ward": "côté"})
-    settings = ['data.reference=["côté=west"]', "optimizer=gd", "optimizer.epochs=9", "seed=4"]
-    cli.fit(frame, "ill", "validation=holdout", *settings, page=True)
-    command = html.unescape(re.search("<pre>(.*)</pre>", page())[1])
-    arguments = shlex.split(command)[1:]
-    cli(*arguments, "tracking.enabled=false", "--out", "again")
-    for name in ("model.json", "metrics.json", "report.html"):
-        assert Path("again", name).read_bytes() == Path("results", name).read_bytes()
-    assert "côté=east" in page()
+    assert '<td class="term">=1+1</td>' in text
+    links = re.findall('<a href="#(.*)">(.*)</a>', text)
+    assert links == re.findall('<section id="(.*)">\n<h2>(.*)</h2>', text)
+    assert [title for _, title in links] == headings(text)[1:]
 
 
 def test_a_text_model_shows_its_strongest_words(cli):

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.fitting.penalty import EVENTS_A_PARAMETER
+from logitlab.fitting.penalty import EVENTS_A_PARAMETER, describe_events_per_parameter
 
 # Riley et al. (2020) recommend these four values.
 USUAL_SHARE_OF_R2 = 0.15  # of the largest possible R², when nothing better is known
@@ -34,15 +34,17 @@ def check(study: Study) -> Iterator[Finding]:
     observations = class_counts.sum()
     events = class_counts.min()
     parameters = len(design.terms)
+    has_few_events = design.events_per_parameter < EVENTS_A_PARAMETER
 
-    # With several classes, the rarest is set against the commonest (after Pate et al., 2023).
-    pair_count = events + class_counts.max()
-    prevalence = events / pair_count
-    pair_share = pair_count / observations
     given_r2 = study.settings.checks.r2
-    r2 = _assumed_r2(given_r2, prevalence)
-    rows_of_pair = riley(parameters, prevalence, r2)
-    criteria = [ceil(rows / pair_share - ROUNDING_MARGIN) for rows in rows_of_pair]
+    r2, criteria = _criteria(study, given_r2)
+    r2_source = "checks.r2" if given_r2 else f"{USUAL_SHARE_OF_R2:.0%} of the largest possible"
+    # The usual R² is a cautious guess, and no ground for a warning if the data show a higher one.
+    if observations < max(criteria) and not given_r2 and not has_few_events:
+        r2_of_data = _adjusted_r2(study)
+        if r2_of_data > r2:
+            r2, criteria = _criteria(study, r2_of_data)
+            r2_source = "that of these data, less its optimism"
     rows_needed = max(criteria)
 
     values = {
@@ -60,22 +62,53 @@ def check(study: Study) -> Iterator[Finding]:
     message = _describe_counts(study)
     if design.has_text or design.has_pixels:
         message += " Riley's criteria do not apply to words and pixels, which need a penalty."
-        yield Finding("ok", message, values=values)
+        yield Finding("ok", message, values=values | {"applies": False})
         return
 
-    r2_source = "checks.r2" if given_r2 else f"{USUAL_SHARE_OF_R2:.0%} of the largest possible"
     message += (
         f" Riley's criteria ask for {rows_needed:,} in all, "
         f"assuming a Cox-Snell R² of {r2:.3g} ({r2_source})."
     )
-    has_few_events = design.events_per_parameter < EVENTS_A_PARAMETER
-    # An R² that we only assumed is too weak a ground for a warning.
-    misses_riley = bool(given_r2) and observations < rows_needed
-    if has_few_events or misses_riley:
+    *rows_against_overfitting, rows_for_risk = criteria
+    if has_few_events or observations < max(rows_against_overfitting):
         remedy = "Use fewer columns or, to predict, shrink the estimates as penalty=ridge does."
+        yield Finding("warning", message, remedy, values=values)
+    elif observations < rows_for_risk:
+        remedy = (
+            "These rows are enough against overfitting. Only more rows would give the overall "
+            f"risk to within {RISK_MARGIN:g}."
+        )
         yield Finding("warning", message, remedy, values=values)
     else:
         yield Finding("ok", message, values=values)
+
+
+def _criteria(study: Study, expected_r2: float | None) -> tuple[float, list[int]]:
+    """Return the R² that is assumed, and the rows of all classes that each criterion asks for."""
+    class_counts = study.table.effective_counts
+    # With several classes, the rarest is set against the commonest (after Pate et al., 2023).
+    pair_count = class_counts.min() + class_counts.max()
+    prevalence = class_counts.min() / pair_count
+    pair_share = pair_count / class_counts.sum()
+    r2 = _assumed_r2(expected_r2, prevalence)
+    rows_of_pair = riley(len(study.design.terms), prevalence, r2)
+    return r2, [ceil(rows / pair_share - ROUNDING_MARGIN) for rows in rows_of_pair]
+
+
+def _adjusted_r2(study: Study) -> float:
+    """Return the data's own Cox-Snell R², less the part that chance gives to each parameter.
+
+    It is 0 where the checks have no fit of two classes to take it from.
+    """
+    table = study.table
+    if study.too_wide or len(table.schema.classes) > 2:
+        return 0.0
+    _, log_losses = study.design.unpenalised_fit_and_curve("softmax")
+    class_shares = np.bincount(table.y, table.weight) / table.weight.sum()
+    null_log_loss = -class_shares @ np.log(class_shares)
+    deviance_explained = 2 * (null_log_loss - log_losses[-1])  # for each observation
+    by_chance = len(study.design.terms) / table.effective_counts.sum()
+    return 1 - exp(by_chance - deviance_explained)
 
 
 def riley(parameters: int, prevalence: float, r2: float) -> list[int]:
@@ -117,6 +150,6 @@ def _describe_counts(study: Study) -> str:
         noun = "independent observations"
     return (
         f"The rarest class has {class_counts.min():,.0f} of {class_counts.sum():,.0f} {noun}: "
-        f"{study.design.events_per_parameter:,.1f} for each "
+        f"{describe_events_per_parameter(study.design.events_per_parameter)} for each "
         f"of {len(study.design.terms):,} parameters."
     )

@@ -69,6 +69,8 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
         return choice
     if asked.strength is not None:
         return choice.model_copy(update={"strength": asked.strength})
+    if asked.name != "auto":
+        choice = choice.model_copy(update={"reason": "only its kind was set"})
     return _with_tuned_strength(choice, dataset, settings, tick)
 
 
@@ -96,11 +98,21 @@ def is_separated(design: Design, strategy: str) -> bool:
     return design.unpenalised_fit(strategy).separation is not None
 
 
+def describe_events_per_parameter(events: float) -> str:
+    """Write the ratio so that one which falls short of the rule of thumb never rounds up to it."""
+    if events < 1:
+        return f"{events:.2g}"
+    if events < EVENTS_A_PARAMETER:
+        events = min(events, EVENTS_A_PARAMETER - 0.1)
+    return f"{events:,.1f}"
+
+
 def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:
     """Return the name of the penalty that `penalty=auto` stands for, and the reason."""
     events = design.events_per_parameter
     if events < EVENTS_A_PARAMETER:
-        return "ridge", f"{events:.2g} events a parameter, fewer than {EVENTS_A_PARAMETER}"
+        shown = describe_events_per_parameter(events)
+        return "ridge", f"{shown} events a parameter, fewer than {EVENTS_A_PARAMETER}"
     if design.has_text:
         return "ridge", "rare words separate"
     if is_separated(design, strategy):

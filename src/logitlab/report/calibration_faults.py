@@ -40,16 +40,15 @@ def calibration_numbers(assessment: Assessment) -> str:
 def _faults_of_classes(assessment: Assessment) -> list[str]:
     """Judge each class's intercept, because errors of opposite signs cancel in their mean."""
     classes = assessment.model.data.classes
-    too_low = []
-    too_high = []
+    labels_by_fault: dict[str, list[str]] = {}
     for label in classes:
         intercept = assessment.scores.metric_of_class("calibration_intercept", label)
         if _is_off(intercept, ideal=0, comparisons=len(classes)):
-            (too_low if intercept.value > 0 else too_high).append(label)
+            fault = "too low" if intercept.value > 0 else "too high"
+            labels_by_fault.setdefault(fault, []).append(label)
     return [
         f"{fault} for {quoted(labels, MOST_CLASSES_NAMED)}"
-        for fault, labels in (("too low", too_low), ("too high", too_high))
-        if labels
+        for fault, labels in labels_by_fault.items()
     ]
 
 

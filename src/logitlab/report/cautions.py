@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from logitlab.errors import listing
+from logitlab.errors import counted, listing
 from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.metrics import NAMES
 from logitlab.evaluation.run_facts import RunFacts
@@ -30,6 +30,7 @@ class Caution:
     topic: str
     headline: str  # leads the report if no caution is graver
     message: str
+    is_about_subgroups: bool = False
 
 
 def cautions(assessment: Assessment) -> list[Caution]:
@@ -41,6 +42,7 @@ def cautions(assessment: Assessment) -> list[Caution]:
         *_missed_events(assessment),
         *_false_alarms(assessment),
         *_missed_classes(assessment),
+        *_subgroups_served_worse(assessment),
         *_poor_calibration(assessment),
         *_wide_intervals(assessment),
         *_no_better_than_commonest(assessment),
@@ -163,6 +165,23 @@ def _missed_classes(assessment: Assessment) -> Iterator[Caution]:
             f"The model misses most rows of {len(poor)} of the {class_count} classes.",
             f"Sensitivity (recall) is under {POOR_RECALL:.0%} for {listing(poor, MOST_NAMED)}.",
         )
+
+
+def _subgroups_served_worse(assessment: Assessment) -> Iterator[Caution]:
+    """Give the surest disparity of each group that has any."""
+    messages: dict[str, str] = {}
+    for disparity in assessment.disparities:
+        messages.setdefault(f"{disparity.column} is “{disparity.level}”", disparity.message)
+    if not messages:
+        return
+    groups = list(messages)
+    headline = f"The model does clearly worse where {groups[0]}"
+    if len(groups) > 1:
+        headline += f", and in {counted(len(groups) - 1, 'other group')}"
+    sentences = list(messages.values())[:MOST_NAMED]
+    if len(groups) > MOST_NAMED:
+        sentences.append(f"It also does worse where {listing(groups[MOST_NAMED:])}.")
+    yield Caution("Subgroups", f"{headline}.", " ".join(sentences), is_about_subgroups=True)
 
 
 def _poor_calibration(assessment: Assessment) -> Iterator[Caution]:

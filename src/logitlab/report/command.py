@@ -6,7 +6,7 @@ from logitlab.config import Settings
 from logitlab.errors import override, shell_word
 
 
-def command_to_reproduce(settings: Settings, root: Path = Path(), is_clone: bool = False) -> str:
+def command_to_reproduce(settings: Settings, root: Path, is_clone: bool) -> str:
     """Spell out every setting, even an empty one, so that it does not matter what `conf/` holds.
 
     The data are named by `data.path` and not as a FILE, which also finds a sample before `data/`

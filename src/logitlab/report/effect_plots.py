@@ -1,6 +1,6 @@
 """A spline or an interaction has no single odds ratio, so its effect is drawn as curves."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from logitlab.arrays import Floats
-from logitlab.report.figures import as_uri, short
+from logitlab.errors import listing
+from logitlab.evaluation.assessment import Assessment
+from logitlab.report.classes import note_on_classes, worst_classes
+from logitlab.report.figures import COLOURS_IN_CYCLE, Panel, as_uri, short
 from logitlab.scoring.model import Model
 
 MOST_PANELS = 12  # each picture adds to the page's size and to the time that it takes
@@ -18,16 +21,9 @@ CURVE_POINTS = 80  # these are enough for a curve to look smooth
 LONGEST_AXIS_LABEL = 50  # in characters
 
 
-@dataclass(frozen=True)
-class Panel:
-    """A picture for the page, as a data URI, and its title."""
-
-    title: str
-    uri: str
-
-
-def effect_plots(model: Model, with_splines: bool) -> list[Panel]:
+def effect_plots(assessment: Assessment, with_splines: bool) -> list[Panel]:
     """Draw the model's probabilities, with every other column at its median or reference."""
+    model = assessment.model
     recipe = model.recipe
     subjects: list[tuple[str, ...]] = []
     if with_splines:
@@ -36,19 +32,49 @@ def effect_plots(model: Model, with_splines: bool) -> list[Panel]:
     for pair in pairs:
         # The first column goes on the axis, where a number is better than a category.
         subjects.append(tuple(sorted(pair, key=lambda name: recipe.levels(name) is not None)))
-    return [
-        Panel(" by ".join(names), as_uri(partial(_draw_effect, model, names)))
-        for names in subjects[:MOST_PANELS]
-    ]
+    labels = worst_classes(assessment, COLOURS_IN_CYCLE)
+    panels = []
+    for names in subjects[:MOST_PANELS]:
+        uri = as_uri(partial(_draw_effect, model, names, labels))
+        panels.append(Panel(" by ".join(names), uri, _what_is_left_out(assessment, names)))
+    return with_note_on_the_rest(panels, [" by ".join(names) for names in subjects[MOST_PANELS:]])
 
 
-def _draw_effect(model: Model, names: tuple[str, ...], axes: Axes) -> None:
+def with_note_on_the_rest(panels: list[Panel], undrawn: list[str]) -> list[Panel]:
+    """Name, below the last picture, those for which there was no room."""
+    if not undrawn:
+        return panels
+    *earlier, last = panels
+    note = f"{last.note} There is no room to draw {listing(undrawn)}."
+    return [*earlier, replace(last, note=note.strip())]
+
+
+def _what_is_left_out(assessment: Assessment, names: tuple[str, ...]) -> str:
+    model = assessment.model
+    classes = model.data.classes
+    if len(set(names)) == 1:
+        return note_on_classes(assessment, COLOURS_IN_CYCLE)
+    notes = []
+    if len(classes) > 2:
+        notes.append(f"Of the {len(classes)} classes, only “{classes[-1]}” is drawn.")
+    for name in names:
+        level_count = len(model.recipe.levels(name) or [])
+        if level_count > MOST_LEVELS:
+            notes.append(
+                f"Only the first {MOST_LEVELS} of {name}'s {level_count} levels are drawn."
+            )
+    return " ".join(notes)
+
+
+def _draw_effect(
+    model: Model, names: tuple[str, ...], classes_drawn: list[str], axes: Axes
+) -> None:
     """Draw the probability along the first column, for some values of the second, if any."""
     column = names[0]
     partner = names[-1]
     values = _axis_values(model, column)
     if partner == column:
-        curves = _curves_by_class(model, column, values)
+        curves = _curves_by_class(model, column, values, classes_drawn)
     else:
         curves = _curves_by_partner(model, column, values, partner)
     for label, probabilities in curves.items():
@@ -67,13 +93,15 @@ def _draw_effect(model: Model, names: tuple[str, ...], axes: Axes) -> None:
         axes.legend()
 
 
-def _curves_by_class(model: Model, column: str, values: list[Any]) -> dict[str, Floats]:
-    """Return a curve for each class, or only the event's if there are two."""
+def _curves_by_class(
+    model: Model, column: str, values: list[Any], classes_drawn: list[str]
+) -> dict[str, Floats]:
+    """Return a curve for each class that is drawn, or only the event's if there are two."""
     classes = model.data.classes
     probabilities = _probabilities(model, {column: values}, len(values))
     if len(classes) == 2:
         return {classes[1]: probabilities[1]}
-    return dict(zip(classes, probabilities, strict=True))
+    return {label: probabilities[classes.index(label)] for label in classes_drawn}
 
 
 def _curves_by_partner(

@@ -13,9 +13,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from logitlab.arrays import Floats
+from logitlab.evaluation.assessment import Assessment
 from logitlab.io.images import pixel_grid
-from logitlab.report.effect_plots import MOST_PANELS, Panel
-from logitlab.report.figures import as_uri
+from logitlab.report.classes import recall_by_class
+from logitlab.report.effect_plots import MOST_PANELS
+from logitlab.report.figures import Panel, as_uri
 from logitlab.report.formats import number
 from logitlab.report.tables import TextTable
 from logitlab.scoring.model import Model
@@ -79,7 +81,7 @@ def strongest_words(table: pd.DataFrame) -> Iterator[WordList]:
     """List the words for each class. With two classes, also list those against the event."""
     words = table[(table["kind"] == "word") & (table["estimate"] != 0)]
     has_one_logit = table["class"].nunique() == 1
-    for label, class_words in _first_classes(words):
+    for label, class_words in words.groupby("class", sort=False):
         yield WordList(f"For {label}", _strongest(class_words[class_words["estimate"] > 0]))
         if has_one_logit:
             yield WordList(f"Against {label}", _strongest(class_words[class_words["estimate"] < 0]))
@@ -103,7 +105,7 @@ def weight_maps(model: Model, table: pd.DataFrame) -> Iterator[Panel]:
         names = grid_names
     pixels = table[table["kind"] == "pixel"]
     limit = pixels["estimate"].abs().quantile(COLOUR_LIMIT_QUANTILE)
-    for label, class_pixels in _first_classes(pixels):
+    for label, class_pixels in pixels.groupby("class", sort=False):
         # A pixel that was constant has no term, and so no weight.
         weights = class_pixels.set_index("term")["estimate"].reindex(names, fill_value=0.0)
         draw = partial(_draw_weight_map, weights.to_numpy().reshape(shape), limit)
@@ -115,6 +117,16 @@ def _draw_weight_map(weights: Floats, limit: float, axes: Axes) -> None:
     axes.set_axis_off()
 
 
-def _first_classes(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """Split the coefficients by class, for as many classes as the page has room for."""
-    return list(table.groupby("class", sort=False))[:MOST_PANELS]
+def logits_in_view(assessment: Assessment, table: pd.DataFrame) -> tuple[list[str], str]:
+    """Return the logits whose words or pixels there is room for, and a note if that is not all."""
+    labels = list(table["class"].unique())
+    if len(labels) <= MOST_PANELS:
+        return labels, ""
+    if assessment.model.strategy == "ovo":
+        note = f"Only the first {MOST_PANELS} of {len(labels)} pairs of classes are shown."
+        labels = labels[:MOST_PANELS]
+    else:
+        worst_first = [label for label in recall_by_class(assessment) if label in labels]
+        labels = worst_first[:MOST_PANELS]
+        note = f"Only the {len(labels)} classes with the lowest recall are shown."
+    return labels, f"{note} All weights are in coefficients.csv."

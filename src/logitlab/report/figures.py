@@ -2,10 +2,10 @@
 
 import base64
 import io
-import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,15 @@ STYLE: Any = {
 Drawing = Callable[[Axes], object]
 
 
+@dataclass(frozen=True)
+class Panel:
+    """A picture for the page, as a data URI, with its title and what stands below it."""
+
+    title: str
+    uri: str
+    note: str = ""
+
+
 def as_uri(draw: Drawing, size: tuple[float, float] = (4.4, 3.3)) -> str:
     """Return an SVG image for an `img` tag, in which no label can act as markup."""
     buffer = io.BytesIO()
@@ -70,7 +79,11 @@ def short(label: str, width: int = 28) -> str:
     """Shorten a user's text to one printable line that can label a plot."""
     printable = "".join(filter(str.isprintable, label))
     printable = printable.lstrip("_")  # a leading underscore would hide a line from the legend
-    return textwrap.fill(printable, width, max_lines=1, placeholder="…")
+    if len(printable) <= width:
+        return printable
+    # Names that begin alike often differ at their ends, so it is the middle that goes.
+    ending = width // 2
+    return f"{printable[: width - ending - 1]}…{printable[-ending:]}"
 
 
 def log_axis(axis: Any) -> None:

@@ -33,6 +33,7 @@ class ForestRow:
 class Forest:
     rows: list[ForestRow]
     ticks: dict[str, float]  # each tick's label and place
+    note: str  # says what the plot leaves out
 
 
 def forest(names: list[str], effects: pd.DataFrame) -> Forest:
@@ -45,7 +46,12 @@ def forest(names: list[str], effects: pd.DataFrame) -> Forest:
         for name, places in zip(names, _place(log_ratios, reach).tolist(), strict=True)
         if not np.isnan(places[0])
     ]
-    return Forest(rows, _ticks(reach))
+    notes = []
+    if len(rows) < len(names):
+        notes.append("Terms that have no odds ratio are not drawn.")
+    if (np.abs(log_ratios) > reach).any():
+        notes.append("A mark that touches the end of the axis goes beyond it.")
+    return Forest(rows, _ticks(reach), " ".join(notes))
 
 
 def _axis_reach(log_ratios: Floats) -> float:

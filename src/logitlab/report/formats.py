@@ -38,11 +38,11 @@ def interval(low: float, high: float, form: str = ".3f") -> str:
     return f"{number(low, form)} to {number(high, form)}"
 
 
-def estimate(value: float, low: float, high: float, form: str = ".2f") -> str:
+def estimate(value: float, low: float, high: float) -> str:
     """Write a score with its interval, as "0.71 (0.65 to 0.77)"."""
     if not is_known(value):
         return "undefined"
-    return f"{number(value, form)} ({interval(low, high, form)})"
+    return f"{number(value, '.2f')} ({interval(low, high, '.2f')})"
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -65,7 +65,7 @@ def threshold(probability: float) -> str:
 def upper_bound(value: float) -> str:
     """Write a bound to one digit. It is rounded up, so that it still holds."""
     rounded_up = Context(prec=1, rounding=ROUND_CEILING).create_decimal(str(value))
-    return number(float(rounded_up), ".1g")
+    return f"{float(rounded_up):.1g}"
 
 
 def amount(rows: float) -> str:

@@ -38,20 +38,30 @@ def odds_ratio_tables(explanation: Explanation, model: Model) -> list[ClassOddsR
     by_class = list(main_effects(explanation).groupby("class", sort=False))
     tables: list[ClassOddsRatios] = []
     for label, effects in by_class[:MOST_CLASSES]:
-        shown = first_lines(effects)
+        shown = _clearest(effects)
         records = shown.to_dict("records")
         notes = _notes(shown)
         if len(shown) < len(effects):
             notes.append(
-                f"These are {len(shown)} of {len(effects):,} terms. All are in odds_ratios.csv."
+                f"These are {len(shown)} of {len(effects):,} terms. They were picked for their "
+                "small p-values, and so may be overstated. All are in odds_ratios.csv."
             )
-        if len(by_class) > MOST_CLASSES and len(tables) == MOST_CLASSES - 1:
-            notes.append("The odds ratios of the other classes are in odds_ratios.csv.")
+        if len(by_class) > MOST_CLASSES and len(tables) in (0, MOST_CLASSES - 1):
+            notes.append(
+                f"Only {MOST_CLASSES} of the {len(by_class)} classes that are compared have a "
+                "table here. All are in odds_ratios.csv."
+            )
         caption = f"Odds ratios for {outcome_name(model, str(label))}"
         table = TextTable(caption, HEADER, list(_rows(records, explanation, model)), notes)
         names = [_name(effect, model) for effect in records]
         tables.append(ClassOddsRatios(table, forest(names, shown)))
     return tables
+
+
+def _clearest(effects: pd.DataFrame) -> pd.DataFrame:
+    """Keep the terms with the smallest p-values, in their own order, if there are too many."""
+    kept = first_lines(effects.sort_values("p", kind="stable"))
+    return effects[effects.index.isin(kept.index)]
 
 
 def main_effects(explanation: Explanation) -> pd.DataFrame:
@@ -85,8 +95,13 @@ def comparison(model: Model, column: str, term: str, per: float) -> str:
 
 
 def interaction_tables(explanation: Explanation, model: Model) -> list[TextTable]:
-    interactions = explanation.interactions[:MOST_INTERACTIONS]
-    return [_interaction_table(interaction, model) for interaction in interactions]
+    interactions = explanation.interactions
+    tables = [_interaction_table(shown, model) for shown in interactions[:MOST_INTERACTIONS]]
+    if left_out := [":".join(other.columns) for other in interactions[MOST_INTERACTIONS:]]:
+        tables[-1].notes.append(
+            f"There is no room for {listing(left_out)}. Their terms are in odds_ratios.csv."
+        )
+    return tables
 
 
 def describe_test(subject: str, test: JointTest | None) -> str:

@@ -1,23 +1,57 @@
-"""`report.html` is one offline page. Its template includes one file of `sections/` a section."""
+"""`report.html` is one offline page, with a template in `sections/` for each of its sections."""
 
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from logitlab.evaluation.assessment import Assessment
 from logitlab.evaluation.metrics import NAMES
 from logitlab.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
 from logitlab.explanation.result import Explanation
 from logitlab.report import effects, formats, plots
+from logitlab.report.cautions import cautions, commonest_class
+from logitlab.report.classes import commonest_confusions
 from logitlab.report.effect_plots import effect_plots
-from logitlab.report.figures import as_uri
+from logitlab.report.metric_tables import gains_table, metric_tables
 from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
 from logitlab.report.spline_plots import spline_formulas, spline_panels
-from logitlab.report.summary import is_study
+from logitlab.report.subgroup_tables import subgroup_tables
+from logitlab.report.summary import is_study, penalty_text
 from logitlab.report.table_one import table_one_text
 from logitlab.report.verdict import plain_words, study_verdict
+
+# These are the templates with their titles, in order. One that has nothing to show is left out.
+SECTIONS = {
+    "recalibration": "Recalibration",
+    "rows": "Rows used and dropped",
+    "table_one": "Table 1",
+    "findings": "Findings",
+    "training": "Training",
+    "odds_ratios": "Odds ratios",
+    "weights": "Weights",
+    "effects": "Non-linear effects and interactions",
+    "words": "Strongest words",
+    "weight_maps": "Weight maps",
+    "equation": "The equation",
+    "performance": "Performance",
+    "subgroups": "Subgroups",
+    "thresholds": "Thresholds",
+    "gains": "Gains and lift",
+    "confusion": "Confusion matrix",
+    "reference": "Comparison with scikit-learn",
+    "reproduce": "To reproduce",
+}
+FIRST_IN_A_STUDY = ("odds_ratios", "weights", "effects")
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    body: Markup
 
 
 @dataclass(frozen=True)
@@ -26,62 +60,74 @@ class Page:
     command: str  # reproduces the assessment
 
     def html(self) -> str:
+        environment = _environment()
+        values = self._values_of_scores() | self._values_of_effects()
+        names = list(SECTIONS)
+        if is_study(self.assessment.facts):
+            names.sort(key=lambda name: name not in FIRST_IN_A_STUDY)
+        sections = []
+        for name in names:
+            body = environment.get_template(f"sections/{name}.html").render(values).strip()
+            if body:  # its template has escaped it already
+                sections.append(Section(name, SECTIONS[name], Markup(body)))
+        return environment.get_template("report.html").render(values, sections=sections)
+
+    @property
+    def _explanation(self) -> Explanation:
+        return self.assessment.explanation or Explanation(pd.DataFrame(), method="")
+
+    def _values_of_scores(self) -> dict[str, Any]:
+        """Return what the templates need to say how good the model is."""
+        assessment = self.assessment
+        all_cautions = cautions(assessment)
+        if is_study(assessment.facts):
+            verdict = study_verdict(self._explanation, assessment.model)
+        else:
+            verdict = plain_words(assessment, all_cautions)
+        _, commonest_share = commonest_class(assessment)
+        return {
+            "assessment": assessment,
+            "command": self.command,
+            "model": assessment.model,
+            "facts": assessment.facts,
+            "scores": assessment.scores,
+            "baseline": assessment.baseline,
+            "commonest_share": commonest_share,
+            "classes": assessment.model.data.classes,
+            "is_binary": assessment.predictions.is_binary,
+            "is_study": is_study(assessment.facts),
+            "verdict": verdict,
+            "cautions": all_cautions,
+            "metric_tables": metric_tables(assessment),
+            "subgroup_tables": subgroup_tables(assessment),
+            "gains_table": gains_table(assessment),
+            "loss_plots": plots.loss_panels(assessment),
+            "performance_plots": plots.performance_panels(assessment),
+        }
+
+    def _values_of_effects(self) -> dict[str, Any]:
+        """Return what the templates need to say what the model has learnt."""
         assessment = self.assessment
         model = assessment.model
+        explanation = self._explanation
         terms = effects.with_terms(model, assessment.coefficients)
-        explanation = assessment.explanation or Explanation(pd.DataFrame(), method="")
-        knots_by_column = self._knots_by_column()
-        template = _environment().get_template("report.html")
-        return template.render(
-            assessment=assessment,
-            command=self.command,
-            model=model,
-            facts=assessment.facts,
-            scores=assessment.scores,
-            baseline=assessment.baseline,
-            classes=model.data.classes,
-            is_binary=assessment.predictions.is_binary,
-            verdict=plain_words(assessment),
-            loss_plot=self._loss_plot(),
-            performance_plots=self._performance_plots(),
-            is_study=is_study(assessment.facts),
-            study_verdict=study_verdict(explanation, model),
-            knots_by_column=knots_by_column,
-            formulas={name: spline_formulas(model.recipe, name) for name in knots_by_column},
-            table_one=table_one_text(explanation.table_one),
-            odds_ratios=odds_ratio_tables(explanation, model),
-            test_methods=sorted({test.method for test in explanation.column_tests.values()}),
-            interactions=interaction_tables(explanation, model),
-            spline_panels=spline_panels(explanation, model),
-            weights=effects.strongest_weights(model, terms),
-            effect_plots=effect_plots(model, with_splines=not explanation.splines),
-            word_lists=list(effects.strongest_words(terms)),
-            weight_maps=list(effects.weight_maps(model, terms)),
-        )
-
-    def _knots_by_column(self) -> dict[str, list[float]]:
-        recipe = self.assessment.model.recipe
-        columns = [term.columns[0] for term in recipe.terms if term.kind == "spline"]
-        return {column: recipe.knots(column) for column in columns}
-
-    def _loss_plot(self) -> str | None:
-        if self.assessment.training is None:
-            return None
-        return as_uri(partial(plots.loss_curves, self.assessment.training.loss_curves))
-
-    def _performance_plots(self) -> dict[str, str]:
-        """Return each plot's image by its title."""
-        assessment = self.assessment
-        rankings = plots.rankings_to_draw(assessment)
-        is_binary = assessment.predictions.is_binary
-        drawings = {
-            "ROC curve": partial(plots.roc, rankings),
-            "Precision and recall": partial(plots.precision_recall, rankings),
-            "Calibration": partial(plots.calibration, assessment.calibration_curve, is_binary),
+        spline_columns = [term.columns[0] for term in model.recipe.terms if term.kind == "spline"]
+        labels, note = effects.logits_in_view(assessment, terms)
+        terms_in_view = terms[terms["class"].isin(labels)]
+        return {
+            "knots_by_column": {name: model.recipe.knots(name) for name in spline_columns},
+            "formulas": {name: spline_formulas(model.recipe, name) for name in spline_columns},
+            "table_one": table_one_text(explanation.table_one),
+            "odds_ratios": odds_ratio_tables(explanation, model),
+            "test_methods": sorted({test.method for test in explanation.column_tests.values()}),
+            "interactions": interaction_tables(explanation, model),
+            "spline_panels": spline_panels(explanation, model),
+            "weights": effects.strongest_weights(model, terms),
+            "effect_plots": effect_plots(assessment, with_splines=not explanation.splines),
+            "word_lists": list(effects.strongest_words(terms_in_view)),
+            "weight_maps": list(effects.weight_maps(model, terms_in_view)),
+            "note_on_logits": note,
         }
-        if assessment.decision_curve:
-            drawings["Decision curve"] = partial(plots.net_benefit, assessment.decision_curve)
-        return {title: as_uri(draw) for title, draw in drawings.items()}
 
 
 def _environment() -> Environment:
@@ -94,10 +140,18 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        number=formats.number, amount=formats.amount, p_statement=formats.p_statement
+        number=formats.number,
+        amount=formats.amount,
+        percent=formats.percent,
+        threshold=formats.threshold,
+        upper_bound=formats.upper_bound,
+        p_statement=formats.p_statement,
+        penalty_text=penalty_text,
     )
     environment.tests["known"] = formats.is_known
     environment.globals.update(
+        interval=formats.interval,
+        commonest_confusions=commonest_confusions,
         METRIC_NAMES=NAMES,
         SMALLEST_OBJECTIVE_GAP=SMALLEST_OBJECTIVE_GAP,
         SMALLEST_PROBABILITY_GAP=SMALLEST_PROBABILITY_GAP,

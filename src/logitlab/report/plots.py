@@ -1,5 +1,7 @@
 """These functions draw a model's performance, each on the axes that it is given."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,23 +9,46 @@ from matplotlib.ticker import MaxNLocator
 
 from logitlab.arrays import Floats
 from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.calibration import CalibrationCurve
 from logitlab.evaluation.ranking import Ranking
 from logitlab.evaluation.tradeoffs import DecisionCurve
-from logitlab.report.figures import BLUE, COLOURS_IN_CYCLE, GREY, ORANGE, short
+from logitlab.report.classes import note_on_classes, worst_classes
+from logitlab.report.figures import BLUE, COLOURS_IN_CYCLE, GREY, ORANGE, Panel, as_uri, short
 
 POINTS_PER_UNIT = 400  # closer points would not be seen, and would only make the page larger
 MOST_MARKED_STEPS = 30  # the markers of a longer curve would run together
-LEGEND_WIDTH = 18  # in characters, so that two columns of classes fit in a plot
+LEGEND_WIDTH = 16  # in characters, so that the legend leaves room for the plot
 MARGIN = 0.02  # keeps a line at 0 or 1 clear of the axes
 
 
-def rankings_to_draw(assessment: Assessment) -> dict[str, Ranking]:
+def performance_panels(assessment: Assessment) -> list[Panel]:
+    rankings = _rankings_to_draw(assessment)
+    left_out = note_on_classes(assessment, COLOURS_IN_CYCLE)
+    panels = [
+        Panel("ROC curve", as_uri(partial(roc, rankings)), left_out),
+        Panel("Precision and recall", as_uri(partial(precision_recall, rankings)), left_out),
+        Panel("Calibration, with 95% intervals", as_uri(partial(calibration, assessment))),
+    ]
+    if assessment.decision_curve:
+        uri = as_uri(partial(net_benefit, assessment.decision_curve))
+        panels.append(Panel("Decision curve", uri))
+    return panels
+
+
+def loss_panels(assessment: Assessment) -> list[Panel]:
+    """Draw the course of training, of which a frozen model has none."""
+    if assessment.training is None:
+        return []
+    uri = as_uri(partial(loss_curves, assessment.training.loss_curves))
+    return [Panel("Log-loss at each step", uri)]
+
+
+def _rankings_to_draw(assessment: Assessment) -> dict[str, Ranking]:
     """Return by its label the event's ranking, or that of each class that gets a colour."""
     classes = assessment.model.data.classes
     if assessment.predictions.is_binary:
         return {classes[1]: assessment.event_ranking}
-    return {label: assessment.ranking(k) for k, label in enumerate(classes[:COLOURS_IN_CYCLE])}
+    labels = worst_classes(assessment, COLOURS_IN_CYCLE)
+    return {label: assessment.ranking(classes.index(label)) for label in labels}
 
 
 def roc(rankings: dict[str, Ranking], axes: Axes) -> None:
@@ -45,15 +70,24 @@ def precision_recall(rankings: dict[str, Ranking], axes: Axes) -> None:
     _finish_unit_square(rankings, axes)
 
 
-def calibration(curve: CalibrationCurve, is_binary: bool, axes: Axes) -> None:
+def calibration(assessment: Assessment, axes: Axes) -> None:
+    curve = assessment.calibration_curve
+    smooth = assessment.smooth_calibration
     _draw_diagonal(axes)
     axes.vlines(curve.predicted, curve.low, curve.high, color=BLUE, alpha=0.4)
-    axes.plot(curve.predicted, curve.observed, "o-", color=BLUE, markersize=4, linewidth=1)
+    axes.plot(
+        curve.predicted, curve.observed, "o", color=BLUE, markersize=4, label="Groups by risk"
+    )
+    highest = max(curve.predicted.max(), curve.high.max())
+    if smooth:
+        axes.fill_between(smooth.predicted, smooth.low, smooth.high, color=ORANGE, alpha=0.15, lw=0)
+        axes.plot(smooth.predicted, smooth.observed, color=ORANGE, label="Smooth curve")
+        highest = max(highest, smooth.predicted.max(), smooth.observed.max())
+    axes.legend(loc="upper left")
     x_label = "Predicted probability"
-    if not is_binary:
+    if not assessment.predictions.is_binary:
         x_label += " of the likeliest class"
     # With a rare event, axes that went up to 1 would squeeze every point into one corner.
-    highest = max(curve.predicted.max(), curve.high.max())
     top = min(1.0, 1.1 * highest)
     limits = (-MARGIN * top, (1 + MARGIN) * top)
     axes.set(xlabel=x_label, ylabel="Observed rate", xlim=limits, ylim=limits)
@@ -100,4 +134,5 @@ def _finish_unit_square(rankings: dict[str, Ranking], axes: Axes) -> None:
     limits = (-MARGIN, 1 + MARGIN)
     axes.set(xlim=limits, ylim=limits)
     if len(rankings) > 1:
-        axes.legend(loc="lower center", ncols=2)
+        # Inside the square, a legend would cover the curves of the worst classes.
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0)

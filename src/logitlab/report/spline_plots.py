@@ -1,6 +1,5 @@
 """A spline is shown as a curve of odds ratios with its band, and as a formula."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,8 +7,8 @@ from matplotlib.axes import Axes
 
 from logitlab.explanation.result import Explanation, SplineCurve, SplineEffect
 from logitlab.features.recipe import Recipe
-from logitlab.report.effect_plots import LONGEST_AXIS_LABEL, MOST_PANELS
-from logitlab.report.figures import BLUE, GREY, as_uri, log_axis, short
+from logitlab.report.effect_plots import LONGEST_AXIS_LABEL, MOST_PANELS, with_note_on_the_rest
+from logitlab.report.figures import BLUE, GREY, Panel, as_uri, log_axis, short
 from logitlab.report.formats import number
 from logitlab.report.odds_ratios import describe_test, outcome_name
 from logitlab.scoring.model import Model
@@ -18,16 +17,11 @@ FARTHEST_RATIO = 1000  # the axis ends here, so that a band in a thin tail canno
 KNOT_FORM = ".10g"
 
 
-@dataclass(frozen=True)
-class SplinePanel:
-    title: str
-    uri: str
-    sentences: list[str]
-
-
-def spline_panels(explanation: Explanation, model: Model) -> list[SplinePanel]:
+def spline_panels(explanation: Explanation, model: Model) -> list[Panel]:
     dates = {column.name for column in model.data.columns if column.kind == "date"}
     curves = [(spline, curve) for spline in explanation.splines for curve in spline.curves]
+    if len(curves) > MOST_PANELS:  # every column's first curve then comes before any second one
+        curves.sort(key=lambda pair: pair[0].curves.index(pair[1]))
     panels = []
     for spline, curve in curves[:MOST_PANELS]:
         is_date = spline.column in dates
@@ -39,9 +33,14 @@ def spline_panels(explanation: Explanation, model: Model) -> list[SplinePanel]:
             sentences.append(f"They hold where {spline.given}.")
         sentences.append(describe_test("any association", spline.overall))
         sentences.append(describe_test("non-linearity", spline.non_linearity))
-        title = f"{spline.column} and {outcome_name(model, curve.label)}"
-        panels.append(SplinePanel(title, as_uri(partial(_draw, spline, curve, is_date)), sentences))
-    return panels
+        uri = as_uri(partial(_draw, spline, curve, is_date))
+        panels.append(Panel(_title(spline, curve, model), uri, " ".join(sentences)))
+    undrawn = [_title(spline, curve, model) for spline, curve in curves[MOST_PANELS:]]
+    return with_note_on_the_rest(panels, undrawn)
+
+
+def _title(spline: SplineEffect, curve: SplineCurve, model: Model) -> str:
+    return f"{spline.column} and {outcome_name(model, curve.label)}"
 
 
 def _draw(spline: SplineEffect, curve: SplineCurve, is_date: bool, axes: Axes) -> None:

@@ -14,6 +14,7 @@ from logitlab.evaluation.run_facts import RunFacts
 from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.report import formats
+from logitlab.report.cautions import facts_with_cautions
 from logitlab.report.lines import Lines, data_lines, labelled, note_lines
 
 MOST_ODDS_RATIOS = 15  # more would push the warnings off the screen
@@ -41,7 +42,7 @@ class Summary:
     @classmethod
     def of(cls, assessment: Assessment) -> Self:
         scores = HeadlineScores.from_metrics(assessment.metrics())
-        return cls(assessment.facts, scores, assessment.findings)
+        return cls(facts_with_cautions(assessment), scores, assessment.findings)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -62,11 +63,13 @@ class Summary:
         if facts.sample:
             lines.append(("Sample", facts.sample))
         if facts.penalty:
-            lines.append(("Penalty", _penalty_text(facts.penalty)))
+            lines.append(("Penalty", penalty_text(facts.penalty)))
             lines.append(("Fit", facts.message))
-        if self.scores.threshold not in (None, EVEN_ODDS):
-            lines.append(("Threshold", f"{self.scores.threshold:.3g} ({facts.threshold})"))
+        threshold = self.scores.threshold
+        if threshold is not None and threshold != EVEN_ODDS:
+            lines.append(("Threshold", f"{formats.threshold(threshold)} ({facts.threshold})"))
         lines += self._score_lines()
+        lines += [("Caution", message) for message in (facts.cautions or {}).values()]
         if facts.reference:
             lines.append(("Reference", _reference_text(facts.reference)))
         lines += self._finding_lines()
@@ -121,15 +124,19 @@ def _odds_ratio_lines(odds_ratios: pd.DataFrame, is_binary: bool) -> Lines:
     return lines
 
 
-def _penalty_text(penalty: PenaltyChoice) -> str:
+def penalty_text(penalty: PenaltyChoice) -> str:
+    """Say which penalty was used and why, and whether its strength was tuned."""
+    text = penalty.name
     if penalty.strength:
-        return f"{penalty.name} at {penalty.strength:.3g} ({penalty.reason})"
-    return f"{penalty.name} ({penalty.reason})"
+        text += f" at {formats.number(penalty.strength, '.3g')}"
+    if penalty.tuned:
+        text += ", tuned by cross-validation"
+    return f"{text} ({penalty.reason})"
 
 
 def _reference_text(reference: ReferenceComparison) -> str:
-    gap = max(reference.probability_gap, SMALLEST_PROBABILITY_GAP)
-    text = f"{reference.verdict}: probabilities are within {gap:.1g} of scikit-learn's"
+    gap = formats.upper_bound(max(reference.probability_gap, SMALLEST_PROBABILITY_GAP))
+    text = f"{reference.verdict}: probabilities are within {gap} of scikit-learn's"
     if reference.subsample:
         text += f", on a subsample of {reference.rows:,} rows"
     return text

@@ -40,7 +40,10 @@ def table_one_text(table_one: pd.DataFrame) -> TextTable | None:
         header.append(f"{title} (n = {amount(total['count'])})")
     notes = ["Means, quartiles and percentages are of the values that are not missing."]
     if len(shown) < len(overall) or len(shown_totals) < len(totals):
-        notes.append("The table is cut short. All of it is in table_one.csv.")
+        notes.append(
+            f"The table shows {len(shown)} of {len(overall):,} numbers and levels, for "
+            f"{len(shown_totals) - 1} of {len(totals) - 1} classes. All are in table_one.csv."
+        )
     return TextTable(f"The predictors by {target}", header, rows, notes)
 
 

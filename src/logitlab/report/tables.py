@@ -1,8 +1,11 @@
 """A table of the study is plain text in rows and columns, so that it pastes into a document."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
+
+from logitlab.report.formats import UNKNOWN
 
 # The result files hold everything. The page stops at these sizes, which keep it quick to open.
 MOST_LINES = 80
@@ -18,6 +21,17 @@ class TextTable:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]  # these stand below the table
+
+    def without_empty_columns(self) -> Self:
+        """Drop each column of numbers in which no row has one."""
+        kept = [
+            position
+            for position in range(len(self.header))
+            if position == 0 or any(row[position] not in ("", UNKNOWN) for row in self.rows)
+        ]
+        header = [self.header[position] for position in kept]
+        rows = [[row[position] for position in kept] for row in self.rows]
+        return replace(self, header=header, rows=rows)
 
 
 def first_lines(lines: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,73 @@
+"""These tables give the scores: of all rows, of each class, and of each tenth of risk."""
+
+from logitlab.evaluation.assessment import Assessment
+from logitlab.evaluation.metrics import NAMES, Metric
+from logitlab.report import formats
+from logitlab.report.cautions import commonest_class
+from logitlab.report.tables import TextTable
+
+CLASS_METRICS = ("recall", "precision", "specificity", "f1", "roc_auc")
+
+
+def metric_tables(assessment: Assessment) -> list[TextTable]:
+    if assessment.predictions.is_binary:
+        return [_overall_table(assessment)]
+    return [_overall_table(assessment), _class_table(assessment)]
+
+
+def score_cell(metric: Metric) -> str:
+    """Write a score above its interval, if it has one."""
+    if not formats.is_known(metric.low):
+        return formats.number(metric.value)
+    return f"{formats.number(metric.value)}\n({formats.interval(metric.low, metric.high)})"
+
+
+def _overall_table(assessment: Assessment) -> TextTable:
+    rows = []
+    for name, title in NAMES.items():
+        metric = assessment.scores.metric(name)
+        baseline = assessment.baseline.metric(name).value
+        if formats.is_known(metric.value) or formats.is_known(baseline):
+            interval = formats.interval(metric.low, metric.high)
+            rows.append([title, formats.number(metric.value), interval, formats.number(baseline)])
+    label, share = commonest_class(assessment)
+    notes = [
+        f"Always predicting the commonest class, “{label}”, has an accuracy of {share:.3f}. "
+        "A score that is undefined, as precision is when no row is flagged, is a dash or left out."
+    ]
+    caption = "Scores"
+    if not assessment.predictions.is_binary:
+        caption = "Scores, averaged over the classes"
+    return TextTable(caption, ["Score", "Model", "95% CI", "No predictors"], rows, notes)
+
+
+def _class_table(assessment: Assessment) -> TextTable:
+    scores = assessment.scores
+    class_sizes = scores.confusion.sum(axis=1)
+    rows = []
+    for label, size in zip(assessment.model.data.classes, class_sizes, strict=True):
+        cells = [score_cell(scores.metric_of_class(name, label)) for name in CLASS_METRICS]
+        rows.append([label, formats.amount(size), *cells])
+    header = ["Class", "Rows", *(NAMES[name] for name in CLASS_METRICS)]
+    return TextTable("Each class against the rest, with 95% intervals", header, rows, [])
+
+
+def gains_table(assessment: Assessment) -> TextTable | None:
+    """List every tenth of two classes, or the first tenth of each of several."""
+    gains = assessment.gains.dropna(subset="lift")
+    if gains.empty:  # these rows hold no event
+        return None
+    if assessment.predictions.is_binary:
+        caption = "Each tenth of risk"
+        first_column = "tenth"
+    else:
+        caption = "The tenth of the highest risk, for each class"
+        first_column = "class"
+        gains = gains[gains["tenth"] == 1]
+    header = [first_column.capitalize(), "Predicted rate", "Event rate", "Gain", "Lift"]
+    rows = []
+    for line in gains.to_dict("records"):
+        shares = [line["mean_probability"], line["event_rate"], line["gain"]]
+        percentages = [formats.percent(share, decimals=1) for share in shares]
+        rows.append([str(line[first_column]), *percentages, formats.number(line["lift"], ".2f")])
+    return TextTable(caption, header, rows, [])

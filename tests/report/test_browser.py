@@ -70,7 +70,8 @@ def page(browser, results):
 def test_it_fits_a_phone_and_stays_legible(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     assert page.evaluate(CRAMPED_TEXTS) == []
-    assert page.locator(".attention li").first.bounding_box()["y"] < PHONE["height"] / 2
+    first_warning = page.locator(".attention li").first.bounding_box()
+    assert first_warning["y"] + first_warning["height"] < PHONE["height"]
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])

@@ -66,6 +66,15 @@ def test_a_model_that_finds_no_event_is_not_praised(cli):
     assert "Standard error" not in page()  # a shrunken fit has none
 
 
+def test_sampling_weights_are_not_called_rows(cli):
+    frame = simulated(1000, lambda x: x - 1.5)
+    frame["w"] = np.random.default_rng(1).uniform(0.001, 0.002, 1000)
+    printed = cli.fit(frame, "y", "data.weight=w", "data.weight_kind=sampling", page=True)
+    recall = load("results/metrics.json")["train_recall"]
+    assert_cautions(printed, f"finds only {recall:.0%} of the rows")
+    assert "sums of sampling weights" in page()
+
+
 def test_missed_classes_are_named_and_stay_in_the_plots(cli, monkeypatch):
     rng = np.random.default_rng(0)
     y = np.arange(1400) % 14

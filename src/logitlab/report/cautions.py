@@ -112,8 +112,7 @@ def _missed_events(assessment: Assessment) -> Iterator[Caution]:
     if hits >= POOR_RECALL * events:
         return
     model = assessment.model
-    count = "none" if hits == 0 else f"only {hits:,.0f}"
-    finding = f"finds {count} of the {events:,.0f} {_rows_of_class(assessment, 1)}"
+    finding = f"finds {'only ' if hits else ''}{_part_of_class(assessment, hits, 1)}"
     threshold = formats.threshold(model.threshold)
     yield Caution(
         "Missed events",
@@ -131,10 +130,7 @@ def _false_alarms(assessment: Assessment) -> Iterator[Caution]:
     non_events = cleared + false_alarms
     if cleared >= POOR_RECALL * non_events:
         return
-    finding = (
-        f"raises a false alarm on {false_alarms:,.0f} of the {non_events:,.0f} "
-        f"{_rows_of_class(assessment, 0)}"
-    )
+    finding = f"raises a false alarm on {_part_of_class(assessment, false_alarms, 0)}"
     threshold = formats.threshold(assessment.model.threshold)
     yield Caution(
         "False alarms",
@@ -142,6 +138,16 @@ def _false_alarms(assessment: Assessment) -> Iterator[Caution]:
         f"At a threshold of {threshold} it {finding}, a specificity of "
         f"{formats.percent(cleared / non_events)}.",
     )
+
+
+def _part_of_class(assessment: Assessment, weight: float, k: int) -> str:
+    """Count some rows of class `k`. Sampling weights are no counts, so they give a share."""
+    class_weight = assessment.scores.confusion[k].sum()
+    rows = _rows_of_class(assessment, k)
+    if not assessment.predictions.are_counts:
+        return f"{formats.percent(weight / class_weight)} of the {rows}"
+    count = f"{weight:,.0f}" if weight else "none"
+    return f"{count} of the {class_weight:,.0f} {rows}"
 
 
 def _rows_of_class(assessment: Assessment, k: int) -> str:

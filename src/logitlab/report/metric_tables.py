@@ -27,13 +27,13 @@ def _overall_table(assessment: Assessment) -> TextTable:
     for name, title in NAMES.items():
         metric = assessment.scores.metric(name)
         baseline = assessment.baseline.metric(name).value
-        if formats.is_known(metric.value) or formats.is_known(baseline):
+        if name != "flagged" or assessment.predictions.is_binary:
             interval = formats.interval(metric.low, metric.high)
             rows.append([title, formats.number(metric.value), interval, formats.number(baseline)])
     label, share = commonest_class(assessment)
     notes = [
         f"Always predicting the commonest class, “{label}”, has an accuracy of {share:.3f}. "
-        "A score that is undefined, as precision is when no row is flagged, is a dash or left out."
+        "A score that is undefined, as precision is when no row is flagged, is a dash."
     ]
     caption = "Scores"
     if not assessment.predictions.is_binary:
@@ -48,7 +48,8 @@ def _class_table(assessment: Assessment) -> TextTable:
     for label, size in zip(assessment.model.data.classes, class_sizes, strict=True):
         cells = [score_cell(scores.metric_of_class(name, label)) for name in CLASS_METRICS]
         rows.append([label, formats.amount(size), *cells])
-    header = ["Class", "Rows", *(NAMES[name] for name in CLASS_METRICS)]
+    size_title = "Rows" if assessment.predictions.are_counts else "Weight"
+    header = ["Class", size_title, *(NAMES[name] for name in CLASS_METRICS)]
     return TextTable("Each class against the rest, with 95% intervals", header, rows, [])
 
 

@@ -17,6 +17,7 @@ from logitlab.report.figures import BLUE, COLOURS_IN_CYCLE, GREY, ORANGE, Panel,
 POINTS_PER_UNIT = 400  # closer points would not be seen, and would only make the page larger
 MOST_MARKED_STEPS = 30  # the markers of a longer curve would run together
 LEGEND_WIDTH = 16  # in characters, so that the legend leaves room for the plot
+THRESHOLD_MARGIN = 0.05  # shows the decision curve a little beyond its last change
 MARGIN = 0.02  # keeps a line at 0 or 1 clear of the axes
 
 
@@ -100,6 +101,9 @@ def net_benefit(curve: DecisionCurve, axes: Axes) -> None:
     # Only benefits from 0 to the event rate matter. The constant keeps a range if that rate is 0.
     margin = 0.1 * curve.event_rate + 1e-3
     axes.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-margin, curve.event_rate + margin))
+    # Beyond the highest probability, the model flags nothing and every line is flat.
+    in_use = curve.thresholds[curve.of_model != 0]
+    axes.set_xlim(0, min(1.0, in_use.max(initial=0.0) + THRESHOLD_MARGIN))
     axes.legend()
 
 

@@ -22,6 +22,7 @@ from logitlab.report.page import Page
 from logitlab.scoring.model import Model
 
 UNTRACKED = "tracking.enabled=false"
+REAL_PAGE = Page.html
 
 
 def elsewhere(rows=500, seed=1):
@@ -84,13 +85,17 @@ def assert_line_is_scikit_learns(cli, frame, weight, clusters):
 
 def test_new_model_is_the_independent_fit_folded_into_the_equation(cli, project):
     frame = elsewhere()
-    printed = recalibrate(cli, frame)
+    with patch.object(Page, "html", REAL_PAGE):
+        printed = recalibrate(cli, frame)
     expected = assert_line_is_scikit_learns(cli, frame, np.ones(500), np.arange(500))
     scored = cli.predict(frame, "--model", "local")
     assert scored.probability_yes.to_numpy() == pytest.approx(expected, abs=1e-7)
 
     metrics = load("local/metrics.json")
     assert metrics["train_log_loss"] < metrics["log_loss"] < metrics["old_log_loss"]
+    page = Path("local/report.html").read_text(encoding="utf-8")
+    for key in ("recalibration_slope_low", "old_log_loss"):
+        assert f"{metrics[key]:.3f}" in page
     assert load("local/model.json")["class_counts"] == frame.ill.value_counts().tolist()
     equation = coefficients("local")
     assert equation.estimate.tolist() == pytest.approx(load("local/model.json")["coefficients"][0])
@@ -154,6 +159,8 @@ def test_rows_that_cannot_bear_a_recalibration_are_refused(cli, project):
     assert "is the file that the model was trained on" in recalibrate(cli, patients(), status=2)
     assert "Every row" in recalibrate(cli, patients()[::-2], status=2)
     assert "penalty=ridge" in recalibrate(cli, frame, "penalty=ridge", status=2)
+    two_rules = ["decision.recall=0.9", "decision.precision=0.5"]
+    assert "decision.recall" in recalibrate(cli, frame, *two_rules, status=2)
     assert not Path("local").exists()
 
 

@@ -25,6 +25,7 @@ from logitlab.stages.track import tracker
 from logitlab.table.loading import labelled_table
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
+from logitlab.workspace.preflight import require_one_threshold_rule
 from logitlab.workspace.privacy import keep_out_of_git
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import FILES, publish, recover, require_publishable
@@ -83,6 +84,7 @@ def _with_target_and_decision(settings: Settings, source: Source, overrides: lis
     decision = source.decision
     if given:
         decision = NO_DECISION.model_copy(update=settings.decision.model_dump(include=given))
+        require_one_threshold_rule(decision)
     data = settings.data.model_copy(update={"target": source.model.data.target})
     return settings.model_copy(update={"data": data, "decision": decision})
 

@@ -160,7 +160,7 @@ def test_rows_that_cannot_bear_a_recalibration_are_refused(cli, project):
     assert "Every row" in recalibrate(cli, patients()[::-2], status=2)
     assert "penalty=ridge" in recalibrate(cli, frame, "penalty=ridge", status=2)
     two_rules = ["decision.recall=0.9", "decision.precision=0.5"]
-    assert "decision.recall" in recalibrate(cli, frame, *two_rules, status=2)
+    assert "Set only one" in recalibrate(cli, frame, *two_rules, status=2)
     assert not Path("local").exists()
 
 

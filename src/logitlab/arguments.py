@@ -107,7 +107,12 @@ MODEL = Argument(MODEL_NAME.flags, _read_model)
 OVERRIDES = plain("words", nargs="*", metavar="KEY=VALUE", help="settings, such as decision.recall")
 READING = reading()
 READING_AND_SCORING = reading(
-    "decision.threshold", "decision.costs", "decision.recall", "decision.precision", "evaluation.by"
+    "decision.threshold",
+    "decision.costs",
+    "decision.recall",
+    "decision.precision",
+    "evaluation.by",
+    "data.categorical",
 )
 WORDS = Argument({}, lambda project, parsed: parsed.words)  # of an argument that declares them
 FILE = plain("file", type=Path, metavar="FILE")

@@ -57,7 +57,7 @@ def test_repeats_give_whole_counts_from_which_the_scores_follow():
     y = [0, 0, 0, 1, 1, 1]
     repeats = [[0.1, 0.2, 0.7, 0.8, 0.9, 0.6], [0.1, 0.2, 0.3, 0.8, 0.9, 0.4]]
     by_repeat = [score(predictions_of(np.array(p), y), CLASSES, 0.5) for p in repeats]
-    ours = mean_scores(by_repeat, CLASSES, are_counts=True)
+    ours = mean_scores(by_repeat, CLASSES, has_whole_counts=True)
     assert ours.confusion.tolist() == [[2, 1], [1, 2]]  # Half a row counts against the model.
     for name in ("precision", "recall", "npv", "accuracy", "f1"):
         assert ours.metric(name).value == pytest.approx(2 / 3)

@@ -25,7 +25,8 @@ def disparities(group, predicted_log_odds, true_log_odds, rng):
     y = (rng.random(len(p)) < expit(true_log_odds)).astype(int)
     rows = pd.DataFrame({"y": y, "weight": 1.0, "unit": np.arange(len(y)), "whole": True})
     grouping = Grouping(pd.DataFrame({"site": pd.Categorical(group.astype(str))}))
-    groups = score_subgroups([(Predictions(np.log([1 - p, p]), rows), 0.5)], grouping, CLASSES)
+    predictions = Predictions(np.log([1 - p, p]), rows)
+    groups = score_subgroups(predictions, [(predictions, 0.5)], grouping, CLASSES)
     return {(each.level, each.metric) for each in find_disparities(groups, CLASSES)}
 
 
@@ -151,3 +152,6 @@ def test_evaluate_takes_groups_and_a_decision(cli, frame, monkeypatch):
     assert (p[frame.ill == "yes"] >= scores["threshold"]).all()
     assert scores["recall"] < 1
     assert subgroups("outputs/evaluate").empty
+
+    frame[frame.ill == "no"].to_csv("well.csv", index=False)
+    assert "have no event" in cli("evaluate", "well.csv", "decision.recall=0.9", status=2)

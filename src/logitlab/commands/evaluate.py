@@ -34,6 +34,9 @@ from logitlab.workspace.results import SCORE_FILES, publish, recover, require_pu
 from logitlab.workspace.settings import Request, load_settings
 
 DRIFT_FILE = "drift.json"
+# The other settings that may follow the file's name say how it is read.
+SCORING_KEYS = ("decision.", "evaluation.by", "data.categorical")
+# These undo what the project has set for training.
 NEUTRAL_SETTINGS = [
     "decision.threshold=0.5",
     "decision.costs=null",
@@ -80,7 +83,7 @@ class _GivenSettings:
 
 
 def _given_settings(project: Project, model: Model, file: Path, words: list[str]) -> _GivenSettings:
-    overrides = [word for word in words if not word.startswith("data.")]
+    overrides = [word for word in words if word.startswith(SCORING_KEYS)]
     if not overrides:
         return _GivenSettings()
     request = Request(

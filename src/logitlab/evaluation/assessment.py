@@ -138,12 +138,14 @@ class Assessment:
     @cached_property
     def subgroups(self) -> list[Subgroup]:
         """A row keeps the threshold at which it is scored among all rows."""
-        if self.grouping is None:
+        if self.grouping is None or self.grouping.levels.empty:
             return []
         decision = self.decision if self.out_of_sample else None
         threshold = self.model.threshold
         repeats = (unseen_thresholds(repeat, decision, threshold) for repeat in self._repeats())
-        return score_subgroups(repeats, self.grouping, self.model.data.classes)
+        validated = self.training.validation.predictions if self.training else None
+        scored_rows = next((validated or self.predictions).repeats())
+        return score_subgroups(scored_rows, repeats, self.grouping, self.model.data.classes)
 
     @cached_property
     def disparities(self) -> list[Disparity]:

@@ -114,8 +114,9 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     overall["log_loss"] = mean(predictions.losses, weight)
     overall["brier"] = mean(squared_errors, weight)
     overall["accuracy"] = share(predicted == y, np.ones(len(y)), weight)
-    if not predictions.is_binary:  # Each row is flagged for one class, whatever the model.
+    if not predictions.is_binary:  # One class's excess is another's lack, so a mean says nothing.
         overall["flagged"] = undefined(len(y))
+        overall["observed_expected"] = undefined(len(y))
     metrics = {name: _metric(estimate, predictions) for name, estimate in overall.items()}
     metrics["gini"] = Metric(*(2 * auc - 1 for auc in metrics["roc_auc"]))
     metrics = {name: metrics[name] for name in NAMES} | of_each_class
@@ -175,18 +176,18 @@ def mean_table(repeats: list[Scores]) -> pd.DataFrame:
     return pd.concat([scores.table for scores in repeats]).groupby(level=0, sort=False).mean()
 
 
-def mean_scores(repeats: list[Scores], classes: list[str], are_counts: bool) -> Scores:
+def mean_scores(repeats: list[Scores], classes: list[str], has_whole_counts: bool) -> Scores:
     """Average the scores of several repeats of a validation.
 
     Repeats share their rows, so the interval of their mean is taken to be no narrower than theirs.
-    The mean confusion matrix is rounded to whole rows. The scores of the predicted class are then
-    taken from it, so that a reader who works them out gets the same.
+    If the weights are whole counts, the mean confusion matrix is rounded to whole rows. The scores
+    of the predicted class are taken from it, so that a reader who works them out gets the same.
     """
     if len(repeats) == 1:
         return repeats[0]
     table = mean_table(repeats)
     confusion = np.mean([scores.confusion for scores in repeats], axis=0)
-    if are_counts and confusion.sum(axis=1).max() >= 1:
+    if has_whole_counts and confusion.sum(axis=1).max() >= 1:
         confusion = _in_whole_rows(confusion)
     values = _values_of_matrix(confusion, classes)
     table.loc[values.index, "value"] = values

@@ -59,7 +59,7 @@ class Validation:
         for repeat in self.repeats():
             rows, thresholds = unseen_thresholds(repeat, decision, threshold)
             by_repeat.append(score(rows, classes, thresholds))
-        held_out = mean_scores(by_repeat, classes, self.predictions.are_counts)
+        held_out = mean_scores(by_repeat, classes, self.predictions.has_whole_counts)
         if not is_bootstrap or bootstrap.overfits_badly(self.predictions):
             return held_out
         return bootstrap.less_optimism(apparent, held_out, self.predictions, classes)

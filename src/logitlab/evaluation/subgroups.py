@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.evaluation.differences import independent_observations
 from logitlab.evaluation.estimates import Estimate, share
 from logitlab.evaluation.metrics import CLASS_METRICS, NAMES, Metric, Scores, mean_scores, score
@@ -44,49 +44,56 @@ class Subgroup:
 
 
 def score_subgroups(
-    repeats: Iterable[Decided], grouping: Grouping, classes: list[str]
+    scored_rows: Predictions, repeats: Iterable[Decided], grouping: Grouping, classes: list[str]
 ) -> list[Subgroup]:
-    """Score every group in each repeat of a validation, and average the repeats."""
-    if grouping.levels.empty:
-        return []
+    """Score every group in each repeat of a validation, and average the repeats.
+
+    `scored_rows` holds each row once, with its full weight, and serves for counting.
+    """
     decided = list(repeats)
     subgroups = []
     for column, levels in grouping.levels.items():
         by_level = defaultdict(list)
         for predictions, thresholds in decided:
-            level_of_row = levels.loc[predictions.rows.index].reset_index(drop=True)
-            for level, rows in level_of_row.groupby(level_of_row, observed=True).indices.items():
+            for level, rows in _rows_by_level(predictions, levels).items():
                 threshold = thresholds[rows] if isinstance(thresholds, np.ndarray) else thresholds
                 by_level[level].append((predictions.take(rows), threshold))
+        rows_by_level = _rows_by_level(scored_rows, levels)
         for level in levels.cat.categories:
-            subgroups.append(_subgroup(str(column), level, by_level[level], classes))
+            members = scored_rows.take(rows_by_level.get(level, np.empty(0, int)))
+            subgroups.append(_subgroup(str(column), level, members, by_level[level], classes))
     return subgroups
 
 
-def _subgroup(column: str, level: str, repeats: list[Decided], classes: list[str]) -> Subgroup:
-    is_binary = len(classes) == 2
+def _rows_by_level(predictions: Predictions, levels: pd.Series) -> dict[str, Ints]:
+    """Return the positions of each level's predictions."""
+    level_of_row = levels.loc[predictions.rows.index].reset_index(drop=True)
+    positions = level_of_row.groupby(level_of_row, observed=True).indices
+    return {str(level): np.asarray(rows) for level, rows in positions.items()}
+
+
+def _subgroup(
+    column: str, level: str, members: Predictions, repeats: list[Decided], classes: list[str]
+) -> Subgroup:
+    rows = round(members.observations.sum())
+    events = round(members.observations @ members.y) if members.is_binary else None
     if not repeats:
-        return Subgroup(column, level, 0, 0 if is_binary else None, None, {})
-    # Every repeat predicts the same rows, so the first serves for counting them.
-    first, _ = repeats[0]
+        return Subgroup(column, level, rows, events, None, {})
     by_repeat = [score(predictions, classes, threshold) for predictions, threshold in repeats]
-    scores = mean_scores(by_repeat, classes, first.are_counts)
-    evidence = {k: _evidence(repeats, k) for k in first.scored_classes}
+    scores = mean_scores(by_repeat, classes, members.has_whole_counts)
+    evidence = {k: _evidence(members, repeats, k) for k in members.scored_classes}
     if all(min(each.events, each.non_events) < FEWEST_FOR_INTERVALS for each in evidence.values()):
         table = scores.table.copy()
         table.loc[~table.index.str.startswith(CLASS_METRICS), ["low", "high"]] = np.nan
         scores = replace(scores, table=table)
-    rows = round(first.observations.sum())
-    events = round(first.observations @ first.y) if is_binary else None
     return Subgroup(column, level, rows, events, scores, evidence)
 
 
-def _evidence(repeats: list[Decided], k: int) -> ClassEvidence:
-    first, _ = repeats[0]
+def _evidence(members: Predictions, repeats: list[Decided], k: int) -> ClassEvidence:
     gaps = [_recall_gap(predictions, threshold, k) for predictions, threshold in repeats]
     return ClassEvidence(
-        events=independent_observations(first.where(first.y == k)),
-        non_events=independent_observations(first.where(first.y != k)),
+        events=independent_observations(members.where(members.y == k)),
+        non_events=independent_observations(members.where(members.y != k)),
         recall_gap=Metric(*np.mean(gaps, axis=0)),
     )
 

@@ -42,6 +42,8 @@ def choose_threshold(predictions: Predictions, decision: DecisionSettings) -> Th
         return ThresholdChoice(decision.threshold, "as set")
 
     threshold = _threshold_for_goal(predictions, decision)
+    if threshold is None and decision.recall:
+        raise UserError("These rows have no event, so decision.recall cannot choose a threshold.")
     if threshold is None:
         raise UserError(
             f"No threshold reaches a precision of {decision.precision:g}. Lower decision.precision."

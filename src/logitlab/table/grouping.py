@@ -16,6 +16,7 @@ from logitlab.files import replacing
 from logitlab.io.names import find_column, match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.table.bands import as_bands
+from logitlab.table.identifiers import IDENTIFIER
 from logitlab.table.infer import infer_grouping
 from logitlab.table.labels import MISSING, OTHER
 from logitlab.table.parse import parse_columns
@@ -116,9 +117,14 @@ def _rows_of_table(cells: RawTable, table: Table) -> RawTable:
 
 
 def _unsuitable(table: Table, name: str, what_it_is: str) -> UserError:
+    advice = "Name a column that puts the rows in groups, such as sex, site or age."
+    if what_it_is == IDENTIFIER:
+        advice += (
+            " If it names sites and not people, list it in data.categorical and, for training, "
+            "in data.exclude."
+        )
     return UserError(
-        f'{table.source}: evaluation.by cannot use "{name}", which is {what_it_is}. '
-        "Name a column that puts the rows in groups, such as sex, site or age."
+        f'{table.source}: evaluation.by cannot use "{name}", which is {what_it_is}. {advice}'
     )
 
 

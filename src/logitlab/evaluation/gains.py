@@ -24,7 +24,7 @@ def gains_table(ranking: Ranking, rows: float) -> pd.DataFrame:
         running_sum = np.interp(ends, weight_so_far, np.append(0, sum_by_score.cumsum()))
         return np.diff(running_sum) / np.diff(ends)
 
-    event_rate = mean_by_tenth(ranking.events)
+    event_rate = mean_by_tenth(ranking.events.astype(float))
     lift = event_rate / (ranking.event_rate or np.nan)
     gain = lift.cumsum() / TENTHS
     return pd.DataFrame(

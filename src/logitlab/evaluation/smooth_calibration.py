@@ -88,7 +88,7 @@ def _fit(predictions: Predictions, knots: list[float], at: Floats) -> tuple[Floa
     points = _terms(at, knots)
     # The sandwich allows for subjects and sampling weights, but is too small where events are few.
     variances = [
-        np.vecdot(points, covariance @ points, axis=0)
+        (points * (covariance @ points)).sum(axis=0)
         for covariance in (model_covariance, predictions.covariance(influence))
     ]
     return beta @ points, np.sqrt(np.max(variances, axis=0))

@@ -76,7 +76,7 @@ def _subgroup(
     column: str, level: str, members: Predictions, repeats: list[Decided], classes: list[str]
 ) -> Subgroup:
     rows = round(members.observations.sum())
-    events = round(members.observations @ members.y) if members.is_binary else None
+    events = round(members.observations[members.y == 1].sum()) if members.is_binary else None
     if not repeats:
         return Subgroup(column, level, rows, events, None, {})
     by_repeat = [score(predictions, classes, threshold) for predictions, threshold in repeats]

@@ -54,7 +54,7 @@ class Estimate:
         is_all_or_none = not SHARE_ROUNDING < self.value < 1 - SHARE_ROUNDING
         if not is_all_or_none and standard_error > 0:
             return self.value * (1 - self.value) / standard_error**2
-        if self.is_trial is None or "sampling_weight" not in predictions.rows:
+        if self.is_trial is None or predictions.are_counts:
             return self.trials
         # This is Kish's effective number, which does not depend on the weights' scale.
         squared_weights = predictions.weight**2 / predictions.observations

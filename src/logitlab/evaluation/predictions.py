@@ -63,6 +63,11 @@ class Predictions:
         return [1] if self.is_binary else list(range(len(self.log_p)))
 
     @property
+    def are_counts(self) -> bool:
+        """Say whether the weights count observations, and are not sampling weights."""
+        return "sampling_weight" not in self.rows
+
+    @property
     def has_whole_counts(self) -> bool:
         """Say whether every weight is a whole number, which sampling weights are not."""
         return bool(np.allclose(self.weight, self.weight.round(), atol=0))

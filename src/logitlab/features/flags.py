@@ -6,6 +6,10 @@ import numpy as np
 
 from logitlab.arrays import Mask
 
+IMPUTED = "imputed"
+OUT_OF_RANGE = "outside the training range"
+UNREADABLE = "unreadable"
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -20,10 +24,15 @@ class Flag:
     def text(self) -> str | np.ndarray:
         """The flag as the user reads it: one text for all flagged rows, or one for each."""
         if self.cells is None:
-            return f"{self.problem}: {self.column}"
-        return f"{self.problem}: {self.column}=" + self.cells
+            return flag_text(self.problem, self.column)
+        return f"{flag_text(self.problem, self.column)}=" + self.cells
+
+
+def flag_text(problem: str, column: str) -> str:
+    """Write a flag without its cell, as in "imputed: age"."""
+    return f"{problem}: {column}"
 
 
 def imputed(column: str, rows: Mask) -> Flag:
     """Flag rows in which the column is blank."""
-    return Flag("imputed", column, rows)
+    return Flag(IMPUTED, column, rows)

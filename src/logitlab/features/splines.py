@@ -3,6 +3,8 @@
 The knots and the basis are those of Harrell, Regression Modeling Strategies, section 2.4.
 """
 
+from typing import Any, Protocol, TypeVar
+
 import numpy as np
 
 from logitlab.arrays import Floats
@@ -11,6 +13,19 @@ from logitlab.features.quantiles import quantiles
 FEWEST_KNOTS = 3  # with fewer, the curve is a straight line
 # This is the quantile at which the first knot lies, for each number of knots.
 _FIRST_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
+
+
+class Arithmetic(Protocol):
+    """A spline needs only these operations of its values."""
+
+    def __add__(self, other: Any, /) -> Any: ...
+    def __sub__(self, other: Any, /) -> Any: ...
+    def __mul__(self, other: Any, /) -> Any: ...
+    def __truediv__(self, other: Any, /) -> Any: ...
+    def clip(self, low: float, high: float | None, /) -> Any: ...
+
+
+Values = TypeVar("Values", bound=Arithmetic)
 
 
 def spline_knots(values: Floats, weight: Floats, count: int) -> list[float]:
@@ -28,17 +43,22 @@ def spline_knots(values: Floats, weight: Floats, count: int) -> list[float]:
 
 def spline_basis(x: Floats, knots: list[float]) -> Floats:
     """Return the terms that go beside x itself, shaped (rows, knots - 2), in the units of x."""
-    *early_knots, before_last, last = knots
-    beyond_last = np.maximum(x - last, 0)
+    return np.array(spline_terms(x, knots)).T
 
-    def cube(knot: float) -> Floats:
+
+def spline_terms(x: Values, knots: list[float]) -> list[Values]:
+    """Return the same terms one by one. `x` may be an array, or a formula for a database."""
+    *early_knots, before_last, last = knots
+    beyond_last = (x - last).clip(0.0, None)
+
+    def cube(knot: float) -> Values:
         """Return (x - knot)³ from the knot on, continued as a line beyond the last knot.
 
         Out there the curved parts of the cubes would cancel, at a great cost in precision.
         """
-        distance = np.clip(x, knot, last) - knot
-        return distance**2 * (distance + 3 * beyond_last)
+        distance = x.clip(knot, last) - knot
+        return distance * distance * (distance + beyond_last * 3)
 
     tail = cube(before_last) / (last - before_last)
-    terms = [cube(knot) - tail * (last - knot) for knot in early_knots]
-    return np.array(terms).T / np.square(last - knots[0])
+    width = last - knots[0]
+    return [(cube(knot) - tail * (last - knot)) / (width * width) for knot in early_knots]

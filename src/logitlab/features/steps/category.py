@@ -123,7 +123,7 @@ class Category(ColumnStep):
         return {level: position for position, level in enumerate(self.levels)}
 
     @cached_property
-    def _average_level(self) -> tuple[Ints, Floats]:
+    def average_level(self) -> tuple[Ints, Floats]:
         """These are the positions of the levels that make up the average, and their shares.
 
         If OTHER is among them, it also stands for the levels that are left out.
@@ -133,6 +133,24 @@ class Category(ColumnStep):
         if len(positions) < len(self.levels) and OTHER in self._position_of:
             shares[positions == self._position_of[OTHER]] += sum(self.shares) - shares.sum()
         return positions, shares / sum(shares.tolist())
+
+    @cached_property
+    def estimated_levels(self) -> list[int]:
+        """These are the positions of the levels whose chances the regression estimates."""
+        outputs = self.regression.outputs if self.regression else []
+        return [self._position_of[level] for level in outputs]
+
+    @cached_property
+    def fixed_chances(self) -> Floats:
+        """A gap has these chances of the levels of `average_level`, besides the estimated ones."""
+        positions, average = self.average_level
+        chances = np.where(np.isin(positions, self.estimated_levels), 0.0, average)
+        other = self._position_of.get(OTHER)
+        # OTHER keeps the share of the levels that it stands for in the average.
+        if len(positions) < len(self.levels) and other in self.estimated_levels:
+            pooled_share = self.shares[other] / sum(self.shares)
+            chances[positions == other] = average[positions == other] - pooled_share
+        return chances
 
     @property
     def terms(self) -> list[Term]:
@@ -182,7 +200,7 @@ class Category(ColumnStep):
 
     def _guesses(self, columns: Columns, rows: Ints) -> tuple[Ints, Floats]:
         """Return the terms in which rows of no level have a share, and each row's shares."""
-        positions, _ = self._average_level
+        positions, _ = self.average_level
         has_term = positions > 0
         return positions[has_term] - 1, self._chances(columns, rows)[:, has_term]
 
@@ -191,19 +209,13 @@ class Category(ColumnStep):
 
         A gap gets each level's chance instead, if there is a regression to estimate it.
         """
-        positions, average = self._average_level
+        positions, average = self.average_level
         chances = np.tile(average, (len(rows), 1))
         is_gap = columns.category(self.column).codes[rows] < 0
         if self.regression and is_gap.any():
-            outputs = [self._position_of[level] for level in self.regression.outputs]
-            estimated = positions.searchsorted(outputs)
-            of_gaps = chances[is_gap]
-            of_gaps[:, estimated] = self.regression.estimate(columns, rows[is_gap])
-            # OTHER keeps the share of the levels that it stands for in the average.
-            if len(positions) < len(self.levels) and OTHER in self.regression.outputs:
-                other = self._position_of[OTHER]
-                pooled_share = self.shares[other] / sum(self.shares)
-                of_gaps[:, positions == other] += average[positions == other] - pooled_share
+            estimated = positions.searchsorted(self.estimated_levels)
+            of_gaps = np.tile(self.fixed_chances, (int(is_gap.sum()), 1))
+            of_gaps[:, estimated] += self.regression.estimate(columns, rows[is_gap])
             of_gaps[~of_gaps.any(axis=1)] = average  # an absurd cell can rule out every level
             chances[is_gap] = of_gaps / of_gaps.sum(axis=1, keepdims=True)
         return chances

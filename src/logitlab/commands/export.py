@@ -1,0 +1,51 @@
+"""`logitlab export` writes a model as one SQL query."""
+
+from pathlib import Path
+
+from logitlab.errors import UserError, quoted
+from logitlab.export.dialects import dialect_named
+from logitlab.export.query import TABLE
+from logitlab.export.scores import scoring_query
+from logitlab.files import fingerprint, write_text
+from logitlab.scoring.model import Model
+from logitlab.workspace.destinations import require_outside_project_data
+
+SIGNATURE_START = "\n/* Written by logitlab export. Checksum: "
+
+
+def export(model: Model, dialect_name: str, output: Path) -> None:
+    """Write the query to `output`, and say what it expects."""
+    dialect = dialect_named(dialect_name)
+    _require_safe(output)
+    write_text(output, _signed(scoring_query(model, dialect)))
+    print(f"The query is for {dialect.title}, and scores the table or view `{TABLE}`.")
+    plain_names = {column.name for column in model.data.plain_columns}
+    derived = [column.name for column in model.data.columns if column.name not in plain_names]
+    if derived:
+        names = quoted(derived, most=len(derived))
+        print(f"It does not compute derived columns, so `{TABLE}` must also have {names}.")
+    print(f"\nQuery: {output}")
+
+
+def _signed(query: str) -> str:
+    """End the query with a comment that shows who wrote it, and whether it was edited since."""
+    return f"{query}{SIGNATURE_START}{fingerprint(query)} */\n"
+
+
+def _require_safe(output: Path) -> None:
+    """Refuse an output that would cost the user a file, or be read as data."""
+    require_outside_project_data(output, "--output")
+    if output.exists() and not output.is_file():
+        raise UserError(f"{output} is not a file. Give the name of a file as --output.")
+    if output.exists() and output.stat().st_size and not _is_as_exported(output):
+        raise UserError(
+            f"The query would replace {output}, which logitlab did not write, or which was edited "
+            "since. Move it, or give another --output."
+        )
+
+
+def _is_as_exported(path: Path) -> bool:
+    """Read the file with any line ends, since git may have changed them."""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    query, _, _ = text.rpartition(SIGNATURE_START)
+    return text == _signed(query)

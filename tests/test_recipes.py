@@ -2,6 +2,9 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -32,6 +35,20 @@ def with_outcome(frame, name, log_odds, rng):
     return frame.assign(**{name: np.where(rng.random(len(frame)) < expit(log_odds), "yes", "no")})
 
 
+def loans(rows, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "income": rng.normal(50, 12, rows).round(1),
+            "late_payments": rng.poisson(1, rows),
+            "housing": rng.choice(["own", "rent"], rows),
+            "sex": rng.choice(["female", "male"], rows),
+        }
+    )
+    z = -0.06 * (frame.income - 50) + 0.7 * frame.late_payments + 0.4 * (frame.housing == "rent")
+    return with_outcome(frame, "default", z - 2.5, rng)
+
+
 def admissions(rows, seed, intercept, slope):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(
@@ -39,6 +56,25 @@ def admissions(rows, seed, intercept, slope):
     )
     z = 0.06 * (frame.age - 60) - 0.2 * (frame.sodium - 138) - 0.5
     return with_outcome(frame, "readmitted", intercept + slope * z, rng)
+
+
+def test_credit_recipe(cli):
+    history = loans(1000, seed=0)
+    history.to_csv("loans.csv", index=False)
+    applicants = loans(50, seed=1).drop(columns=["default", "sex"])
+    applicants.loc[0] = [35.0, 6, "own"]
+    applicants.to_csv("applicants.csv", index=False)
+    follow_recipe(cli, "From a credit file")
+
+    subgroups = pd.read_csv("outputs/credit/subgroups.csv", index_col="level")
+    assert subgroups["rows"].to_dict() == history.sex.value_counts().to_dict()
+    decisions = pd.read_csv("decisions.csv")
+    assert decisions.loc[0, ["reason_1", "reason_2"]].tolist() == ["late_payments", "income"]
+    assert ((decisions.prediction == "yes") == (decisions.probability_yes >= 1 / 6)).all()
+    with closing(sqlite3.connect(":memory:")) as database:
+        applicants.to_sql("input", database, index=False)
+        queried = pd.read_sql(Path("credit.sql").read_text(encoding="utf-8"), database)
+    assert np.allclose(queried.probability_yes, decisions.probability_yes, rtol=0, atol=1e-9)
 
 
 def test_clinical_recipe(cli):

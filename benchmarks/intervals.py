@@ -48,7 +48,8 @@ def cross_validated_scores(X: np.ndarray, y: np.ndarray, settings: Settings) -> 
 
 
 def metrics_covered(scores: pd.DataFrame, truth: pd.Series) -> pd.Series:
-    return (scores["low"] <= truth) & (truth <= scores["high"])
+    """Say which intervals hold the truth. The KS statistic has no interval."""
+    return ((scores["low"] <= truth) & (truth <= scores["high"])).drop("ks")
 
 
 def coefficients_covered(
@@ -90,8 +91,8 @@ def main(replications: int) -> None:
     new_row_coverage = pd.DataFrame(new_row_hits).mean()
     validation_coverage = pd.DataFrame(validation_hits).mean()
     print("| Metric | New rows | Cross-validation |\n|---|---|---|")
-    for key, name in NAMES.items():
-        print(f"| {name} | {new_row_coverage[key]:.1%} | {validation_coverage[key]:.1%} |")
+    for key in new_row_coverage.index:
+        print(f"| {NAMES[key]} | {new_row_coverage[key]:.1%} | {validation_coverage[key]:.1%} |")
     coverages = [f"{kind} {np.mean(hits):.1%}" for kind, hits in coefficient_hits.items()]
     print("\nCoefficients: " + ", ".join(coverages))
 

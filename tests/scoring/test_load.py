@@ -18,10 +18,10 @@ SAVED = Path(__file__).parents[1] / "saved_models"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """In training, `lab` was blank in 80% of the rows, and `rare` and `ticked` in 97%."""
+    """In training, `lab` was blank in 90% of the rows, and `rare` and `ticked` in 97%."""
     rng = np.random.default_rng(1)
     frame = patients(600).replace({"north": "None"})
-    frame["lab"] = np.where(frame.index % 5 == 0, rng.normal(size=600), np.nan)
+    frame["lab"] = np.where(frame.index % 10 == 0, rng.normal(size=600), np.nan)
     frame["rare"] = np.where(frame.index % 33 == 0, rng.normal(size=600), np.nan)
     frame["ticked"] = np.where(frame.index % 34 == 0, "x", "")
     dataset = MemoryDataset(table_of(frame, "ill"), defaults().features)
@@ -87,7 +87,7 @@ def test_what_cannot_be_scored_gets_a_message(folder):
             predictor.predict(rows)
 
 
-@pytest.mark.parametrize(("column", "most_rows"), [("dose", 29), ("ward", 29), ("lab", 61)])
+@pytest.mark.parametrize(("column", "most_rows"), [("dose", 99), ("ward", 99), ("lab", 131)])
 def test_a_blank_predictor_is_refused_once_chance_cannot_explain_it(folder, column, most_rows):
     predictor = logitlab.load(folder)
     frame = new_rows(most_rows + 1).assign(**{column: ""})

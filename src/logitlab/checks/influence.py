@@ -73,7 +73,7 @@ def check(study: Study) -> Iterator[Finding]:
 
 def _described(rows: list[dict[str, float]]) -> str:
     return listing(
-        f"row {row['row']} (distance {row['cooks_d']:.2g}, leverage {row['hat']:.2g})"
+        f"row {row['row']} (distance {row['cooks_d']:,.3f}, leverage {row['hat']:.2g})"
         for row in rows
     )
 

@@ -17,7 +17,7 @@ from logitlab.checks.refits import Refits, Test
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.features.splines import spline_basis, spline_knots
-from logitlab.features.steps.category import MISSING
+from logitlab.table.labels import MISSING
 
 # This is the chance of a false warning of each cause, for all columns together.
 SIGNIFICANCE_LEVEL = 0.01

@@ -71,7 +71,7 @@ def _inflation(study: Study) -> Finding:
     if not inflated:
         message = (
             f"No variance inflation is above {HIGH_INFLATION} for each of a column's terms. "
-            f"The condition number is {condition:.3g}."
+            f"The condition number is {condition:,.1f}."
         )
         return Finding("ok", message, values=values)
 

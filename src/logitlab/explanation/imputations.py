@@ -11,8 +11,8 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.explanation.chained_equations import ChainedEquations
 from logitlab.explanation.completed import Completion
-from logitlab.features.steps.category import MISSING
 from logitlab.fitting.design import Design
+from logitlab.table.labels import MISSING
 
 # With two imputations for each percent of incomplete rows, their own randomness is a small part of
 # a standard error (White, Royston and Wood, 2011, ask for one).

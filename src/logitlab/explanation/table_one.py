@@ -11,7 +11,7 @@ from logitlab.arrays import Floats, Ints, significant
 from logitlab.features.quantiles import quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
-from logitlab.features.steps.category import MISSING
+from logitlab.table.labels import MISSING
 from logitlab.table.table import Table
 
 ALL_CLASSES = "(all)"

@@ -7,13 +7,13 @@ and every score would be wrong. The whole file is judged, wherever its pieces ar
 import pandas as pd
 
 from logitlab.errors import UserError, counted, quoted
-from logitlab.features.steps.category import MISSING
 from logitlab.features.steps.text import Text
 from logitlab.scoring.estimated_means import word_shares
 from logitlab.scoring.model import Model
+from logitlab.table.labels import MISSING
 
 # Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
-FEWEST_ROWS_TO_REFUSE = 30
+FEWEST_ROWS_TO_REFUSE = 100
 # A batch is refused if gaps at the training rate would fill it less often than this.
 SMALLEST_CHANCE = 1e-6
 # A column with this share of gaps records something rare, which even a large batch may not have.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Ints
-from logitlab.features.flags import Flag
+from logitlab.features.flags import UNREADABLE, Flag
 from logitlab.io.arrow_text import TEXT
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
@@ -115,7 +115,7 @@ def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
     yield from model.recipe.flags(typed.features)
     for name, strays in typed.strays.items():
         rows = typed.features.index.isin(strays.index)
-        yield Flag("unreadable", name, rows, strays.to_numpy(object))
+        yield Flag(UNREADABLE, name, rows, strays.to_numpy(object))
 
 
 def _joined(flags: Iterable[Flag], row_count: int) -> pa.Array:

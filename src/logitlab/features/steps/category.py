@@ -19,12 +19,11 @@ from logitlab.features.step import ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
 from logitlab.features.terms import Term
 from logitlab.features.training_range import TrainingRange
+from logitlab.table.labels import MISSING, OTHER
 from logitlab.table.read_log import Notice
 from logitlab.table.schema import Column
 from logitlab.table.table import Table
 
-OTHER = "(other)"  # the level of the values that are too rare to have their own
-MISSING = "(missing)"  # the level of the gaps, if they are a predictor
 # A row in no level has a share in every level, and so many entries. It is kept to this many
 # levels if the category has more than MOST_LEVELS_TO_AVERAGE, or if the gaps in training would
 # add more than MOST_GAP_ENTRIES to the design.

@@ -6,8 +6,8 @@ from typing import Self
 from logitlab.arrays import Floats
 from logitlab.features.columns import Columns
 from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
-from logitlab.features.steps.category import MISSING
 from logitlab.features.terms import Term
+from logitlab.table.labels import MISSING
 
 
 class MissingIndicator(ColumnStep):

@@ -59,6 +59,8 @@ compute:
   sample_rows: 100000
   seed: 0
   name: memory
+evaluation:
+  by: []
 report:
   per: null
   purpose: predict

@@ -77,10 +77,10 @@ def _inflation(study: Study) -> Finding:
 
     groups = _linked_groups(inflated, column_of_term, inverse)
     worst_first = sorted(inflated, key=lambda name: -inflation[name])
-    described = listing((f'"{name}" ({inflation[name]:.0f})' for name in worst_first), 4)
+    described = listing((f'"{name}" ({inflation[name]:,.0f})' for name in worst_first), 4)
     message = (
         f"Variance inflation is high for {described}, in {counted(len(groups), 'group')}. "
-        f"The condition number is {condition:.0f}. "
+        f"The condition number is {condition:,.0f}. "
         "Predictions are sound, but these coefficients cannot be read one by one."
     )
     remedy = f"Set {study.excluding(worst_first[:1])}, or penalty=ridge."

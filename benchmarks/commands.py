@@ -1,5 +1,7 @@
 """Run a command as a user would, and measure it."""
 
+import math
+import os
 import subprocess
 import sys
 import time
@@ -20,14 +22,29 @@ class Cost:
     peak_megabytes: float
 
 
-def measure_python(folder: Path | str, *arguments: object) -> Cost:
-    """Run `python ARGUMENTS` in the folder. If it fails, show the end of what it printed."""
+def measure_python(
+    folder: Path | str,
+    *arguments: object,
+    variables: dict[str, str] | None = None,
+    most_seconds: float = math.inf,
+) -> Cost:
+    """Run `python ARGUMENTS` in the folder. If it fails, show the end of what it printed.
+
+    A command that takes over `most_seconds` is stopped, and its time is given as infinite.
+    """
     start = time.perf_counter()
     peak_bytes = 0
     with Path(folder, "log.txt").open("w+") as log:
         command = [sys.executable, *map(str, arguments)]
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+        environment = os.environ | (variables or {})
+        process = psutil.Popen(
+            command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT
+        )
         while process.poll() is None:
+            if time.perf_counter() - start > most_seconds:
+                process.kill()
+                process.wait()
+                return Cost(math.inf, peak_bytes / 1e6)
             with suppress(psutil.Error):  # it may have ended since the poll
                 family = [process, *process.children(recursive=True)]
                 peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))

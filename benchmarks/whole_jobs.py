@@ -37,16 +37,23 @@ def print_row(name: str, script: Cost, ours: Cost, aim: float) -> None:
     )
 
 
+def measure_script(folder: Path, *arguments: object) -> Cost:
+    """Give the script the better of one BLAS thread and all, since either can be far faster."""
+    on_one = measure_python(folder, USUAL_JOB, *arguments, variables={"OPENBLAS_NUM_THREADS": "1"})
+    on_all = measure_python(folder, USUAL_JOB, *arguments, most_seconds=on_one.seconds)
+    return min(on_one, on_all, key=lambda cost: cost.seconds)
+
+
 def time_job(name: str, file: Path, folder: Path) -> None:
     """Run logitlab with its defaults. The script then tunes a penalty only if logitlab did."""
     solver, aim = SOLVERS_AND_AIMS[name]
     ours = measure_logitlab(folder, "run", file, "--target", "y")
     penalty = json.loads((folder / "results" / "run.json").read_bytes())["penalty"]
     tuning = ["--tune"] if penalty["tuned"] else []
-    print_row(name, measure_python(folder, USUAL_JOB, "train", file, solver, *tuning), ours, aim)
+    print_row(name, measure_script(folder, "train", file, solver, *tuning), ours, aim)
     if name == "loans":
         ours = measure_logitlab(folder, "predict", file)
-        script = measure_python(folder, USUAL_JOB, "predict", file)
+        script = measure_script(folder, "predict", file)
         print_row("predict on loans", script, ours, AIM_OF_PREDICT)
 
 

@@ -14,6 +14,7 @@ from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
 from logitlab.scoring.blank import FEWEST_ROWS_TO_REFUSE, BlankColumns
 from logitlab.scoring.model import Model, decide
+from logitlab.scoring.other_mark import OtherDecimalMark
 from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.unreadable import UnreadableCells
 from logitlab.table.parse import Typed, parse_predictors
@@ -30,8 +31,10 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
     """
     unreadable = UnreadableCells(model.data)
     blank = BlankColumns(model)
+    other_mark = OtherDecimalMark(model.data)
     for cells in pieces:
         typed = parse_predictors(model.data, cells)
+        other_mark.require_no_doubt(cells)
         unreadable.add(typed, cells.source)
         blank.add(typed.features, cells.source)
         yield cells, typed
@@ -42,6 +45,7 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
 def typed_for(model: Model, cells: RawTable) -> Typed:
     """Read the model's columns from a table that is all in one piece."""
     typed = parse_predictors(model.data, cells)
+    OtherDecimalMark(model.data).require_no_doubt(cells)
     if typed.strays:
         unreadable = UnreadableCells(model.data)
         unreadable.add(typed, cells.source)

@@ -105,7 +105,7 @@ def test_it_trains_the_same_model_with_its_own_data_and_settings(upgrade):
     project = upgrade.project
     assert project.sh("git", "status", "--porcelain") == ""
     model = load(project.root / "results/model.json")
-    assert (model["format_version"], model["threshold"]) == (2, 0.3)
+    assert (model["format_version"], model["threshold"]) == (3, 0.3)
     estimates = coefficients(project.root / "results").estimate
     assert estimates.to_dict() == pytest.approx(upgrade.old_coefficients.estimate.to_dict())
     new_run, old_run = project.runs()

@@ -64,7 +64,7 @@ def load(tmp_path):
 def test_a_migrated_model_is_saved_as_version_2_and_reads_back(folder, tmp_path):
     model = Model.load(folder / "model.json")
     model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 2
+    assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 3
     assert Model.load(tmp_path / "model.json") == model
 
 

@@ -6,7 +6,7 @@ file may raise a LookupError or a TypeError here, or fail that check.
 
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Json = dict[str, Any]
 
@@ -14,7 +14,10 @@ Json = dict[str, Any]
 def migrated(content: Json) -> Json:
     """Return the content of a model in the present format."""
     if content["format_version"] == 1:
-        return _from_version_1(content)
+        content = _from_version_1(content)
+    if content["format_version"] == 2:
+        # Version 3 only adds fields, and their defaults say what version 2 did.
+        content = content | {"format_version": 3}
     return content
 
 

@@ -18,7 +18,7 @@ stages:
     deps:
       [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
        src/logitlab/stages/group.py, src/logitlab/cluster, src/logitlab/io, src/logitlab/table,
-       src/logitlab/workspace, src/logitlab/arrays.py, src/logitlab/files.py]
+       src/logitlab/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
     params: [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation]
     outs: [build/prepare, build/group]
 
@@ -28,7 +28,7 @@ stages:
     deps:
       [build/prepare, src/logitlab/stages/check.py, src/logitlab/stages/prepared.py, src/logitlab/checks,
        src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring,
-       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/files.py, src/project]
+       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
     params: [features, checks, seed]
     outs: [build/check]
 
@@ -41,7 +41,7 @@ stages:
        src/logitlab/stages/tune.py, src/logitlab/stages/validate.py, src/logitlab/checks,
        src/logitlab/cluster, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
        src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
-       src/logitlab/arrays.py, src/logitlab/files.py]
+       src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, penalty, validation, inference, report.per, report.purpose]
     outs: [build/train]
 
@@ -53,7 +53,7 @@ stages:
        src/logitlab/stages/report.py, src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation,
        src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report,
        src/logitlab/scoring, src/logitlab/table, src/logitlab/workspace, src/logitlab/arrays.py,
-       src/logitlab/files.py]
+       src/logitlab/config.py, src/logitlab/files.py]
     params:
       [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,
        evaluation, checks, report]

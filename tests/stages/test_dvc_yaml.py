@@ -11,10 +11,8 @@ from support import ROOT
 from logitlab.stages import DVC_STAGES, STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-# These validate settings, word messages, show progress and hand results on.
-DECIDES_NO_RESULT = {f"logitlab.{name}" for name in ("config", "errors", "memory", "progress")} | {
-    "logitlab.stages"
-}
+# These word messages, show progress and hand results on.
+DECIDES_NO_RESULT = {f"logitlab.{name}" for name in ("errors", "memory", "progress", "stages")}
 EACH_STAGE = pytest.mark.parametrize("stage", DVC_STAGES)
 
 

@@ -11,6 +11,8 @@ from logitlab.model.threads import one_blas_thread
 
 # The work is the cells of X that one pass reads, times the columns. This much takes about a second.
 MOST_REFIT_WORK = 2e8
+# A statistic is a difference of two large sums. Near zero, its later digits vary by processor.
+CHI2_DECIMALS = 6
 
 
 def affords_refits(fitted: ExplanatoryFit, columns: int) -> bool:
@@ -46,7 +48,8 @@ class JointTests:
             test = self.estimates.wald_test(terms)
         if test is None:
             return None
-        return test.model_copy(update={"chi2": portable(test.chi2), "p": portable(test.p)})
+        chi2 = round(float(test.chi2), CHI2_DECIMALS)
+        return test.model_copy(update={"chi2": portable(chi2), "p": portable(test.p)})
 
     def _profiled_test(self, terms: Ints) -> JointTest | None:
         """Firth's profile has made the test of a single coefficient already."""

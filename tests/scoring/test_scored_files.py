@@ -16,7 +16,7 @@ from logitlab.errors import UserError
 from logitlab.io.frames import frame_cells
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import read_cells
-from logitlab.io.writing import table_writer, written_columns
+from logitlab.io.writing import table_writer
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_pieces
 
@@ -112,7 +112,6 @@ def test_the_end_of_the_name_gives_the_format(tmp_path, name, separator):
         write(pa.table({"=a": ["@x", None], "b": [-1.5, 2]}))
     content = gzip.decompress(path.read_bytes()) if name.endswith("GZ") else path.read_bytes()
     assert content.decode() == "'=a,b\n'@x,-1.5\n,2\n".replace(",", separator)
-    assert written_columns(path) == ["'=a", "b"]
 
 
 @pytest.mark.parametrize("name", ["x.parquet.gz", "x.parquet.bak", "x.xlsx", "csv"])

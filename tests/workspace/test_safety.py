@@ -9,6 +9,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from pristine import template
 from support import ROOT, findings, load, patients
@@ -93,6 +94,50 @@ def test_commands_keep_their_data_out(repository, cli):
     printed = cli("predict", "new.dat", "--output", "scored.txt", status=2)
     assert "git will commit the data" in printed
     assert "git rm --cached scored.txt" in printed
+
+
+@pytest.mark.parametrize("other", ["../theirs", "nested"])
+def test_another_repository_is_not_changed(cli, monkeypatch, other):
+    git("init", "--quiet", "ours")
+    monkeypatch.chdir("ours")
+    git("init", "--quiet", other)
+    patients().to_csv(f"{other}/rows.csv", index=False)
+    Path("link.csv").symlink_to(f"{other}/rows.csv")
+    before = md5(Path(other, ".git"))
+    cli.fit(f"{other}/rows.csv", "ill")
+    assert "Warning" not in cli("predict", "link.csv")
+    assert "does not ignore it" in cli("predict", "link.csv", "--output", f"{other}/scored.csv")
+    quick = ["tracking.enabled=false", "validation=holdout", "penalty=none", "seed=0,1"]
+    cli("sweep", f"{other}/rows.csv", "--target", "ill", *quick, "--out", f"{other}/sweep")
+    assert md5(Path(other, ".git")) == before
+    unignored = git("-C", other, "ls-files", "--others", "--exclude-standard")
+    assert "rows.csv" in unignored
+    assert ".trials" not in unignored
+
+
+@pytest.mark.parametrize("output", ["a.csv", "a.csv.gz", "a.parquet"])
+def test_predict_keeps_an_output_with_any_edit(cli, output):
+    cli.fit(patients(), "ill")
+    command = ["predict", "train.csv", "--output", output]
+    cli(*command)
+    original = Path(output).read_bytes()
+    kind = "parquet" if output.endswith("parquet") else "csv"
+    rows = getattr(pd, f"read_{kind}")(output)
+    with_note = pd.concat([rows.age.rename("note"), rows], axis=1)
+    for edited in (with_note, rows.assign(prediction="yes"), rows[::-1], rows[1:]):
+        getattr(edited, f"to_{kind}")(output, index=False)
+        before = Path(output).read_bytes()
+        assert "was edited" in cli(*command, status=2)
+        assert Path(output).read_bytes() == before
+    Path(output).write_bytes(original)
+    cli(*command)
+
+
+def test_predict_keeps_an_edit_that_is_saved_while_it_scores(cli, monkeypatch):
+    cli.fit(patients(), "ill")
+    monkeypatch.setattr(Drift, "add", lambda *_: Path("predictions.csv").write_text("mine"))
+    cli("predict", "train.csv", status=2)
+    assert Path("predictions.csv").read_text() == "mine"
 
 
 def test_a_killed_predict_leaves_no_rows(cli):

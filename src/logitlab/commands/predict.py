@@ -1,16 +1,14 @@
 """`logitlab predict` scores a file with a frozen model, a piece at a time."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
 from logitlab.errors import UserError, shell_word
-from logitlab.evaluation.drift import is_drift_file
 from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import stream_cells
-from logitlab.io.writing import output_format, table_writer, written_columns
+from logitlab.io.writing import output_format, table_writer
 from logitlab.progress import Progress
 from logitlab.report.prediction_summary import PredictionSummary
 from logitlab.scoring.model import Model
@@ -19,9 +17,9 @@ from logitlab.scoring.reasons import Reasons
 from logitlab.table.labels import as_text
 from logitlab.workspace.destinations import require_apart, require_outside_project_data
 from logitlab.workspace.models import reading_for
-from logitlab.workspace.privacy import is_tracked, keep_out_of_git
+from logitlab.workspace.ownership import is_as_sealed, seal
+from logitlab.workspace.privacy import is_tracked, keep_out_of_git, warn_if_another_repository_sees
 
-OUR_COLUMNS = re.compile(r"prediction|probability_.*|flags|reason_\d+", re.DOTALL)
 # A folder of images is read as each image's file and label, and then its pixels.
 COLUMNS_BEFORE_PIXELS = 2
 
@@ -49,8 +47,12 @@ def predict(
             write(_with_scores(_input_columns(cells, keeps_types), scores))
             summary.add(cells, typed, scores)
             progress.advance(len(scores))
+        _require_unedited(output, "--output")  # It may have been saved while we were scoring.
         if drift_file:
             summary.drift.save(drift_file)
+            seal(drift_file)
+    seal(output)
+    warn_if_another_repository_sees(output)
     print(f"{summary.text()}\n\nPredictions: {output}")
     if drift_file:
         print(f"Drift: {drift_file}")
@@ -59,11 +61,6 @@ def predict(
 def _require_safe(output: Path, file: Path) -> None:
     """Refuse an output that would cost the user a file, be read as data, or be committed."""
     _require_place_for_file(output, file, "--output")
-    if _has_content(output) and not _holds_predictions(output):
-        raise UserError(
-            f"The predictions would replace {output}, which is not a file of predictions as "
-            "logitlab writes them. Move it, or give another --output."
-        )
     if is_tracked(output):
         raise UserError(
             f"Git tracks {output}, so the rows would be committed. Give another --output, "
@@ -73,14 +70,9 @@ def _require_safe(output: Path, file: Path) -> None:
 
 def _require_safe_for_drift(drift_file: Path, file: Path, output: Path) -> None:
     """Refuse a drift file that would replace anything but an earlier one. It holds no rows."""
-    _require_place_for_file(drift_file, file, "--drift")
     if output.resolve().is_relative_to(drift_file.resolve()):
         raise UserError(f"The predictions go to {output}. Give another --drift.")
-    if _has_content(drift_file) and not is_drift_file(drift_file):
-        raise UserError(
-            f"The drift would replace {drift_file}, which is not a drift file as logitlab "
-            "writes them. Move it, or give another --drift."
-        )
+    _require_place_for_file(drift_file, file, "--drift")
 
 
 def _require_place_for_file(path: Path, source: Path, option: str) -> None:
@@ -89,22 +81,15 @@ def _require_place_for_file(path: Path, source: Path, option: str) -> None:
     if path.exists() and not path.is_file():
         kind = "a folder" if path.is_dir() else "a device or a pipe"
         raise UserError(f"{path} is {kind}. Give the name of a file as {option}.")
+    _require_unedited(path, option)
 
 
-def _has_content(path: Path) -> bool:
-    return path.exists() and path.stat().st_size > 0
-
-
-def _holds_predictions(path: Path) -> bool:
-    """Tell whether a file is as this command wrote it, so that it may be replaced.
-
-    Our columns come last. One that follows them is the user's work, such as the outcomes.
-    """
-    columns = written_columns(path)
-    if "prediction" not in columns or "flags" not in columns:
-        return False
-    added_columns = columns[columns.index("prediction") :]
-    return all(OUR_COLUMNS.fullmatch(name) for name in added_columns)
+def _require_unedited(path: Path, option: str) -> None:
+    if path.exists() and path.stat().st_size > 0 and not is_as_sealed(path):
+        raise UserError(
+            f"The output would replace {path}, which was edited, or which `logitlab predict` has "
+            f"no record of writing. Move it, or give another {option}."
+        )
 
 
 def _input_columns(cells: RawTable, keeps_types: bool) -> dict[str, pa.Array]:

@@ -13,7 +13,6 @@ from logitlab.sweep.plan import plan_sweep
 from logitlab.sweep.search import open_search
 from logitlab.sweep.space import Space
 from logitlab.sweep.trial import Trial
-from logitlab.workspace.privacy import keep_out_of_git
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import require_publishable
 from logitlab.workspace.settings import Request
@@ -26,7 +25,6 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     require_publishable(out, plan.file_names, plan.source)
     space = Space.read(project.conf, request)
     cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project_root=project.root)
-    keep_out_of_git(cache.root)  # it holds a copy of the rows
     trial = Trial(project, request, cache, destination=None, fixed_keys=space.fixed_keys)
     with (
         sweep_lock(out),

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, xlogy
 
 from logitlab.arrays import Floats, Ints
-from logitlab.files import read_json, round_for_hashing, write_json
+from logitlab.files import round_for_hashing, write_json
 from logitlab.scoring.model import Model
 
 # This is the chance of a false alarm in any column. The columns share it equally (Bonferroni).
@@ -18,7 +18,6 @@ SMALLEST_SHIFT = 0.1
 # The logarithm of an empty bin's share would make the PSI infinite. This is the usual stand-in.
 SHARE_OF_EMPTY_BIN = 1e-4
 SHIFT_DECIMALS = 9  # A profile's shares are rounded, so later digits are noise.
-KEYS_OF_FILE = {"drifted", "rows", "columns", "not_tested"}
 
 
 @dataclass(frozen=True)
@@ -97,15 +96,6 @@ class Drift:
             codes = self.model.recipe.level_codes(name, features)
             return np.bincount(codes, minlength=len(self.counts[name]))
         return spread.counts(features[name].to_numpy())
-
-
-def is_drift_file(path: Path) -> bool:
-    """Tell whether a file is as `Drift.save` writes it, so that it may be replaced."""
-    try:
-        content = read_json(path)
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(content, dict) and content.keys() == KEYS_OF_FILE
 
 
 def _population_stability_index(training_shares: Floats, new_shares: Floats) -> float:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -74,19 +74,6 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     header = _defused_names([str(name) for name in frame.columns])
     text = frame.apply(as_safe_cells).to_csv(index=False, header=header, lineterminator="\n")
     write_text(path, text)
-
-
-def written_columns(path: Path) -> list[str]:
-    """Read the header of a table that `table_writer` made. Another file may give no names."""
-    written = output_format(path)
-    try:
-        if written.separator is None:
-            return list(pq.read_schema(path).names)
-        open_file: Any = gzip.open if written.is_gzipped else open
-        with open_file(path, "rt", encoding="utf-8", newline="") as file:
-            return next(csv.reader(file, delimiter=written.separator), [])
-    except (ValueError, EOFError, csv.Error, gzip.BadGzipFile):
-        return []
 
 
 @contextmanager

@@ -60,6 +60,8 @@ class Cache:
             "check": [self.code],
         }
         self.root.mkdir(parents=True, exist_ok=True)
+        # The cache holds a copy of the rows. This hides it from whichever repository it lies in.
+        (self.root / ".gitignore").write_bytes(b"*\n")
         for stage in STAGES.values():
             inputs = [build.key(name) for name in stage.needs]
             inputs += outside_inputs.get(stage.name, [])

@@ -1,16 +1,20 @@
-"""Tell the files that logitlab wrote in a results folder from the user's own.
+"""Tell the files that logitlab wrote from the user's own.
 
-A manifest in the folder holds the hash of each file that was published there. Files can also
+A manifest in a results folder holds the hash of each file that was published there. Files can also
 arrive without it, from `dvc pull` or from an earlier release, and those are known by their content.
+A single output, such as a file of predictions, has a hidden seal beside it.
 """
 
 import csv
 import re
+import zlib
 from pathlib import Path
 
-from logitlab.files import md5, read_json
+from logitlab.files import md5, read_json, write_text
 
 MANIFEST = ".logitlab-manifest"
+SEAL_PREFIX = ".logitlab-seal."  # followed by the name of the sealed file
+BYTES_AT_A_TIME = 1 << 20
 LEADERBOARD_FILES = ["leaderboard.csv", "loss_curves.png"]  # beside one plot for each setting
 
 # Each pattern is matched from the start of the file.
@@ -54,6 +58,30 @@ def our_files(folder: Path) -> dict[str, str]:
         return name not in recorded and _has_our_content(folder / name)
 
     return {name: hashes[name] for name in sorted(hashes) if is_ours(name)}
+
+
+def seal(file: Path) -> None:
+    """Record a file that we have just written, so that any later change to it shows."""
+    write_text(_seal_of(file), _checksum(file))
+
+
+def is_as_sealed(file: Path) -> bool:
+    """Say whether we wrote this file, and no byte of it has changed since."""
+    record = _seal_of(file)
+    return record.is_file() and record.read_bytes() == _checksum(file).encode()
+
+
+def _seal_of(file: Path) -> Path:
+    return file.with_name(SEAL_PREFIX + file.name)
+
+
+def _checksum(file: Path) -> str:
+    """Give the size and the CRC-32. MD5 would take eight times as long, and outputs are large."""
+    crc = 0
+    with file.open("rb") as opened:
+        while block := opened.read(BYTES_AT_A_TIME):
+            crc = zlib.crc32(block, crc)
+    return f"{file.stat().st_size} {crc:08x}"
 
 
 def is_leaderboard_file(name: str) -> bool:

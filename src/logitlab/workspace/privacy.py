@@ -1,7 +1,7 @@
-"""Keep data out of git, whatever its name and wherever in a repository it lies.
+"""Keep data out of git, whatever its name and wherever in the project's repository it lies.
 
-The entries go to the repository's own `info/exclude`. That file is never committed, so
-`git status` stays clean and the names of the data files stay private.
+The entries go to that repository's `info/exclude`. That file is never committed, so `git status`
+stays clean and the names of the data files stay private. No other repository is changed.
 """
 
 import os
@@ -14,22 +14,41 @@ from functools import cache
 from pathlib import Path
 
 from logitlab.errors import listing, shell_word
-from logitlab.files import DRAFT_PREFIX
+from logitlab.workspace.project import Project
 
+HIDDEN_FILES = ".logitlab-*"  # our drafts, and our records of what we wrote
 # The samples and the tests' cases are public, and are meant to be in git.
 PUBLIC_FILES = re.compile(r"(^|/)(logitlab/samples|tests/cases|tests/saved_models)/")
 
 
-def keep_out_of_git(path: Path) -> None:
+def keep_out_of_git(path: Path, project: Project | None = None) -> None:
     """Make `git add .` pass over a file or a folder, which need not exist yet.
 
     Git goes on staging a file that it tracks already. Only the user may change that, so this
     prints the command that does it.
     """
+    project = project or Project.find()
+    own_repositories = {_top_level(folder) for folder in {project.root, project.home}}
     named = path.absolute().parent.resolve() / path.name
     for place in {named, path.resolve()}:  # they differ for a symbolic link
         if place.name != ".." and not PUBLIC_FILES.search(place.as_posix()):
-            _exclude(place)
+            root = _top_level(_nearest_folder(place))
+            if root and root in own_repositories and place.is_relative_to(root):
+                _exclude(place, root)
+
+
+def warn_if_another_repository_sees(output: Path) -> None:
+    """Say so if we have written rows where a repository that we may not change would add them."""
+    folder = _nearest_folder(output)
+    root = _top_level(folder)
+    if root is None or root == _top_level(Project.find().root):
+        return
+    if _git(folder, "ls-files", "--others", "--exclude-standard", "--", str(output.resolve())):
+        print(
+            f"Warning: {output} lies in the git repository {root}, which does not ignore it. "
+            "Add it to .gitignore there, or its rows may be committed.",
+            file=sys.stderr,
+        )
 
 
 def is_tracked(path: Path) -> bool:
@@ -37,17 +56,17 @@ def is_tracked(path: Path) -> bool:
     return bool(_git(_nearest_folder(path), "ls-files", "--", str(path.resolve())))
 
 
-def _exclude(path: Path) -> None:
-    top_level = _git(_nearest_folder(path), "rev-parse", "--show-toplevel").removesuffix("\n")
-    if not top_level:
-        return
-    root = Path(top_level).resolve()
-    if not path.is_relative_to(root):
-        return
+def _top_level(folder: Path) -> Path | None:
+    """Find the root of the repository that holds this folder."""
+    printed = _git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
+    return Path(printed).resolve() if printed else None
+
+
+def _exclude(path: Path, root: Path) -> None:
     data_paths = [path]
     if path.is_dir() and (path == root or is_tracked(path)):
         data_paths = _data_files(path)  # the folder holds other work too
-    patterns = [f"{DRAFT_PREFIX}*"]
+    patterns = [HIDDEN_FILES]
     patterns += [_pattern(data_path.relative_to(root)) for data_path in data_paths]
     exclude_file = root / _git(root, "rev-parse", "--git-path", "info/exclude").removesuffix("\n")
     with suppress(PermissionError):  # whoever cannot write to .git cannot stage either

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitlab.errors import UserError
-from logitlab.workspace.privacy import keep_out_of_git
 
 PACKAGE = Path(__file__).parents[1]
 SAMPLES = PACKAGE / "samples"
@@ -72,13 +71,15 @@ class Project:
 
         The samples can be read before `data/` is filled.
         """
+        from logitlab.workspace.privacy import keep_out_of_git  # which imports this module
+
         path = Path(setting).expanduser()
         places = [self.root / path, self.home / path]
         if path.parent == Path("data"):
             places.append(SAMPLES / path.name)
         for place in places:
             if place.exists():
-                keep_out_of_git(place)
+                keep_out_of_git(place, self)
                 return place
         advice = ""
         if self.is_generated(path):

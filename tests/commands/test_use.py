@@ -114,3 +114,26 @@ def test_other_data_with_the_same_target_gets_its_own_config(cli, stored, januar
     assert stored().data.exclude == []
     cli("use", "january.csv", "--target", "ill", "data=blank")
     assert stored().data.exclude == []
+
+
+def test_settings_that_name_columns_stay_with_their_data(cli, stored, january, tmp_path):
+    (tmp_path / "f.py").write_text("def old(rows):\n    return rows.age > 60\n")
+    config = tmp_path / "conf/config.yaml"
+    config.write_text(config.read_text().replace("splines: []", "splines: [age]"))
+    assert stored().features.splines == ["age"]
+    words = ["features.file=f.py", "features.derived=[old]", "features.splines=[dose]"]
+    assert "conf/columns/january.yaml" in cli("use", *words, "report.per.age=10")
+    cli("use", "evaluation.by=[ward]", "features.knots=3")
+    first = stored()
+    assert (first.features.derived, first.features.splines) == (["old"], ["dose"])
+    assert (first.report.per, first.evaluation.by) == ({"age": 10}, ["ward"])
+
+    patients().add_suffix("_2").to_csv("other.csv", index=False)
+    cli("use", "other.csv", "--target", "ill_2", "features.splines=[age_2]")
+    features = stored().features
+    assert (features.derived, features.splines, features.knots) == ([], ["age_2"], 3)
+    cli("run", "tracking.enabled=false", "validation=none")
+    cli("use", "january.csv", "--target", "ill")
+    assert stored() == first
+    cli("use", "january.csv", "--target", "ill", "data=blank")
+    assert (stored().features.derived, stored().features.splines) == ([], [])

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from support import coefficients, defaults, patients
 
+import logitlab
 from logitlab.errors import UserError
 from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model
@@ -116,6 +117,7 @@ def test_dependence_on_other_rows_is_refused(tmp_path, expression):
         ("rows.dose", "_made", "no public function"),
         ("rows.dose[1:]", "made", "one value for each row"),
         ("3", "made", "type int"),
+        ("rows.ward == 'South'", "made", "is constant"),
         ("(", "made", "line 4.*SyntaxError"),
     ],
 )
@@ -145,3 +147,47 @@ def test_lowest_bin_is_the_stored_reference(tmp_path):
     table = derived_table(tmp_path, "pd.cut(rows.age, [0, 40, 60, 120], labels=['z', 'm', 'a'])")
     assert table.schema.columns[-1].levels == ["z", "m", "a"]
     assert table.schema.columns[-1].reference == "z"
+
+
+def test_sources_of_derived_columns(cli, case):
+    settings = ["features.derived=[east_coast,on_weekend,is_north]", "data.exclude=[zip,region]"]
+    rows = pd.read_csv(case.folder / "train.csv", dtype=str)
+    finished = rows[["x", "y"]].assign(
+        east_coast=rows.zip.str[:2] == "02",
+        on_weekend=pd.to_datetime(rows.stamp.str[:10]).dt.day_of_week >= 5,
+        is_north=rows.region == "North",
+    )
+    cli.fit(finished, "y", "penalty=none")
+    expected = cli.predict(finished).probability_1.to_numpy()
+    case.fit(f"features.file={case.folder / 'features.py'}", "penalty=none", *settings)
+
+    stored = rows.assign(zip=rows.zip.astype(int))
+    stored.to_json("new.jsonl", orient="records", lines=True)
+    stored.assign(stamp=pd.to_datetime(rows.stamp)).to_parquet("new.parquet")
+    for file in (case.folder / "train.csv", case.folder / "score.xlsx", "new.jsonl", "new.parquet"):
+        np.testing.assert_allclose(cli.predict(file).probability_1, expected, atol=1e-7)
+    scores = logitlab.load("results").predict(stored)
+    np.testing.assert_allclose(scores.probability_1, expected, atol=1e-7)
+
+    assert '"region" is blank in all' in cli("predict", case.folder / "score.csv", status=2)
+    odd = rows[:3].assign(region=["", "Moon", "north"], stamp=[*rows.stamp[:2], "1999-01-01"])
+    assert list(cli.predict(odd)["flags"]) == [
+        "imputed: region",
+        "unseen level: region=Moon",
+        "outside the training range: stamp",
+    ]
+
+
+@pytest.mark.parametrize("exclude", [[], ["ward"]])
+def test_a_function_sees_a_level_as_it_spells_it(tmp_path, exclude):
+    frame = patients(60).assign(ward=["NORTH", "NORTH", "North", "East", "north", "West"] * 10)
+    table = derived_table(tmp_path, "rows.ward == 'North'", frame, exclude=exclude)
+    assert list(table.features["made"]) == [1, 1, 1, 0, 1, 0] * 10
+
+
+def test_codes_of_several_lengths_that_lost_their_zeros_are_refused(cli):
+    frame = patients(100).assign(ref=[f"{row:0{3 + row % 2}}" for row in range(100)])
+    Path("f.py").write_text("def long(rows):\n    return rows.ref.str.len() > 3\n")
+    cli.fit(frame, "ill", "features.file=f.py", "features.derived=[long]", "data.exclude=[ref]")
+    frame.assign(ref=range(100)).to_parquet("new.parquet")
+    assert "Store the column as text" in cli("predict", "new.parquet", status=2)

@@ -27,12 +27,15 @@ def test_one_experiment_after_another(project):
     for overrides in (
         ["optimizer=gd", "optimizer.lr=0.1", "seed=3"],
         ["data=penguins", "data.exclude=[island]", "optimizer=newton"],
-        ["preset=diagnosis"],
+        ["features.splines=[body_mass_g]", "evaluation.by=[sex]"],
+        ["data=digits"],
+        ["data=penguins", "preset=diagnosis"],
     ):
         wanted = composed_by_dvc(project, *overrides)
         assert store_experiment(project, wanted)
         assert composed_by_dvc(project) == wanted
     assert chosen_files(project.conf)["data"] == "penguins"
+    assert wanted["features"]["splines"] == ["body_mass_g"]
     assert store_experiment(project, wanted) == []
 
 

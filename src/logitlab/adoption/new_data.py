@@ -12,7 +12,7 @@ from logitlab.files import write_text
 from logitlab.report.lines import labelled
 from logitlab.stages.prepare import prepared
 from logitlab.table.table import Table
-from logitlab.workspace.conf_files import as_yaml
+from logitlab.workspace.conf_files import as_yaml, columns_file
 from logitlab.workspace.project import Project
 
 # These are written even when they are empty, so that the user sees that they can be set.
@@ -49,7 +49,9 @@ def _place_for(text: str, folder: Path, name: str) -> Path:
     """Pass over any config with other content, because it may hold the user's edits."""
     numbers = count(2)
     place = folder / f"{name}.yaml"
-    while place.exists() and place.read_text(encoding="utf-8") != text:
+    while columns_file(folder.parent, place.stem).exists() or (
+        place.exists() and place.read_text(encoding="utf-8") != text
+    ):
         place = folder / f"{name}_{next(numbers)}.yaml"
     return place
 

@@ -4,7 +4,7 @@ from logitlab.adoption.earlier_data import EarlierData, earlier_version
 from logitlab.adoption.new_data import adopt
 from logitlab.adoption.refresh import refresh
 from logitlab.errors import UserError
-from logitlab.workspace.conf_files import store_settings
+from logitlab.workspace.conf_files import COLUMN_KEYS, columns_file, store_settings
 from logitlab.workspace.data_folder import fill_data_folder
 from logitlab.workspace.preflight import preflight
 from logitlab.workspace.project import Project
@@ -36,6 +36,9 @@ def use(project: Project, request: Request) -> None:
         choices["data"] = adopt(project, settings)
         # The new config holds the data's settings already.
         values = {key: value for key, value in values.items() if not key.startswith("data.")}
+        # It may have been started from another config, whose other columns come along.
+        inherited = load_settings(project, Request().with_data_config(choices["data"])).flat()
+        values |= {key: wanted[key] for key in COLUMN_KEYS if wanted[key] != inherited[key]}
     changed_files = store_settings(project.conf, choices, values)
 
     stored = load_settings(project).flat()
@@ -45,7 +48,9 @@ def use(project: Project, request: Request) -> None:
     if not project.has_git:
         print("DVC needs a git repository, and this folder is not one. Run `git init` here first.")
     if has_file:
-        changed_files = [project.conf / "data" / f"{choices['data']}.yaml"]
+        name = choices["data"]
+        own_files = [project.conf / "data" / f"{name}.yaml", columns_file(project.conf, name)]
+        changed_files = [path for path in own_files if path.exists()]
     names = " and ".join(path.relative_to(project.root).as_posix() for path in changed_files)
     print(f"Look over {names}, then run `uv run dvc repro`.")
 

@@ -1,4 +1,4 @@
-"""Refuse a large batch in which a predictor is wholly blank.
+"""Refuse a large batch in which a predictor, or a source of one, is wholly blank.
 
 A gap is filled and flagged. But a column of nothing but gaps was most likely lost on its way here,
 and every score would be wrong. The whole file is judged, wherever its pieces are cut.
@@ -10,6 +10,7 @@ from logitlab.errors import UserError, counted, quoted
 from logitlab.features.steps.text import Text
 from logitlab.scoring.estimated_means import word_shares
 from logitlab.scoring.model import Model
+from logitlab.scoring.sources import summarised_sources
 from logitlab.table.labels import MISSING
 
 # Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
@@ -27,7 +28,9 @@ class BlankColumns:
         self.model = model
         self.rows = 0
         self.sources: set[str] = set()
-        self.blank = model.data.columns
+        sources = summarised_sources(model.data)
+        self.gap_shares = {column.name: summary.gap_share for column, summary in sources}
+        self.blank = [*model.data.columns, *(column for column, _ in sources)]
 
     def add(self, features: pd.DataFrame, source: str) -> None:
         """Look at one piece of the file that is named `source`."""
@@ -40,7 +43,7 @@ class BlankColumns:
         still_blank = []
         for column in self.blank:
             if column.kind == "text":
-                is_blank = (features[column.name].str.strip() == "").all()
+                is_blank = (features[column.name].fillna("").str.strip() == "").all()
             else:
                 is_blank = column.name in starts_with_gap and features[column.name].isna().all()
             if is_blank:
@@ -58,7 +61,7 @@ class BlankColumns:
         problem = f"column {quoted(lost)} is" if len(lost) == 1 else f"columns {quoted(lost)} are"
         advice = "Restore the values, or train a model without them by setting data.exclude."
         derived = self.model.data.derived
-        if derived and not set(lost).isdisjoint(derived.names):
+        if derived and not set(lost).isdisjoint([*derived.names, *self.gap_shares]):
             advice = f"Restore the values from which {derived.file} derives its columns."
         raise UserError(
             f"{source}: {problem} blank in all {counted(self.rows, 'row')}, which the gaps in "
@@ -67,7 +70,7 @@ class BlankColumns:
         )
 
     def _is_lost(self, name: str) -> bool:
-        share = _training_share_of_gaps(self.model, name)
+        share = self.gap_shares.get(name) or _training_share_of_gaps(self.model, name)
         return share < NEARLY_ALWAYS_BLANK and share**self.rows < SMALLEST_CHANCE
 
 
@@ -80,4 +83,4 @@ def _training_share_of_gaps(model: Model, name: str) -> float:
         if isinstance(step, Text) and step.column == name:
             # Text has no profile. At most, the rows without its commonest word were blank.
             return 1 - float(word_shares(model, step).max(initial=0.0))
-    return 0.0  # An image has all its pixels.
+    return 0.0  # An image has all its pixels, and any other source had no gaps.

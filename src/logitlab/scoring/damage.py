@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitlab.errors import UserError, quoted
 from logitlab.scoring.model import Model
+from logitlab.scoring.sources import summarised_sources
 from logitlab.table.labels import as_labels
 from logitlab.table.schema import Column
 
@@ -36,7 +37,7 @@ def require_undamaged(
     if column.kind == "category":
         doubt = _doubt_about_gaps(column, given) or _doubt_about_codes(column, cells)
     elif column.kind == "text":
-        doubt = _doubt_about_text(cells)
+        doubt = None if _regains_its_zeros(model, column) else _doubt_about_text(cells)
     else:
         doubt = _doubt_about_thousands(model, column, cells)
     if doubt:
@@ -75,6 +76,14 @@ def _doubt_about_codes(column: Column, cells: pd.Series) -> str | None:
                 "before pandas read it"
             )
     return None
+
+
+def _regains_its_zeros(model: Model, column: Column) -> bool:
+    """A source's codes are padded again, if they all had one length in training."""
+    return any(
+        source.name == column.name and len(summary.code_lengths) == 1
+        for source, summary in summarised_sources(model.data)
+    )
 
 
 def _doubt_about_text(cells: pd.Series) -> str | None:

@@ -16,6 +16,7 @@ from logitlab.scoring.blank import FEWEST_ROWS_TO_REFUSE, BlankColumns
 from logitlab.scoring.model import Model, decide
 from logitlab.scoring.other_mark import OtherDecimalMark
 from logitlab.scoring.reasons import Reasons
+from logitlab.scoring.sources import source_flags
 from logitlab.scoring.unreadable import UnreadableCells
 from logitlab.table.parse import Typed, parse_predictors
 
@@ -36,7 +37,7 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
         typed = parse_predictors(model.data, cells)
         other_mark.require_no_doubt(cells)
         unreadable.add(typed, cells.source)
-        blank.add(typed.features, cells.source)
+        blank.add(typed.all_columns, cells.source)
         yield cells, typed
     unreadable.require_few()
     blank.require_none()
@@ -52,7 +53,7 @@ def typed_for(model: Model, cells: RawTable) -> Typed:
         unreadable.require_few()
     if len(typed.features) >= FEWEST_ROWS_TO_REFUSE:  # A served row is spared the search.
         blank = BlankColumns(model)
-        blank.add(typed.features, cells.source)
+        blank.add(typed.all_columns, cells.source)
         blank.require_none()
     return typed
 
@@ -115,8 +116,10 @@ def _as_frame(
 
 
 def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
-    """Give the flags of the model's steps, and then those of the unreadable cells."""
+    """Give the flags of the model's steps, of the sources, and of the unreadable cells."""
     yield from model.recipe.flags(typed.features)
+    if typed.sources is not None:
+        yield from source_flags(model.data, typed.sources)
     for name, strays in typed.strays.items():
         rows = typed.features.index.isin(strays.index)
         yield Flag(UNREADABLE, name, rows, strays.to_numpy(object))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -12,7 +12,9 @@ import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError, suggestion
-from logitlab.table.labels import as_text
+from logitlab.io.names import match_names
+from logitlab.io.raw_table import RawTable
+from logitlab.table.labels import as_labels, as_text
 from logitlab.table.schema import Column, Derivation
 from logitlab.table.user_code import first_line, pointing_to_line, public_functions
 
@@ -22,6 +24,7 @@ EPOCH = pd.Timestamp(0, unit="s")
 MICROSECONDS_A_DAY = 86_400_000_000
 # These are the answers of `pandas.api.types.infer_dtype` for a column that holds numbers.
 NUMBER_TYPES = ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty")
+TIME_AND_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?) ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)\s*$"
 
 SCORING_ADVICE = (
     "This is the code as it was at training, which the model holds. "
@@ -143,6 +146,42 @@ def rows_for_functions(
     return pd.DataFrame(shown, index)
 
 
+def cells_for_functions(
+    cells: RawTable, columns: list[Column], code_lengths: Mapping[str, list[int]]
+) -> RawTable:
+    """Drop the zone from each time, and give codes the zeros that a spreadsheet took from them.
+
+    A function asks for the hour or the weekday where the row was written, and not in UTC.
+    """
+    frame = cells.frame.copy(deep=False)
+    names_in_file = match_names((column.name for column in columns), frame.columns.tolist())
+    for column in columns:
+        name = names_in_file[column.name]
+        if column.kind == "date":
+            frame[name] = as_text(frame[name]).str.replace(TIME_AND_ZONE, r"\1", regex=True)
+        elif lengths := code_lengths.get(column.name):
+            frame[name] = _whole_codes(frame[name], column, lengths, cells.source)
+    return replace(cells, frame=frame)
+
+
+def _whole_codes(given: pd.Series, column: Column, lengths: list[int], source: str) -> pd.Series:
+    text = as_text(given)
+    is_short = text.str.fullmatch("[0-9]+") & (text.str.len() < max(lengths))
+    is_short &= ~text.isin(column.missing)
+    if len(lengths) == 1:
+        return text.mask(is_short, text.str.zfill(lengths[0]))
+    if given.dtype != "str":
+        is_number = given.map(lambda cell: not isinstance(cell, str))
+        in_doubt = text[is_short & is_number]
+        if not as_labels(in_doubt, column.levels, [], column.exact).isin(column.levels).all():
+            raise UserError(
+                f'{source}: column "{column.name}" stores its codes as numbers. In training they '
+                "had leading zeros and several lengths, so the zeros cannot be put back. "
+                "Store the column as text."
+            )
+    return text
+
+
 def holds_labels(values: pd.Series) -> bool:
     """Say whether a function's column holds labels, rather than numbers or dates."""
     return values.dtype.kind not in "fM"
@@ -163,10 +202,15 @@ def _label(category: object) -> str:
     return str(category).removesuffix(".0") if isinstance(category, float) else str(category)
 
 
+def as_days(dates: pd.Series) -> Floats:
+    """Return dates as days since 1970."""
+    return ((dates.dt.as_unit("us") - EPOCH) / DAY).to_numpy(float)
+
+
 def as_floats(deriver: Deriver, values: pd.Series) -> Floats:
     """Return a function's numbers, or its dates as days since 1970."""
     if values.dtype.kind == "M":
-        return ((values.dt.as_unit("us") - EPOCH) / DAY).to_numpy(float)
+        return as_days(values)
     try:
         return values.astype(float).to_numpy()
     except (ValueError, TypeError):

@@ -13,6 +13,8 @@ from logitlab.io.raw_table import RawTable
 from logitlab.table.derived import (
     Deriver,
     as_cells,
+    as_days,
+    cells_for_functions,
     derivers,
     holds_labels,
     rows_for_functions,
@@ -21,12 +23,12 @@ from logitlab.table.derived import (
 from logitlab.table.derived_trials import needed_columns, require_rows_stand_alone
 from logitlab.table.feature_file import FeatureFile
 from logitlab.table.identifiers import is_identifier, is_personal
-from logitlab.table.infer import Guess, category_of, infer_source, note_set_aside
-from logitlab.table.labels import as_labels
+from logitlab.table.infer import Guess, category_of, infer_source
+from logitlab.table.labels import as_labels, as_text, label_key
 from logitlab.table.levels import FEWEST_COMMON_ROWS
 from logitlab.table.parse import parse_columns
 from logitlab.table.read_log import ReadLog
-from logitlab.table.schema import Column, Derivation, Schema
+from logitlab.table.schema import Column, Derivation, Schema, SourceSummary
 from logitlab.table.training_file import TrainingFile
 
 # These `data` settings may name a derived column.
@@ -34,6 +36,7 @@ COLUMN_SETTINGS = (
     *("features", "exclude", "categorical", "numeric", "text"),
     *("reference", "missing_in"),
 )
+DIGITS_OF_RANGE = 3  # A range is rounded, since its ends could be two people's account numbers.
 
 
 def split_settings(
@@ -74,7 +77,9 @@ def with_derived_columns(
     _require_new_names(functions, file.cells)
 
     offered = _offered_columns(schema, file, hidden, named)
-    values, _ = parse_columns(offered, schema.missing, file.cells, file.parsed)
+    lengths = {column.name: _code_lengths(column, file) for column in offered}
+    cells = cells_for_functions(file.cells, offered, lengths)
+    values, _ = parse_columns(offered, schema.missing, cells, file.parsed)
     rows = rows_for_functions(offered, values, file.cells.frame.index)
     results = with_derived(rows, functions)
     # A function of chance would seem to need every column, so it is refused first.
@@ -86,8 +91,11 @@ def with_derived_columns(
     needed = set(needed_columns(rows, results, functions, named))
 
     sources = [column for column in offered if column.name in needed]
-    derivation = derivation.model_copy(update={"sources": sources})
-    columns = [*schema.columns, *_predictors(results[names], file, settings)]
+    summaries = {
+        column.name: _summary(column, rows[column.name], lengths[column.name]) for column in sources
+    }
+    derivation = derivation.model_copy(update={"sources": sources, "summaries": summaries})
+    columns = [*schema.columns, *_predictors(functions, results, file, settings)]
     return schema.model_copy(update={"columns": columns, "derived": derivation})
 
 
@@ -125,7 +133,7 @@ def _offered_columns(
             if name in named:
                 raise
             continue  # A column may have been excluded because it cannot be read.
-        columns.append(_without_private_levels(column, file))
+        columns.append(_with_levels_of_code(_without_private_levels(column, file), file, named))
     return columns
 
 
@@ -143,21 +151,71 @@ def _without_private_levels(column: Column, file: TrainingFile) -> Column:
     return column.model_copy(update={"levels": levels, "reference": None})
 
 
-def _predictors(results: pd.DataFrame, file: TrainingFile, settings: DataSettings) -> list[Column]:
+def _with_levels_of_code(column: Column, file: TrainingFile, named: set[str]) -> Column:
+    """Spell each level as the code does, so that "North" also finds NORTH and north.
+
+    A value that the code names is a level however rare it is, since the model holds the code.
+    """
+    if column.kind != "category" or column.exact:
+        return column
+    levels = {label_key(level): level for level in column.levels}
+    spellings = file.spellings(column.name)
+    written = sorted(spellings.index[spellings.index.str.strip().isin(named)].str.strip())
+    missing = file.missing(column.name)
+    labels = as_labels(pd.Series(written, dtype="str"), column.levels, missing)
+    for spelling, is_gap in zip(written, labels.isna(), strict=True):
+        if not is_gap and levels.get(label_key(spelling)) not in named:
+            levels[label_key(spelling)] = spelling
+    return column.model_copy(update={"levels": list(levels.values())})
+
+
+def _code_lengths(column: Column, file: TrainingFile) -> list[int]:
+    """Return the lengths of a column's codes of digits, if any of them starts with a zero."""
+    if column.kind not in ("category", "text"):
+        return []
+    text = as_text(file.cells.frame[column.name])
+    codes = text[text.str.fullmatch("[0-9]+") & ~text.isin(file.missing(column.name))]
+    if not codes.str.match("0[0-9]").any():
+        return []
+    return sorted(codes.str.len().unique().tolist())
+
+
+def _summary(column: Column, values: pd.Series, code_lengths: list[int]) -> SourceSummary:
+    """Describe a source as the functions saw it, for the flags and refusals of scoring."""
+    known = values.dropna()
+    details: dict[str, Any] = {}
+    if not holds_labels(values) and len(known):
+        numbers = as_days(known) if column.kind == "date" else known.to_numpy()
+        low, high = float(numbers.min()), float(numbers.max())
+        if low < high:
+            decimals = DIGITS_OF_RANGE - int(np.ceil(np.log10(high - low)))
+            details["range"] = (round(low, decimals), round(high, decimals))
+    elif column.levels:
+        is_level = known.isin(column.levels)
+        if is_level.mean() > 0.5:  # Otherwise nearly every row would be flagged.
+            details["unknown_level"] = "unseen level" if is_level.all() else "rare or unseen level"
+    return SourceSummary(
+        gap_share=1 - len(known) / len(values), code_lengths=code_lengths, **details
+    )
+
+
+def _predictors(
+    functions: list[Deriver], results: pd.DataFrame, file: TrainingFile, settings: DataSettings
+) -> list[Column]:
     """Type the derived columns. One that is excluded only serves the later functions."""
     columns = []
-    set_aside = {}
-    for name in results:
+    for deriver in functions:
+        name = deriver.name
         if name in settings.exclude:
             continue
         guess = _guess(results[name], file, settings)
         if isinstance(guess, str):
-            set_aside[name] = guess
-        else:
-            columns.append(guess.model_copy(update={"missing": settings.missing_in.get(name, [])}))
-    file.read_log.set_aside |= set_aside
+            raise deriver.mistake(
+                f"gives a column that is {guess}, so it can be no predictor. See that it compares "
+                "with values as the file spells them, or take it out of features.derived."
+            )
+        columns.append(guess.model_copy(update={"missing": settings.missing_in.get(name, [])}))
     file.read_log.excluded = [*file.read_log.excluded, *settings.exclude]
-    note_set_aside(file.read_log, set_aside)
     return columns
 
 

@@ -18,6 +18,7 @@ from logitlab.table.derived import (
     Deriver,
     as_cells,
     as_floats,
+    cells_for_functions,
     derivers,
     rows_for_functions,
     with_derived,
@@ -126,12 +127,15 @@ def _source_rows(
     parsed: Mapping[str, Numbers] | None,
 ) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
     """Return the rows that the user's functions get, and the unreadable cells that are new."""
-    # A category is read again, since as a predictor it has more levels in training than later.
+    # Only numbers are the same for a function as for the model.
     unread = [
         column
         for column in derivation.sources
-        if column.name not in features or column.kind == "category"
+        if column.name not in features or column.kind not in ("number", "pixel")
     ]
+    if derivation.summaries:
+        lengths = {name: summary.code_lengths for name, summary in derivation.summaries.items()}
+        cells = cells_for_functions(cells, unread, lengths)
     values, strays = parse_columns(unread, schema.missing, cells, parsed)
     return rows_for_functions(derivation.sources, features | values, cells.frame.index), strays
 

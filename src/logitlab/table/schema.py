@@ -42,6 +42,17 @@ class Column(Record):
     first_year: int | None = 1977
 
 
+class SourceSummary(Record):
+    """What training saw of a column that the user's functions read."""
+
+    gap_share: float = Field(ge=0, le=1)
+    range: tuple[float, float] | None = None  # of numbers or dates
+    # This is the flag of a value that is no level. A column that names subjects has none.
+    unknown_level: Literal["unseen level", "rare or unseen level"] | None = None
+    # If codes such as 02134 have leading zeros, these are the lengths of the codes of digits.
+    code_lengths: list[int] = []
+
+
 class Derivation(Record):
     """The user's code as it was at training, and the columns of the file that it needs."""
 
@@ -49,6 +60,8 @@ class Derivation(Record):
     code: str
     names: list[str]  # of the functions, in the order in which they run
     sources: list[Column]  # without any level that is rare or names a subject
+    # By source. Models before version 3 have none, and give their functions times in UTC.
+    summaries: dict[str, SourceSummary] = {}
 
 
 class Schema(Record):

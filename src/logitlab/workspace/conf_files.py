@@ -11,6 +11,28 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from logitlab.files import write_text
 
+# These keys name columns, or the code that makes them, but lie outside the section `data`. Their
+# values for the data NAME are in conf/columns/NAME.yaml.
+COLUMN_KEYS = (
+    "features.derived",
+    "features.file",
+    "features.missing_indicators",
+    "features.splines",
+    "features.interactions",
+    "evaluation.by",
+    "report.per",
+)
+COLUMNS_ENTRY = "optional columns"  # in the defaults of config.yaml
+COLUMNS_HEADING = (
+    "# @package _global_\n"
+    "# These settings name columns, so they hold only for the data of this file's name.\n"
+)
+
+
+def columns_file(conf: Path, data_name: str) -> Path:
+    """Return the file for the settings that name the columns of this data."""
+    return conf / "columns" / f"{data_name}.yaml"
+
 
 def chosen_files(conf: Path) -> dict[str, str]:
     """Return the name of the file that `config.yaml` picks from each group."""
@@ -21,7 +43,8 @@ def chosen_files(conf: Path) -> dict[str, str]:
 def store_settings(conf: Path, choices: dict[str, str], values: dict[str, Any]) -> list[Path]:
     """Pick a file for each group in `choices`, store `values`, and return the files written.
 
-    A group's key goes into the group's chosen file, and any other key into `config.yaml`.
+    A group's key goes into the group's chosen file, a key that names columns into the chosen
+    data's file in `conf/columns/`, and any other key into `config.yaml`.
     """
     top_file = conf / "config.yaml"
     top = _yaml().load(top_file)
@@ -33,6 +56,11 @@ def store_settings(conf: Path, choices: dict[str, str], values: dict[str, Any]) 
         section, _, name = key.rpartition(".")
         if not section:
             document = top
+        elif key in COLUMN_KEYS:
+            path = columns_file(conf, chosen["data"])
+            document = documents.setdefault(path, _columns_document(path))
+            document = document.setdefault(section, CommentedMap())
+            _leave_to_the_data(top, section, name)
         elif section in chosen and name not in top.get(section, {}):
             path = conf / section / f"{chosen[section]}.yaml"
             document = documents.setdefault(path, _yaml().load(path))
@@ -40,8 +68,26 @@ def store_settings(conf: Path, choices: dict[str, str], values: dict[str, Any]) 
             document = top.setdefault(section, CommentedMap())
         document[name] = _quoted(value)
     for path, document in documents.items():
-        write_text(path, _dumped(document))
+        is_new = not path.exists()  # Only a file in conf/columns/ can be.
+        write_text(path, (COLUMNS_HEADING if is_new else "") + _dumped(document))
     return list(documents)
+
+
+def _columns_document(path: Path) -> Any:
+    return _yaml().load(path) if path.exists() else CommentedMap()
+
+
+def _leave_to_the_data(top: Any, section: str, name: str) -> None:
+    """Make `config.yaml` read `conf/columns/`, and give up the columns that it names itself."""
+    defaults = top["defaults"]
+    if not any(COLUMNS_ENTRY in entry for entry in _group_entries(top)):
+        if "_self_" not in defaults:
+            defaults.append("_self_")
+        # A later entry overrules an earlier one, and a preset stays last.
+        defaults.insert(defaults.index("_self_") + 1, {COLUMNS_ENTRY: "${data}"})
+    for_all_data = (top.get(section) or {}).get(name)
+    if for_all_data and name != "file":
+        top[section][name] = _quoted([])
 
 
 def as_yaml(values: dict[str, Any]) -> str:

@@ -79,11 +79,12 @@ def composed(project: Project, request: Request) -> DictConfig:
     """Compose the settings without checking them."""
     with hydra_errors(), initialize_config_dir(str(project.conf), version_base="1.3"):
         config = compose("config", request.for_hydra, return_hydra_config=True)
-        data_file = project.conf / "data" / f"{config.hydra.runtime.choices.data}.yaml"
+        data_name = config.hydra.runtime.choices.data
+        data_files = [project.conf / group / f"{data_name}.yaml" for group in ("data", "columns")]
         with open_dict(config):
             del config["hydra"]
         overridden = {".".join(key.split(".")[:2]) for key in request.values_by_key}
-        files = [path for path in (project.conf / "config.yaml", data_file) if path.is_file()]
+        files = [path for path in (project.conf / "config.yaml", *data_files) if path.is_file()]
         restore_text(config, files, overridden)
         return config
 

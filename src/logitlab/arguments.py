@@ -47,6 +47,7 @@ def out_below_outputs(name: str) -> Argument:
 def _read_request(project: Project, parsed: Namespace) -> "Request":
     """Sort the words into at most one data file and any number of Hydra overrides."""
     from logitlab.workspace.settings import Request
+    from logitlab.workspace.text_settings import with_lists_added_up
 
     overrides = []
     data = {}
@@ -63,7 +64,7 @@ def _read_request(project: Project, parsed: Namespace) -> "Request":
             data["path"] = str(path.resolve())  # "." and ".." have no name until they are resolved
         else:
             data["path"] = str(path.absolute())
-    return Request(overrides, data)
+    return Request(with_lists_added_up(overrides), data)
 
 
 def _read_model(project: Project, parsed: Namespace) -> "Model":

@@ -96,6 +96,12 @@ def test_a_bend_in_a_few_ordered_values_is_offered_both_remedies():
         ("x", mixed(scale(0, 10), [77, 88, 99]), [77, 88, 99]),
         ("x", mixed(scale(1, 7), [-9, -2, -1]), [-9, -2, -1]),
         ("x", mixed(scale(0, 1), [-9, -8, -1]), [-9, -8, -1]),
+        ("x", mixed(scale(0, 500), [-9, -8, -7]), [-9, -8, -7]),
+        ("x", mixed(RNG.uniform(0, 100, ROWS).round(1), [-2]), [-2]),
+        ("x", bell(12, 5) - 4, []),
+        ("x", RNG.choice([0, 9, 19, 29, 99], ROWS), []),
+        ("mass_mailings", mixed(bell(500, 90), [0], 0.15), []),
+        ("skincare", mixed(bell(29, 10), [0], 0.3), []),
         ("dose", mixed(bell(50, 5), [0]), []),
         ("LoanAmount", mixed(bell(9000, 900), [0], 0.5), []),
         ("x", mixed(RNG.lognormal(8, 1, ROWS).round(), [0], 0.9), []),
@@ -119,7 +125,7 @@ def test_remedies_combine_and_keep_what_is_set(cli, name):
     earlier = "data.missing_in.q1=[8]"
     printed = cli.fit(frame, "y", earlier, status=2)
     remedies = re.findall(r"means missing, set (.*?')\.", printed)
-    assert len(remedies) == 2
+    assert len(remedies) == 1
     cli.fit(frame, "y", earlier, *shlex.split(" ".join(remedies)))
     assert not findings("data_quality", "warning")
 

@@ -99,6 +99,27 @@ def test_a_dropped_term_still_shares_its_interaction():
     assert pushes[:, :3] == pytest.approx(pushes_of(plain, frame), abs=1e-6)
 
 
+def test_reasons_with_a_shared_level(case, cli):
+    scores = []
+    for score, util in [("good", "low"), ("poor", "low"), ("no_hit", "high")]:
+        case.fit(f"data.reference.score={score}", f"data.reference.util={util}")
+        scores.append(cli.predict(case.folder / "train.csv", "--reasons", 3))
+    for other in scores[1:]:
+        pd.testing.assert_frame_equal(other, scores[0])
+
+
+@pytest.mark.parametrize("features", [{}, {"interactions": ["age:ward"]}])
+def test_aliased_columns_share_their_push_and_pushes_still_add_up(features):
+    frame = patients(300)
+    frame["wing"] = np.where(frame.ward == "west", "new", "old")
+    first = trained(frame, features=features)
+    second = trained(frame, features=features, reference={"ward": "west", "wing": "old"})
+    assert pushes_of(second, frame) == pytest.approx(pushes_of(first, frame), abs=1e-6)
+    for rows in (frame, frame.assign(wing="new")):
+        p = Predictor(first).predict(rows).probability_yes
+        assert np.ptp(np.log(p / (1 - p)) - pushes_of(first, rows).sum(axis=1)) < 1e-6
+
+
 def test_an_average_row_has_no_reason():
     frame = patients(300)
     row = pd.DataFrame({"age": [frame.age.mean()], "dose": frame.dose.mean(), "ward": "moon"})

@@ -59,7 +59,10 @@ def run_checks(
         for name, check in checks.items():
             for finding in check(study):
                 named = replace(finding, check=name)
-                findings.append(_overruled(named) if name in settings.checks.accept else named)
+                is_accepted = name in settings.checks.accept
+                findings.append(_overruled(named) if is_accepted else named)
+                if finding.is_cause and not is_accepted:
+                    study.causes.update(finding.columns)
             study.progress.tick()
             if name == "target" and Findings(findings).errors:
                 break  # the other checks need a usable target

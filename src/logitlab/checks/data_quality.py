@@ -12,6 +12,11 @@ from logitlab.errors import counted, listing, quoted
 # than that is likely to be the way in which the column records a gap.
 MOST_TEXT_FOR_A_SLIP = 0.05
 
+# A zero that stands apart is in doubt already, so the customary level is evidence enough.
+LEVEL_FOR_A_ZERO = 0.05
+
+MOST_COLUMNS_DESCRIBED = 3  # Further columns with the same code are only named.
+
 
 def check(study: Study) -> Iterator[Finding]:
     problems = list(_cells_that_may_be_gaps(study))
@@ -23,6 +28,7 @@ def check(study: Study) -> Iterator[Finding]:
     else:
         yield Finding("ok", "There is no column of numbers to search for stray text or codes.")
 
+    yield from _emptied_levels(study)
     yield from study.notices("data_quality")
     for step_notice in study.design.recipe.notices(study.table):
         yield Finding.from_notice(step_notice)
@@ -32,29 +38,66 @@ def check(study: Study) -> Iterator[Finding]:
 def _cells_that_may_be_gaps(study: Study) -> Iterator[Finding]:
     """Yield the findings of stray text and of codes, with remedies that can be used together."""
     strays = study.table.read_log.strays
-    suspects = missing_codes(study.table)
+    suspects = _with_zeros_judged(study, missing_codes(study.table))
     tokens = {name: list(stray.rows) for name, stray in strays.items()}
     for name, suspected in suspects.items():
         tokens[name] = [*tokens.get(name, []), *suspected.tokens]
-    settings = _settings_for(study, tokens)
+    settings = study.as_missing_in(tokens)
     # The settings that are stored name the codes alone, since stray text may be personal.
-    stored_settings = _settings_for(study, {name: suspects[name].tokens for name in suspects})
+    stored_settings = study.as_missing_in({name: suspects[name].tokens for name in suspects})
 
     for name in strays:
-        yield _stray_text(study, name, settings[name])
-    for name, suspected in suspects.items():
-        finding = _codes(study, name, suspected, stored_settings[name])
-        quoting = _codes(study, name, suspected, settings[name])
+        yield _stray_text(study, name, _written_for([name], settings))
+    for group in _by_shared_code(suspects):
+        finding = _codes(study, group, _written_for(list(group), stored_settings))
+        quoting = _codes(study, group, _written_for(list(group), settings))
         yield replace(finding, quoting_remedy=quoting.remedy)
 
 
-def _settings_for(study: Study, tokens: dict[str, list[str]]) -> dict[str, str]:
-    """Write, for each column, the setting that reads its tokens as missing."""
-    settings = study.as_missing_in(tokens)
-    if len(set(settings.values())) == len(settings):
-        return settings
-    advice = ". That list covers several columns, so take out any entry that is a real value"
-    return {name: setting + advice for name, setting in settings.items()}
+def _with_zeros_judged(study: Study, suspects: dict[str, Suspects]) -> dict[str, Suspects]:
+    """Warn of a doubtful zero if there is further evidence, and otherwise drop the suspicion.
+
+    A file that writes one gap as 0 is likely to write the others so too. And rows that were not
+    measured have an average risk, rather than the one that the column's line gives at 0.
+    """
+    doubtful = [name for name, suspected in suspects.items() if not suspected.severity]
+    zero_is_a_code = any(0 in s.codes for s in suspects.values() if s.severity) or any(
+        "0" in tokens for tokens in study.table.schema.missing_in.values()
+    )
+    confirmed = doubtful if zero_is_a_code else []
+    if doubtful and not confirmed and not study.no_likelihood:
+        numbers = study.refits.table.numbers
+        tests = study.refits.tests_adding((name, numbers[name][:, None] == 0) for name in doubtful)
+        confirmed = [name for name, test in tests.items() if test["p"] < LEVEL_FOR_A_ZERO]
+    return {
+        name: replace(suspected, severity=suspected.severity or "warning")
+        for name, suspected in suspects.items()
+        if suspected.severity or name in confirmed
+    }
+
+
+def _by_shared_code(suspects: dict[str, Suspects]) -> list[dict[str, Suspects]]:
+    """Group the columns that share a code and a severity, since they share a cause."""
+    groups: list[dict[str, Suspects]] = []
+    for name, suspected in suspects.items():
+        for group in groups:
+            if any(
+                other.severity == suspected.severity and set(other.codes) & set(suspected.codes)
+                for other in group.values()
+            ):
+                group[name] = suspected
+                break
+        else:
+            groups.append({name: suspected})
+    return groups
+
+
+def _written_for(names: list[str], settings: dict[str, str]) -> str:
+    """Write the settings of these columns. One setting may serve further columns too."""
+    own = list(dict.fromkeys(settings[name] for name in names))
+    if sum(setting in own for setting in settings.values()) == len(names):
+        return " ".join(own)
+    return f"{own[0]}. That list covers several columns, so take out any entry that is a real value"
 
 
 def _stray_text(study: Study, name: str, as_missing: str) -> Finding:
@@ -77,21 +120,48 @@ def _stray_text(study: Study, name: str, as_missing: str) -> Finding:
     )
 
 
-def _codes(study: Study, name: str, suspects: Suspects, as_missing: str) -> Finding:
-    """Describe a column in which some numbers seem to stand for missing."""
-    column = study.table.file_features[name]
-    is_code = column.isin(suspects.codes)
-    rows = int(is_code.sum())
-    others = column[~is_code]
-    message = (
-        f'Column "{name}" has {listing(suspects.tokens)} in {counted(rows, "row")}, and its '
-        f"other values lie between {others.min():g} and {others.max():g}."
-    )
+def _codes(study: Study, group: dict[str, Suspects], as_missing: str) -> Finding:
+    """Describe the columns in which some numbers seem to stand for missing."""
+    sentences = []
+    rows = 0
+    for name, suspected in group.items():
+        column = study.table.file_features[name]
+        is_code = column.isin(suspected.codes)
+        others = column[~is_code]
+        rows += int(is_code.sum())
+        sentences.append(
+            f'Column "{name}" has {listing(suspected.tokens)} in {counted(is_code.sum(), "row")}, '
+            f"and its other values lie between {others.min():g} and {others.max():g}."
+        )
+    message = " ".join(sentences[:MOST_COLUMNS_DESCRIBED])
+    if further := list(group)[MOST_COLUMNS_DESCRIBED:]:
+        message += f" The same holds for {quoted(further)}."
     remedy = f"If that means missing, set {as_missing}."
-    if suspects.severity == "error":
+    severity = next(iter(group.values())).severity or "warning"
+    if "data_quality" not in study.settings.checks.accept:
         remedy += f" If it is a real value, set {study.accepting('data_quality')}."
-    values = {"code": suspects.codes[0], "codes": suspects.codes, "rows": rows}
-    return Finding(suspects.severity, message, remedy, [name], values)
+    codes = sorted({code for suspected in group.values() for code in suspected.codes})
+    values = {"code": codes[0], "codes": codes, "rows": rows}
+    return Finding(severity, message, remedy, list(group), values, is_cause=True)
+
+
+def _emptied_levels(study: Study) -> Iterator[Finding]:
+    """Warn of the values that lost all their rows when the incomplete rows were dropped."""
+    emptied = {}
+    for name, subjects_by_value in study.table.read_log.emptied.items():
+        # A rare value may name a person, and would have had no term anyway.
+        fewest = study.settings.features.min_level_rows
+        if values := [value for value, count in subjects_by_value.items() if count >= fewest]:
+            emptied[name] = values
+    if not emptied:
+        return
+    levels = listing(f"{name}={value}" for name, values in emptied.items() for value in values)
+    message = f"Dropping the incomplete rows removed all of {levels}."
+    if constant := [name for name in emptied if study.table.features[name].nunique() == 1]:
+        message += f" So {quoted(constant)} is constant, and is left out."
+    message += " The model has learnt nothing about such rows."
+    remedy = "To keep them, set features.missing=impute, or exclude the column that they lack."
+    yield Finding("warning", message, remedy, list(emptied), {"emptied": emptied})
 
 
 def _constant_terms(study: Study) -> Iterator[Finding]:

@@ -1,7 +1,8 @@
 """A check reports findings, and a run keeps all of them in `checks.json`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -33,6 +34,7 @@ class Finding:
     # A cell may be personal. So these wordings, which quote cells, are printed but never stored.
     quoting_message: str = ""
     quoting_remedy: str = ""
+    is_cause: bool = False  # true for a fault in the columns that would set off later checks too
 
     @classmethod
     def from_notice(cls, notice: "Notice") -> Self:
@@ -44,6 +46,17 @@ class Finding:
     def for_terminal(self) -> str:
         """Return the message and the remedy, with the cells that they are about."""
         return f"{self.quoting_message or self.message}\n{self.quoting_remedy or self.remedy}"
+
+    def given(self, in_force: Mapping[str, str]) -> Self:
+        """Replace the advice that the run already follows by the words that say so.
+
+        `in_force` has those words for each setting, as a remedy would write the setting.
+        """
+        sentences = []
+        for sentence in re.split(r"(?<=\.) (?=[A-Z])", self.remedy):
+            followed = [words for setting, words in in_force.items() if setting in sentence]
+            sentences.append(followed[0] if followed else sentence)
+        return replace(self, remedy=" ".join(dict.fromkeys(filter(None, sentences))))
 
     def as_json(self) -> dict[str, Any]:
         return {

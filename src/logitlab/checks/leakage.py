@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
+from logitlab.errors import override
 from logitlab.features.quantiles import quantiles
 from logitlab.table.table import Table
 
@@ -19,6 +21,11 @@ NEARLY_ALL = 0.98
 # Two percent of a common class can outnumber a rare one. So the rows that a leak gets wrong must
 # also be no more than this share of the rarest class.
 MOST_MISTAKES = 0.25
+
+# Gaps nearly give the answer away if they alone remove this share of the log-loss. A test that is
+# ordered for 70% of the sick and for 20% of the others removes about a fifth.
+TELLING_SHARE = 0.35
+FEWEST_GAPS = 10  # and as many values, or chance could do that
 
 # This many rows of each class measure a share of 98% to about 0.1%, so more only cost time.
 ENOUGH_ROWS = 20_000
@@ -34,29 +41,68 @@ def check(study: Study) -> Iterator[Finding]:
     table = _thinned(study.table)
     columns = table.schema.columns
     examined = [column.name for column in columns if column.kind not in ("text", "pixel")]
-    has_leak = False
-    for name in examined:
-        clue = _what_tells_the_class(name, table)
-        if clue:
-            has_leak = True
-            yield _leak(study, name, clue)
-    if not has_leak:
+    clues = {name: clue for name in examined if (clue := _what_tells_the_class(name, table))}
+    if clues:
+        yield _leak(study, clues)
+    near_leaks = [name for name in examined if name not in clues and _gaps_nearly_tell(name, table)]
+    if near_leaks:
+        yield _near_leak(study, near_leaks)
+    if not clues and not near_leaks:
         message = f"No single predictor tells the class of {NEARLY_ALL:.0%} of every class's rows."
         if len(examined) < len(columns):
             message += " This check does not apply to words and pixels."
         yield Finding("ok", message)
 
 
-def _leak(study: Study, name: str, clue: str) -> Finding:
-    message = (
+def _leak(study: Study, clues: dict[str, str]) -> Finding:
+    message = " ".join(
         f'Column "{name}" gives "{study.table.schema.target}" away: {clue} tells the class of at '
         f"least {NEARLY_ALL:.0%} of the rows of every class."
+        for name, clue in clues.items()
     )
+    subject = "it is" if len(clues) == 1 else "they are"
     remedy = (
-        f"If it is not known before the outcome, set {study.excluding([name])}. "
-        f"If it is, set {study.accepting('leakage')}."
+        f"If {subject} not known before the outcome, set {study.excluding(list(clues))}. "
+        f"If {subject}, set {study.accepting('leakage')}."
     )
-    return Finding("error", message, remedy, [name])
+    return Finding("error", message, remedy, list(clues), is_cause=True)
+
+
+def _near_leak(study: Study, names: list[str]) -> Finding:
+    table = study.table
+    sentences = []
+    for name in names:
+        is_filled = table.features[name].notna().to_numpy()
+        shares = np.bincount(table.y, table.weight * is_filled) / table.class_weights
+        most, least = (table.schema.classes[k] for k in (shares.argmax(), shares.argmin()))
+        sentences.append(
+            f'Column "{name}" may give "{table.schema.target}" away: it has a value in '
+            f'{shares.max():.0%} of the rows of class "{most}", and in {shares.min():.0%} of those '
+            f'of class "{least}".'
+        )
+    remedy = f"Is it known before the outcome? If not, set {study.excluding(names)}."
+    indicators = study.settings.features.missing_indicators
+    if lacking := [name for name in names if name not in indicators]:
+        setting = override("features.missing_indicators", [*indicators, *lacking])
+        remedy += f" If it is, its gaps can be a predictor, with {setting}."
+    return Finding("warning", " ".join(sentences), remedy, names, is_cause=True)
+
+
+def _gaps_nearly_tell(name: str, table: Table) -> bool:
+    """Tell whether the gaps alone remove much of the doubt about some class."""
+    is_gap = table.features[name].isna().to_numpy()
+    if min(table.weight[is_gap].sum(), table.weight[~is_gap].sum()) < FEWEST_GAPS:
+        return False
+    in_gaps = np.bincount(table.y, table.weight * is_gap)
+    sides = np.array([in_gaps, table.class_weights - in_gaps])  # (gap or not, classes)
+    doubt_left = _entropies(sides[0]) + _entropies(sides[1])
+    return bool((doubt_left < (1 - TELLING_SHARE) * _entropies(table.class_weights)).any())
+
+
+def _entropies(counts: Floats) -> Floats:
+    """Return, for each class, the summed log-loss of guessing it from its share of these rows."""
+    shares = (counts / counts.sum()).clip(0, 1)
+    return counts.sum() * (entr(shares) + entr(1 - shares))
 
 
 def _thinned(table: Table) -> Table:

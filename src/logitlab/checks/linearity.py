@@ -13,14 +13,11 @@ from scipy.special import chdtrc
 
 from logitlab.arrays import Floats, dense
 from logitlab.checks.finding import Finding, does_not_apply
-from logitlab.checks.refits import Refits, Test
+from logitlab.checks.refits import SIGNIFICANCE_LEVEL, Refits, Test, significant
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.features.splines import spline_basis, spline_knots
 from logitlab.table.labels import MISSING
-
-# This is the chance of a false warning of each cause, for all columns together.
-SIGNIFICANCE_LEVEL = 0.01
 
 # Three knots add a single term to the straight line, which makes the simplest test of a bend.
 KNOTS = 3
@@ -48,13 +45,14 @@ def check(study: Study) -> Iterator[Finding]:
         return
     tests = _run_tests(study)
     if not tests.splines and not tests.gaps:
-        yield does_not_apply("no straight term has three or more values")
+        reason = study.too_few_complete_rows or "no straight term is left to test for a bend"
+        yield does_not_apply(reason)
         return
 
-    with_telling_gaps = _significant(tests.gaps)
-    uneven = _significant(tests.categories)
+    with_telling_gaps = significant(tests.gaps)
+    uneven = significant(tests.categories)
     coded = [name for name in uneven if _beats(tests.categories[name], tests.splines[name])]
-    bent = [name for name in _significant(tests.splines) if name not in coded]
+    bent = [name for name in significant(tests.splines) if name not in coded]
     coded += [name for name in uneven if name not in coded and name not in bent]
 
     rows = len((study.complete_refits or study.refits).table)
@@ -91,7 +89,10 @@ def check(study: Study) -> Iterator[Finding]:
             )
         yield Finding("warning", message, remedy, bent, values)
     if not (with_telling_gaps or coded or bent):
-        yield Finding("ok", f"{_what_passed(tests)}, {scope}.", values=values)
+        message = f"{_what_passed(tests)}, {scope}."
+        if study.too_few_complete_rows:
+            message += f" No bend was tried, since {study.too_few_complete_rows}."
+        yield Finding("ok", message, values=values)
 
 
 def _what_passed(tests: Tests) -> str:
@@ -102,18 +103,6 @@ def _what_passed(tests: Tests) -> str:
 
 def _described(names: list[str], tests: dict[str, Test]) -> str:
     return listing((f'"{name}" (p = {tests[name]["p_holm"]:.1g})' for name in names), 5)
-
-
-def _significant(tests: dict[str, Test]) -> list[str]:
-    """Add Holm's (1979) adjusted p-value to each test, and name the clear ones, clearest first."""
-    # Very small p-values all round to zero, and then the statistic decides the order.
-    ranked = sorted(tests, key=lambda name: (tests[name]["p"], -tests[name]["chi2"]))
-    largest = 0.0
-    for rank, name in enumerate(ranked):
-        tests_left = len(ranked) - rank
-        largest = max(largest, min(1.0, tests_left * tests[name]["p"]))
-        tests[name]["p_holm"] = largest
-    return [name for name in ranked if tests[name]["p_holm"] < SIGNIFICANCE_LEVEL]
 
 
 def _beats(larger: Test, smaller: Test) -> bool:
@@ -135,7 +124,7 @@ def _run_tests(study: Study) -> Tests:
     with_gaps = [
         name
         for name in dict.fromkeys(term.columns[0] for term in terms)
-        if name not in with_gap_term and study.table.features[name].hasnans
+        if name not in with_gap_term | study.causes and study.table.features[name].hasnans
     ]
     if with_gaps:
         tests.gaps = study.refits.tests_adding(_gap_terms(study.refits, with_gaps))
@@ -143,6 +132,7 @@ def _run_tests(study: Study) -> Tests:
         position
         for position, term in enumerate(terms)
         if term.kind == "number" and not study.design.recipe.knots(term.name)
+        if term.name not in study.causes
     ]
     if straight and study.complete_refits:
         _test_shapes(study.complete_refits, straight, tests)

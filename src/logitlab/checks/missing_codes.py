@@ -1,44 +1,47 @@
 """Find numbers that stand for missing. This is part of the `data_quality` check.
 
-There are three kinds: a questionnaire's codes, a far code such as -999, and an impossible zero.
+Such a code has a customary form, and lies at one end of its column, apart from the real values.
+It can lie below them (-9), above them (99), or at zero.
 """
 
 import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Severity
-from logitlab.checks.impossible_zeros import judge_zeros, zero_stands_apart
-from logitlab.checks.no_answer_codes import no_answer_codes
+from logitlab.table.name_words import name_words
 from logitlab.table.table import Table
 
-# The codes in common use, apart from -1: for example -9, 77, 88, 97, 99, 998, -999 and 999.9.
-CODE_PATTERN = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-9")
+# These are the customary forms, such as -1 to -9, 7, 8, 9, 77, 88, 97, 99, 998, -999 and 999.9.
+CODE_PATTERN = re.compile(r"-[1-9]|[789]|-?(9+[6-9]|88+|77+)(\.9+)?|-9[0-9]")
 
-# With fewer values than these, a column's range is too uncertain to call any value far from it.
+# A code from this size up is so plain that one row is enough. A single 99 may be a true outlier.
+PLAIN_CODE = 999
+PLAIN_NEGATIVE_CODE = -77
+
+# With fewer values than this, a column's range is too uncertain to call any value far from it.
 FEWEST_VALUES = 10
-FEWEST_OTHER_VALUES = 5
+# A value that several rows share is a heap. A thin tail has none.
+FEWEST_ROWS_OF_A_HEAP = 5
+# A value in most rows has a meaning, such as "never".
+LARGEST_SHARE_OF_CODES = 0.5
 
-# A survey has a few codes at one end, such as -77, -88 and -99. More suggest a real quantity.
-MOST_CODES = 3
-
-# Where nothing else is negative, the sign is evidence already. A code as low as this then needs no
-# gap, and a code nearer to zero needs a gap of only this share of the other values' range.
-PLAINLY_NEGATIVE_CODE = -77
-GAP_FOR_A_NEGATIVE_CODE = 0.2
-
-# A single 88 or 99 may well be a true outlier. From this value on, one row is enough.
-SMALLEST_CODE_IN_ONE_ROW = 999
+LONGEST_SCALE = 31  # A question asks for up to the days of a month.
+RATING_TOPS = range(4, 11)  # Beside a shorter scale, -1 may be a step, as in -1, 0, 1.
+# A count thins out towards its top, and may skip a value there. The top of a scale is well used.
+LEAST_SHARE_AT_TOP = 0.03
+WIDE_GAP = 4  # No thin tail skips this many values, and then has a heap.
 
 
 @dataclass(frozen=True)
 class Suspects:
-    """These values of one column seem to stand for missing."""
+    """These values of one column may stand for missing."""
 
     codes: list[float]  # the lowest first
-    severity: Severity
+    severity: Severity | None  # None leaves it to the outcome to show whether they matter
 
     @property
     def tokens(self) -> list[str]:
@@ -47,8 +50,7 @@ class Suspects:
 
 def missing_codes(table: Table) -> dict[str, Suspects]:
     """Return the suspected values of each column of numbers that has any."""
-    suspects: dict[str, list[Suspects]] = {}
-    with_lone_zero = {}
+    suspects = {}
     # With data.trials, a row of the file may appear twice.
     is_first = ~table.features.index.duplicated() if table.schema.trials else True
     for column in table.schema.columns:
@@ -56,77 +58,208 @@ def missing_codes(table: Table) -> dict[str, Suspects]:
             continue
         values = table.numbers[column.name]
         values = values[is_first & ~np.isnan(values)]
-        if len(values) < FEWEST_VALUES:
+        if len(values) < FEWEST_VALUES or not _may_have_codes(values):
             continue
-        suspects[column.name] = []
-        for find in (_beside_a_scale, _far_below, _far_above):
-            if suspected := find(values):
-                suspects[column.name].append(suspected)
-                values = values[~np.isin(values, suspected.codes)]
-        if zero_stands_apart(values):
-            with_lone_zero[column.name] = values
-    for name, severity in judge_zeros(with_lone_zero).items():
-        suspects[name].append(Suspects([0.0], severity))
-    return {name: _joined(parts) for name, parts in suspects.items() if parts}
+        rows = pd.Series(*reversed(np.unique(values, return_counts=True)))
+        above = _codes_above(rows[rows.index >= 0])
+        rows = rows.drop(above.codes)
+        below = _codes_below(rows)
+        zero = _impossible_zero(column.name, rows.drop(below.codes))
+        if parts := [part for part in (below, zero, above) if part.codes]:
+            suspects[column.name] = _joined(parts)
+    return suspects
+
+
+NO_SUSPECTS = Suspects([], None)
+
+
+def _may_have_codes(values: Floats) -> bool:
+    """Look at the two ends alone, which spares most columns a sort."""
+    return values.min() == 0 or _is_code(values.min()) or _is_code(values.max())
+
+
+def _is_code(value: float) -> bool:
+    return bool(CODE_PATTERN.fullmatch(f"{value:.15g}"))
 
 
 def _joined(parts: list[Suspects]) -> Suspects:
-    codes = sorted(code for part in parts for code in part.codes)
-    stops = any(part.severity == "error" for part in parts)
-    return Suspects(codes, "error" if stops else "warning")
+    """Join the suspects of one column. A doubtful zero does not go along with a surer code."""
+    sure = [part for part in parts if part.severity]
+    if not sure:
+        return parts[0]
+    stops = any(part.severity == "error" for part in sure)
+    return Suspects([code for part in sure for code in part.codes], "error" if stops else "warning")
 
 
-def _beside_a_scale(values: Floats) -> Suspects | None:
-    codes = no_answer_codes(values)
-    return Suspects(codes, "error") if codes else None
+# In what follows, `rows` counts the rows of each different value, from the lowest value up.
 
 
-def _far_below(values: Floats) -> Suspects | None:
-    """Suspect the lowest values. Only a code in a column with no real negatives stops the run."""
-    lowest = values.min()
-    if not _looks_like_code(lowest):
-        return None
-    negatives = np.unique(values[values < 0]).tolist()
-    if not 0 < len(negatives) <= MOST_CODES or not all(map(_looks_like_code, negatives)):
-        is_far = lowest != -1 and _lie_far_out([lowest], values)
-        return Suspects([lowest], "warning") if is_far else None
-
-    others = values[values >= 0]
-    if not _have_a_range(others):
-        return None
-    has_gap = others.min() - lowest > GAP_FOR_A_NEGATIVE_CODE * np.ptp(others)
-    if lowest == -1:
-        # A -1 often has a meaning, such as "never". Beside 0 or 1 it may be one more step.
-        return Suspects(negatives, "warning") if has_gap and others.min() > 1 else None
-    return Suspects(negatives, "error") if has_gap or lowest <= PLAINLY_NEGATIVE_CODE else None
+def _codes_above(rows: pd.Series) -> Suspects:
+    """Find the longest run of customary codes at the top that stands apart from the rest."""
+    first = len(rows)
+    while first > 2 and _is_code(rows.index[first - 1]):
+        first -= 1
+    for start in range(first, len(rows)):
+        real, codes = rows.iloc[:start], rows.iloc[start:]
+        if _are_no_answers(codes, real):
+            return Suspects(codes.index.tolist(), "error")
+        # This only warns, since 99999 may be a cap on a real amount.
+        if codes.index[0] > LONGEST_SCALE and _lie_far_out(codes, real):
+            return Suspects(codes.index.tolist(), "warning")
+    return NO_SUSPECTS
 
 
-def _far_above(values: Floats) -> Suspects | None:
-    """Suspect the highest values. They only warn, since 99999 may be a cap on a real amount."""
-    codes: list[float] = []
-    remaining = values
-    while len(codes) < MOST_CODES and len(remaining) and _looks_like_code(remaining.max()):
-        codes.insert(0, remaining.max())
-        remaining = remaining[remaining < codes[0]]
-    for first in range(len(codes)):
-        if codes[first] > 0 and _lie_far_out(codes[first:], values):
-            return Suspects(codes[first:], "warning")
-    return None
-
-
-def _lie_far_out(codes: list[float], values: Floats) -> bool:
-    """Tell whether the codes are further from the other values than those are wide."""
-    others = values[~np.isin(values, codes)]
-    is_one_row = len(values) - len(others) == 1
-    if not _have_a_range(others) or (is_one_row and 0 < codes[0] < SMALLEST_CODE_IN_ONE_ROW):
+def _are_no_answers(codes: pd.Series, real: pd.Series) -> bool:
+    """Tell whether the codes lie above a questionnaire's scale, after an unused value."""
+    if not _is_scale(real) or not 2 <= codes.sum() <= _most_rows_of_codes(codes, real):
         return False
-    gap = max(others.min() - codes[-1], codes[0] - others.max())
-    return bool(gap > np.ptp(others))
+    gap = codes.index[0] - real.index[-1]
+    if codes.index[0] > LONGEST_SCALE:
+        return True
+    # Counts start at 0, and a 7 or an 8 among them is often real, as in days of the week.
+    if gap < 2 or (real.index[0] == 0 and 9 not in codes.index):
+        return False
+    is_far_heap = gap >= WIDE_GAP and codes.max() >= FEWEST_ROWS_OF_A_HEAP
+    return _is_unbroken(real) and (is_far_heap or _has_well_used_top(real))
 
 
-def _have_a_range(values: Floats) -> bool:
-    return len(values) >= FEWEST_OTHER_VALUES and values.min() < values.max()
+def _codes_below(rows: pd.Series) -> Suspects:
+    """Suspect the negative values if all are customary codes, and else only a far, lowest one."""
+    if rows.empty or rows.index[0] >= 0 or not _is_code(rows.index[0]):
+        return NO_SUSPECTS
+    codes, real = rows[rows.index < 0], rows[rows.index >= 0]
+    if len(real) < 2 or not all(map(_is_code, codes.index)):
+        is_far = _lie_far_out(rows.iloc[:1], rows.iloc[1:]) and rows.index[0] != -1
+        return Suspects([rows.index[0]], "warning") if is_far else NO_SUSPECTS
+    if codes.index.tolist() == [-1]:
+        return _minus_one(codes, real)
+    is_mirrored = (-codes.index).isin(real.index).all() and -codes.index[0] == real.index[-1]
+    if is_mirrored and len(codes) == np.count_nonzero(real.index):
+        return NO_SUSPECTS  # This is a signed scale, such as -2, -1, 1, 2.
+    are_codes = codes.index[0] <= PLAIN_NEGATIVE_CODE or _break_the_run(codes, real)
+    return Suspects(codes.index.tolist(), "error") if are_codes else NO_SUSPECTS
 
 
-def _looks_like_code(value: float) -> bool:
-    return value == -1 or bool(CODE_PATTERN.fullmatch(f"{value:.15g}"))
+def _break_the_run(codes: pd.Series, real: pd.Series) -> bool:
+    """Tell whether negative values are not just the lower tail of a signed quantity.
+
+    A tail runs on from the lowest real value, with no wide gap before any heap.
+    """
+    if codes.sum() < 2:
+        return False
+    gaps = np.diff([*codes.index, real.index[0]])
+    if _is_scale(real) and _is_unbroken(real) and gaps[-1] > 1:
+        return True
+    is_heap = codes.to_numpy() >= FEWEST_ROWS_OF_A_HEAP
+    if (real.index % 1).any():  # Among fractions, no tail would keep to whole numbers.
+        return len(real) >= FEWEST_VALUES and bool(is_heap.any())
+    usual_step = np.median(np.diff(real.index))
+    is_cut_off = gaps >= WIDE_GAP * usual_step
+    rows_below = codes.cumsum().to_numpy()
+    # A code in more rows than any value near zero has is no tail, even without a gap.
+    towers = codes.max() > WIDE_GAP * max(real.iloc[:FEWEST_VALUES].max(), FEWEST_ROWS_OF_A_HEAP)
+    return bool(towers or (is_cut_off & (rows_below >= FEWEST_ROWS_OF_A_HEAP)).any())
+
+
+def _minus_one(codes: pd.Series, real: pd.Series) -> Suspects:
+    """A lone -1 often has a meaning, such as "never". It stops the run only beside a rating."""
+    is_rare = 2 <= codes.sum() <= _most_rows_of_codes(codes, real)
+    if is_rare and _is_scale(real) and _is_unbroken(real) and real.index[-1] <= RATING_TOPS[-1]:
+        is_rating = real.index[-1] in RATING_TOPS and _has_well_used_top(real)
+        if real.index[0] == 1 or is_rating:
+            return Suspects([-1.0], "error")
+    # It stands apart if it lies further below the others than a fifth of their range.
+    is_apart = real.index[0] > 1 and 5 * (real.index[0] + 1) > real.index[-1] - real.index[0]
+    return Suspects([-1.0], "warning") if is_apart else NO_SUSPECTS
+
+
+def _lie_far_out(codes: pd.Series, real: pd.Series) -> bool:
+    """Tell whether the codes are further from the other values than those are wide."""
+    if len(real) < 2:
+        return False
+    is_plain = codes.index[0] >= PLAIN_CODE or codes.index[0] <= PLAIN_NEGATIVE_CODE
+    # A short list, as of prices, does not show where its range ends.
+    if not is_plain and (codes.sum() < 2 or len(real) < FEWEST_VALUES):
+        return False
+    gap = max(real.index[0] - codes.index[-1], codes.index[0] - real.index[-1])
+    return bool(gap > real.index[-1] - real.index[0])
+
+
+def _most_rows_of_codes(codes: pd.Series, real: pd.Series) -> float:
+    return LARGEST_SHARE_OF_CODES * (codes.sum() + real.sum())
+
+
+def _is_scale(rows: pd.Series) -> bool:
+    """A scale starts at 0 or 1, is short, and uses most of the whole numbers in its range."""
+    values = rows.index
+    is_short = values[0] in (0, 1) and values[-1] <= LONGEST_SCALE
+    return is_short and not (values % 1).any() and 2 * len(values) > values[-1]
+
+
+def _is_unbroken(scale: pd.Series) -> bool:
+    return bool(scale.index[-1] - scale.index[0] == len(scale) - 1)
+
+
+def _has_well_used_top(scale: pd.Series) -> bool:
+    return bool(scale.iloc[-1] >= max(FEWEST_ROWS_OF_A_HEAP, LEAST_SHARE_AT_TOP * scale.sum()))
+
+
+# A dose of 0 and a glucose of 0 can lie equally far from the other values. So the values must show
+# that 0 stands apart, and a name can then say what was measured. It must be the whole name:
+# `weight` cannot be 0, but `weight_of_luggage` can.
+MEASUREMENT = re.compile(
+    r"((serum|plasma|blood|fasting|resting|rest|total|body|mean|max|systolic|diastolic) ?)*"
+    r"(glucose|gluc?|plas|chol(esterol)?|pres(sure)?|(triceps )?skin( ?fold)?( ?thickness)?|triceps"
+    r"|albumin|creatinine|ha?emoglobin|triglycerides?|sodium|potassium|bmi|mass( index)?|[sd]?bp"
+    r"|trestbps|systolic|diastolic|pulse|heart ?rate|hr|thalach|height|weight|waist|age|hdl|ldl"
+    r"|platelets?)( (level|mg|dl|mmol|l|mm|hg|cm|kg|bpm))*"
+)
+AMOUNT = re.compile(
+    r"\b(amount|amt|balance|dose|dosage|mg|units|gain|loss|lost|change|loan|debt|credit|mortgage"
+    r"|income|salary|wage|pay|payment|paid|bonus|pension|benefit|rent|price|cost|fee|charge|tax"
+    r"|spend|spent|spending|expense|sale|revenue|saving|deposit|limit|premium|claim|discount|value"
+    r"|usd|eur|count|number|num|n|total|quantity|qty|visit|hour|minute|day|week|month|year|time"
+    r"|duration|tenure|distance|area|score|mark|grade|percent|pct|share|intake|usage|cigarette"
+    r"|pack|drink|rain|rainfall)(s|es)?\b"
+)
+
+# Zero stands apart if the lowest 1% of the other values end above a tenth of their median, and
+# if at least three of the usual steps between values would fit below the smallest.
+LOW_QUANTILE = 0.01
+LOW_SHARE_OF_MEDIAN = 0.1
+FEWEST_EMPTY_STEPS = 3
+# A tail that runs down to zero has about as many rows below a low value as from there to its
+# double. Values that end above zero have at least this many times more in the second stretch.
+CROWDING_ABOVE_THE_END = 5
+# Amounts are skewed, and spread about as widely as they are large. A measurement of a body has its
+# median this many quartile ranges above zero, which is 3.5 standard deviations.
+FAR_IN_QUARTILE_RANGES = 2.6
+# Failed measurements are usually few. More zeros than this may be a group that has none at all.
+FEW_ZEROS = 0.05
+
+
+def _impossible_zero(name: str, rows: pd.Series) -> Suspects:
+    """Suspect a 0 to which the other values do not run down."""
+    if len(rows) <= FEWEST_VALUES or rows.index[0] != 0:
+        return NO_SUSPECTS
+    words = name_words(name)
+    is_measurement = MEASUREMENT.fullmatch(words)
+    if AMOUNT.search(words) and not is_measurement:
+        return NO_SUSPECTS
+    real = rows.iloc[1:]
+    values = real.index.to_numpy()
+    shares = [LOW_QUANTILE, 0.25, 0.5, 0.75]
+    low, lower, median, upper = np.quantile(values, shares, weights=real, method="inverted_cdf")
+    has_empty_steps = values[0] >= FEWEST_EMPTY_STEPS * np.median(np.diff(values))
+    if not has_empty_steps or low <= LOW_SHARE_OF_MEDIAN * median:
+        return NO_SUSPECTS
+
+    rows_below = real[values < low].sum()
+    rows_above = real[(values >= low) & (values < 2 * low)].sum()
+    ends_plainly = rows_above >= CROWDING_ABOVE_THE_END * (rows_below + 1)
+    is_far = median >= FAR_IN_QUARTILE_RANGES * (upper - lower)
+    are_few = rows.iloc[0] <= FEW_ZEROS * rows.sum()
+    if ends_plainly and (is_measurement or (is_far and are_few)):
+        return Suspects([0.0], "error")
+    # With no such sign, even a single value near zero shows that the quantity can be that small.
+    return Suspects([0.0], None) if 2 * values[0] > LOW_SHARE_OF_MEDIAN * median else NO_SUSPECTS

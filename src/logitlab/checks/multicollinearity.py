@@ -33,17 +33,21 @@ def check(study: Study) -> Iterator[Finding]:
 
 
 def _aliased_terms(study: Study) -> Iterator[Finding]:
-    """Yield a warning for each term that was dropped as an exact combination of others."""
-    for aliased, others in study.design.aliases.items():
-        other_names = [term.name for term in others]
-        relation = "carries the same information as" if len(others) == 1 else "is a combination of"
-        message = f'Term "{aliased.name}" {relation} {quoted(other_names)}, and is dropped.'
-        remedy = (
-            "No setting is needed: without a penalty, the probabilities are the same either way."
-        )
-        columns = list(dict.fromkeys(name for term in (aliased, *others) for name in term.columns))
-        values = {"aliased": aliased.name, "with": other_names}
-        yield Finding("warning", message, remedy, columns, values)
+    """Yield one warning for the terms that were dropped as exact combinations of others."""
+    aliases = study.design.aliases
+    if not aliases:
+        return
+    names = {term.name: [other.name for other in others] for term, others in aliases.items()}
+    (first, others), *further = names.items()
+    relation = "carries the same information as" if len(others) == 1 else "is a combination of"
+    message = f'Term "{first}" {relation} {quoted(others)}, and is dropped.'
+    if further:
+        message += f" So are {quoted(name for name, _ in further)}, for the same kind of reason."
+    remedy = "No setting is needed: without a penalty, the probabilities are the same either way."
+    terms = [term for aliased, others in aliases.items() for term in (aliased, *others)]
+    columns = list(dict.fromkeys(name for term in terms for name in term.columns))
+    values = {"aliased": first, "with": others, "aliases": names}
+    yield Finding("warning", message, remedy, columns, values)
 
 
 def _inflation(study: Study) -> Finding:
@@ -83,7 +87,12 @@ def _inflation(study: Study) -> Finding:
         f"The condition number is {condition:,.0f}. "
         "Predictions are sound, but these coefficients cannot be read one by one."
     )
-    remedy = f"Set {study.excluding(worst_first[:1])}, or penalty=ridge."
+    remedy = (
+        f"To read the others, set {study.excluding(worst_first[:1])}. "
+        "To steady them all, use penalty=ridge."
+    )
+    if study.causes.issuperset(inflated):  # A code that several columns share correlates them.
+        return Finding("ok", message, "", inflated, values | {"groups": groups})
     return Finding("warning", message, remedy, inflated, values | {"groups": groups})
 
 

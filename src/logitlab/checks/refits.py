@@ -24,6 +24,9 @@ from logitlab.model.training import train
 
 Test = dict[str, Any]  # chi2, df, p and method
 
+# This is the chance of a false warning of each cause, for all columns together.
+SIGNIFICANCE_LEVEL = 0.01
+
 # A check may refit once for each column. To keep it to seconds, it takes a sample once the cells of
 # X, times the number of refits, are more than this.
 MOST_WORK = 2e8
@@ -93,7 +96,7 @@ class Refits:
         return tests
 
     def _test_batch(self, additions: list[Matrix]) -> Iterator[Test]:
-        models = self._models_with(np.hstack(additions))
+        models = self._models_with(np.hstack(additions, dtype=float))
         all_added = np.arange(len(self.design.terms), models.objective.width - 1)
         ends = np.cumsum([matrix.shape[1] for matrix in additions])
 
@@ -148,6 +151,18 @@ class Refits:
         moments = Moments.of(rows)
         penalty = Penalty("ridge", TRACE_OF_RIDGE / self.table.weight.sum())
         return Objective(rows, penalty, moments.scaling(moments.standard_scale()))
+
+
+def significant(tests: dict[str, Test]) -> list[str]:
+    """Add Holm's (1979) adjusted p-value to each test, and name the clear ones, clearest first."""
+    # Very small p-values all round to zero, and then the statistic decides the order.
+    ranked = sorted(tests, key=lambda name: (tests[name]["p"], -tests[name]["chi2"]))
+    largest = 0.0
+    for rank, name in enumerate(ranked):
+        tests_left = len(ranked) - rank
+        largest = max(largest, min(1.0, tests_left * tests[name]["p"]))
+        tests[name]["p_holm"] = largest
+    return [name for name in ranked if tests[name]["p_holm"] < SIGNIFICANCE_LEVEL]
 
 
 def sample_for_refits(design: Design, weight: Floats, seed: int) -> Design:

@@ -18,7 +18,7 @@ def check(study: Study) -> Iterator[Finding]:
         return
     refits = study.complete_refits
     if refits is None:
-        yield does_not_apply("too few rows have no gap")
+        yield does_not_apply(study.too_few_complete_rows)
         return
     terms_by_column: dict[str, list[int]] = {}
     for position, term in enumerate(refits.design.terms):
@@ -37,7 +37,10 @@ def check(study: Study) -> Iterator[Finding]:
     without_gain = [name for name, test in tests.items() if test["p"] > SIGNIFICANCE_LEVEL]
     if without_gain:
         message = f"Given the others, there is no clear gain from {quoted(without_gain)}, {scope}."
-        remedy = "Keep them, or use penalty=lasso. Dropping columns by p-value biases the rest."
+        remedy = (
+            "Keep them, since dropping columns by p-value biases the rest. "
+            "To shrink them away instead, use penalty=lasso."
+        )
         yield Finding("ok", message, remedy, without_gain, values)
     else:
         yield Finding("ok", f"Every column in the model adds something, {scope}.", values=values)

@@ -71,7 +71,7 @@ def check(study: Study) -> Iterator[Finding]:
     )
     *rows_against_overfitting, rows_for_risk = criteria
     if has_few_events or observations < max(rows_against_overfitting):
-        remedy = "Use fewer columns or, to predict, shrink the estimates as penalty=ridge does."
+        remedy = "Use fewer columns. To predict, you can instead shrink with penalty=ridge."
         yield Finding("warning", message, remedy, values=values)
     elif observations < rows_for_risk:
         remedy = (

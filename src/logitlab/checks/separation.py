@@ -29,7 +29,9 @@ def check(study: Study) -> Iterator[Finding]:
     if study.too_wide:
         yield does_not_apply(f"{study.too_wide}; a penalty keeps their estimates finite")
     elif study.fit.separation or columns_hiding_separation(study.design):
-        yield _finding(study.design, "softmax", study.fit)
+        finding = _finding(study.design, "softmax", study.fit)
+        is_symptom = finding.columns and study.causes.issuperset(finding.columns)
+        yield replace(finding, severity="ok", remedy="") if is_symptom else finding
     else:
         yield Finding("ok", "The data are not separated.", values={"status": "none"})
 
@@ -66,10 +68,10 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
 
 
 def _remedy(design: Design) -> str:
-    remedy = "The default, penalty=auto, delivers the model of penalty=ridge."
+    remedy = "To predict, keep the estimates finite with penalty=ridge."
     if firth_applies(len(design.table.schema.classes), len(design.terms)):
         remedy += (
-            " The odds ratios come from Firth's method, and penalty=firth delivers that fit too."
+            " The odds ratios come from Firth's method. To deliver that fit, use penalty=firth."
         )
     return remedy
 

@@ -34,6 +34,8 @@ class Study:
     settings: Settings
     dataset: MemoryDataset | None = None  # the table's, if later stages will share its design
     progress: Progress = field(default_factory=lambda: Progress("Checking", unit="tests"))
+    # Earlier checks have found a fault in these columns. Later ones do not report its symptoms.
+    causes: set[str] = field(default_factory=set)
 
     @cached_property
     def design(self) -> Design:
@@ -59,11 +61,29 @@ class Study:
         """
         if not self.design.has_gaps:
             return self.refits
-        is_complete = self.table.features.notna().all(axis=1).to_numpy()
-        weight = self.table.weight * is_complete
-        if np.bincount(self.table.y, weight).min() <= len(self.design.terms):
+        if self.too_few_complete_rows:
             return None
-        return self._refits_on(weight)
+        return self._refits_on(self._complete_weight)
+
+    @cached_property
+    def too_few_complete_rows(self) -> str:
+        """This is the reason why the rows with no gap cannot stand for all, or "" if they can."""
+        table = self.table
+        if not self.design.has_gaps:
+            return ""
+        complete = np.bincount(table.y, self._complete_weight, len(table.schema.classes))
+        is_lost = (complete <= len(self.design.terms)) & (complete < table.class_weights / 2)
+        if not is_lost.any():
+            return ""
+        k = np.flatnonzero(is_lost)[0]
+        return (
+            f"only {complete[k]:,.0f} of the {table.class_weights[k]:,.0f} rows of class "
+            f'"{table.schema.classes[k]}" have no gap'
+        )
+
+    @cached_property
+    def _complete_weight(self) -> Floats:
+        return self.table.weight * self.table.features.notna().all(axis=1).to_numpy()
 
     def _refits_on(self, weight: Floats) -> Refits:
         sample = sample_for_refits(self.design, weight, self.settings.seed)

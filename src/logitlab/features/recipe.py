@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BeforeValidator, SerializeAsAny
 from scipy import sparse
 
-from logitlab.arrays import Ints, Matrix
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.errors import quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
@@ -92,6 +92,12 @@ class Recipe(Stored):
         if sparse.issparse(X):
             return X[:, kept]
         return X.take(kept, axis=1)  # unlike indexing, this keeps each row contiguous
+
+    def with_dropped(self, coefficients: Floats) -> Floats:
+        """Widen each logit's coefficients of `terms` to `all_terms`, with 0 for a dropped one."""
+        wide = np.zeros((len(coefficients), len(self.all_terms)))
+        wide[:, np.delete(np.arange(len(self.all_terms)), self.dropped)] = coefficients
+        return wide
 
     def flags(self, features: pd.DataFrame) -> Iterator[Flag]:
         """Mark the rows about which a step has to guess, in the order of the steps."""

@@ -66,12 +66,17 @@ class StepInputs:
             raise UserError(f'{setting} cannot use "{name}". {suggestion(name, list(columns))}')
         return columns[matches[name]]
 
+    def is_excluded(self, name: str) -> bool:
+        """Say whether `data.exclude` has this column. Other settings then have no effect on it."""
+        return bool(match_names([name], self.table.read_log.excluded))
+
     def columns_with_gap_term(self) -> set[str]:
         """Name the columns whose gaps the user has made a predictor."""
         kinds = (*NUMERIC_KINDS, "category")
         return {
             self.column_named(name, kinds, "features.missing_indicators").name
             for name in self.settings.missing_indicators
+            if not self.is_excluded(name)
         }
 
 

@@ -12,7 +12,7 @@ from logitlab.fitting.design import Design
 from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.penalty import choose_penalty, is_separated, ridge_for_separated
 from logitlab.fitting.splits import holdout
-from logitlab.fitting.term_means import term_means
+from logitlab.fitting.term_means import with_reasons
 from logitlab.model.firth import objective_for
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
@@ -44,7 +44,7 @@ class FittedModel:
 
     def model(self, with_profiles: bool = True) -> Model:
         """Return the model that scores rows. A fold's model needs no profiles and no means."""
-        return Model.from_fit(
+        model = Model.from_fit(
             self.design.table,
             self.design.recipe,
             strategy=self.strategy,
@@ -52,8 +52,8 @@ class FittedModel:
             status=self.fit.status.value,
             class_counts=self.design.table.totals,
             with_profiles=with_profiles,
-            term_means=term_means(self.design, self.objective.rows) if with_profiles else None,
         )
+        return with_reasons(model, self.design, self.objective.rows) if with_profiles else model
 
 
 def fit_model(

@@ -134,8 +134,10 @@ def _estimates(fit: LineFit, rows: Predictions) -> list[Difference]:
 
 def _recalibrated(model: Model, fit: LineFit, table: Table) -> Model:
     """The new model stands for the new rows, so its baseline and its drift start from them."""
+    shared = model.shared_coefficients
     return model.model_copy(
         update={
+            "shared_coefficients": shared and (fit.line.slope * np.array(shared)).tolist(),
             "coefficients": fit.line.of_coefficients(np.array(model.coefficients)).tolist(),
             "class_counts": table.class_weights.tolist(),
             "profiles": model.profiles | _profiles(model, table),

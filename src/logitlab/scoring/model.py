@@ -42,6 +42,10 @@ class Model(Record):
     profiles: dict[str, Profile]  # by column; the model of a fold has none
     # These are the training means of the recipe's `all_terms`. Earlier files do not have them.
     term_means: list[float] | None = Field(default=None, exclude_if=lambda means: means is None)
+    # With aliased terms, these coefficients of `all_terms` give the same scores, and fair reasons.
+    shared_coefficients: list[list[float]] | None = Field(
+        default=None, exclude_if=lambda coefficients: coefficients is None
+    )
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -57,6 +61,10 @@ class Model(Record):
         require(lengths == expected_lengths, "the coefficients do not match the classes and terms")
         if self.term_means is not None:
             require(len(self.term_means) == len(self.recipe.all_terms), "each term needs one mean")
+        if self.shared_coefficients is not None:
+            lengths = [len(logit) for logit in self.shared_coefficients]
+            expected_lengths = [len(self.recipe.all_terms)] * self.classifier.logits
+            require(lengths == expected_lengths, "the shared coefficients do not match the terms")
         return self
 
     @classmethod
@@ -70,7 +78,6 @@ class Model(Record):
         status: str,
         class_counts: Floats,
         with_profiles: bool = True,
-        term_means: list[float] | None = None,
     ) -> Self:
         """Build the model of a fit to `table`. The coefficients are in the user's units.
 
@@ -87,7 +94,6 @@ class Model(Record):
             status=status,
             class_counts=class_counts.tolist(),
             profiles=learn_profiles(table, recipe) if with_profiles else {},
-            term_means=term_means,
         )
 
     @property

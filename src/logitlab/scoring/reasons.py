@@ -3,6 +3,9 @@
 A term pushes the log-odds by its coefficient times its distance from its training mean. A column's
 push is the sum over its terms, so neither its units nor its reference level matter. The pushes of
 all columns add up to the row's log-odds, less the mean log-odds of the training rows.
+
+Where columns share an effect, as with one level in the same rows of both, the fit gives it all to
+whichever term was kept. Reasons use the model's `shared_coefficients`, which divide it evenly.
 """
 
 from collections.abc import Iterator
@@ -14,8 +17,9 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.errors import UserError
+from logitlab.features.recipe import Recipe
 from logitlab.features.steps.interaction import Interaction
-from logitlab.model.strategies import OneVsOne, Softmax
+from logitlab.model.strategies import OneVsOne, Softmax, Strategy
 from logitlab.scoring.estimated_means import estimated_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.term_places import factor_places, places_of_steps
@@ -45,11 +49,11 @@ class Reasons:
         if not isinstance(count, int | np.integer) or not 1 <= count <= most:
             raise UserError(f"Cannot give {count!r} reasons. Ask for a number from 1 to {most}.")
         self.headings = [f"reason_{rank}" for rank in range(1, count + 1)]
-        # A dropped term has no coefficient, but may still be a factor of an interaction.
-        self.recipe = model.recipe.model_copy(update={"dropped": []})
-        self.means = np.array(model.term_means or estimated_means(model))
-        self._position_of = {name: position for position, name in enumerate(self.columns)}
-        self._slopes_by_class: dict[int, sparse.csc_array] = {}
+        self.terms = TermPushes(
+            model.recipe, self.columns, model.term_means or estimated_means(model)
+        )
+        self.recipe = self.terms.recipe
+        self._slopes: dict[tuple[int, bool], sparse.csc_array] = {}
 
     def of(self, X: Matrix, predicted_classes: Ints) -> dict[str, pa.Array]:
         """Return the columns `reason_1` and so on, for rows that `self.recipe` has encoded."""
@@ -59,7 +63,9 @@ class Reasons:
         rows = np.arange(len(pushes))
         reasons = {}
         for heading in self.headings:
-            strongest = pushes.argmax(axis=1)  # The earlier column wins a tie.
+            # The earlier column wins a tie, whatever the rounding of the fit.
+            is_strongest = pushes >= pushes.max(axis=1, keepdims=True) - SMALLEST_PUSH
+            strongest = is_strongest.argmax(axis=1)
             is_reason = pushes[rows, strongest] > SMALLEST_PUSH
             reasons[heading] = names.take(np.where(is_reason, strongest, no_reason))
             pushes[rows, strongest] = 0.0
@@ -76,18 +82,39 @@ class Reasons:
         return pushes
 
     def _pushes_toward(self, target: int, X: Matrix) -> Floats:
-        if target not in self._slopes_by_class:
-            self._slopes_by_class[target] = self._slope_matrix(target)
-        slopes = self._slopes_by_class[target]
-        pushes = np.subtract(dense(X @ slopes), self.means @ slopes, order="C")
+        pushes = self._pushes_by(target, X, is_shared=False)
+        if self.model.shared_coefficients is None:
+            return pushes
+        shared = self._pushes_by(target, X, is_shared=True)
+        # A new row may break the tie between the columns. Then only the fit's own terms explain it.
+        is_tied = np.abs(shared.sum(axis=1) - pushes.sum(axis=1)) < SMALLEST_PUSH
+        return np.where(is_tied[:, None], shared, pushes)
+
+    def _pushes_by(self, target: int, X: Matrix, is_shared: bool) -> Floats:
+        model = self.model
+        if (target, is_shared) not in self._slopes:
+            of_kept = np.array(model.coefficients)[:, 1:]
+            of_all = model.shared_coefficients if is_shared else model.recipe.with_dropped(of_kept)
+            toward = _coefficients_toward(model.classifier, np.array(of_all), target)
+            self._slopes[target, is_shared] = self.terms.slope_matrix(toward)
+        slopes = self._slopes[target, is_shared]
+        pushes = np.subtract(dense(X @ slopes), self.terms.means @ slopes, order="C")
         pushes[np.isnan(pushes)] = 0.0  # An absurd cell can push infinitely far in both directions.
         return pushes
 
-    def _slope_matrix(self, target: int) -> sparse.csc_array:
+
+class TermPushes:
+    """This says to which columns each of a recipe's `all_terms` adds its push."""
+
+    def __init__(self, recipe: Recipe, columns: list[str], means: list[float]) -> None:
+        # A dropped term has no coefficient, but may still be a factor of an interaction.
+        self.recipe = recipe.model_copy(update={"dropped": []})
+        self.columns = columns
+        self.means = np.array(means)
+        self._position_of = {name: position for position, name in enumerate(columns)}
+
+    def slope_matrix(self, coefficients: Floats) -> sparse.csc_array:
         """Return how much a unit of each term adds to each column's push, as (terms, columns)."""
-        coefficients = np.zeros(len(self.means))
-        kept = np.delete(np.arange(len(coefficients)), self.model.recipe.dropped)
-        coefficients[kept] = _coefficients_toward(self.model, target)
         parts = list(self._slopes(coefficients))
         terms = np.concatenate([part.terms for part in parts])
         columns = np.repeat([part.column for part in parts], [len(part.terms) for part in parts])
@@ -132,13 +159,11 @@ class Reasons:
         yield _Slopes(second_column, second, slopes_of_second)
 
 
-def _coefficients_toward(model: Model, target: int) -> Floats:
+def _coefficients_toward(strategy: Strategy, coefficients: Floats, target: int) -> Floats:
     """Return each term's coefficient in the log-odds of a class against the other classes.
 
     Softmax and one-vs-one have log-odds against each other class, and those are averaged.
     """
-    coefficients = np.array(model.coefficients)[:, 1:]
-    strategy = model.classifier
     if strategy.classes == 2:
         return coefficients[0]
     if isinstance(strategy, Softmax):

@@ -6,6 +6,7 @@ from logitlab.evaluation.assessment import TrainingRun, assess, hash_of_rows
 from logitlab.evaluation.reference import ReferenceComparison
 from logitlab.evaluation.resampling import Validation, describe
 from logitlab.evaluation.run_facts import RunFacts
+from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.explanation.result import Explanation
 from logitlab.files import fingerprint, md5
 from logitlab.fitting.penalty import PenaltyChoice
@@ -23,7 +24,8 @@ def run(settings: Settings, build: Build) -> None:
     """A fit that failed leaves its curves and its reason, and no model."""
     folder = build["report"]
     table = build.read("prepare", Table)
-    findings = build.read("check", Findings)
+    in_force = _advice_in_force(settings, build.read("tune", PenaltyChoice))
+    findings = Findings([finding.given(in_force) for finding in build.read("check", Findings)])
     training = TrainingRun(
         result=build.read("train", TrainingResult),
         validation=build.read("validate", Validation),
@@ -45,6 +47,22 @@ def run(settings: Settings, build: Build) -> None:
         project = Project.find()
         command = command_to_reproduce(settings, project.root, project.is_clone)
         write_report(assessment, command, folder)
+
+
+def _advice_in_force(settings: Settings, penalty: PenaltyChoice) -> dict[str, str]:
+    """List the remedies that this run already follows. The checks ran before it was settled."""
+    in_force = {}
+    if not penalty.penalty.is_none:
+        penalised = "The fit has a penalty already."
+        in_force[f"penalty={penalty.name}"] = penalised
+        if penalty.strength:
+            in_force["penalty=ridge"] = penalised
+    if settings.inference.errors in ("robust", "clustered"):
+        in_force["inference.errors=robust"] = "The standard errors allow for that already."
+    decision = settings.decision
+    if decision.threshold != EVEN_ODDS or decision.costs or decision.recall or decision.precision:
+        in_force["decision.threshold="] = ""
+    return in_force
 
 
 def _facts(settings: Settings, build: Build, table: Table, training: TrainingRun) -> RunFacts:

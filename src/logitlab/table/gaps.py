@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from logitlab.arrays import Ints, Mask
 from logitlab.errors import counted, listing
 from logitlab.io.names import match_names
 from logitlab.io.raw_table import RawTable
@@ -39,6 +40,17 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
         read_log.note(
             "data_quality", [name], f"{message}.", missing=gaps[name], token_rows=token_rows
         )
+
+
+def note_emptied(features: pd.DataFrame, keep: Mask, unit: Ints, read_log: ReadLog) -> None:
+    """Record the levels, and the values of yes-or-no columns, that only dropped rows had."""
+    for name, column in features.items():
+        is_category = column.dtype == "category"
+        if is_category or (column[keep].min() == column[keep].max() and column.nunique() == 2):
+            is_lost = (column.notna() & ~column.isin(column[keep].unique())).to_numpy()
+            subjects = pd.Series(unit[is_lost]).groupby(as_text(column[is_lost]).to_numpy())
+            if is_lost.any():
+                read_log.emptied[str(name)] = subjects.nunique().to_dict()
 
 
 def _first_rows(tokens: pd.Series) -> dict[str, list[int]]:

@@ -55,6 +55,8 @@ class ReadLog(BaseModel):
     notices: list[Notice] = []
     strays: dict[str, Stray] = {}  # by column
     subjects: dict[str, Subjects] = {}  # by column
+    # These values lost all their rows to features.missing=drop. Each has its number of subjects.
+    emptied: dict[str, dict[str, int]] = {}  # by column
     matched_sets: MatchedSets | None = None
     trials: str | None = None  # the column out of which the target seems to count
     mean_weight: float = 1.0  # by which sampling weights were divided

@@ -5,16 +5,23 @@ Left to them, the sheet 2024_01 would become 202401, and the class 1.10 would be
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 
 from logitlab.config import text_keys
+from logitlab.errors import hydra_value
 
 # A value or an element of one, which is either in quotes or runs up to Hydra's next sign.
 _ELEMENT = re.compile(
     r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\[\]{}(),:\s]+(?: +[^\[\]{}(),:\s]+)*"""
+)
+_ADDS_UP = re.compile(
+    r"data\.(exclude|categorical|numeric|text|missing|missing_in(\..+)?)|checks\.accept"
+    r"|features\.(splines|missing_indicators|interactions)"
 )
 _NUMBER = re.compile(r"[+-]?[\d_.]*\d[\d_.]*([eE][+-]?\d+)?")
 _SURVIVES = re.compile(r"0|-?[1-9]\d*")  # it is spelt the same when it becomes text again
@@ -27,6 +34,30 @@ def with_text_quoted(word: str) -> str:
     if setting not in text_keys() or "${" in value:
         return word
     return key + sign + _ELEMENT.sub(_quoted_if_number, value)
+
+
+def with_lists_added_up(words: list[str]) -> list[str]:
+    """Join the lists that are given for one setting, so that remedies can be pasted together."""
+    joined = dict(enumerate(words))
+    earlier: dict[str, tuple[int, list[Any]]] = {}
+    for position, word in enumerate(words):
+        key, _, value = word.partition("=")
+        if not (_ADDS_UP.fullmatch(key) and value.startswith("[")):
+            continue
+        try:
+            parsed = OverridesParser.create().parse_override(with_text_quoted(word))
+        except OverrideParseException:
+            continue  # Composing the settings reports it.
+        if parsed.is_sweep_override() or "${" in value:
+            continue
+        items = cast(list[Any], parsed.value())
+        if key in earlier and items:
+            place, earlier_items = earlier[key]
+            items = list(dict.fromkeys([*earlier_items, *items]))
+            joined[position] = f"{key}={hydra_value(items)}"
+            del joined[place]
+        earlier[key] = position, items
+    return list(joined.values())
 
 
 def restore_text(config: DictConfig, files: list[Path], overridden: set[str]) -> None:

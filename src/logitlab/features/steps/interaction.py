@@ -55,6 +55,8 @@ class Interaction(Step):
             first, colon, second = pair.partition(":")
             if not colon:
                 raise UserError(f'{SETTING} has "{pair}". Write a pair of columns as a:b.')
+            if inputs.is_excluded(first) or inputs.is_excluded(second):
+                continue
             yield cls(first=cls._factor(first, inputs), second=cls._factor(second, inputs))
 
     @classmethod

@@ -35,6 +35,7 @@ class Spline(ColumnStep):
         names = [
             inputs.column_named(name, cls.column_kinds, "features.splines").name
             for name in inputs.settings.splines
+            if not inputs.is_excluded(name)
         ]
         for name in dict.fromkeys(names):
             values, weight = known_values(inputs.table, name)

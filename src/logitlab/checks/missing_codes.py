@@ -27,7 +27,7 @@ FEWEST_VALUES = 10
 # A value that several rows share is a heap. A thin tail has none.
 FEWEST_ROWS_OF_A_HEAP = 5
 # A value in most rows has a meaning, such as "never".
-LARGEST_SHARE_OF_CODES = 0.5
+LARGEST_SHARE_OF_CODES = 2 / 3
 
 LONGEST_SCALE = 31  # A question asks for up to the days of a month.
 RATING_TOPS = range(4, 11)  # Beside a shorter scale, -1 may be a step, as in -1, 0, 1.
@@ -262,4 +262,6 @@ def _impossible_zero(name: str, rows: pd.Series) -> Suspects:
     if ends_plainly and (is_measurement or (is_far and are_few)):
         return Suspects([0.0], "error")
     # With no such sign, even a single value near zero shows that the quantity can be that small.
-    return Suspects([0.0], None) if 2 * values[0] > LOW_SHARE_OF_MEDIAN * median else NO_SUSPECTS
+    is_never_small = 2 * values[0] > LOW_SHARE_OF_MEDIAN * median
+    is_usual = rows.iloc[0] > LARGEST_SHARE_OF_CODES * rows.sum()
+    return Suspects([0.0], None) if is_never_small and not is_usual else NO_SUSPECTS

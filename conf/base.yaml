@@ -13,6 +13,7 @@ data:
   reference: null       # reference level by column; otherwise the first in sort order
   missing: []           # extra tokens that mean missing
   missing_in: null      # the same by column, as in glucose: [0]
+  zero_in: null         # words that mean 0, by column, as in cigarettes: [none]
   weight: null          # a column of weights
   weight_kind: null     # counts of observations, or sampling weights; null infers it if it is plain
   trials: null          # a column of trials, among which the target counts the events

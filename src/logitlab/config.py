@@ -104,6 +104,7 @@ class DataSettings(Section):
     reference: Pairs
     missing: Texts
     missing_in: ListsByColumn
+    zero_in: ListsByColumn
     weight: Text | None
     weight_kind: Literal["counts", "sampling"] | None
     trials: Text | None

@@ -85,6 +85,46 @@ def test_below_detection_limit(case):
     assert bound == limit < higher
 
 
+def test_months_among_years(case):
+    assert 'column "age" has both' in case.fit(status=2)
+
+
+def test_none_means_zero(case, cli):
+    printed = case.fit(status=2)
+    rows = pd.read_csv(case.folder / "train.csv")
+    for setting, cell in ("data.missing_in.[^=]+", ""), ("data.zero_in.[^=]+", "0"):
+        cli.fit(rows.replace("none", cell), "y")
+        expected = cli.predict(rows.replace("none", cell)).probability_1
+        case.fit(cli.paste(printed, setting))
+        assert list(cli.predict(rows).probability_1) == pytest.approx(list(expected))
+
+
+@pytest.mark.parametrize("word", ["-", "None", "nil", "$ -"])
+def test_a_word_for_zero_or_a_gap_is_asked_about(word):
+    values = np.where(np.arange(ROWS) % 3, word, (VARIED - 39).astype(str))
+    with pytest.raises(UserError, match=r"data\.zero_in"):
+        typed(values, "net pay")
+    assert (typed(values, zero_in={"x": [word]}).features.x == 0).sum() == (values == word).sum()
+
+
+def test_a_dash_is_a_gap_beside_zeros_or_far_from_zero():
+    for values in every(10, "-"), cycle("0", "1", "2", "-"):
+        assert typed(values).features.x.isna().sum() == list(values).count("-")
+
+
+def test_multi_select_read_as_decimal(case, cli):
+    case.fit("penalty=none")
+    expected = case["as_category"]["coef"]
+    assert coefficients().estimate.to_dict() == pytest.approx(expected, rel=1e-5)
+    pd.read_csv(case.folder / "train.csv").to_csv("a.csv", sep=";", index=False)
+    assert "a list of options" in cli.fit("a.csv", case.target, status=2)
+
+
+def test_lists_of_options_do_not_show_the_decimal_mark():
+    frame = pd.DataFrame({"used": cycle("1", "2", "1,2"), "pay": every(1, "{},500"), "y": BASE.y})
+    assert table_of(frame).features.pay.min() > 40_000
+
+
 def test_one_is_no_two_is_yes(case):
     case.fit()
     assert case.gives()
@@ -98,6 +138,10 @@ def test_one_is_no_two_is_yes(case):
         ("x", every(10, "038.9", "4{}.1"), "category"),
         ("x", every(ROWS, "07"), "number"),
         ("x", every(3, "{} kg"), "number"),
+        ("x", every(3, "{} mmHg"), "number"),
+        ("x", cycle("1", "2", "3", "3,1", "1,2,3"), "category"),
+        ("x", cycle("1", "1,5", "2,5", "5"), "number"),
+        ("x", cycle("1", "1,3", "2,3", "3", "3,3"), "number"),
         ("x", every(10, ">98"), "number"),
         ("x", cycle("0", "1", "2", ">3"), "category"),
         ("x", cycle("1", "2", "3 or more"), "category"),
@@ -127,6 +171,9 @@ def test_cells_that_look_like_numbers(name, values, kind):
         (every(4, "5'10\"", "1{}"), "has both"),
         (cycle("62k", "70k", *range(50000, 65000, 1000)), "has both"),
         (every(4, "1:30"), "has both"),
+        (every(ROWS, "50 weeks"), "has both"),
+        (cycle("6 Monate", "9 Monate", *range(1, 18)), "has both"),
+        (cycle("1 mes", *(f"{n} meses" for n in range(2, 12)), *range(1, 18)), "has both"),
         (every(4, "3-5"), "has both"),
         (every(4, "<LOD"), "data.missing_in.x"),
         (every(10, "07"), "data.numeric"),
@@ -163,6 +210,19 @@ def test_codes_keep_their_final_zeros_and_genotypes_their_case():
         ("not admitted", "admitted"),
         ("no disease", "disease"),
         ("nonsmoker", "smoker"),
+        ("NotChurned", "Churned"),
+        ("Non_Default", "default"),
+        ("did not respond", "responded"),
+        ("didn't buy", "bought"),
+        ("loan not repaid", "loan repaid"),
+        ("unemployed", "employed"),
+        ("ineligible", "eligible"),
+        ("without pain", "with pain"),
+        ("disease-free", "disease"),
+        ("No recurrence events", "recurrence-events"),
+        ("HIV negative", "HIV positive"),
+        ("ER-", "ER+"),
+        ("healthy", "not healthy"),
         ("nein", "ja"),
         ("нет", "да"),
         ("-1", "1"),

@@ -14,7 +14,15 @@ from logitlab.stages.prepare import prepared
 from logitlab.workspace.project import Project
 
 # A column can leave these settings without changing how any other column is used.
-SETTINGS_OF_COLUMNS = ("exclude", "categorical", "numeric", "text", "reference", "missing_in")
+SETTINGS_OF_COLUMNS = (
+    "exclude",
+    "categorical",
+    "numeric",
+    "text",
+    "reference",
+    "missing_in",
+    "zero_in",
+)
 
 
 def refresh(

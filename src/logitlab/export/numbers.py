@@ -50,6 +50,8 @@ def read_number(query: Query, column: Column) -> tuple[Formula, Formula]:
 def _spelt_value(query: Query, column: Column, text: Formula) -> Formula:
     """Read a number, or one of the flags and bounds that the column's format allows."""
     readings = [_value_with_unit(query, column, text)]
+    if column.zeros:
+        readings.insert(0, case((text.lower().is_in(list(column.zeros)), 0.0)))
     if column.is_flag:
         digits = [(word, float(digit)) for word, digit in FLAG_DIGITS.items()]
         readings.append(switch(text.lower(), digits))

@@ -16,6 +16,7 @@ from logitlab.features.regression import Regression, Regressor
 from logitlab.features.step import NUMERIC_KINDS, StepInputs
 from logitlab.features.stored import shares_of
 from logitlab.features.training_range import TrainingRange
+from logitlab.table.labels import MISSING
 
 # This many rows measure a correlation to within 0.01, so more would only cost time.
 MOST_ROWS = 20_000
@@ -155,10 +156,12 @@ class RegressionSample:
     def _levels(self) -> Iterator[tuple[float, Regressor]]:
         """Give each common level, after its share. A rare value may be private, and is left out."""
         for column in self.categories:
+            if column.reference == MISSING:  # A regression would take a tick box's blanks for gaps.
+                continue
             counts, _ = self.table.level_counts(column.name)
             rows = counts.to_numpy()
             shares = np.array(shares_of(rows)) if rows.any() else rows
-            common = np.flatnonzero((rows > 0) & (rows >= self.min_level_rows))
+            common = np.flatnonzero(self.table.common_levels(column.name, self.min_level_rows))
             commonest = common[np.argsort(-shares[common], kind="stable")[:MOST_LEVELS]]
             for position, share in zip(commonest, shares[commonest].tolist(), strict=True):
                 level = counts.index[position]

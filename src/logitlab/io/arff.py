@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from logitlab.errors import UserError
 from logitlab.io.arrow_text import as_frame, split_columns
 from logitlab.io.locator import TableLocator
+from logitlab.io.names import tidy
 from logitlab.io.quoting import joined_lines
-from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.io.raw_table import DeclaredLevels, RawTable, ReadOptions
 from logitlab.io.text_file import open_text, read_lines
 
 PIECE_CHARACTERS = 1 << 21
@@ -26,8 +27,10 @@ _CELL_END = "\x1f"
 def read_arff(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Read an ARFF file a piece at a time."""
     with open_text(path, options.encoding) as file:
-        attributes = _attribute_names(file, path.name)
+        declarations = _attributes(file, path.name)
+        attributes = [name for name, _ in declarations]
         locator = TableLocator([attributes], path.name, ReadOptions())
+        levels = {tidy(name): _nominal_levels(kind) for name, kind in declarations}
         rows_read = 0
         while text := read_lines(file, PIECE_CHARACTERS):
             lines = _data_lines(text, path.name)
@@ -45,18 +48,27 @@ def read_arff(path: Path, options: ReadOptions) -> Iterator[RawTable]:
                 raise locator.ragged(rows_read + position + 1, irregular[position].split(_CELL_END))
             numbers = rows_read + 1 + np.arange(len(table))
             rows_read += len(table)
-            yield RawTable(as_frame(table.columns, locator.names, numbers), path.name, "point")
+            frame = as_frame(table.columns, locator.names, numbers)
+            yield RawTable(frame, path.name, "point", levels=levels)
     if not rows_read:
         raise locator.no_rows()
 
 
-def _attribute_names(file: TextIO, source: str) -> list[str]:
-    names = []
+def _nominal_levels(kind: str) -> DeclaredLevels:
+    """Return the values of a type such as {low, high}. Any other type has none."""
+    listed = re.match(r"\s*\{(.*)\}", kind)
+    values = re.findall(_CELL, f"{listed[1]},") if listed else []
+    return dict.fromkeys(re.sub(r"\\(.)", r"\1", "".join(parts)) for parts in values)
+
+
+def _attributes(file: TextIO, source: str) -> list[tuple[str, str]]:
+    """Return the name and the type of each attribute."""
+    attributes = []
     for line in map(str.strip, iter(file.readline, "")):
         if attribute := _ATTRIBUTE.match(line):
-            names.append(attribute[2] or attribute[3] or "")
-        elif line.lower().startswith("@data") and names:
-            return names
+            attributes.append((attribute[2] or attribute[3] or "", line[attribute.end() :]))
+        elif line.lower().startswith("@data") and attributes:
+            return attributes
     raise UserError(f"{source} is not ARFF: it needs @attribute lines and then a line with @data.")
 
 

@@ -75,7 +75,7 @@ def _merit(dialect: Dialect, head: str, options: ReadOptions) -> tuple[bool, int
         return False, 0, 0.0, dialect.separator == ","
     position = find_header(rows, options.wanted)
     header = rows[position]
-    names_matched = matches([header], options.wanted)[0]
+    names_matched = matches(rows[position : position + 2], options.wanted)[0]
     if len(header) == 1 and not names_matched:
         return False, 0, 0.0, dialect.separator == ","
     # R leaves the column of row names out of the header, and other programs end rows in a sign.

@@ -11,6 +11,7 @@ from logitlab.io.names import name_key
 HEAD_ROWS = 100  # the header is among these
 FULL_ROW_SHARE = 0.6  # a title fills less of the table's width than this
 ROWS_TO_JUDGE_BY = 4  # fewer rows do not show what a column usually holds
+MOST_ROWS_ABOVE_A_SURVEY = 5  # of titles that the user has added
 _NUMBER = re.compile(r" *[+-]?\.?\d[\d.,]*(e[+-]?\d+)? *", re.IGNORECASE)
 _SURVEY_MONKEY_MARKS = {"Response", "Open-Ended Response"}
 
@@ -28,11 +29,12 @@ def as_text(row: Row) -> list[str]:
 def matches(rows: list[Row], wanted: tuple[str, ...]) -> list[int]:
     """Count the wanted names in each row. A title, which fills few cells, has none."""
     keys = set(map(name_key, wanted))
+    rows = _with_survey_header_joined(rows)
     filled_counts = [count_filled(row) for row in rows]
     usual_count = median([count for count in filled_counts if count][-HEAD_ROWS // 2 :] or [0])
     counts = []
     for row, filled in zip(rows, filled_counts, strict=True):
-        is_title = filled < FULL_ROW_SHARE * usual_count and not _is_survey_monkey_header(row)
+        is_title = filled < FULL_ROW_SHARE * usual_count
         counts.append(0 if is_title else len(keys & set(map(name_key, set(as_text(row))))))
         if counts[-1] == len(keys) > 1:
             break
@@ -41,7 +43,7 @@ def matches(rows: list[Row], wanted: tuple[str, ...]) -> list[int]:
 
 def first_full_row(rows: list[Row]) -> int:
     """Return the position of the first row that is not a title."""
-    counts = [count_filled(row) for row in rows]
+    counts = [count_filled(row) for row in _with_survey_header_joined(rows)]
     enough = FULL_ROW_SHARE * max(counts)
     return next(position for position, count in enumerate(counts) if count >= enough)
 
@@ -86,10 +88,21 @@ def count_qualtrics_rows(below: list[Row]) -> int:
 
 def has_survey_monkey_row(header: list[str], below: list[Row]) -> bool:
     """Tell whether the next row is SurveyMonkey's second header, which names a question's parts."""
-    if not below or not count_filled(below[0]) or below[0][0].strip():
+    if not below or not count_filled(below[0]):
         return False
-    marks = _SURVEY_MONKEY_MARKS.intersection(below[0])
-    return _is_survey_monkey_header(header) or "Open-Ended Response" in marks
+    parts = below[0]
+    marks = _SURVEY_MONKEY_MARKS.intersection(parts)
+    # A question's name stands above its first part only.
+    has_parts = any(part and not cell for cell, part in zip(header[1:], parts[1:], strict=False))
+    if parts[0].strip():  # The columns of identifiers have been deleted.
+        is_answer = any(marks.intersection(row) for row in below[1:])
+        return (
+            bool(marks) and has_parts and not is_answer and not any(map(_NUMBER.fullmatch, parts))
+        )
+    first, second = [*map(name_key, header), "", ""][:2]
+    if first.replace("_", "") == "respondentid":
+        return bool(marks) or has_parts or second.replace("_", "") == "collectorid"
+    return "Open-Ended Response" in marks or (bool(marks) and has_parts)
 
 
 def with_question_parts(header: list[str], parts: list[str]) -> list[str]:
@@ -123,8 +136,14 @@ def has_units_row(below: list[Row]) -> bool:
     return len(units) > 1 or any(unit[0] in "([" for unit in units)
 
 
-def _is_survey_monkey_header(row: Row) -> bool:
-    return [cell.replace(" ", "") for cell in as_text(row[:2])] == ["RespondentID", "CollectorID"]
+def _with_survey_header_joined(rows: list[Row]) -> list[Row]:
+    """Fill in a header of two rows, whose first would otherwise pass for a title."""
+    for position in range(min(len(rows) - 1, MOST_ROWS_ABOVE_A_SURVEY + 1)):
+        header, *below = map(as_text, rows[position : position + 1 + ROWS_TO_JUDGE_BY])
+        if count_filled(header) > 1 and has_survey_monkey_row(header, below):
+            joined = with_question_parts(header, below[0])
+            return [*rows[:position], joined, *rows[position + 1 :]]
+    return rows
 
 
 def _recurs(row: Row, column: int, others: list[Row]) -> bool:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from logitlab.errors import UserError
 from logitlab.io.arrow_cells import cells_of, column_names
 from logitlab.io.names import match_names, same_columns, tidy
-from logitlab.io.raw_table import RawTable, ReadOptions, rows_at_a_time
+from logitlab.io.raw_table import DeclaredLevels, RawTable, ReadOptions, rows_at_a_time
 
 SUFFIXES = {".parquet", ".pq"}
 FIRST_BYTES = b"PAR1"
@@ -83,6 +83,10 @@ def read_parquet(part: ParquetPart, options: ReadOptions) -> Iterator[RawTable]:
                 else:
                     value = pa.scalar(part.partition.get(field.name), pa.string())
                     column = pa.repeat(value, len(batch))
+                if (
+                    column.type == pa.float32() and field.type != pa.float32()
+                ):  # By its digits, 0.2 stays 0.2.
+                    column = column.cast(pa.string())
                 if column.type != field.type:
                     # A safe cast would refuse to round a long integer to a float.
                     column = column.cast(field.type, safe=not pa.types.is_floating(field.type))
@@ -92,8 +96,19 @@ def read_parquet(part: ParquetPart, options: ReadOptions) -> Iterator[RawTable]:
                 cells_of(table, rows_before),
                 part.path.name,
                 stored=table if options.for_scoring else None,
+                levels=_ordered_levels(table),
             )
             rows_before += len(table)
+
+
+def _ordered_levels(table: pa.Table) -> dict[str, DeclaredLevels]:
+    """Return the levels of the ordered categoricals. In any other, their order may be chance."""
+    levels: dict[str, DeclaredLevels] = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_dictionary(field.type) and field.type.ordered:
+            labels = column.chunk(0).dictionary.to_pylist()
+            levels[field.name] = {str(label): rank for rank, label in enumerate(labels)}
+    return levels
 
 
 @contextmanager

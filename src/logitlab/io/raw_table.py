@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 Decimal = Literal["point", "comma"]
+# A category's labels in their declared order, each with its code if the file ranks them by one.
+DeclaredLevels = dict[str, float | None]
 
 MOST_COLUMNS = 20_000
 
@@ -62,3 +64,4 @@ class RawTable:
     are_images: bool = False
     separator: str = ","  # of a delimited file; semicolons often go with decimal commas
     stored: pa.Table | None = None  # a Parquet piece in its own types, if read for scoring
+    levels: dict[str, DeclaredLevels] = field(default_factory=dict)  # by column

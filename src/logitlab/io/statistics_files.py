@@ -1,5 +1,6 @@
 """Read the files of Stata, SPSS and SAS. A value that a file declares missing becomes a gap."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,8 @@ import pyarrow as pa
 
 from logitlab.errors import UserError, listing
 from logitlab.io.arrow_cells import cells_of, column_names
-from logitlab.io.names import match_names, name_key
-from logitlab.io.raw_table import RawTable, ReadOptions, rows_at_a_time
+from logitlab.io.names import match_names, name_key, tidy
+from logitlab.io.raw_table import DeclaredLevels, RawTable, ReadOptions, rows_at_a_time
 
 READERS = {
     ".dta": "read_dta",
@@ -24,6 +25,8 @@ READERS = {
 SUFFIXES = set(READERS)
 # Each read of a compressed file starts again from its first row, so reads should be few.
 PIECES_IN_ONE_READ = 10
+# SPSS and SAS store these formats as seconds, of which there may be more than a day has.
+DURATION_FORMAT = re.compile(r"(D?TIME|HHMM)[\d.]*")
 
 Labels = dict[Any, str]  # by the code that the file stores
 
@@ -48,16 +51,46 @@ def read_statistics_file(path: Path, options: ReadOptions) -> Iterator[RawTable]
         categories = _labelled_in_model(labels, options.levels, options.wanted)
         notes = []
 
+    levels = {tidy(name): _in_order_of_codes(labels[name]) for name in categories}
+    durations = _durations(metadata, options)
+    # pyreadstat widens these, so that the level 0.2 would be spelt 0.20000000298023224.
+    narrow = [name for name, kind in metadata.readstat_variable_types.items() if kind == "float"]
+
     rows_before = 0
     for frame in _frames(path, metadata.column_names, options):
+        if durations:  # pyreadstat makes times of day of them, and drops the whole days.
+            rows = {"row_offset": rows_before, "row_limit": len(frame)}
+            seconds, _ = _read(
+                path, options, usecols=durations, disable_datetime_conversion=True, **rows
+            )
+            frame[durations] = seconds[durations]
         for name in categories:
             frame[name] = _with_labels(frame[name], labels[name])
+        frame = frame.astype({name: "float32" for name in narrow if frame[name].dtype.kind == "f"})
         table = pa.Table.from_pandas(frame, preserve_index=False).rename_columns(names)
         for batch in table.to_batches(rows_at_a_time(len(names))):
-            yield RawTable(cells_of(pa.table(batch), rows_before), path.name, notes=notes)
+            cells = cells_of(pa.table(batch), rows_before)
+            yield RawTable(cells, path.name, notes=notes, levels=levels)
             rows_before += len(batch)
     if not rows_before:
         raise UserError(f"{path.name} has no rows.")
+
+
+def _durations(metadata: Any, options: ReadOptions) -> list[str]:
+    """Name the columns that are read as seconds. A model may know one as a category of times."""
+    formats = metadata.original_variable_types
+    names = [name for name in formats if DURATION_FORMAT.fullmatch(formats[name] or "")]
+    of_times = [name for name, levels in (options.levels or {}).items() if ":" in "".join(levels)]
+    return [name for name in names if name not in match_names(of_times, names).values()]
+
+
+def _in_order_of_codes(labels: Labels) -> DeclaredLevels:
+    """Sort the labels by their codes. Codes that are text come last, as the file lists them."""
+    numbers = sorted(code for code in labels if not isinstance(code, str))
+    levels: DeclaredLevels = {}
+    for code in [*numbers, *labels]:
+        levels.setdefault(labels[code], None if isinstance(code, str) else code)
+    return levels
 
 
 def _value_labels(path: Path, metadata: Any, options: ReadOptions) -> dict[str, Labels]:

@@ -25,8 +25,16 @@ IMPLAUSIBLE_FACTOR = 10
 
 def may_be_damaged(column: Column) -> bool:
     """Say whether pandas can misread the column. Numbers are safe unless points group thousands."""
-    if column.kind in ("category", "text"):
+    if column.kind in ("category", "text") or _zeros_read_as_nan(column):
         return True
+    return _groups_by_points(column)
+
+
+def _zeros_read_as_nan(column: Column) -> list[str]:
+    return [token for token in READ_AS_NAN if token.lower() in column.zeros]
+
+
+def _groups_by_points(column: Column) -> bool:
     return column.decimal == "comma" and column.groups_thousands
 
 
@@ -40,6 +48,8 @@ def require_undamaged(
         doubt = None if _regains_its_zeros(model, column) else _doubt_about_text(cells)
     else:
         doubt = _doubt_about_thousands(model, column, cells)
+        if column.zeros:
+            doubt = doubt or _doubt_about_gaps(column, given)
     if doubt:
         raise UserError(f'Column "{column.name}" {doubt}. {advice}')
 
@@ -53,7 +63,9 @@ def _doubt_about_gaps(column: Column, given: pd.Series) -> str | None:
     if given.dropna().isin(READ_AS_NAN).any():
         return None
     labels = set(_labels(column, pd.Series(READ_AS_NAN, dtype="str")))
-    lost_levels = [level for level in column.levels if level in labels]
+    lost_levels = [level for level in column.levels if level in labels] or _zeros_read_as_nan(
+        column
+    )
     if not lost_levels:
         return None
     return f"has a missing value, which may have been {quoted(lost_levels)} before pandas read it"
@@ -95,7 +107,7 @@ def _doubt_about_text(cells: pd.Series) -> str | None:
 
 def _doubt_about_thousands(model: Model, column: Column, cells: pd.Series) -> str | None:
     """Where points group thousands, a float with up to three decimals has two readings."""
-    if not may_be_damaged(column) or cells.dtype.kind != "f":
+    if not _groups_by_points(column) or cells.dtype.kind != "f":
         return None
     profile = model.profiles.get(column.name)
     largest = np.inf

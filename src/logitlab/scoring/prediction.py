@@ -32,10 +32,10 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
     """
     unreadable = UnreadableCells(model.data)
     blank = BlankColumns(model)
-    other_mark = OtherDecimalMark(model.data)
+    other_mark = OtherDecimalMark(model)
     for cells in pieces:
         typed = parse_predictors(model.data, cells)
-        other_mark.require_no_doubt(cells)
+        other_mark.require_no_doubt(cells, typed)
         unreadable.add(typed, cells.source)
         blank.add(typed.all_columns, cells.source)
         yield cells, typed
@@ -46,7 +46,7 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
 def typed_for(model: Model, cells: RawTable) -> Typed:
     """Read the model's columns from a table that is all in one piece."""
     typed = parse_predictors(model.data, cells)
-    OtherDecimalMark(model.data).require_no_doubt(cells)
+    OtherDecimalMark(model).require_no_doubt(cells, typed)
     if typed.strays:
         unreadable = UnreadableCells(model.data)
         unreadable.add(typed, cells.source)

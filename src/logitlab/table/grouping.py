@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.config import DataSettings, Settings
 from logitlab.errors import UserError
 from logitlab.files import replacing
@@ -22,7 +22,7 @@ from logitlab.table.labels import MISSING, OTHER
 from logitlab.table.parse import parse_columns
 from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Column
-from logitlab.table.table import Table
+from logitlab.table.table import Table, has_enough_subjects
 from logitlab.table.training_file import TrainingFile
 
 
@@ -47,6 +47,10 @@ def group_rows(table: Table, settings: Settings, read_file: Callable[[], RawTabl
         return Grouping()
     read_file = cache(read_file)
     observations = pd.Series(table.observations, table.rows.index).groupby(level=0).sum()
+    subjects = None
+    if table.subjects is not None:
+        subjects = table.rows["subject"].groupby(level=0).first().to_numpy()
+    fewest = settings.features.min_level_rows
     levels = {}
     for name in settings.evaluation.by:
         predictor = _predictor(table, name)
@@ -56,8 +60,7 @@ def group_rows(table: Table, settings: Settings, read_file: Callable[[], RawTabl
             labels = pd.Categorical(values)
         else:
             labels = as_bands(values.to_numpy(), observations.to_numpy(), column.kind == "date")
-        pooled = _pooled(labels, observations.to_numpy(), settings.features.min_level_rows)
-        levels[column.name] = pooled
+        levels[column.name] = _pooled(labels, observations.to_numpy(), subjects, fewest)
     return Grouping(pd.DataFrame(levels, observations.index))
 
 
@@ -100,13 +103,16 @@ def _for_column(data: DataSettings, name: str, table: Table, cells: RawTable) ->
     def if_listed(names: Iterable[str]) -> list[str]:
         return [name] if match_names(names, [name]) else []
 
-    codes = [code for key in data.missing_in if if_listed([key]) for code in data.missing_in[key]]
+    def of_column(lists: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {name: [code for key in lists if if_listed([key]) for code in lists[key]]}
+
     changes = {
         "target": find_column(table.schema.target, list(cells.frame), cells.source),
         "categorical": if_listed(data.categorical),
         "numeric": if_listed(data.numeric),
         "missing": table.schema.missing,
-        "missing_in": {name: codes},
+        "missing_in": of_column(data.missing_in),
+        "zero_in": of_column(data.zero_in),
     }
     return data.model_copy(update=changes)
 
@@ -128,10 +134,16 @@ def _unsuitable(table: Table, name: str, what_it_is: str) -> UserError:
     )
 
 
-def _pooled(labels: pd.Categorical, observations: Floats, fewest: int) -> pd.Categorical:
+def _pooled(
+    labels: pd.Categorical, observations: Floats, subjects: Ints | None, fewest: int
+) -> pd.Categorical:
     """Pool the rare levels, since they may name a person, and make the gaps a level."""
     counts = pd.Series(observations).groupby(labels, observed=True).sum()
     common = counts.index[counts >= fewest].tolist()
+    if subjects is not None:
+        is_shared = has_enough_subjects(labels.codes, len(labels.categories), subjects, fewest)
+        shared = set(labels.categories[is_shared])
+        common = [level for level in common if level in shared]
     levels = pd.Index(dict.fromkeys([*common, OTHER, MISSING]).keys(), dtype=str)
     positions = levels.get_indexer(labels.categories)
     positions[positions < 0] = levels.get_loc(OTHER)

@@ -1,7 +1,7 @@
 """Decide each column's type from its cells, and write down every decision.
 
-What the user set always wins. Otherwise a column is the first of these that fits it: numbers,
-dates, free text, an identifier, or a category.
+What the user set always wins, and next what the file declares. Otherwise a column is the first of
+these that fits it: numbers, dates, free text, an identifier, or a category.
 """
 
 import re
@@ -132,6 +132,8 @@ def _guess(
         return Column(name=name, kind="text")
     if name in data.categorical or name in data.reference:
         return category_of(file, name)
+    if _is_declared_category(file, name):
+        return _identifier_or_category(file, name)
     measurements = read_measurements(file, name, plain, may_be_codes=not are_pixels)
     if measurements is None:
         return _guess_among_words(file, name, is_only)
@@ -153,10 +155,18 @@ def _guess(
     if are_whole and not _is_asked_for(file, name):
         if identifiers.counts_rows(name, values) and not is_only:
             return identifiers.ROW_NUMBER
-        if identifiers.is_code(name, values):
+        has_only_digits = not measurements.remarks  # Units and separators show an amount.
+        is_long_code = has_only_digits and identifiers.is_long_code(name, values)
+        if is_long_code or identifiers.is_code(name, values):
             return _identifier_or_category(file, name)
     is_flag = are_whole and values.min() >= 0 and values.max() <= 1
     return _number(file, name, measurements, bool(is_flag))
+
+
+def _is_declared_category(file: TrainingFile, name: str) -> bool:
+    """Say whether the file lists the column's levels. A column of 0 and 1 serves as it is."""
+    levels = file.cells.levels.get(name, {})
+    return name not in file.data.numeric and not levels.keys() <= {"0", "1"}
 
 
 def _number(file: TrainingFile, name: str, measurements: Measurements, is_flag: bool) -> Column:
@@ -200,6 +210,8 @@ def _identifier_or_category(file: TrainingFile, name: str) -> Guess:
     if identifiers.is_identifier(file, name):
         are_times = file.sample(name).str.fullmatch(r"\d+(:\d\d){1,2}( ?[AaPp][Mm])?").all()
         return "a time" if are_times else identifiers.IDENTIFIER
+    if identifiers.is_personal_detail(file, name):
+        return identifiers.PERSONAL_DETAIL
     return category_of(file, name)
 
 

@@ -150,7 +150,14 @@ def _labels_by_key(known: tuple[str, ...]) -> dict[str, str]:
             if label := by_key.get(word) or by_key.get(digit):
                 by_key = {word: label, digit: label} | by_key
         return by_key
+    by_key = {_as_32_bits(key): label for key, label in by_key.items()} | by_key
     # A spreadsheet drops a code's leading zeros.
     codes = [key for key in by_key if key.isdigit()]
     unpadded = {code.lstrip("0") or "0": by_key[code] for code in codes}
     return unpadded | by_key if len(unpadded) == len(codes) else by_key
+
+
+def _as_32_bits(key: str) -> str:
+    """Spell 0.20000000298023224 as 0.2. A model may hold such a level from a Stata file."""
+    is_long = re.fullmatch(r"-?\d{1,9}\.\d{8,}", key)
+    return str(np.float32(key)) if is_long and float(np.float32(key)) == float(key) else key

@@ -26,9 +26,13 @@ FEWEST_SETS = 10
 # A matched study may have lost the case or the controls of a few sets.
 LEAST_MATCHED_SHARE = 0.9
 
-TRIALS_NAME = re.compile(r"(.* )?(trials?|attempts|tries|tested|exposed|treated|at risk)( .*)?")
+_TRIALS = "trials?|attempts|tries|tested|exposed|treated|at risk"
+TRIALS_NAME = re.compile(rf"((n|no|num|number|total)( of)? )?({_TRIALS})")
 # These names may also belong to an ordinary predictor, so the counts must come near the column.
-TOTAL_NAME = re.compile(r"[nm]|(.* )?(size|total|count|number)|(n|num|number|total) .*")
+TOTAL_NAME = re.compile("[nm]|size|total|count|number")
+# With such a word in a longer name, the target must also have more values than a grade has.
+PART_OF_A_TOTAL_NAME = re.compile(rf"(.* )?({_TRIALS}|n|num|number|size|total|count)( .*)?")
+MOST_GRADES = 5
 NEAR_SHARE = 0.5
 # A column of any name is a limit if, by chance, this many counts would have been above it.
 FEWEST_EXCESSES_BY_CHANCE = 10
@@ -134,7 +138,10 @@ def _limits_the_counts(name: str, trials: Floats, counts: Floats) -> bool:
     words = name_words(name)
     if TRIALS_NAME.fullmatch(words):
         return True
-    if TOTAL_NAME.fullmatch(words) and counts.min() == 0 and (counts > NEAR_SHARE * trials).any():
+    is_total = TOTAL_NAME.fullmatch(words) or (
+        PART_OF_A_TOTAL_NAME.fullmatch(words) and counts.max() > MOST_GRADES
+    )
+    if is_total and counts.min() == 0 and (counts > NEAR_SHARE * trials).any():
         return True
     known = np.sort(trials[np.isfinite(trials)])
     excesses_by_chance = known.searchsorted(counts).sum() / len(known)

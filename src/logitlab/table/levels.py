@@ -10,7 +10,9 @@ from logitlab.io.blanks import MISSING_ANYWHERE
 from logitlab.io.names import tidy
 from logitlab.table import trials
 from logitlab.table.labels import (
+    MISSING,
     as_labels,
+    as_text,
     by_label,
     commonest_first,
     find_label,
@@ -20,6 +22,7 @@ from logitlab.table.labels import (
 from logitlab.table.meanings import AFFIRMING, DENYING, affirming_label
 from logitlab.table.roles import read_weights
 from logitlab.table.schema import Column, Schema
+from logitlab.table.table import has_enough_subjects
 from logitlab.table.training_file import TrainingFile
 
 # A spelling with fewer rows than this may be a slip, and a value with fewer may name a person.
@@ -55,6 +58,8 @@ def infer_category(file: TrainingFile, name: str) -> Column | str:
         reference = _chosen(labels, file.data.reference[name], complaint)
     elif len(levels) == 2 and affirming_label(*levels) == levels[0]:
         reference = levels[1]
+    elif len(levels) == 1 and len(file.cells.frame) - labels.rows[levels[0]] >= FEWEST_COMMON_ROWS:
+        reference = MISSING  # This is a tick box, whose odds ratio must be that of ticking.
     return Column(
         name=name, kind="category", levels=levels, reference=reference, exact=labels.exact
     )
@@ -87,7 +92,11 @@ def _classes(file: TrainingFile) -> tuple[list[str], list[str]]:
         complaint = f'{file.cells.source}: Column "{data.target}" has no class'
         event = _chosen(labels, data.positive, complaint)
     elif len(labels.rows) == 2:
-        event = affirming_label(*labels.rows) or _rarer_class(file, labels)
+        event = (
+            affirming_label(*labels.rows)
+            or _class_coded_as_one(file, labels)
+            or _rarer_class(file, labels)
+        )
 
     classes = [label for label in labels.rows if label != event]
     others: list[str] = []
@@ -116,17 +125,31 @@ def _labels(file: TrainingFile, name: str, check: str) -> Labels:
     exact = _case_has_meaning(groups) or _zeros_have_meaning(groups)
     if exact:
         groups = _by_exact_spelling(groups)
+    shared = _shared_spellings(file, name, groups)
     rows = {}
     for written in groups.values():
         label = tidy(next(iter(written)))
         if not exact and re.fullmatch(r"-?\d+", label_key(label)):
             label = label_key(label)
         rows[label] = sum(written.values())
-        if len(written) > 1:
+        if len(written) > 1 and not shared.isdisjoint(written):
             merged = listing(f'"{text}" ({count})' for text, count in written.items())
             message = f'In column "{name}", {merged} are merged as "{label}".'
             file.read_log.note(check, [name], message, spellings=written)
-    return Labels({label: rows[label] for label in in_order(rows)}, exact)
+    places = {label_key(label): i for i, label in enumerate(file.cells.levels.get(name, {}))}
+    order = sorted(in_order(rows), key=lambda label: places.get(label_key(label), len(places)))
+    return Labels({label: rows[label] for label in order}, exact)
+
+
+def _shared_spellings(file: TrainingFile, name: str, groups: Spellings) -> set[str]:
+    """Return the spellings that a note may quote, since their label has enough subjects."""
+    number_of = {text: number for number, group in enumerate(groups.values()) for text in group}
+    if file.subjects is None or len(number_of) == len(groups):
+        return set(number_of)
+    codes = as_text(file.cells.frame[name]).map(number_of).fillna(-1).to_numpy(int)
+    subjects = file.subjects.to_numpy()
+    is_shared = has_enough_subjects(codes, len(groups), subjects, FEWEST_COMMON_ROWS)
+    return {text for text, number in number_of.items() if is_shared[number]}
 
 
 def _na_means_missing(file: TrainingFile, name: str, groups: Spellings) -> bool:
@@ -170,6 +193,14 @@ def _by_exact_spelling(groups: Spellings) -> Spellings:
         for text, rows in written.items():
             exact_groups.setdefault(tidy(text), {})[text] = rows
     return exact_groups
+
+
+def _class_coded_as_one(file: TrainingFile, labels: Labels) -> str | None:
+    """Return the class that the file stores as 1, if it stores the other as 0."""
+    declared = file.cells.levels.get(file.data.target, {})
+    codes = {label_key(label): code for label, code in declared.items()}
+    first, second = labels.rows
+    return second if (codes.get(label_key(first)), codes.get(label_key(second))) == (0, 1) else None
 
 
 def _rarer_class(file: TrainingFile, labels: Labels) -> str:

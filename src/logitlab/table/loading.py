@@ -17,9 +17,10 @@ from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
 from logitlab.table.feature_file import FeatureFile
 from logitlab.table.gaps import note_gaps
+from logitlab.table.identifiers import find_subjects
 from logitlab.table.infer import infer_columns
 from logitlab.table.infer_derived import split_settings, with_derived_columns
-from logitlab.table.labels import as_text
+from logitlab.table.labels import MISSING, as_text
 from logitlab.table.layout import note_layout
 from logitlab.table.levels import infer_outcome
 from logitlab.table.numbers import Numbers
@@ -82,6 +83,7 @@ def table_from(
     outcome = infer_outcome(TrainingFile(_only(cells, is_filled), data, read_log))
     labelled, _ = _rows_with_outcome(cells, outcome, read_log)
     file = TrainingFile(labelled, data, read_log)
+    file.subjects = find_subjects(file)
     lists_only_derived = bool(of_derived.features) and not data.features
     schema = outcome.model_copy(
         update={"columns": [] if lists_only_derived else infer_columns(file)}
@@ -93,6 +95,8 @@ def table_from(
         raise UserError(f"{cells.source} has no column to predict from. {reasons}")
     schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
+    if file.subjects is not None:
+        table.rows["subject"] = file.subjects.loc[table.rows.index].to_numpy()
     note_subjects(file)
     note_layout(cells, table)
     return table
@@ -115,6 +119,7 @@ def labelled_table(
     """
     cells, y = _rows_with_outcome(cells, schema, read_log)
     typed = parse_predictors(schema, cells, parsed)
+    _label_unticked_boxes(schema, typed.features)
 
     roles = match_names(filter(None, [schema.weight, schema.group]), cells.frame)
     weight: Floats = np.ones(len(y))
@@ -156,6 +161,15 @@ def labelled_table(
     return by_outcome(table) if schema.trials else table
 
 
+def _label_unticked_boxes(schema: Schema, features: pd.DataFrame) -> None:
+    """Give a tick box's blanks their level, so that nothing imputes or drops them as gaps."""
+    for column in schema.columns:
+        if column.reference == MISSING:
+            values = features[column.name]
+            levels = dict.fromkeys([MISSING, *values.cat.categories])
+            features[column.name] = values.cat.set_categories(list(levels)).fillna(MISSING)
+
+
 def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
     """Return the settings with every column's name spelt as the file spells it."""
     names = list(cells.frame)
@@ -169,10 +183,10 @@ def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
         raise UserError(f"One column cannot serve twice among data.{', data.'.join(roles)}.")
     lists = {key: list(dict.fromkeys(map(find, given[key]))) for key in LIST_SETTINGS if given[key]}
     reference = {find(name): level for name, level in data.reference.items()}
-    missing_in: dict[str, list[str]] = {}
-    for name, codes in data.missing_in.items():
-        missing_in.setdefault(find(name), []).extend(codes)
-    by_column = {"reference": reference, "missing_in": missing_in}
+    by_column: dict[str, dict] = {"reference": reference, "missing_in": {}, "zero_in": {}}
+    for key in "missing_in", "zero_in":
+        for name, codes in given[key].items():
+            by_column[key].setdefault(find(name), []).extend(codes)
     return data.model_copy(update={**roles, **lists, **by_column})
 
 

@@ -24,6 +24,13 @@ _UNITS = (
     "|m?s|secs?|mins?|h|hrs?|d|wks?|mo|y|yrs?|(?:second|minute|hour|day|week|month|year)s?"
     "|[a-zµμ]+/[a-z]+"
 )
+# Beside a bare number, these may mark the small values of a column that is in a larger unit.
+_SMALLER_UNITS = (
+    r"(?:m?s|sec|second|min|minute|h|hr|hour|d|day|w|wk|week|mo|mon|mth|month|oz|ounce|in|cent)s?\.?"
+    "(?: old)?"
+)
+# A column that goes down to this may have smaller values, which would be written in another unit.
+SMALL_VALUE = 3
 _NUMBER = r"[0-9][0-9.,]*"
 _QUANTITY = (
     rf"-?[$€£¥₹]? ?{_NUMBER} ?(?:{_UNITS}|{'|'.join(MAGNITUDES).lower()})?"
@@ -54,15 +61,32 @@ def are_codes(sample: pd.Series, where: str) -> bool:
     )
 
 
+def are_lists(cells: pd.Series) -> bool:
+    """Say whether commas join the numbers of ticked options, as in 1 and "1,3" and "2,4"."""
+    spellings = pd.Series(cells.unique(), dtype="str")
+    if not spellings.str.fullmatch("[0-9]{1,2}(, ?[1-9][0-9]?)*").all():
+        return False
+    answers = [[int(option) for option in text.split(",")] for text in spellings]
+    lists = [answer for answer in answers if len(answer) > 1]
+    if any(len(set(answer)) < len(answer) for answer in lists):
+        return False  # Nobody ticks a box twice, but 2,2 is an ordinary number.
+    later = {option for answer in lists for option in answer[1:]}
+    if not later or later <= {5, 25, 75}:  # halves and quarters
+        return False
+    return len(later & {answer[0] for answer in answers}) > len(later) / 2
+
+
 def refuse_mixed_forms(sample: pd.Series, unread: pd.Series, where: str) -> None:
     """Stop at measurements that are written in several ways, such as 62k and 56000.
 
     `unread` holds the cells of the sample that could not be read as numbers.
     """
-    odd = unread[unread.str.lower().str.fullmatch(_QUANTITY)]
+    # Among numbers, any word after a number is a unit. Elsewhere it may be a street or a grade.
+    any_unit = f"|{_NUMBER} [^0-9 ]{{2,12}}" if len(unread) <= len(sample) / 2 else ""
+    odd = unread[unread.str.lower().str.fullmatch(f"(?:{_QUANTITY}{any_unit})")]
     if len(odd) < max(FEWEST_CELLS, LARGEST_SHARE_OF_SLIPS * len(sample)):
         return
-    quantities = sample[sample.str.lower().str.fullmatch(_QUANTITY)]
+    quantities = sample[sample.str.lower().str.fullmatch(f"(?:{_QUANTITY}{any_unit})")]
     if len(quantities) < NEARLY_ALL * len(sample):
         return
     forms = quantities.str.replace(_NUMBER, "0", regex=True).str.removeprefix("-")
@@ -76,11 +100,13 @@ def is_remark(text: pd.Series, unit: str) -> bool:
     marked = text.str.contains(unit, regex=False).sum()
     if marked >= FEWEST_CELLS or marked > LARGEST_SHARE_OF_SLIPS * len(text):
         return False
-    return unit not in MAGNITUDES and not re.fullmatch(_UNITS, unit.lower())
+    return unit not in MAGNITUDES and not re.fullmatch(f"{_UNITS}|{_SMALLER_UNITS}", unit.lower())
 
 
-def refuse_two_scales(text: pd.Series, values: Floats, unit: str, where: str) -> None:
-    """Stop if only some cells have the unit, and the others do not seem to be in that unit."""
+def refuse_two_scales(
+    text: pd.Series, values: Floats, unit: str, where: str, by_size_alone: bool
+) -> None:
+    """Stop if only some cells have the unit, and the others may not be in that unit."""
     counts = np.isfinite(values) & (values != 0)  # Zero is the same in every unit.
     has_unit = text.str.contains(unit, regex=False).to_numpy()
     marked = counts & has_unit
@@ -89,6 +115,21 @@ def refuse_two_scales(text: pd.Series, values: Floats, unit: str, where: str) ->
         return
     if unit in MAGNITUDES or not _have_one_scale(np.abs(values[marked]), np.abs(values[bare])):
         raise _two_forms(where, text[marked].iloc[0], text[bare].iloc[0])
+    if not by_size_alone and _may_be_smaller_unit(unit, values[marked], values[bare]):
+        advice = f'If every number is in "{unit}", add the column to data.numeric.'
+        raise _two_forms(where, text[marked].iloc[0], text[bare].iloc[0], advice)
+
+
+def _may_be_smaller_unit(unit: str, marked: Floats, bare: Floats) -> bool:
+    """Say whether the unit may be to the bare numbers as months are to years.
+
+    Their sizes cannot show that, since 6 months and 6 years are the same number.
+    """
+    if re.fullmatch(_SMALLER_UNITS, unit.lower()):
+        return True
+    is_known = unit.lower() != "m" and re.fullmatch(_UNITS, unit.lower())  # An m may be a month.
+    are_whole = (marked == marked.round()).all()
+    return bool(unit[0].isalpha() and not is_known and are_whole and bare.min() <= SMALL_VALUE)
 
 
 def _have_one_scale(first: Floats, second: Floats) -> bool:
@@ -101,9 +142,9 @@ def _have_one_scale(first: Floats, second: Floats) -> bool:
     return bool(low <= np.median(smaller) <= high)
 
 
-def _two_forms(where: str, first: str, second: str) -> UserError:
-    return cell_error(
-        where,
+def _two_forms(where: str, first: str, second: str, advice: str = "") -> UserError:
+    message = (
         f'{where} has both "{first}" and "{second}", which may not be on one scale. Write all its '
-        "numbers in one form and unit, or add it to data.categorical or data.exclude.",
+        f"numbers in one form and unit, or add it to data.categorical or data.exclude. {advice}"
     )
+    return cell_error(where, message.strip())

@@ -1,11 +1,13 @@
 """Decide whether a column holds numbers, and read them if it does."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import counted, override
+from logitlab.arrays import Floats
+from logitlab.errors import UserError, counted, override, quoted
 from logitlab.io.cell_error import cell_error
 from logitlab.io.threads import map_in_threads
 from logitlab.table import lookalikes
@@ -29,6 +31,14 @@ MOST_LEVELS_AMONG_NUMBERS = 10
 FEWEST_BOUNDS = 2  # A single cell is no evidence.
 # These say that a value is beyond a limit, so the median would be the wrong value for them.
 _BEYOND_A_LIMIT = r"[<>≤≥].*|b[dq]l|blo?q|l?lo[dq]|(not |non-?|un)detect(ed|able)?|below .*"
+# People write these both for a zero and for a gap.
+_ZERO_OR_GAP = "none|nil|no|never|nothing|zero|[$€£]? *(--?|\N{EN DASH}|\N{EM DASH})"
+# Zero is within reach of a column whose least value is no more than this share of its median.
+NEAR_ZERO = 1 / 3
+# A word in this share of the rows may mean zero even so, as with a dose that many never get.
+LARGE_SHARE = 0.25
+# With fewer zeros than this for each such word, the column has no other way to write zero.
+ZEROS_A_WORD = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,15 +76,20 @@ def read_measurements(
 
     `plain` is what `read_plain_columns` gave for this column, if anything.
     """
-    if plain and not plain.numbers.stray.any():
+    zeros = file.zeros(name)
+    is_plain = plain is not None
+    if plain and not zeros and not plain.numbers.stray.any():
         return plain
     cells = file.cells.frame[name]
-    is_plain = plain is not None
     written = plain.written if plain else _format_of_numbers(file, name, may_be_codes)
     if written is None:
         return None
 
-    numbers = plain.numbers if plain else parse_numbers(cells, written, file.missing(name))
+    written = replace(written, zeros=zeros)
+    if plain and not zeros:
+        numbers = plain.numbers
+    else:
+        numbers = parse_numbers(cells, written, file.missing(name))
     # In a column that is nearly all gaps, the sample may have missed the words.
     is_mostly_stray = numbers.stray.sum() > np.isfinite(numbers.values).sum()
     if is_plain and is_mostly_stray and name not in file.data.numeric:
@@ -89,6 +104,7 @@ def read_measurements(
             bounds = counted(strays_before - numbers.stray.sum(), "cell")
             remarks.append(f"{bounds} hold a bound (< or >) and are read as the limit itself")
         _refuse_unknown_limits(file, name, as_text(cells[numbers.stray]).str.strip())
+    _refuse_zero_or_gap(file, name, numbers.values)
     return Measurements(numbers, written, remarks)
 
 
@@ -99,18 +115,23 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
     if sample.empty:
         has_words = as_text(file.cells.frame[name]).str.contains("[A-Za-z]").any()
         return None if has_words and not is_asked else NumberFormat()
+    if sample.nunique() > MOST_LEVELS_AMONG_NUMBERS:
+        sample = sample[~sample.str.lower().str.fullmatch(_ZERO_OR_GAP)]
     if not is_asked:
         has_digits = sample.str.contains(r"\d") | sample.str.lower().str.fullmatch(_BEYOND_A_LIMIT)
         if has_digits.mean() < 0.5:
             return None
         if may_be_codes and lookalikes.are_codes(sample, file.where(name)):
             return None
+        if _lists_options(file, name, sample):
+            return None
 
     cells = file.spread_rows[name].loc[sample.index]
     written = infer_number_format(cells, file.decimal, bool(file.cells.decimal))
     numbers = parse_numbers(cells, written, file.missing(name))
     are_numbers = is_asked or _are_mostly_numbers(sample, numbers)
-    if are_numbers or sample.nunique() > lookalikes.MOST_STEPS_OF_A_SCALE:
+    are_varied = pd.Series(numbers.values).nunique() > MOST_LEVELS_AMONG_NUMBERS
+    if are_numbers or are_varied or sample.nunique() > lookalikes.MOST_STEPS_OF_A_SCALE:
         lookalikes.refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
     if not are_numbers:
         return None
@@ -120,10 +141,62 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
             return None
         if lookalikes.is_remark(text, written.unit):
             return replace(written, unit="")  # so that the check of stray text finds those cells
-        lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name))
+        lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name), is_asked)
     if written.unit in lookalikes.MAGNITUDES:
         return replace(written, needs_unit=True)  # Beside 62k, a bare 56000 is not 56000k.
     return written
+
+
+def _lists_options(file: TrainingFile, name: str, sample: pd.Series) -> bool:
+    """Say whether "1,3" lists two options. Where a comma may well mark decimals, ask."""
+    if not lookalikes.are_lists(sample):
+        return False
+    is_no_number = sample.str.contains(", |,.*,").any()
+    if is_no_number or file.decimal == "point":
+        return True
+    if file.cells.decimal == "comma":
+        return False
+    example = sample[sample.str.contains(",")].iloc[0]
+    raise cell_error(
+        file.where(name),
+        f'{file.where(name)} has "{example}", which may be a number or a list of options. '
+        "Add the column to data.numeric or to data.categorical.",
+    )
+
+
+def _refuse_zero_or_gap(file: TrainingFile, name: str, values: Floats) -> None:
+    """Stop at a word such as "none" in a column that could hold zeros, and has next to none."""
+    is_gap = np.isnan(values)
+    known = values[~is_gap]
+    if not is_gap.any() or not len(known) or known.min() == known.max():  # as in a tick box
+        return
+    gaps = as_text(file.cells.frame[name][is_gap]).str.strip()
+    declared = [token.lower() for token in file.missing(name)]
+    words = gaps[gaps.str.lower().str.fullmatch(_ZERO_OR_GAP) & ~gaps.str.lower().isin(declared)]
+    fewest = max(lookalikes.FEWEST_CELLS, lookalikes.SMALLEST_SHARE_OF_CODES * len(values))
+    if len(words) < fewest or (known == 0).sum() >= ZEROS_A_WORD * len(words):
+        return
+    counts = words.value_counts()
+    starts_at_one = known.min() == 1 and (known == known.round()).all()
+    is_near_zero = starts_at_one or known.min() <= NEAR_ZERO * np.median(np.abs(known))
+    if not is_near_zero and counts.iloc[0] < LARGE_SHARE * len(values):
+        return
+    tokens = counts.index.tolist()
+    as_zero = _adding("data.zero_in", file.data.zero_in, name, tokens)
+    as_missing = _adding("data.missing_in", file.data.missing_in, name, tokens)
+    raise UserError(
+        f"{file.where(name)} has {quoted(tokens)} in {counted(len(words), 'row')}, and 0 in "
+        f"{(known == 0).sum() or 'no row'}.\nIf that means zero, set {as_zero}.\n"
+        f"If it means missing, set {as_missing}."
+    )
+
+
+def _adding(key: str, lists: dict[str, list[str]], name: str, tokens: list[str]) -> str:
+    """Write the setting that adds tokens to a column's list. Hydra takes only plain keys."""
+    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        return override(f"{key}.{name}", [*lists.get(name, []), *tokens])
+    lists = lists | {name: [*lists.get(name, []), *tokens]}
+    return override(key, [f"{column}={token}" for column in lists for token in lists[column]])
 
 
 def _are_mostly_numbers(sample: pd.Series, numbers: Numbers) -> bool:
@@ -165,7 +238,7 @@ def _refuse_unknown_limits(file: TrainingFile, name: str, strays: pd.Series) -> 
     if len(beyond) < FEWEST_BOUNDS:
         return
     token = beyond.mode().iloc[0]
-    setting = override(f"data.missing_in.{name}", [*file.data.missing_in.get(name, []), token])
+    setting = _adding("data.missing_in", file.data.missing_in, name, [token])
     raise cell_error(
         file.where(name),
         f'{file.where(name)} has "{token}" in row {beyond.index[beyond == token][0]}, which '

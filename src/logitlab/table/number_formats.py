@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from logitlab.io.cell_error import cell_error
 from logitlab.io.raw_table import Decimal, RawTable
 from logitlab.table.labels import missing_among_numbers
+from logitlab.table.lookalikes import are_lists
 from logitlab.table.numbers import (
     WITH_COMMA,
     WITH_POINT,
@@ -78,7 +79,7 @@ def file_decimal(cells: RawTable) -> Decimal | None:
         return "point"
     for _, text in head.items():
         marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
-        if marks.are_mostly_numbers:
+        if marks.are_mostly_numbers and not are_lists(text[~missing_among_numbers(text)]):
             shown |= marks.shown()
             has_ambiguous_comma |= bool(marks.either.str.contains(",").any())
     if len(shown) == 1:

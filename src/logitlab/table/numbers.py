@@ -18,7 +18,7 @@ from logitlab.arrays import Floats, Mask
 from logitlab.io.arrow_text import TEXT, bytes_of
 from logitlab.io.blanks import MISSING_AMONG_NUMBERS
 from logitlab.io.raw_table import Decimal
-from logitlab.table.labels import FLAG_DIGITS, label_key, missing_among_numbers
+from logitlab.table.labels import FLAG_DIGITS, as_text, label_key, missing_among_numbers
 from logitlab.table.stored import MixedCells
 from logitlab.table.unknown_mark import has_two_readings, likely_values
 
@@ -56,6 +56,8 @@ class NumberFormat:
     # A bound is read as its limit: <3 if 3 is at most `below`, and >90 if 90 is at least `above`.
     below: float | None = None
     above: float | None = None
+    # These words are read as 0. They are in lower case.
+    zeros: tuple[str, ...] = ()
     # Only if the decimal mark is not known: the training values that stand in for it.
     training_quantiles: tuple[float, ...] | None = None
 
@@ -78,9 +80,13 @@ def parse_numbers(cells: pd.Series, written: NumberFormat, missing: Sequence[str
         values, stray = _parse_mixed(MixedCells.of(cells), written, missing)
     else:
         values, stray = _parse_text(cells, written, missing)
+    if written.zeros:
+        is_zero = as_text(cells).str.strip().str.lower().isin(written.zeros).to_numpy()
+        values, stray = np.where(is_zero, 0.0, values), stray & ~is_zero
     is_unusable = stray | np.isinf(values)
     if missing:
-        is_code = np.isin(values, _codes(tuple(missing), written.decimal))
+        codes = _codes(tuple(missing), written.decimal)
+        is_code = np.isin(values, codes.astype(np.float32) if cells.dtype == np.float32 else codes)
         is_unusable |= is_code
         stray = stray & ~is_code
     if is_unusable.any():

@@ -209,6 +209,7 @@ def _number_format(column: Column, declared_decimal: Decimal | None) -> NumberFo
         is_flag=column.is_flag,
         below=column.below,
         above=column.above,
+        zeros=column.zeros,
         training_quantiles=column.training_quantiles,
     )
     if declared_decimal is None:

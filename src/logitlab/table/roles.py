@@ -57,6 +57,14 @@ def subject_names(cells: pd.Series) -> pd.Series:
     return text.mask(text.isin(NO_SUBJECT))
 
 
+def subject_numbers(cells: pd.Series) -> pd.Series:
+    """Number the rows' subjects from 0. A row that names none is a subject of its own."""
+    numbers, names = pd.factorize(subject_names(cells))
+    is_unnamed = numbers < 0
+    numbers[is_unnamed] = len(names) + np.arange(is_unnamed.sum())
+    return pd.Series(numbers, cells.index)
+
+
 def read_numbers(cells: RawTable, name: str, missing: list[str]) -> Numbers:
     """Read a column that has no stored format, in the format that its cells show."""
     column = cells.frame[name]

@@ -33,6 +33,7 @@ class Column(Record):
     is_flag: bool = False
     below: float | None = None
     above: float | None = None
+    zeros: tuple[str, ...] = Field(default=(), exclude_if=lambda zeros: not zeros)
     training_quantiles: tuple[float, ...] | None = Field(
         default=None, min_length=3, exclude_if=lambda quantiles: quantiles is None
     )

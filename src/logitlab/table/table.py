@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.files import read_json, replacing, write_json
 from logitlab.table.labels import in_order
 from logitlab.table.read_log import ReadLog
@@ -16,6 +16,8 @@ from logitlab.table.schema import Record, Schema
 
 # Up to this many rows, copying all numbers at once is quicker than asking pandas for each column.
 MOST_ROWS_TO_COPY = 2000
+# A few subjects, such as ten clinics, cannot give five to each level. A tenth of them is enough.
+LARGEST_SHARE_OF_SUBJECTS_NEEDED = 0.1
 
 
 class Totals(Record):
@@ -44,6 +46,18 @@ def numbered_units(unit: Ints) -> Ints:
     return pd.factorize(unit)[0]
 
 
+def subjects_needed(subjects: Ints, fewest: int) -> int:
+    """Return how many of these subjects must share a value before a result may name it."""
+    affordable = int(LARGEST_SHARE_OF_SUBJECTS_NEEDED * len(pd.unique(subjects)))
+    return min(fewest, max(2, affordable))
+
+
+def has_enough_subjects(codes: Ints, size: int, subjects: Ints, fewest: int) -> Mask:
+    """Say for each of `size` codes whether enough subjects have it. A gap has the code -1."""
+    pairs = pd.unique((subjects.astype(np.int64) * size + codes)[codes >= 0])
+    return np.bincount(pairs % max(size, 1), minlength=size) >= subjects_needed(subjects, fewest)
+
+
 def float_columns(features: pd.DataFrame) -> dict[str, Floats]:
     """Return the columns of numbers, dates and pixels as arrays, which must not be changed."""
     floats = features.select_dtypes(np.float64)
@@ -62,6 +76,7 @@ class Table:
     weight  the row's weight in a fit: a count of observations, times any sampling weight
     unit    a number shared by rows that validation keeps together: a subject's rows, or copies
     whole   whether the row's weight must stay in one fold
+    subject the number of the row's subject, only in training and if a column names subjects
     time    the row's time, only with `data.time`
     trials  the trials of the file's row, only with `data.trials`; such a row becomes up to two
     sampling_weight  the weight of one observation, with a mean of 1, only for sampling weights
@@ -110,6 +125,10 @@ class Table:
     def unit_numbers(self) -> Ints:
         """Return each row's unit, with the units numbered from 0 as they first appear."""
         return numbered_units(self.unit)
+
+    @property
+    def subjects(self) -> Ints | None:
+        return self.rows["subject"].to_numpy() if "subject" in self.rows else None
 
     @property
     def has_time(self) -> bool:
@@ -184,6 +203,17 @@ class Table:
             self._level_counts[name] = self._count_levels(name)
         return self._level_counts[name]
 
+    def common_levels(self, name: str, fewest: int) -> Mask:
+        """Mark the levels of `level_counts` that have enough rows and subjects to name nobody."""
+        counts, _ = self.level_counts(name)
+        is_common = (counts.to_numpy() > 0) & (counts.to_numpy() >= fewest)
+        if self.subjects is None or fewest == 1:
+            return is_common
+        values = self.features[name].cat
+        codes = values.codes.to_numpy()
+        is_shared = has_enough_subjects(codes, len(values.categories), self.subjects, fewest)
+        return is_common & counts.index.isin(values.categories[is_shared])
+
     @cached_property
     def _level_counts(self) -> dict[str, tuple[pd.Series, float]]:
         return {}
@@ -191,7 +221,9 @@ class Table:
     def _count_levels(self, name: str) -> tuple[pd.Series, float]:
         if self.all_rows:
             by_level = pd.Series(self.all_rows.levels.get(name, {}), dtype=float)
-            ordered = by_level[in_order(by_level.index.sort_values())]
+            known = next(column.levels for column in self.schema.columns if column.name == name)
+            levels = [*known, *in_order(by_level.index.difference(known))]
+            ordered = by_level[[level for level in levels if level in by_level.index]]
             return ordered, self.all_rows.gaps.get(name, 0.0)
         values = self.features[name].cat
         bins = np.add(values.codes.to_numpy(), 1, dtype=np.intp)  # A gap has the code -1.

@@ -26,6 +26,7 @@ class TrainingFile:
     data: DataSettings  # with names spelt as in the file
     read_log: ReadLog
     parsed: dict[str, Numbers] = field(default_factory=dict)  # kept, so that none is read twice
+    subjects: pd.Series | None = None  # the number of each row's subject, if rows share subjects
     _spellings: dict[str, pd.Series] = field(default_factory=dict)
     _rows_by_value: dict[str, Ints] = field(default_factory=dict)
 
@@ -53,10 +54,14 @@ class TrainingFile:
         """Return the codes that the user has declared missing in this column."""
         return [*self.data.missing, *self.data.missing_in.get(name, [])]
 
+    def zeros(self, name: str) -> tuple[str, ...]:
+        """Return the words that the user has declared to be zero in this column, in lower case."""
+        return tuple(word.strip().lower() for word in self.data.zero_in.get(name, []))
+
     def sample(self, name: str) -> pd.Series:
         """Return the text of cells from all over a column, without its gaps."""
         text = as_text(self.spread_rows[name]).str.strip()
-        return text[~missing_among_numbers(text, self.missing(name))]
+        return text[~missing_among_numbers(text, [*self.missing(name), *self.zeros(name)])]
 
     def spellings(self, name: str) -> pd.Series:
         """Return the number of rows that have each spelling of a column."""

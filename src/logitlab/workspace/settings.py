@@ -19,7 +19,7 @@ from logitlab.workspace.project import Project
 from logitlab.workspace.text_settings import restore_text, with_text_quoted
 
 # These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
-SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in", "report.per")
+SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in", "data.zero_in", "report.per")
 NEW_KEY_PREFIXES = tuple(key + sign for key in SETTINGS_BY_COLUMN for sign in (".", "={"))
 
 

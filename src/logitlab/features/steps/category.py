@@ -75,10 +75,10 @@ class Category(ColumnStep):
     def _from_counts(
         cls, column: Column, counts: pd.Series, gaps: float, inputs: StepInputs
     ) -> Self:
-        """Pool every value that has too few rows, unless it is the chosen reference."""
+        """Pool every value that has too few rows or subjects, unless it is the chosen reference."""
         fewest = inputs.settings.min_level_rows
         rows = counts.to_numpy()
-        is_rare = (rows > 0) & (rows < fewest)
+        is_rare = (rows > 0) & ~inputs.table.common_levels(column.name, fewest)
         if column.reference in counts.index:
             is_rare[counts.index.get_loc(column.reference)] = False
         is_common = (rows > 0) & ~is_rare
@@ -86,10 +86,8 @@ class Category(ColumnStep):
         rows_by_level = dict(sorted(pairs, key=lambda pair: pair[0] != column.reference))
         if is_rare.any():
             rows_by_level[OTHER] = rows_by_level.get(OTHER, 0.0) + rows[is_rare].sum()
-        # A tick box has one value, so all that it says is whether it is blank.
-        is_tick_box = np.count_nonzero(rows) == 1 and gaps >= fewest
         has_gap_term = gaps > 0 and column.name in inputs.columns_with_gap_term()
-        if has_gap_term or is_tick_box or not rows_by_level:
+        if has_gap_term or not rows_by_level:
             rows_by_level[MISSING] = rows_by_level.get(MISSING, 0.0) + gaps
             gaps = 0.0
         shares = shares_of(np.array([*rows_by_level.values(), gaps]))
@@ -238,7 +236,8 @@ class Category(ColumnStep):
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
         values, codes = columns.labels(self.column)
-        yield imputed(self.column, codes < 0)
+        if self.levels[0] != MISSING:  # A box that is not ticked is no gap.
+            yield imputed(self.column, codes < 0)
         pooled = set(self.pooled or [])
         is_unknown = [value not in self._position_of and value not in pooled for value in values]
         rows = np.array([*is_unknown, False])[codes]  # A gap picks the last.

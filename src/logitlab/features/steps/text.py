@@ -9,13 +9,14 @@ import pandas as pd
 from pydantic import Field, model_validator
 from scipy import sparse
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
 from logitlab.features.step import ColumnStep, StepInputs
 from logitlab.features.stored import is_increasing, require
 from logitlab.features.terms import Term
 from logitlab.features.words import count_words
+from logitlab.table.table import subjects_needed
 
 # A word that is in one row only says nothing about other rows, and may name a person.
 FEWEST_ROWS_FOR_A_WORD = 2
@@ -42,20 +43,45 @@ class Text(ColumnStep):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        table = inputs.table
+        table, settings = inputs.table, inputs.settings
         for column in inputs.columns(cls.column_kinds):
             texts = table.features[column.name]
-            yield cls.from_texts(column.name, texts, table.weight, inputs.settings.max_words)
+            yield cls.from_texts(
+                column.name,
+                texts,
+                table.weight,
+                settings.max_words,
+                table.subjects,
+                settings.min_level_rows,
+            )
 
     @classmethod
-    def from_texts(cls, column: str, texts: pd.Series, weight: Floats, most_words: int) -> Self:
-        """Keep the words that occur in the most rows. The alphabet settles a tie."""
+    def from_texts(
+        cls,
+        column: str,
+        texts: pd.Series,
+        weight: Floats,
+        most_words: int,
+        subjects: Ints | None = None,
+        fewest_subjects: int = 1,
+    ) -> Self:
+        """Keep the words that occur in the most rows. The alphabet settles a tie.
+
+        Where rows share subjects, a word needs as many of them as a level does.
+        """
         counts, words = count_words(texts)
         is_present = sparse.csr_array(
             (np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape
         )
-        rows_by_word = pd.Series(weight @ is_present, words).sort_index()
-        rows_by_word = rows_by_word[rows_by_word >= FEWEST_ROWS_FOR_A_WORD]
+        rows_by_word = pd.Series(weight @ is_present, words)
+        is_common = rows_by_word.to_numpy() >= FEWEST_ROWS_FOR_A_WORD
+        if subjects is not None:
+            rows_of_subject = sparse.csr_array(
+                (np.ones(len(texts)), (subjects, np.arange(len(texts))))
+            )
+            subjects_by_word = ((rows_of_subject @ is_present) > 0).sum(axis=0)
+            is_common &= subjects_by_word >= subjects_needed(subjects, fewest_subjects)
+        rows_by_word = rows_by_word[is_common].sort_index()
         rows_by_word = rows_by_word.nlargest(most_words).sort_index()
         idf = 1 + np.log((1 + weight.sum()) / (1 + rows_by_word))
         return cls(column=column, words=list(idf.index), idf=idf.round(IDF_DECIMALS).tolist())

@@ -48,6 +48,10 @@ class DuckDB:
         self.dialect = dialect
         self.connection = duckdb.connect(config={"threads": 1})
 
+    def run_on_view(self, query, select):
+        self.connection.execute(f"CREATE OR REPLACE VIEW input AS {select}")
+        return result_of(self.connection.execute(query))
+
     def run(self, query, path, is_typed):
         if self.dialect != "duckdb":
             (query,) = sqlglot.transpile(query, read=self.dialect, write="duckdb")
@@ -63,6 +67,11 @@ class PostgreSQL:
 
     def __init__(self, connection):
         self.connection = connection
+
+    def run_on_view(self, query, select):
+        with self.connection.transaction(force_rollback=True):
+            self.connection.execute(f"CREATE VIEW input AS {select}")
+            return result_of(self.connection.execute(query))
 
     def run(self, query, path, is_typed):
         cells = cells_of(path, is_typed)

@@ -1,6 +1,7 @@
 """An exported query gives the answers of `predict`, on real databases."""
 
 import shutil
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from support import patients, settings_for, table_of
 
 import logitlab.features.steps.category as category_step
 from logitlab.errors import UserError
-from logitlab.export.dialects import dialect_named
+from logitlab.export.dialects import PLAIN_NUMBER, dialect_named
 from logitlab.export.scores import scoring_query
 from logitlab.features.recipe import learn_recipe
 from logitlab.io.frames import frame_cells
@@ -147,6 +148,58 @@ def test_a_cell_that_only_predict_might_read_leaves_no_score(database, tmp_path)
     result = database.run(query, tmp_path / "new.csv", is_typed=False)
     assert result[["prediction", "probability_no", "probability_yes"]].isna().all(axis=None)
     assert result["flags"].str.contains("not readable in SQL: ").all()
+
+
+@pytest.mark.parametrize("stored_as", ["DECIMAL(4,2)", "DECIMAL(3,3)", "DECIMAL(9,3)", "REAL"])
+def test_a_category_matches_whatever_its_type_of_number(database, stored_as, tmp_path):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite has only one type of fraction")
+    grades = ["0", "0.2", "-0.25"] + ([] if stored_as == "DECIMAL(3,3)" else ["1.5", "2", "10"])
+    rows = pd.DataFrame({"grade": grades * 20, "y": np.repeat([0, 1], 10 * len(grades))})
+    model = model_of(rows, data={"categorical": ["grade"]})
+    rows[: len(grades)].to_csv(tmp_path / "new.csv", index=False)
+    cells = ", ".join(f"(CAST({grade} AS {stored_as}))" for grade in grades)
+    query = scoring_query(model, dialect_named(database.dialect))
+    result = database.run_on_view(query, f"SELECT * FROM (VALUES {cells}) AS cells (grade)")
+    assert_same(result, predicted(model, tmp_path / "new.csv"))
+    assert set(result["flags"]) == {""}
+
+
+def test_a_line_break_hides_nothing(database, visits, rich_model, tmp_path):
+    rows = with_cells(visits, age=["41\n", "\r\n41"], insured=["TRUE\n"])
+    check(database, rich_model, rows, tmp_path, typings=[False])
+    rows = with_cells(visits, age=["1\n2\n3", "4\n1"], seen=["5\nJan\n2021", "2021\n-01-\n05"])
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    query = scoring_query(rich_model, dialect_named(database.dialect))
+    result = database.run(query, tmp_path / "new.csv", is_typed=False)
+    has_score = result["prediction"].notna()
+    assert not has_score[:2].any()
+    assert_same(result[has_score], predicted(rich_model, tmp_path / "new.csv")[has_score])
+
+
+def test_a_rare_form_of_a_level_gets_its_score_or_none(database, tmp_path):
+    levels = ["m2", "Ångström", "Việt", "IV", "5 μg", "한국", "fin...", "ガス", "istanbul", "שָּׁ"]
+    rows = pd.DataFrame({"kind": levels * 12, "y": np.repeat([0, 1], 60)})
+    rare = ["m\xb2", "\u212bngström", "Viê\u0323t", "Vie\u0302\u0323t", "\u2163", "5 \xb5g"]
+    rare += ["하\u11ab국", "\ufb01n\u2026", "ｶﾞｽ", "\U0001d426\u2461", "ש\u05c1\u05bc\u05b8"]
+    plain = [unicodedata.normalize("NFD", level) for level in levels]
+    plain += ["Genève", "Ström", "東京", "İstanbul"]
+    with_cells(rows, kind=[*rare, *plain]).to_csv(tmp_path / "new.csv", index=False)
+    model = model_of(rows, data={"categorical": ["kind"]})
+    query = scoring_query(model, dialect_named(database.dialect))
+    result = database.run(query, tmp_path / "new.csv", is_typed=False)
+    expected = predicted(model, tmp_path / "new.csv")
+    assert set(expected["flags"][: len(rare)]) == {""}
+    has_score = result["prediction"].notna()
+    assert has_score[len(rare) :].all()
+    assert_same(result[has_score], expected[has_score])
+    assert result["flags"][~has_score].str.contains("not readable in SQL: kind=").all()
+
+
+def test_snowflake_never_casts_text_to_a_number_without_try(visits):
+    model = model_of(visits[["age", "dose", "y"]])
+    query = scoring_query(model, dialect_named("snowflake"))
+    assert query.count("TRY_CAST(") == query.count(PLAIN_NUMBER) > 0
 
 
 @pytest.mark.parametrize("strategy", ["softmax", "ovr", "ovo"])

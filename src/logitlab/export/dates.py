@@ -23,8 +23,8 @@ def read_date(query: Query, column: Column) -> tuple[Formula, Formula]:
     cell = query.cell(column.name)
     text = trimmed_text(cell).lower()
     # Beside a gap, pandas turns the date 20240131 into a float.
-    is_whole = query.dialect.is_stored_number(cell) & query.dialect.matches(text, "*[.]0")
-    text = query.let("text", case((is_whole, text.without_last(2)), otherwise=text))
+    as_number = (query.dialect.is_stored_number(cell), query.dialect.stored_digits(cell))
+    text = query.let("text", case(as_number, otherwise=text))
     codes = sorted({*map(str.lower, column.missing), *map(label_key, column.missing)})
     is_code = text.is_in(codes)
 

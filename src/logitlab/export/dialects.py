@@ -3,10 +3,11 @@
 from sqlglot import exp
 
 from logitlab.errors import UserError
-from logitlab.export.formula import Formula, call, case, joined, node_of
+from logitlab.export.formula import Formula, call, case, joined, node_of, switch
 
 PLAIN_NUMBER = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?$"
 GROUPED_NUMBER = "^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+([.][0-9]*)?$"
+ANY_TEXT = "(.|[[:space:]])*"  # In most databases, a dot does not match a line break.
 
 
 class Dialect:
@@ -34,6 +35,13 @@ class Dialect:
         """Read a cell that is stored as a number. The formula must be valid for any type."""
         return _try_double(cell.cast("TEXT"))
 
+    def stored_digits(self, cell: Formula) -> Formula:
+        """Spell a stored number without the zeros that its type adds, as in 1.50 and 7.0."""
+        text = cell.cast("TEXT")
+        has_decimals = self.matches(text, "*[.]*") & ~self.matches(text, "*[eE]*")
+        shortened = text.trim("0", "TRAILING").trim(".", "TRAILING")
+        return case((has_decimals, shortened), otherwise=text)
+
     def plain_number(self, text: Formula) -> Formula:
         """Read text such as -12.5 or 1e3. Any other text gives NULL."""
         return case((_matches_regex(text, PLAIN_NUMBER), self.stored_number(text)))
@@ -44,7 +52,7 @@ class Dialect:
 
     def matches(self, text: Formula, pattern: str) -> Formula:
         """Compare a whole text with a pattern, in which * is any text and [a-z] is a range."""
-        return _matches_regex(text, f"^{pattern.replace('*', '.*')}$")
+        return _matches_regex(text, f"^{pattern.replace('*', ANY_TEXT)}$")
 
 
 class SQLite(Dialect):
@@ -84,7 +92,7 @@ class SQLite(Dialect):
 class PostgreSQL(Dialect):
     name = "postgres"
     title = "PostgreSQL"
-    number_types = ("integer", "bigint", "real", "double precision", "numeric")
+    number_types = ("smallint", "integer", "bigint", "real", "double precision", "numeric")
     boolean_type = "boolean"
     most_columns = 1664
     greatest_skips_nulls = True
@@ -105,7 +113,11 @@ class PostgreSQL(Dialect):
 class DuckDB(Dialect):
     name = "duckdb"
     title = "DuckDB"
-    number_types = ("INTEGER", "BIGINT", "FLOAT", "DOUBLE", "DECIMAL")
+    number_types = (
+        *("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"),
+        *("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT"),
+        *("FLOAT", "DOUBLE", "DECIMAL"),
+    )
     greatest_skips_nulls = True
 
     def type_of(self, cell: Formula) -> Formula:
@@ -114,6 +126,13 @@ class DuckDB(Dialect):
 
     def stored_number(self, cell: Formula) -> Formula:
         return _try_double(cell)
+
+    def stored_digits(self, cell: Formula) -> Formula:
+        """A DECIMAL(2,2) is spelt without its first zero, as in .50."""
+        digits = super().stored_digits(cell)
+        lacks_zero = self.matches(cell.cast("TEXT").trim("-", "LEADING"), "[.]*")
+        mended = switch(digits, [("", "0")], otherwise=digits.replace(".", "0."))
+        return case((lacks_zero, mended), otherwise=digits)
 
 
 class BigQuery(Dialect):
@@ -165,4 +184,6 @@ def _matches_regex(text: Formula, pattern: str) -> Formula:
 
 
 def _try_double(value: Formula) -> Formula:
-    return Formula(exp.TryCast(this=value.node, to=exp.DataType.build("DOUBLE")))
+    """Without `requires_string`, sqlglot gives Snowflake a plain CAST, which can stop the query."""
+    double = exp.DataType.build("DOUBLE")
+    return Formula(exp.TryCast(this=value.node, to=double, requires_string=True))

@@ -13,7 +13,7 @@ from logitlab.table.labels import label_key
 from logitlab.table.schema import Column
 
 BEYOND_SQL = "not readable in SQL"
-SPACES = " \t\N{NO-BREAK SPACE}"
+SPACES = " \t\r\n\N{NO-BREAK SPACE}"
 HAS_DIGIT_OR_RARE_CHARACTER = "*[^ -/:-~]*"
 HAS_LETTER_OF_NO_NUMBER = "*[a-df-zA-DF-Z]*"  # An "e" may start an exponent.
 

@@ -101,7 +101,7 @@ class Formula:
 
     def trim(self, characters: str, side: str | None = None) -> "Formula":
         """Remove these characters from both ends, or from the side "LEADING" or "TRAILING"."""
-        trimmed = exp.Literal.string(characters)
+        trimmed = _bracketed(characters)
         return Formula(exp.Trim(this=self.node, expression=trimmed, position=side))
 
     def replace(self, old: str, new: str) -> "Formula":

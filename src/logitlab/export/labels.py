@@ -2,6 +2,7 @@
 
 Databases disagree about the case of letters outside ASCII, and few can normalise Unicode. So the
 query replaces characters one by one, and only those that can make a cell match a label.
+If a cell has a rarer form of a label's characters, its row gets no score.
 """
 
 import unicodedata
@@ -9,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 import pandas as pd
 
 from logitlab.export.flags import BEYOND_SQL, flag
-from logitlab.export.formula import Formula, case, coalesce, switch
+from logitlab.export.formula import Formula, any_of, case, coalesce, switch
 from logitlab.export.query import Query
 from logitlab.io.blanks import MISSING_ANYWHERE
 from logitlab.io.names import tidy
@@ -23,11 +25,12 @@ from logitlab.table.schema import Column
 # DuckDB loads a column of these words as booleans.
 WORDS_OF_BOOLEANS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}
 # Keyboards and word processors give these in place of plainer characters.
-COMMON_VARIANTS = "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER FINAL SIGMA}ß"
-# `predict` gives ligatures and wide letters their plain forms. They are too many to replace.
-HAS_WIDE_LETTER = "*[\ufb00-\ufb06\uff01-\uff9f]*"
+COMMON_VARIANTS = (
+    "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER FINAL SIGMA}ßİ"
+)
 PLACEHOLDER = "\N{ZERO WIDTH SPACE}"  # No text has one once its invisible characters are gone.
 LAST_COMMON_CHARACTER = 0xFFFF
+LAST_CHARACTER_WITH_VARIANTS = 0x2FFFF
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,7 @@ def read_labels(query: Query, column: Column, labels: list[str]) -> Labels:
     # Most cells are exactly a level. They are NULL from here on, which costs next to nothing.
     unmatched = case((~text.is_in(column.levels), _as_in_the_file(query, column, cell)))
     tidied = _tidied(query, query.let("unmatched", unmatched), labels)
-    matched_by_key = [] if column.exact else column.levels
-    key = _key(query, tidied, [*matched_by_key, *column.missing])
+    key = _key(query, tidied, [*labels, *column.missing])
 
     missing_keys = MISSING_ANYWHERE | {"na"} | set(map(label_key, column.missing))
     other_labels = [(label, code_of[label]) for label in labels[len(column.levels) :]]
@@ -68,7 +70,9 @@ def read_labels(query: Query, column: Column, labels: list[str]) -> Labels:
     exact = switch(text, levels, otherwise=gap_code)
     code = query.let("code", case((tidied.is_null(), exact), otherwise=respelt))
 
-    is_doubtful = code.equals(new_code) & query.dialect.matches(tidied, HAS_WIDE_LETTER)
+    patterns = _patterns_of_rare_forms([*labels, *column.missing], [*missing_keys, *FLAGS])
+    has_rare_form = any_of([query.dialect.matches(tidied, pattern) for pattern in patterns])
+    is_doubtful = code.equals(new_code) & has_rare_form
     return Labels(code, coalesce(tidied, text), flag(is_doubtful, BEYOND_SQL, column.name, tidied))
 
 
@@ -83,12 +87,11 @@ def _levels_by_key(levels: list[str]) -> dict[str, str]:
 
 
 def _as_in_the_file(query: Query, column: Column, cell: Formula) -> Formula:
-    """Undo what typing did to a cell: 1.50 became 1.5, 7 became 7.0, and yes became true."""
+    """Undo what typing did to a cell: 1.50 became 1.5, 7 became 7.00, and yes became true."""
     dialect = query.dialect
     text = cell.cast("TEXT")
-    is_whole = dialect.matches(text, "*[.]0")
-    number = case((is_whole, text.without_last(2)), otherwise=text)
-    number = switch(dialect.stored_number(cell), _levels_by_value(column.levels), otherwise=number)
+    digits = dialect.stored_digits(cell)
+    number = switch(dialect.stored_number(cell), _levels_by_value(column.levels), otherwise=digits)
     branches = [(dialect.is_stored_number(cell), number)]
     words = [
         (boolean, level)
@@ -141,9 +144,8 @@ def _spaces_and_invisibles() -> list[tuple[str, str]]:
 def _key(query: Query, tidied: Formula, labels: list[str]) -> Formula:
     """Do what `label_key` does, as far as it matters for these labels."""
     dialect = query.dialect
-    alphabet = {*"".join(map(label_key, labels)), *"0123456789"}
     folded = {letter: label_key(letter) for letter in [*_letters_of(labels), *COMMON_VARIANTS]}
-    changes = [(old, new) for old, new in folded.items() if old != new and set(new) <= alphabet]
+    changes = [(old, new) for old, new in folded.items() if old != new]
     key = query.let("key", query.let_replaced("key", tidied, changes).lower())
 
     before_zeros = key.trim("0", "TRAILING")
@@ -158,6 +160,42 @@ def _key(query: Query, tidied: Formula, labels: list[str]) -> Formula:
         (is_whole_number, whole_part), (has_full_stop, key.without_last(1)), otherwise=key
     )
     return query.let("key", shortened)
+
+
+def _patterns_of_rare_forms(labels: list[str], other_keys: list[str]) -> list[str]:
+    """Describe the cells that may spell a label in a way that the query does not undo.
+
+    Such a cell has a character that is made only of parts which the labels have too, as the
+    ligature of f and i is. Or it has two accents together, which `predict` would put in order.
+    """
+    keys = "".join([*map(label_key, labels), *other_keys, "0123456789.,-"])
+    parts = set(unicodedata.normalize("NFD", keys))
+    suspects = {part for part in parts if not part.isascii()}
+    suspects.update(variant for variant, its_parts in _variants() if its_parts <= parts)
+    suspects -= {*_letters_of(labels), *COMMON_VARIANTS}
+    patterns = [f"*{_one_of(suspects)}*"]
+    if accents := {letter for letter in _letters_of(labels) if unicodedata.combining(letter)}:
+        patterns.append(f"*{_one_of(accents) * 2}*")
+    return patterns
+
+
+@cache
+def _variants() -> list[tuple[str, set[str]]]:
+    """List the characters outside ASCII that a key spells in another way, each with its parts."""
+    variants = []
+    for character in map(chr, range(128, LAST_CHARACTER_WITH_VARIANTS + 1)):
+        if unicodedata.normalize("NFKD", character).casefold() != character and tidy(character):
+            variants.append((character, set(unicodedata.normalize("NFD", label_key(character)))))
+    return variants
+
+
+def _one_of(characters: set[str]) -> str:
+    """Write a pattern such as [a-dx] for characters outside ASCII, which need no escaping."""
+    ranges = []
+    for _, pairs in groupby(enumerate(sorted(characters)), lambda pair: ord(pair[1]) - pair[0]):
+        first, *later = (character for _, character in pairs)
+        ranges.append(f"{first}-{later[-1]}" if later else first)
+    return f"[{''.join(ranges)}]"
 
 
 def _letters_of(labels: Iterable[str]) -> list[str]:

@@ -5,16 +5,22 @@ import os
 import pickle
 import signal
 import socket
+import subprocess
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from dask import config as dask_config
+from distributed import LocalCluster
 from support import coefficients, findings, free_port, load, patients
 
 from logitlab.cluster.rows import ClusterRows
 from logitlab.cluster.session import connected, map_in_order
+from logitlab.errors import UserError
 from logitlab.stages import Build
 
 
@@ -200,3 +206,51 @@ def test_a_sparse_design_with_weights_or_trials_equals_the_one_in_memory(
     expected = coefficients()
     cli.fit("parts", "y", *settings, *dask)
     assert_same_fit(coefficients(), expected)
+
+
+def test_a_worker_that_lacks_our_code_says_so_and_lives(client, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def double(x): return 2 * x", module.__dict__)
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    client.wait_for_workers(2)
+    workers = client.run(os.getpid)
+    with pytest.raises(UserError, match="No module named 'only_here'"):
+        list(map_in_order(client, module.double, [1, 2, 3]))
+    assert client.run(os.getpid) == workers
+
+
+@pytest.mark.parametrize(("lost", "message"), [("workers", "no worker"), ("scheduler", "was lost")])
+def test_a_lost_cluster_ends_the_wait(monkeypatch, lost, message):
+    for name in ("SECONDS_TO_REPLACE", "SECONDS_BETWEEN_LOOKS", "SECONDS_TO_JOIN"):
+        monkeypatch.setattr(f"logitlab.cluster.session.{name}", 1)
+    on_loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask_config.set({"distributed.comm.timeouts.connect": "2s"}),
+        LocalCluster(n_workers=1, processes=False, **on_loopback) as cluster,
+        pytest.raises(UserError, match=message),
+        connected(cluster.scheduler_address, None) as client,
+    ):
+        assert list(map_in_order(client, abs, [-1])) == [1]
+        cluster.sync((cluster.workers[0] if lost == "workers" else cluster.scheduler).close)
+        list(map_in_order(client, abs, [-1]))
+
+
+def test_the_rows_go_when_their_last_worker_is_killed(tmp_path):
+    code = (
+        "from logitlab.cluster.scratch import scratch_folder\n"
+        "(scratch_folder('rows') / 'a.npy').touch()\n"
+        "print(flush=True)\n"
+        "input()"
+    )
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    workers = [
+        subprocess.Popen([sys.executable, "-c", code], env=environment, **options) for _ in "ab"
+    ]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        assert (tmp_path / "rows/a.npy").exists()
+        worker.kill()
+        worker.communicate()  # The output ends only when the worker's watcher has ended too.
+    assert not list(tmp_path.iterdir())

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
-from tempfile import gettempdir
 
 import numpy as np
 from filelock import FileLock
@@ -14,6 +13,7 @@ from scipy import sparse
 from logitlab.arrays import Floats, Matrix
 from logitlab.cluster.holdout import Holdout, Side
 from logitlab.cluster.pieces import File, Pieces
+from logitlab.cluster.scratch import scratch_folder
 from logitlab.cluster.session import map_in_order
 from logitlab.cluster.shared import Cluster
 from logitlab.features.recipe import Recipe
@@ -59,9 +59,7 @@ class EncodedSelection:
     name: str  # of a folder in that one; it differs for each selection and recipe
 
     def rows(self, file: File) -> Iterator[Rows]:
-        scratch = Path(gettempdir(), self.scratch)
-        scratch.mkdir(mode=0o700, exist_ok=True)  # It holds the user's rows.
-        folder = scratch / self.name / str(file.rows_before)
+        folder = scratch_folder(self.scratch) / self.name / str(file.rows_before)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 self._encode(file, folder)

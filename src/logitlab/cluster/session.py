@@ -1,7 +1,9 @@
 """Join a Dask cluster, or start one that listens on this machine alone."""
 
 import logging
+import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -11,6 +13,8 @@ from logitlab.errors import UserError
 LOOPBACK = "127.0.0.1"
 SECONDS_TO_JOIN = 5  # A running scheduler answers at once, so a wrong address should fail soon.
 SECONDS_TO_START = 60  # New workers must first import their libraries.
+SECONDS_TO_REPLACE = 30  # Dask restarts a worker that has died, which takes a few seconds.
+SECONDS_BETWEEN_LOOKS = 2  # While a task is under way, we look this often for a living worker.
 MOST_TASKS_AT_ONCE = 256  # Results wait for their turn, and this bounds the memory that they take.
 
 Answer = TypeVar("Answer")
@@ -22,6 +26,7 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
     try:
         import dask
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise UserError(
             "Dask is not installed. Put `--extra cluster` after `uv run`, or install "
@@ -42,6 +47,16 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
             yield client
         except KilledWorker:
             raise UserError("Dask's workers keep dying. Give each more memory.") from None
+        except Exception as error:
+            # Dask's error depends on the call that was under way when the scheduler went.
+            if client.status == "running" and not isinstance(
+                error, CancelledError | CommClosedError
+            ):
+                raise
+            raise UserError(
+                f"The Dask scheduler at {address or LOOPBACK} was lost, or has cancelled the work. "
+                "See its log, and run again once it is back."
+            ) from None
 
 
 def map_in_order(
@@ -52,11 +67,45 @@ def map_in_order(
     The answers come in the items' order, so that sums always round alike. Nothing stays on a
     worker between calls, so Dask can repeat any call that a lost worker had.
     """
+    from distributed.protocol.pickle import dumps
+
+    # A worker dies of a task that it cannot unpickle. So ours are sent as bytes, and are opened
+    # by a nested function, which is pickled whole and needs no logitlab.
+    def logitlab_task(pickled_call: bytes, pickled_item: bytes) -> Any:
+        function, arguments = pickle.loads(pickled_call)
+        return function(pickle.loads(pickled_item), *arguments)
+
+    call = dumps((function, arguments))
     for start in range(0, len(items), MOST_TASKS_AT_ONCE):
         batch = items[start : start + MOST_TASKS_AT_ONCE]
-        futures = [client.submit(function, item, *arguments, pure=False) for item in batch]
+        futures = [client.submit(logitlab_task, call, dumps(item), pure=False) for item in batch]
         while futures:
-            yield futures.pop(0).result()  # Dask frees a result once its future is dropped.
+            yield _answer(client, futures.pop(0))  # Dask frees a result once its future is dropped.
+
+
+def _answer(client: Any, future: Any) -> Any:
+    """Wait for a task's result. Dask itself would wait for ever once the last worker is gone."""
+    seconds = SECONDS_BETWEEN_LOOKS
+    while True:
+        try:
+            return future.result(timeout=seconds)
+        except ImportError as error:
+            raise UserError(
+                f"A Dask worker cannot run logitlab: {error}. Install the same version of "
+                "logitlab[cluster] for every worker."
+            ) from None
+        except TimeoutError:
+            if future.status == "error":  # The task has failed, perhaps with this very error.
+                return future.result()
+        if future.done():  # The result is large, and needs longer to arrive.
+            seconds *= 2
+        try:
+            client.wait_for_workers(1, timeout=SECONDS_TO_REPLACE)
+        except TimeoutError:
+            raise UserError(
+                f"The Dask cluster has had no worker for {SECONDS_TO_REPLACE} s. See the workers' "
+                "logs, start them again, and run again."
+            ) from None
 
 
 @contextmanager

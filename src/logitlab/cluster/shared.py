@@ -1,15 +1,13 @@
 """The stages of one command share a cluster, the encoded files, and the passes already made."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from logitlab.cluster.scratch import remove_scratch
 from logitlab.cluster.session import connected
 
 if TYPE_CHECKING:
@@ -65,10 +63,8 @@ def _started(compute: "ComputeSettings") -> Iterator[Cluster]:
         try:
             yield Cluster(client, scratch)
         finally:
-            _remove_scratch(scratch)
-            with suppress(OSError):  # The cluster may be gone, and that error matters more.
-                client.run(_remove_scratch, scratch, on_error="ignore")
-
-
-def _remove_scratch(name: str) -> None:
-    shutil.rmtree(Path(gettempdir(), name), ignore_errors=True)
+            # If the cluster is gone, that error matters more, and its workers tidy up as they end.
+            if client.status == "running":
+                with suppress(OSError):
+                    client.run(remove_scratch, scratch, on_error="ignore")
+            remove_scratch(scratch)

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 import requests
+from databases import postgres_server
+from mlflow.exceptions import MlflowException
+from mlflow.utils.rest_utils import verify_rest_response
 from support import patients
 
 from logitlab.evaluation.leaderboard import Entry
 from logitlab.evaluation.run_record import RunRecord
-from logitlab.tracking import new_database, sweeps
-from logitlab.tracking.runs import IDENTITY, PARENT
+from logitlab.tracking import new_database, registry, sweeps, ui
+from logitlab.tracking.runs import DESCRIPTION, IDENTITY, PARENT
 from logitlab.tracking.store import Store, StoreError
 
 TRACKED = ["tracking.enabled=true", "validation=holdout"]
@@ -159,3 +162,107 @@ def test_new_stores_share_one_migration_and_survive_a_bad_cache(empty_store, tmp
     assert migrations_after_a_new_process() == 3
     monkeypatch.setattr(new_database, "user_cache_path", lambda _: kept / "not a folder")
     assert migrations_after_a_new_process() == 4
+
+
+def test_a_relative_address_starts_at_the_project(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db?timeout=30")
+    run_id = logged(store, store.experiment("study"), {})
+    relative = Store.of(tmp_path / "project")
+    assert relative.client.get_run(run_id).info.artifact_uri.startswith(relative.artifacts)
+    assert list(tmp_path.iterdir()) == [tmp_path / "project"]
+
+
+def test_postgres_keeps_artifacts_in_the_project_and_no_password_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with postgres_server() as server:
+        query = f"host={server.connection.info.host}&password=secret"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"postgresql+psycopg://test@/postgres?{query}")
+        store = Store.of(tmp_path / "project")
+        run_id = logged(store, store.experiment("study"), {})
+    assert (tmp_path / "project/mlartifacts" / run_id / "artifacts/note.txt").is_file()
+    assert "secret" not in str(store)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://me:top/secret@127.0.0.1/db",
+        "postgresql://me:top?secret@127.0.0.1/db",
+        "postgresql://me:top@secret@127.0.0.1/db",
+        "postgresql://me:top@a:secret@127.0.0.1/db",
+        "postgresql://127.0.0.1/db?password=top@secret",
+        "mssql+pyodbc://127.0.0.1/db?PWD=secret",
+        "http://me:top/secret@127.0.0.1",
+        "http://me:top#secret@127.0.0.1",
+        "http://me:secret@127.0.0.1/",
+    ],
+)
+def test_an_error_holds_no_password(address, monkeypatch):
+    def refuse(uri, _):
+        raise MlflowException(f"Cannot use {uri}")
+
+    monkeypatch.setattr("mlflow.MlflowClient", refuse)
+    monkeypatch.setattr(requests, "get", lambda *_, **__: None)
+    with pytest.raises(StoreError) as refusal:
+        Store(address)
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_model_that_is_gone_does_not_become_champion(cli, mlflow_client):
+    cli.fit(patients(), "ill", *TRACKED)
+    shutil.rmtree("mlartifacts")
+    assert "cannot be loaded" in cli("promote", "--force", status=2)
+    assert mlflow_client.search_registered_models() == []
+
+
+def test_a_sweep_renews_its_description_until_the_user_writes_in_it(store):
+    tags = {sweeps.PLACE: "here", sweeps.IDENTITY: "same"}
+
+    def description_after(summary):
+        parent = sweeps.Parent.open(store, store.experiment("study"), "sweep", tags, bool)
+        parent.report([], None, set(), summary)
+        return parent.run_id, store.client.get_run(parent.run_id).data.tags[DESCRIPTION]
+
+    description_after("first")
+    run_id, description = description_after("second")
+    assert description.endswith("second")
+    store.client.set_tag(run_id, DESCRIPTION, f"{description} For the board.")
+    assert description_after("third") == (run_id, f"{description} For the board.")
+
+
+def answering(status):
+    """Make a call that fails as it does when a server with logins answers with this status."""
+
+    def call(*_, **__):
+        response = requests.Response()
+        response.status_code = status
+        verify_rest_response(response, "/api")
+
+    return call
+
+
+@pytest.mark.parametrize(("status", "advice"), [(401, "_PASSWORD"), (403, "administrator")])
+def test_a_refusal_names_its_remedy(cli, mlflow_client, monkeypatch, status, advice):
+    monkeypatch.setattr(type(mlflow_client), "create_run", answering(status))
+    printed = cli.fit(patients(), "ill", *TRACKED, status=2)
+    assert advice in printed
+    assert "Run again" not in printed
+
+
+def test_a_reader_gets_the_page_of_runs(store, monkeypatch, capsys):
+    experiment = store.experiment("study")
+    store.is_server = True
+    monkeypatch.setattr(store.client, "set_experiment_tag", answering(403))
+    ui.serve(store, "study", 5000)
+    assert f"#/experiments/{experiment}/runs" in capsys.readouterr().out
+
+
+def test_a_champion_outlives_a_run_that_the_server_denies(store, monkeypatch):
+    store.client.create_registered_model("risk")
+    run_id = logged(store, store.experiment("study"), {})
+    store.client.create_model_version("risk", "model", run_id)
+    store.client.set_registered_model_alias("risk", registry.CHAMPION, "1")
+    monkeypatch.setattr(store.client, "get_run", answering(403))
+    champion = registry.champion(store, "risk")
+    assert (champion.version, champion.entry, champion.is_foreign) == ("1", None, False)

@@ -16,6 +16,8 @@ from logitlab.processes import usable_cores, worker_processes
 from logitlab.workspace.project import Project
 from logitlab.workspace.results import result_files
 
+NOTHING_LOST = "No results are lost. Once that is mended, the same command logs them."
+
 
 def track(project: Project, settings: Settings, folder: Path) -> str:
     """Log the results unless the store has them, and return a line that says where they are."""
@@ -33,7 +35,7 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
             files = result_files(folder)
             run_id, is_new = log_run(store, experiment, files, name, provenance(project))
     except StoreError as error:
-        raise UserError(f"{error}\nNo results are lost. Run again to log them.") from None
+        raise UserError(f"{error}\n{NOTHING_LOST}") from None
     since_when = "now" if is_new else "already"
     return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
 

@@ -14,7 +14,7 @@ from logitlab.files import fingerprint, md5
 from logitlab.progress import Progress
 from logitlab.stages.cache import code_version
 from logitlab.stages.selected_files import code_md5
-from logitlab.stages.track import provenance
+from logitlab.stages.track import NOTHING_LOST, provenance
 from logitlab.sweep.leaderboard import Leaderboard
 from logitlab.sweep.trial import FEATURES_MD5, Destination, Outcome
 from logitlab.workspace.project import Project
@@ -52,8 +52,7 @@ class Logbook:
 
     def require_complete(self) -> None:
         if self.problems:
-            advice = "No results are lost. Run the sweep again to log them."
-            raise UserError(f"{self.problems[0]}\n{advice}")
+            raise UserError(f"{self.problems[0]}\n{NOTHING_LOST}")
 
 
 @contextmanager

@@ -78,7 +78,13 @@ def champion(store: Store, name: str) -> Candidate | None:
 
 
 def make_champion(store: Store, name: str, model: Candidate) -> str:
-    """Register the model, move the alias to it, and return its version."""
+    """Register the model, move the alias to it, and return its version. It must still load."""
+    try:
+        model.load(store)
+    except UserError as error:
+        raise UserError(
+            f"Run {model.run_id} was not promoted, because its model cannot be loaded.\n{error}"
+        ) from None
     client = store.client
     if _if_it_exists(client.get_registered_model, name) is None:
         client.create_registered_model(name)
@@ -103,10 +109,13 @@ def _lasting_tags(run: Run) -> dict[str, str]:
 
 
 def _if_it_exists(get: Callable[[str], T], key: str) -> T | None:
-    """Ask MLflow for something, and return None where it would raise that there is none."""
+    """Ask MLflow for something, and return None where it would raise that there is none.
+
+    A server with logins denies permission for what does not exist, so as to give nothing away.
+    """
     try:
         return get(key)
     except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
             return None
         raise

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlflow.entities import Run
+from mlflow.entities import Run, RunTag
 
 from logitlab.evaluation.leaderboard import Entry
+from logitlab.files import fingerprint
 from logitlab.ports import LOOPBACK
 from logitlab.tracking.names import shortened
 from logitlab.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT
@@ -17,6 +18,7 @@ from logitlab.tracking.views import MACHINE_LEARNING, save_view, view_page
 
 PLACE = "logitlab.sweep.place"  # a hash of the machine and the results folder
 IDENTITY = "logitlab.sweep"  # a hash of the settings and the code
+OUR_DESCRIPTION = "logitlab.sweep.description"  # a hash of the description that we last wrote
 BEST_RUN = "best_run"
 BEST_RUN_NAME = "best_run_name"
 UI_PORT = 5000  # where `logitlab ui` listens unless it is given --port
@@ -77,7 +79,7 @@ class Parent:
         if winner:
             paragraphs.insert(0, self._mark_winner(winner, files))
         description = "\n\n".join([*paragraphs, _as_markdown(summary)]).strip()
-        client.set_tag(self.run_id, DESCRIPTION, description[:LONGEST_TAG])
+        self._describe(description[:LONGEST_TAG])
 
     def where_to_look(self) -> str:
         """Say at which address the trials show ranked, once `report` has stored their view."""
@@ -86,6 +88,18 @@ class Parent:
             return f"To see the trials ranked, open\n  {str(self.store).rstrip('/')}{page}"
         address = f"http://{LOOPBACK}:{UI_PORT}{page}"
         return f"To see the trials ranked, start `logitlab ui` and open\n  {address}"
+
+    def _describe(self, description: str) -> None:
+        """Write the run's description, unless the user has written in it."""
+        tags = self.store.client.get_run(self.run_id).data.tags
+        present = tags.get(DESCRIPTION)
+        if present and fingerprint(present) != tags.get(OUR_DESCRIPTION):
+            return
+        new_tags = [
+            RunTag(DESCRIPTION, description),
+            RunTag(OUR_DESCRIPTION, fingerprint(description)),
+        ]
+        self.store.client.log_batch(self.run_id, tags=new_tags)
 
     def _mark_winner(self, winner: Entry, files: list[Path]) -> str:
         """Record the winner, add the report to its run, and return a sentence that names it."""

@@ -2,9 +2,11 @@
 
 import os
 
+from mlflow.exceptions import MlflowException
+
 from logitlab.ports import LOOPBACK, require_free_port
 from logitlab.tracking.store import Store
-from logitlab.tracking.views import save_view
+from logitlab.tracking.views import runs_page, save_view
 
 # With its job runners and four workers, MLflow would start sixteen processes.
 LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
@@ -17,10 +19,23 @@ def ranked_page(store: Store, experiment: str) -> str:
     return save_view(store, experiment, "ranked", runs)
 
 
+def _first_page(store: Store, experiment_name: str) -> str:
+    """Return the best page that this user may have. A reader cannot store a view."""
+    page = "/"
+    try:
+        experiment = store.experiment(experiment_name)
+        page = runs_page(experiment)
+        return ranked_page(store, experiment)
+    except MlflowException as error:
+        if error.error_code != "PERMISSION_DENIED":
+            raise
+        return page
+
+
 def serve(store: Store, experiment: str, port: int) -> None:
     """Run `mlflow server` in this process, so that whatever stops this process stops it."""
     with store.explaining():
-        page = ranked_page(store, store.experiment(experiment))
+        page = _first_page(store, experiment)
     if store.is_server:
         print(f"The runs are on a server already. Open {str(store).rstrip('/')}{page}")
         return

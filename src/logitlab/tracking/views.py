@@ -45,7 +45,11 @@ def save_view(
 
 def view_page(experiment: str, key: str) -> str:
     """Return the address of a stored view, without the server's part."""
-    return f"/#/experiments/{experiment}/runs?{MACHINE_LEARNING}&viewStateShareKey={key}"
+    return f"{runs_page(experiment)}&viewStateShareKey={key}"
+
+
+def runs_page(experiment: str) -> str:
+    return f"/#/experiments/{experiment}/runs?{MACHINE_LEARNING}"
 
 
 def _column(kind: str, name: str) -> str:

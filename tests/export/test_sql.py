@@ -85,6 +85,13 @@ def check(database, model, rows, folder, typings=(False, True)):
             assert result["flags"].tolist() == expected["flags"].tolist()
 
 
+def test_words_for_zero_and_tick_boxes(database, tmp_path):
+    rows = patients(60).rename(columns={"ill": "y"})
+    rows = rows.assign(cigars=["none", "3", "12", "", "-"] * 12, smokes=["x", "", ""] * 20)
+    model = model_of(rows, data={"zero_in": {"cigars": ["None", "-"]}})
+    check(database, model, rows, tmp_path, typings=[False])
+
+
 def with_cells(rows, **cells_by_column):
     """Return a copy of the first row for each given cell."""
     first = rows.iloc[0].to_dict()

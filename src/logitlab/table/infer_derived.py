@@ -22,13 +22,14 @@ from logitlab.table.derived import (
 )
 from logitlab.table.derived_trials import needed_columns, require_rows_stand_alone
 from logitlab.table.feature_file import FeatureFile
-from logitlab.table.identifiers import is_identifier, is_personal
+from logitlab.table.identifiers import is_identifier, is_long_code, is_personal
 from logitlab.table.infer import Guess, category_of, infer_source
 from logitlab.table.labels import as_labels, as_text, label_key
 from logitlab.table.levels import FEWEST_COMMON_ROWS
 from logitlab.table.parse import parse_columns
 from logitlab.table.read_log import ReadLog
 from logitlab.table.schema import Column, Derivation, Schema, SourceSummary
+from logitlab.table.table import has_enough_subjects
 from logitlab.table.training_file import TrainingFile
 
 # These `data` settings may name a derived column.
@@ -147,6 +148,10 @@ def _without_private_levels(column: Column, file: TrainingFile) -> Column:
     if not names_people and not is_identifier(file, name):
         labels = as_labels(file.cells.frame[name], column.levels, file.missing(name), column.exact)
         counts = labels.value_counts()
+        if file.subjects is not None:
+            subjects = file.subjects.to_numpy()
+            is_shared = has_enough_subjects(labels.codes, len(counts), subjects, FEWEST_COMMON_ROWS)
+            counts[labels.categories[~is_shared]] = 0
         levels = [level for level in column.levels if counts[level] >= FEWEST_COMMON_ROWS]
     return column.model_copy(update={"levels": levels, "reference": None})
 
@@ -187,7 +192,9 @@ def _summary(column: Column, values: pd.Series, code_lengths: list[int]) -> Sour
     if not holds_labels(values) and len(known):
         numbers = as_days(known) if column.kind == "date" else known.to_numpy()
         low, high = float(numbers.min()), float(numbers.max())
-        if low < high:
+        are_whole = (numbers == numbers.round()).all()
+        # The ends of a column of personal numbers are two people's numbers.
+        if low < high and not (are_whole and is_long_code(column.name, numbers)):
             decimals = DIGITS_OF_RANGE - int(np.ceil(np.log10(high - low)))
             details["range"] = (round(low, decimals), round(high, decimals))
     elif column.levels:

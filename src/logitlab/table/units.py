@@ -33,7 +33,9 @@ def find_units(
     compared = [features, pd.Series(y, cells.frame.index)]
     if not has_text.any() and not cells.are_images:
         # Two people with the same measurements are told apart by their names.
-        compared.append(cells.frame[_identifier_columns(read_log)])
+        reasons = identifiers.IDENTIFIER, identifiers.PERSONAL_DETAIL
+        names = [name for name, why in read_log.set_aside.items() if why in reasons]
+        compared.append(cells.frame[names])
     copy = copy_numbers(pd.concat(compared, axis=1, ignore_index=True), has_text)
     repeats = cells.frame.index[pd.Series(copy).duplicated().to_numpy()]
     read_log.copies = repeats[:COPIES_LISTED].tolist()

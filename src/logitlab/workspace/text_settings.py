@@ -20,7 +20,7 @@ _ELEMENT = re.compile(
     r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\[\]{}(),:\s]+(?: +[^\[\]{}(),:\s]+)*"""
 )
 _ADDS_UP = re.compile(
-    r"data\.(exclude|categorical|numeric|text|missing|missing_in(\..+)?)|checks\.accept"
+    r"data\.(exclude|categorical|numeric|text|missing|(missing|zero)_in(\..+)?)|checks\.accept"
     r"|features\.(splines|missing_indicators|interactions)"
 )
 _NUMBER = re.compile(r"[+-]?[\d_.]*\d[\d_.]*([eE][+-]?\d+)?")

@@ -16,7 +16,7 @@ from logitlab.io.raw_table import RawTable, ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
 from logitlab.table.feature_file import FeatureFile
-from logitlab.table.gaps import note_gaps
+from logitlab.table.gaps import note_emptied, note_gaps
 from logitlab.table.identifiers import find_subjects
 from logitlab.table.infer import infer_columns
 from logitlab.table.infer_derived import split_settings, with_derived_columns
@@ -146,6 +146,8 @@ def labelled_table(
     if seeks_copies:
         unit = find_units(cells, typed.features, y, subjects, read_log)
     rows["unit"] = unit
+    if missing == "drop" and not keep.all():
+        note_emptied(typed.features, keep, unit, read_log)
     shares_a_unit = np.bincount(unit)[unit] > 1
     is_sampled = schema.has_sampling_weights and schema.weight in roles
     if is_sampled:

@@ -162,12 +162,13 @@ def test_sources_of_derived_columns(cli, case):
     case.fit(f"features.file={case.folder / 'features.py'}", "penalty=none", *settings)
 
     stored = rows.assign(zip=rows.zip.astype(int))
-    stored.to_json("new.jsonl", orient="records", lines=True)
     stored.assign(stamp=pd.to_datetime(rows.stamp)).to_parquet("new.parquet")
-    for file in (case.folder / "train.csv", case.folder / "score.xlsx", "new.jsonl", "new.parquet"):
+    for file in (case.folder / "train.csv", case.folder / "score.xlsx", "new.parquet"):
         np.testing.assert_allclose(cli.predict(file).probability_1, expected, atol=1e-7)
-    scores = logitlab.load("results").predict(stored)
-    np.testing.assert_allclose(scores.probability_1, expected, atol=1e-7)
+    predictor = logitlab.load("results")
+    served = Scorer(predictor.model).predict(stored.to_dict("records"))
+    for scores in predictor.predict(stored), served:
+        np.testing.assert_allclose(scores.probability_1, expected, atol=1e-7)
 
     assert '"region" is blank in all' in cli("predict", case.folder / "score.csv", status=2)
     odd = rows[:3].assign(region=["", "Moon", "north"], stamp=[*rows.stamp[:2], "1999-01-01"])

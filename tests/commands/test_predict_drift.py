@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
-from support import load
+from support import load, simulated
 
 SAVED = Path(__file__).parents[1] / "saved_models" / "1" / "mixed"
 
@@ -52,3 +52,35 @@ def test_nothing_else_is_replaced(cli, rows):
     for name in ("new.csv", "predictions.csv", "mine.json", "results", "results/model.json"):
         assert "--drift" in cli("predict", "new.csv", "--drift", name, status=2)
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_small_shifts_add_up(cli, case):
+    case.fit("decision.costs=[1,9]")
+    before = cli.predict(case.folder / "train.csv", "--drift", "drift.json")
+    assert load("drift.json")["drifted"] is False
+    after = cli.predict(case.folder / "score.csv", "--drift", "drift.json")
+    then, now = before.prediction.mean(), after.prediction.mean()
+    assert (then, now) == pytest.approx((0.24, 0.42), abs=0.01)
+    assert f'{now:.0%} are predicted "1", against {then:.0%}' in " ".join(cli.printed.split())
+
+    drift = load("drift.json")
+    assert drift["drifted"]
+    assert not any(column["drifted"] for column in drift["columns"].values())
+    score = drift["score"]
+    assert (score["share_flagged_in_training"], score["share_flagged"]) == pytest.approx(
+        (then, now)
+    )
+    edges = [0, *before.probability_1.quantile(np.arange(1, 10) / 10), 1]
+    shares = np.histogram(after.probability_1, edges)[0] / len(after)
+    assert score["share_moved"] == pytest.approx(np.abs(shares - 0.1).sum() / 2, abs=0.002)
+    assert "The score has drifted" in cli("evaluate", case.folder / "score.csv")
+
+
+def test_the_score_of_several_classes_drifts_with_the_predicted_class(cli):
+    X, y = simulated(1200, classes=3)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    cli.fit(frame[:600], "y", "penalty=none")
+    predicted = cli.predict(frame[600:], "--drift", "drift.json").prediction.to_numpy()
+    assert not load("drift.json")["score"]["drifted"]
+    cli.predict(frame[600:][predicted > 0], "--drift", "drift.json")
+    assert load("drift.json")["score"]["drifted"]

@@ -123,6 +123,8 @@ def test_evaluate_takes_groups_and_a_decision(cli, frame, monkeypatch):
     monkeypatch.setattr(Page, "html", lambda page: page.command)
     frame["n"] = 1 + frame.index % 3
     cli.fit(frame, "ill", "data.exclude=[site]", "data.weight=n", "data.weight_kind=counts")
+    frame = frame.assign(dose=frame.dose.to_numpy()[::-1], age=np.roll(frame.age, 7))
+    frame["ill"] = np.roll(frame.ill, 7)
     p = cli.predict(frame)["probability_yes"]
     Path("new rows").mkdir()
     frame.to_csv("new rows/later.csv", index=False)

@@ -52,7 +52,8 @@ def test_sampling_weights_count_rows_at_any_scale(cli):
         cli.fit(frame.assign(w=weights * scale), "ill", *settings)
         assert findings("sample_size")[0]["values"]["events"] == (frame.ill == "yes").sum()
         scores = load("results/metrics.json")
-        cli("evaluate", "train.csv", "--out", "later")
+        patients(seed=1).assign(w=weights * scale).to_csv("new.csv", index=False)
+        cli("evaluate", "new.csv", "--out", "later")
         later = load("later/metrics.json")
         results.append([*coefficients().ci_low, scores["log_loss_low"], later["recall_high"]])
     assert results[0] == pytest.approx(results[1])
@@ -105,7 +106,9 @@ def test_trials_are_validated_scored_and_predicted(cli):
     cli.fit(frame, "dead", "data.trials=insects", "validation=cv", page=True)
     assert not findings(severity="warning")
     risk = cli.predict(frame[["dose"]]).probability_1
-    cli("evaluate", "train.csv", "--out", "later")
+    frame = frame.assign(dead=(frame.dead + 2) % 21)
+    frame.to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "later")
     losses = -frame.dead * np.log(risk) - (20 - frame.dead) * np.log(1 - risk)
     assert load("later/metrics.json")["log_loss"] == pytest.approx(losses.mean() / 20)
 

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import load, patients, table_of
+from support import load, patients
 
 from logitlab.evaluation.differences import on_rows
 from logitlab.evaluation.leaderboard import Entry, heading, ranked
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.run_record import RunRecord
-from logitlab.io.raw_table import RawTable
-from logitlab.promotion.overlap import trained_on
 from logitlab.promotion.rules import contest_on_rows, skill_in_validation
 
 TRACKED = ["tracking.enabled=true", "validation=cv", "validation.repeats=1", "penalty=none"]
@@ -29,10 +27,6 @@ def fit(cli, frame, name, *overrides):
 
 def champion_run(client):
     return client.get_model_version_by_alias("logitlab", "champion").run_id
-
-
-def cells_of(frame):
-    return RawTable(frame.astype(str).set_axis(range(1, len(frame) + 1)), "test.csv")
 
 
 def test_a_first_champion_must_beat_no_predictors(cli, mlflow_client):
@@ -173,14 +167,3 @@ def test_models_of_different_events_are_not_compared():
     risk = np.full(3, 0.4)
     first, second = predictions_of(risk, [1, 0, 0]), predictions_of(risk, [0, 1, 0])
     assert "classes differ" in contest_on_rows(first, second).reason
-
-
-def test_rows_that_are_alike_by_chance_are_not_taken_for_training_rows():
-    old, new = patients()[["ward", "ill"]], patients(200, seed=1)[["ward", "ill"]]
-    schema = table_of(old, "ill").schema
-    both = pd.concat([old, new])
-    assert trained_on(cells_of(new), cells_of(old), schema) is None
-    assert list(trained_on(cells_of(both), cells_of(old), schema)) == [True] * 400 + [False] * 200
-    named = both.assign(patient=[f"p{number}" for number in range(600)])
-    seen = trained_on(cells_of(named[300:]), cells_of(named[:400]), schema)
-    assert list(seen) == [True] * 100 + [False] * 200

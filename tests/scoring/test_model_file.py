@@ -98,7 +98,7 @@ def test_any_other_change_to_a_leaf_is_refused_or_leaves_a_working_model(load, n
             assert other is not REMOVED or "pooled" in path, path
             probabilities = score(model, typed).filter(like="probability_")
             assert np.allclose(probabilities.sum(axis=1), 1), path
-            Drift(model).add(typed.features)
+            Drift(model).add(typed.features, probabilities.to_numpy().T)
 
 
 def step_path(content, kind):

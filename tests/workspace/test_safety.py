@@ -84,8 +84,8 @@ def test_a_folder_is_kept_out_but_not_the_work_that_shares_it(repository):
 
 
 def test_commands_keep_their_data_out(repository, cli):
-    for name in ("train.txt", "new.dat", "labelled"):
-        patients().to_csv(name, index=False)
+    for seed, name in enumerate(["train.txt", "new.dat", "labelled"]):
+        patients(seed=seed).to_csv(name, index=False)
     cli.fit("train.txt", "ill")
     cli("predict", "new.dat", "--output", "scored.txt")
     cli("evaluate", "labelled")

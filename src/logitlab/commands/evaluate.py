@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, Settings
 from logitlab.errors import UserError, counted, listing, shell_word
-from logitlab.evaluation.assessment import Assessment, assess
+from logitlab.evaluation.assessment import Assessment, assess, log_probabilities
 from logitlab.evaluation.drift import Drift
 from logitlab.evaluation.run_facts import RunFacts
 from logitlab.files import md5
 from logitlab.io.raw_table import ReadOptions
 from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
+from logitlab.promotion.seen_rows import without_seen_rows
+from logitlab.recalibration.source import Source
 from logitlab.report.command import path_from, program
 from logitlab.report.folder import write_report, write_results
 from logitlab.report.summary import Summary
@@ -23,9 +27,8 @@ from logitlab.scoring.prediction import all_flags, typed_for
 from logitlab.table.grouping import group_rows
 from logitlab.table.loading import BYTES_A_CELL, labelled_table
 from logitlab.table.parse import Typed
-from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
-from logitlab.workspace.models import find_model, reading_for
+from logitlab.workspace.models import reading_for
 from logitlab.workspace.ownership import is_leaderboard_file
 from logitlab.workspace.preflight import require_one_threshold_rule
 from logitlab.workspace.privacy import keep_out_of_git
@@ -55,7 +58,10 @@ def evaluate(
     words: list[str],
 ) -> None:
     """Write the scores, the drift and the report to `out`, and print a summary."""
-    model = find_model(project, model_name)
+    # The run of a lone model.json may be in the project's store, but none is made for the search.
+    has_store = (project.home / "mlflow.db").exists()
+    source = Source.find(project, model_name, searches_store=has_store)
+    model = source.model
     keep_out_of_git(file)
     recover(out)
     if (out / "model.json").exists():
@@ -63,7 +69,7 @@ def evaluate(
     require_publishable(out, [*SCORE_FILES, DRIFT_FILE, "report.html"], file)
 
     settings = _given_settings(project, model, file, words)
-    assessment, drift = _assess_on_file(model, file, options, settings)
+    assessment, drift = _assess_on_file(project, source, file, options, settings)
     command = _command_to_reproduce(project, model_name, file, words)
     with TemporaryDirectory() as scratch:
         draft = Path(scratch)
@@ -107,18 +113,20 @@ def _command_to_reproduce(
 
 
 def _assess_on_file(
-    model: Model, file: Path, options: ReadOptions, settings: _GivenSettings
+    project: Project, source: Source, file: Path, options: ReadOptions, settings: _GivenSettings
 ) -> tuple[Assessment, Drift]:
+    model = source.model
     reading = reading_for(model, options)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
     cells = read_cells(file, reading)
+    cells, read_log, of_seen_rows = without_seen_rows(project, model, source.origins, file, cells)
     typed = typed_for(model, cells)
-    table = labelled_table(cells, model.data, ReadLog(rows_read=len(cells.frame)))
+    table = labelled_table(cells, model.data, read_log)
     grouping = None
     if settings.for_grouping:
         grouping = group_rows(table, settings.for_grouping, lambda: cells)
     drift = _drift_of(model, table)
-    findings = Findings(_findings(drift, typed, table))
+    findings = Findings([*of_seen_rows, *_findings(drift, typed, table)])
     facts = RunFacts(
         status=model.status,
         message=f'The fit ended as "{model.status}".',
@@ -150,17 +158,20 @@ def _findings(drift: Drift, typed: Typed, table: Table) -> list[Finding]:
 
 def _drift_of(model: Model, table: Table) -> Drift:
     drift = Drift(model)
-    drift.add(table.file_features)
+    features = table.file_features
+    drift.add(features, np.exp(log_probabilities(drift.model, features)))
     return drift
 
 
 def _drift_findings(drift: Drift) -> list[Finding]:
-    """Warn of the columns whose distribution differs from that in training."""
-    shifts = drift.drifted()
-    if not shifts:
-        return []
-    columns = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
-    return [Finding("warning", f"These differ from training: {columns}.", check="drift")]
+    """Warn if the score, and then if any column, is not spread as it was in training."""
+    messages = []
+    if change := drift.change_of_score():
+        messages.append(f"The score has drifted: {change}.")
+    if shifts := drift.drifted():
+        columns = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
+        messages.append(f"These differ from training: {columns}.")
+    return [Finding("warning", message, check="drift") for message in messages]
 
 
 def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:

@@ -1,6 +1,5 @@
 """`logitlab recalibrate` refits a model's intercept and slope on new labelled rows."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,12 +9,12 @@ from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.errors import UserError, counted, shell_word
 from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import md5
-from logitlab.io.raw_table import RawTable, ReadOptions
+from logitlab.io.raw_table import ReadOptions
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
 from logitlab.progress import Progress
-from logitlab.promotion.overlap import trained_on
-from logitlab.promotion.training_files import read_for, read_origin
-from logitlab.recalibration.checks import CHECK, require_enough_rows, warning
+from logitlab.promotion.seen_rows import without_seen_rows
+from logitlab.promotion.training_files import read_for
+from logitlab.recalibration.checks import require_enough_rows, warning
 from logitlab.recalibration.results import READING_KEYS, assess_recalibration, write_folder
 from logitlab.recalibration.source import NO_DECISION, Source
 from logitlab.recalibration.summary import summary_text
@@ -23,7 +22,6 @@ from logitlab.report.command import path_from, program
 from logitlab.scoring.prediction import typed_for
 from logitlab.stages.track import tracker
 from logitlab.table.loading import labelled_table
-from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 from logitlab.workspace.preflight import require_one_threshold_rule
 from logitlab.workspace.privacy import keep_out_of_git
@@ -34,7 +32,6 @@ from logitlab.workspace.settings import Request, load_settings, split_overrides
 # These settings may be given. Every other one is frozen in the model.
 SECTIONS = ("decision.", "tracking.")
 SINGLE_KEYS = ("validation.folds", "seed", *READING_KEYS)
-USE_NEW_ROWS = "A model fits its own training rows too well. Give labelled rows that are new to it."
 
 
 def recalibrate(
@@ -108,8 +105,11 @@ def _new_rows(
     model = source.model
     options = ReadOptions(**settings.data.model_dump(include=set(FileSettings.model_fields)))
     cells = read_for(model, file, options)
-    read_log = ReadLog(rows_read=len(cells.frame))
-    cells, findings = _without_training_rows(project, source, file, cells, read_log)
+    # The rows of an earlier recalibration stay, because its line is wholly replaced.
+    training, *recalibrations = source.origins
+    cells, read_log, findings = without_seen_rows(project, model, [training], file, cells)
+    if any(origin.get("data.md5") == md5(file) for origin in recalibrations):
+        findings.append(warning("The old model was recalibrated on this file, which flatters it."))
     typed = typed_for(model, cells)
 
     table = labelled_table(cells, model.data, read_log.model_copy(deep=True))
@@ -124,34 +124,6 @@ def _new_rows(
         )
         findings.append(warning(message))
     return table, [*findings, *findings_on_new_rows(model, typed, table)]
-
-
-def _without_training_rows(
-    project: Project, source: Source, file: Path, cells: RawTable, read_log: ReadLog
-) -> tuple[RawTable, list[Finding]]:
-    """The rows of an earlier recalibration stay, because its line is wholly replaced."""
-    training_origin, *later_origins = source.origins
-    digest = md5(file)
-    if digest == training_origin.get("data.md5"):
-        raise UserError(f"{file} is the file that the model was trained on. {USE_NEW_ROWS}")
-    findings = []
-    if any(origin.get("data.md5") == digest for origin in later_origins):
-        findings.append(warning("The old model was recalibrated on this file, which flatters it."))
-
-    training = read_origin(project, source.model, training_origin, file)
-    is_seen = None
-    if training is not None:
-        is_seen = trained_on(cells, training, source.model.data, allows_for_chance=True)
-    if is_seen is None:
-        obstacle = "Its training file was not found"
-        if training is not None:
-            obstacle = "The rows are too much alike"
-        message = f"The rows are taken to be new to the model. {obstacle}, so that was not checked."
-        return cells, [*findings, Finding("ok", message, values={"notice": True}, check=CHECK)]
-    if is_seen.all():
-        raise UserError(f"Every row of {file} is one that the model was trained on. {USE_NEW_ROWS}")
-    read_log.drop(cells.frame.index[is_seen].tolist(), "the values of a training row")
-    return replace(cells, frame=cells.frame[~is_seen]), findings
 
 
 def _command(

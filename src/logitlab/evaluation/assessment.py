@@ -36,10 +36,12 @@ from logitlab.files import round_for_hashing
 from logitlab.fitting.coefficients import estimates
 from logitlab.fitting.result import TrainingResult
 from logitlab.scoring.model import Model
+from logitlab.scoring.profiles import ScoreProfile
 from logitlab.table.grouping import Grouping
 from logitlab.table.read_log import ReadLog
 from logitlab.table.table import Table
 
+ROWS_A_TERM = 10  # With fewer rows than this for each term, a model has many terms.
 ROWS_AT_ONCE = 100_000  # enough that the fixed cost of each step of a recipe does not count
 
 
@@ -189,7 +191,7 @@ def assess(
     and the threshold is chosen. A frozen model keeps its threshold, unless there is a `decision`.
     """
     classes = model.data.classes
-    of_table = Predictions.of(_log_probabilities(model, table.features), table)
+    of_table = Predictions.of(log_probabilities(model, table.features), table)
     validated = training.validation.predictions if training else None
     predictions = training.validation.held_out() if training and validated else of_table
 
@@ -201,6 +203,8 @@ def assess(
         facts = facts.model_copy(update={"threshold": threshold.reason})
     if validated:
         facts = _with_folds(facts, predictions)
+    if training:
+        model = _with_score_profile(model, of_table, predictions)
 
     in_sample: Scores | None = None
     out_of_sample: Scores | None = None
@@ -234,11 +238,22 @@ def assess(
     )
 
 
-def _log_probabilities(model: Model, features: pd.DataFrame) -> Floats:
+def log_probabilities(model: Model, features: pd.DataFrame) -> Floats:
     """Score the rows in batches, so that no second matrix of all rows is made."""
     starts = range(0, len(features), ROWS_AT_ONCE)
     batches = (features.iloc[start : start + ROWS_AT_ONCE] for start in starts)
     return np.hstack([model.log_probabilities(batch) for batch in batches])
+
+
+def _with_score_profile(model: Model, own_rows: Predictions, held_out: Predictions) -> Model:
+    """Store the scores that new rows should have, if they are like the training rows.
+
+    A model with many terms scores its own rows more boldly than any others.
+    """
+    has_many_terms = ROWS_A_TERM * len(model.recipe.terms) > len(own_rows.y)
+    rows = held_out if has_many_terms else own_rows
+    profile = ScoreProfile.of(np.exp(rows.log_p), rows.weight, model.threshold)
+    return model.model_copy(update={"score_profile": profile})
 
 
 def _with_folds(facts: RunFacts, held_out: Predictions) -> RunFacts:

@@ -15,6 +15,7 @@ ORIGIN_KEYS = (
     "data.separator",
     "data.header",
     "data.sheet",
+    "data.time",
 )
 Origin = dict[str, str]  # those of ORIGIN_KEYS that have a value
 

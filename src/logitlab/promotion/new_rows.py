@@ -8,11 +8,11 @@ import numpy as np
 from logitlab.errors import UserError, counted
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.run_record import Origin
-from logitlab.files import md5
 from logitlab.io.raw_table import RawTable
-from logitlab.promotion.overlap import outcomes_in, trained_on
+from logitlab.promotion.comparable_rows import outcomes_in
 from logitlab.promotion.rules import USE_A_FILE, Verdict
-from logitlab.promotion.training_files import options_of, read_for, read_origin
+from logitlab.promotion.seen_rows import require_other_file, seen_rows
+from logitlab.promotion.training_files import options_of, read_for
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
 from logitlab.table.loading import labelled_table
@@ -44,11 +44,8 @@ def score_new_rows(
     project: Project, file: Path, contestants: list[Contestant]
 ) -> tuple[list[Predictions], list[Verdict]]:
     """Return each contestant's predictions of the same rows, and what is known of those rows."""
-    digest = md5(file)
     for contestant in contestants:
-        if digest in contestant.digests:
-            use = "trained" if digest == contestant.digests[0] else "recalibrated"
-            raise UserError(f"{file} is the file that {contestant.role} was {use} on. {USE_A_FILE}")
+        require_other_file(file, contestant.origins, contestant.role, USE_A_FILE)
 
     # Folders of images are read at each model's own size, so each model has its own cells.
     all_cells = [contestant.read(file) for contestant in contestants]
@@ -57,15 +54,12 @@ def score_new_rows(
     verdicts = []
     for contestant, cells in zip(contestants, all_cells, strict=True):
         is_labelled &= outcomes_in(cells, contestant.model.data) >= 0
-        for position, origin in enumerate(contestant.origins):
-            training = read_origin(project, contestant.model, origin, file)
-            if training is None:
-                verdicts.append(_file_is_gone(contestant, position, contestants))
-            elif (seen := trained_on(cells, training, contestant.model.data)) is None:
-                reason = f"Rows are too much alike to tell whether {contestant.role} had seen some."
-                verdicts.append(Verdict(True, reason))
-            else:
-                is_seen |= seen
+        seen = seen_rows(project, contestant.model, contestant.origins, file, cells)
+        is_seen |= seen.rows
+        verdicts += [_file_is_gone(contestant, lost, contestants) for lost in seen.lost_files]
+        if seen.are_too_alike:
+            reason = f"Rows are too much alike to tell whether {contestant.role} had seen some."
+            verdicts.append(Verdict(True, reason))
     verdicts = list(dict.fromkeys(verdicts))
 
     left_out = int((is_labelled & is_seen).sum())
@@ -76,7 +70,7 @@ def score_new_rows(
     predictions = _predictions([contestant.model for contestant in contestants], all_cells)
     reason = f"It was scored on {counted(len(predictions[0].y), 'row')} of {file.name}"
     if left_out:
-        reason += f", leaving out {left_out:,} equal to rows that a model was trained on"
+        reason += f", leaving out {left_out:,} that a model was trained on"
     return predictions, [Verdict(True, f"{reason}."), *verdicts]
 
 

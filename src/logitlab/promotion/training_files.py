@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from logitlab.errors import UserError
 from logitlab.evaluation.run_record import Origin
 from logitlab.files import md5
 from logitlab.io.raw_table import RawTable, ReadOptions
@@ -36,13 +37,18 @@ def read_for(model: Model, file: Path, options: ReadOptions, for_scoring: bool =
 
 
 def read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:
-    """Read the file that an origin describes, or return None if it is unknown or gone."""
+    """Read the file that an origin describes, or return None if it cannot be had."""
     if "data.md5" not in origin:
         return None
     with TemporaryDirectory() as scratch:
         path, digest = origin["data.path"], origin["data.md5"]
         file = _find_file(project, path, digest, new_file, Path(scratch))
-        return read_for(model, file, options_of(origin), for_scoring=False) if file else None
+        if file is None:
+            return None
+        try:
+            return read_for(model, file, options_of(origin), for_scoring=False)
+        except UserError:  # A model that was trained on Dask may have more rows than fit in memory.
+            return None
 
 
 def _find_file(

@@ -1,4 +1,4 @@
-"""The source is the model that is recalibrated, with what is recorded of its past."""
+"""The source is the model that is evaluated or recalibrated, with what is recorded of its past."""
 
 import math
 from dataclasses import dataclass

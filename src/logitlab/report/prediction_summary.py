@@ -46,7 +46,8 @@ class PredictionSummary:
 
     def add(self, cells: RawTable, typed: Typed, scores: pd.DataFrame) -> None:
         """Count one piece of the file, from its raw cells, its typed columns and its scores."""
-        self.drift.add(typed.features)
+        headings = [f"probability_{label}" for label in self.model.data.classes]
+        self.drift.add(typed.features, scores[headings].to_numpy().T)
         self.with_open_mark |= columns_with_open_mark(self.model.data, typed)
         self.rows_by_prediction.update(scores["prediction"].value_counts().to_dict())
         self.notes_by_file[cells.source] = cells.notes
@@ -71,8 +72,9 @@ class PredictionSummary:
             lines.append(("", f"{flag} ({rows:,})"))
         if self.reasons:
             lines.append(("Reasons", self._reasons_text()))
-        if self.model.profiles:  # text and pixels are not tested for drift
-            lines.append(("Drift", self._drift_text()))
+        if self.model.profiles or self.model.score_profile:
+            first, *rest = self._drift_texts()
+            lines += [("Drift", first), *(("", text) for text in rest)]
         if self.with_open_mark:
             columns = quoted(sorted(self.with_open_mark))
             lines.append(("Warning", f"Some cells of {columns} are unreadable. {OPEN_MARK_ADVICE}"))
@@ -95,11 +97,13 @@ class PredictionSummary:
             )
         return text
 
-    def _drift_text(self) -> str:
-        shifts = self.drift.drifted()
-        if not shifts:
-            return "none that this many rows can show"
-        return listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
+    def _drift_texts(self) -> list[str]:
+        texts = []
+        if change := self.drift.change_of_score():
+            texts.append(f"the score: {change}")
+        if shifts := self.drift.drifted().items():
+            texts.append(listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts))
+        return texts or ["none that this many rows can show"]
 
 
 def _are_spelt_as_levels(text: pd.Series, labels: Any) -> bool:

@@ -17,7 +17,7 @@ from logitlab.files import fingerprint, read_json, write_text
 from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.scoring.migrations import FORMAT_VERSION, Json, migrated
-from logitlab.scoring.profiles import Profile, check_profiles, learn_profiles
+from logitlab.scoring.profiles import Profile, ScoreProfile, check_profiles, learn_profiles
 from logitlab.table.schema import Record, Schema
 from logitlab.table.table import Table
 
@@ -46,6 +46,8 @@ class Model(Record):
     shared_coefficients: list[list[float]] | None = Field(
         default=None, exclude_if=lambda coefficients: coefficients is None
     )
+    # Drift in the score is measured against this. Earlier files do not have it.
+    score_profile: ScoreProfile | None = Field(default=None, exclude_if=lambda given: given is None)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -65,6 +67,10 @@ class Model(Record):
             lengths = [len(logit) for logit in self.shared_coefficients]
             expected_lengths = [len(self.recipe.all_terms)] * self.classifier.logits
             require(lengths == expected_lengths, "the shared coefficients do not match the terms")
+        if self.score_profile:
+            profile = self.score_profile.profile
+            bins = profile.spread.bin_count if profile.spread else len(classes)
+            require(len(profile.shares) == bins, "the score's profile needs one share for each bin")
         return self
 
     @classmethod

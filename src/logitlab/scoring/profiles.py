@@ -26,6 +26,9 @@ from logitlab.table.schema import Schema
 from logitlab.table.table import Table
 
 ROWS_TO_COUNT_BY_EDGE = 2000  # With fewer, one search is quicker than a comparison for each decile.
+TENTHS = np.arange(11) / 10
+# Later digits differ between processors and batches, and would part rows that have one score.
+SCORE_DECIMALS = 8
 
 
 class Spread(Stored):
@@ -75,6 +78,38 @@ class Profile(Stored):
         return self
 
 
+class ScoreProfile(Stored):
+    """How the scores were spread in training.
+
+    Of two classes, the bins are deciles of the event's probability. Of more, they are the
+    predicted classes.
+    """
+
+    profile: Profile
+    threshold: Share
+    share_flagged: Share | None  # at that threshold; several classes have none
+
+    @classmethod
+    def of(cls, probabilities: Floats, weight: Floats, threshold: float) -> Self:
+        """Learn it from probabilities shaped (classes, rows)."""
+        if len(probabilities) > 2:
+            counts = np.bincount(probabilities.argmax(axis=0), weight, len(probabilities))
+            profile = Profile(shares=shares_of(counts), spread=None)
+            return cls(profile=profile, threshold=threshold, share_flagged=None)
+        scores = probabilities[1].round(SCORE_DECIMALS)
+        spread = _spread(quantiles(scores, weight, TENTHS).round(SCORE_DECIMALS))
+        counts = np.bincount(spread.bins(scores), weight, spread.bin_count)
+        _, flagged = shares_of(np.bincount(probabilities[1] >= threshold, weight, 2))
+        profile = Profile(shares=shares_of(counts), spread=spread)
+        return cls(profile=profile, threshold=threshold, share_flagged=flagged)
+
+    def counts(self, probabilities: Floats) -> Ints:
+        """Count new rows in the same bins."""
+        if spread := self.profile.spread:
+            return spread.counts(probabilities[1].round(SCORE_DECIMALS))
+        return np.bincount(probabilities.argmax(axis=0), minlength=len(probabilities))
+
+
 def learn_profiles(table: Table, recipe: Recipe) -> dict[str, Profile]:
     """Return the profile of each number, date and category."""
     profiles = {}
@@ -102,15 +137,17 @@ def check_profiles(profiles: dict[str, Profile], schema: Schema, recipe: Recipe)
     require(share_counts == bin_counts, "the profiles do not have one share for each bin")
 
 
-def _number_profile(table: Table, column: str) -> Profile:
-    values, weight = known_values(table, column)
-    tenths = quantiles(values, weight, np.arange(11) / 10)
-    spread = Spread(
+def _spread(tenths: Floats) -> Spread:
+    return Spread(
         low=float(tenths[0]),
         median=float(tenths[5]),
         high=float(tenths[10]),
         deciles=np.unique(tenths[1:10]).tolist(),
     )
+
+
+def _number_profile(table: Table, column: str) -> Profile:
+    spread = _spread(quantiles(*known_values(table, column), TENTHS))
     if len(table) >= ROWS_TO_COUNT_BY_EDGE and (table.weight == 1).all():
         counts: np.ndarray = spread.counts(table.numbers[column])
     else:

@@ -27,6 +27,7 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
         import dask
         from distributed import Client, KilledWorker
         from distributed.comm import CommClosedError
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise UserError(
             "Dask is not installed. Put `--extra cluster` after `uv run`, or install "
@@ -53,6 +54,8 @@ def connected(address: str | None, workers: int | None, memory: str | None = Non
                 error, CancelledError | CommClosedError
             ):
                 raise
+            with silence_logging_cmgr(logging.CRITICAL):  # Its attempt to reconnect ends noisily.
+                client.close()
             raise UserError(
                 f"The Dask scheduler at {address or LOOPBACK} was lost, or has cancelled the work. "
                 "See its log, and run again once it is back."

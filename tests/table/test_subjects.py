@@ -31,6 +31,7 @@ def test_names_of_subjects(case, cli):
     cli.fit(case.folder / "train.csv", "y", "data.group=patient_id", page=True)
     assert list(coefficients().index) == ["intercept", "x"]
     assert "invented" not in results()
+    assert case.fit(status=2).count("looks like an identifier") == 1
 
 
 @pytest.mark.parametrize("setting", ["data.group=patient", "checks.accept=[independence]"])

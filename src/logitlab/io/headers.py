@@ -90,12 +90,12 @@ def has_survey_monkey_row(header: list[str], below: list[Row]) -> bool:
     """Tell whether the next row is SurveyMonkey's second header, which names a question's parts."""
     if not below or not count_filled(below[0]):
         return False
-    parts = below[0]
+    header, parts = _stripped(header), _stripped(below[0])
     marks = _SURVEY_MONKEY_MARKS.intersection(parts)
     # A question's name stands above its first part only.
     has_parts = any(part and not cell for cell, part in zip(header[1:], parts[1:], strict=False))
     if parts[0].strip():  # The columns of identifiers have been deleted.
-        is_answer = any(marks.intersection(row) for row in below[1:])
+        is_answer = any(marks.intersection(_stripped(row)) for row in below[1:])
         return (
             bool(marks) and has_parts and not is_answer and not any(map(_NUMBER.fullmatch, parts))
         )
@@ -107,6 +107,7 @@ def has_survey_monkey_row(header: list[str], below: list[Row]) -> bool:
 
 def with_question_parts(header: list[str], parts: list[str]) -> list[str]:
     """Name each column of a question that has several, as in "Pets - Cat" and "Pets - Dog"."""
+    header, parts = _stripped(header), _stripped(parts)
     names = []
     question = ""
     for column, part in enumerate(parts):
@@ -144,6 +145,10 @@ def _with_survey_header_joined(rows: list[Row]) -> list[Row]:
             joined = with_question_parts(header, below[0])
             return [*rows[:position], joined, *rows[position + 1 :]]
     return rows
+
+
+def _stripped(row: list[str]) -> list[str]:
+    return [cell.strip() for cell in row]
 
 
 def _recurs(row: Row, column: int, others: list[Row]) -> bool:

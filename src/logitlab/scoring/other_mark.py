@@ -18,9 +18,11 @@ from logitlab.scoring.unreadable import STRAYS_ALWAYS_TOLERATED
 from logitlab.table.parse import Typed
 from logitlab.table.schema import Column
 from logitlab.table.stored import MixedCells
+from logitlab.table.table import float_columns
 from logitlab.table.unknown_mark import IMPLAUSIBLE_FACTOR, has_two_readings
 
 ROWS_THAT_SHOW_THE_MARK = 100
+ROUNDING_NOISE = 1e-12
 NEAR_FACTOR = 2  # The other reading casts doubt only if it comes this near the training values.
 # Three digits after a mark may be thousands, so they show nothing unless a zero comes before.
 SHOWS_MARK = r"[0-9]{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})(?:[^0-9.,]|$)|(?:^|[^0-9])0{0}[0-9]"
@@ -38,49 +40,47 @@ class OtherDecimalMark:
             # A model that stored no mark judges each cell by the training values instead.
             if column.kind == "number" and not column.training_quantiles:
                 self.columns_by_mark.setdefault(column.decimal or "point", {})[column.name] = column
-        self.is_rewritten: dict[str, bool] = {}  # by mark, whether the first rows have the other
+        self.rewritten: set[str] | None = None  # the marks for which the first rows have the other
 
     def require_no_doubt(self, cells: RawTable, typed: Typed) -> None:
         """Look at the next piece of the file."""
         if cells.decimal:
             return
+        if all(dtype.kind in "iuf" for dtype in cells.frame.dtypes.tolist()):
+            return
+        if self.rewritten is None:
+            self.rewritten = self._rewritten_marks(cells.frame)
+        numbers = float_columns(typed.all_columns)
         for mark, columns in self.columns_by_mark.items():
-            names_in_file = match_names(columns, cells.frame.columns.tolist())
-            written = cells.frame[list(names_in_file.values())].select_dtypes(exclude="number")
-            if written.empty:
-                continue
-            if mark not in self.is_rewritten:
-                shown = _other_marks(written.iloc[:ROWS_THAT_SHOW_THE_MARK], mark).sum()
-                self.is_rewritten[mark] = bool(shown > STRAYS_ALWAYS_TOLERATED)
-            values = typed.all_columns
-            for name, name_in_file in names_in_file.items():
-                if name_in_file in written:
-                    in_doubt = self._in_doubt(
-                        columns[name], values[name].to_numpy(), written, name_in_file
-                    )
-                    if len(in_doubt):
-                        raise _two_readings(cells.source, in_doubt, mark)
+            for name, name_in_file in match_names(columns, cells.frame.columns.tolist()).items():
+                if mark in self.rewritten:
+                    text = _written_text(cells.frame[name_in_file])
+                    rows = np.flatnonzero(has_two_readings(text))
+                else:
+                    rows = self._rows_in_doubt(columns[name], numbers[name], cells, name_in_file)
+                if len(rows):
+                    raise _two_readings(cells.source, cells.frame[name_in_file].iloc[rows], mark)
 
-    def _in_doubt(
-        self, column: Column, values: Floats, written: pd.DataFrame, name: str
-    ) -> pd.Series:
-        """Return the column's cells that may well have their other reading."""
-        mark = column.decimal or "point"
-        if self.is_rewritten[mark]:
-            text = _written_text(written[name])
-            return text[has_two_readings(text)]
+    def _rewritten_marks(self, frame: pd.DataFrame) -> set[str]:
+        if len(frame) <= STRAYS_ALWAYS_TOLERATED:
+            return set()
+        first_rows = frame.iloc[:ROWS_THAT_SHOW_THE_MARK]
+        shown = {mark: self._other_marks(first_rows, mark).sum() for mark in self.columns_by_mark}
+        return {mark for mark in shown if shown[mark] > STRAYS_ALWAYS_TOLERATED}
+
+    def _rows_in_doubt(self, column: Column, values: Floats, cells: RawTable, name: str) -> Ints:
+        """Find the rows in which the column's cell may well have its other reading."""
         sizes = np.abs(values)
         other_sizes = np.where(sizes < 1000, sizes * 1000, sizes / 1000)
-        rows = np.flatnonzero((sizes >= 1) & self._is_plausible(column, other_sizes, NEAR_FACTOR))
-        text = written[name].iloc[rows]
+        may_be_other = (sizes >= 1) & self._is_plausible(column, other_sizes, NEAR_FACTOR)
+        rows: Ints = np.flatnonzero(may_be_other)
         if len(rows):
-            rows = rows[has_two_readings(_written_text(text))]
+            rows = rows[has_two_readings(_written_text(cells.frame[name].iloc[rows]))]
         if not len(rows):
-            return text.iloc[:0]
-        other_marks = _other_marks(written.iloc[rows], mark)
+            return rows
+        other_marks = self._other_marks(cells.frame.iloc[rows], column.decimal or "point")
         is_implausible = ~self._is_plausible(column, sizes[rows], IMPLAUSIBLE_FACTOR)
-        is_doubtful = (other_marks > 0) | ((other_marks == 0) & is_implausible)
-        return written[name].iloc[rows[is_doubtful]]
+        return rows[(other_marks > 0) | ((other_marks == 0) & is_implausible)]
 
     def _is_plausible(self, column: Column, sizes: Floats, factor: float) -> Mask:
         """Mark the sizes within a factor of the training values. Without a profile, all are."""
@@ -90,23 +90,29 @@ class OtherDecimalMark:
         known = np.abs([spread.low, *spread.deciles, spread.high])
         least = 0.0 if spread.low < 0 < spread.high else known.min() / factor
         is_plausible = (sizes >= least) & (sizes <= known.max() * factor)
-        # A decile lies between two training values, and so may have one decimal more than they do.
-        if column.groups_thousands and np.allclose(known, known.round(2), rtol=1e-12, atol=0):
-            is_plausible &= np.isclose(sizes, sizes.round(2), rtol=1e-12, atol=0)
+        if column.groups_thousands and not _has_third_decimal(known).any():
+            is_plausible &= ~_has_third_decimal(sizes)
         return is_plausible
+
+    def _other_marks(self, rows: pd.DataFrame, mark: str) -> Ints:
+        """Count in each row the numbers that show the other mark, less those that show this one."""
+        names = match_names(self.columns_by_mark[mark], rows.columns.tolist()).values()
+        written = rows[list(names)].select_dtypes(exclude="number")
+        text = pd.Series(written.to_numpy(object).ravel(), dtype="str")
+        with_other = text.str.contains(SHOWS[OTHER_MARK[mark]]).to_numpy(int)
+        with_this = text.str.contains(SHOWS[mark]).to_numpy(int)
+        return (with_other - with_this).reshape(written.shape).sum(axis=1)
+
+
+def _has_third_decimal(sizes: Floats) -> Mask:
+    return np.abs(sizes - sizes.round(2)) > ROUNDING_NOISE * sizes
 
 
 def _written_text(cells: pd.Series) -> pd.Series:
     """Return the cells that are text. A number that is stored as such has no mark to read."""
-    return MixedCells.of(cells).text if cells.dtype == object else cells
-
-
-def _other_marks(written: pd.DataFrame, mark: str) -> Ints:
-    """Count in each row the cells that show the other mark, less those that show this one."""
-    text = pd.Series(written.to_numpy(object).ravel(), dtype="str")
-    with_other = text.str.contains(SHOWS[OTHER_MARK[mark]]).to_numpy(int)
-    with_this = text.str.contains(SHOWS[mark]).to_numpy(int)
-    return (with_other - with_this).reshape(written.shape).sum(axis=1)
+    if cells.dtype == object:
+        return MixedCells.of(cells).text
+    return cells if cells.dtype.kind not in "iuf" else pd.Series("", cells.index, "str")
 
 
 def _two_readings(source: str, in_doubt: pd.Series, mark: str) -> UserError:

@@ -63,7 +63,7 @@ def are_codes(sample: pd.Series, where: str) -> bool:
 
 def are_lists(cells: pd.Series) -> bool:
     """Say whether commas join the numbers of ticked options, as in 1 and "1,3" and "2,4"."""
-    spellings = pd.Series(cells.unique(), dtype="str")
+    spellings = pd.Series(cells.unique(), dtype="str").str.strip()
     if not spellings.str.fullmatch("[0-9]{1,2}(, ?[1-9][0-9]?)*").all():
         return False
     answers = [[int(option) for option in text.split(",")] for text in spellings]

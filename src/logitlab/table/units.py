@@ -48,7 +48,14 @@ def note_subjects(file: TrainingFile) -> None:
     for name in _identifier_columns(file.read_log):
         counts = file.rows_by_value(name)
         if share := counts[counts > 1].sum() / len(file.cells.frame):
-            file.read_log.subjects[name] = Subjects(count=len(counts), share=share)
+            known = file.read_log.subjects
+            if not any(_name_the_same_subjects(file.cells.frame, name, other) for other in known):
+                known[name] = Subjects(count=len(counts), share=share)
+
+
+def _name_the_same_subjects(frame: pd.DataFrame, first: str, second: str) -> bool:
+    """Say whether two columns group the rows alike, as a patient's number and name do."""
+    return np.array_equal(frame[first].factorize()[0], frame[second].factorize()[0])
 
 
 def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:

@@ -126,6 +126,7 @@ def test_evaluate_takes_groups_and_a_decision(cli, frame, monkeypatch):
     frame = frame.assign(dose=frame.dose.to_numpy()[::-1], age=np.roll(frame.age, 7))
     frame["ill"] = np.roll(frame.ill, 7)
     p = cli.predict(frame)["probability_yes"]
+    frame.loc[p[frame.ill == "yes"].idxmin(), "n"] = 1  # A larger count would be in several folds.
     Path("new rows").mkdir()
     frame.to_csv("new rows/later.csv", index=False)
 

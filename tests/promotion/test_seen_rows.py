@@ -27,7 +27,7 @@ def test_cumulative_export(cli, case, mlflow_client):
     assert "leaving out 300" in printed
     assert f"{losses['challenger']:.4f} against {losses['champion']:.4f}" in printed
 
-    assert "Left out 300 rows" in cli("evaluate", export, "--out", "later")
+    assert "Dropped 300 rows" in cli("evaluate", export, "--out", "later")
     assert load("later/metrics.json")["log_loss"] == pytest.approx(losses["challenger"], abs=1e-4)
     cli("recalibrate", export, "--out", "local", "tracking.enabled=false")
     assert load("local/run.json")["rows"] == 100
@@ -130,3 +130,10 @@ def test_an_export_that_has_replaced_the_training_file_needs_the_old_one(cli):
     assert load("later/metrics.json")["log_loss"] == pytest.approx(expected)
     ticked(old).to_excel("old.xlsx", index=False)
     assert "Every row" in cli("evaluate", "old.xlsx", status=2)
+
+
+def test_rows_are_seen_when_only_the_active_customers_tick_on_and_some_leave():
+    old = named(customers(OLD, 0, "narrow"))
+    is_active = (old.y == 0) | (old.index < 4)
+    now = old.assign(tenure=old.tenure + 31 * is_active, y=old.y.mask(old.index % 10 == 9, 1))
+    assert seen(now, old).all()

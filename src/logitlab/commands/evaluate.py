@@ -28,6 +28,7 @@ from logitlab.table.grouping import group_rows
 from logitlab.table.loading import BYTES_A_CELL, labelled_table
 from logitlab.table.parse import Typed
 from logitlab.table.table import Table
+from logitlab.tracking import STORE_FILE
 from logitlab.workspace.models import reading_for
 from logitlab.workspace.ownership import is_leaderboard_file
 from logitlab.workspace.preflight import require_one_threshold_rule
@@ -59,7 +60,7 @@ def evaluate(
 ) -> None:
     """Write the scores, the drift and the report to `out`, and print a summary."""
     # The run of a lone model.json may be in the project's store, but none is made for the search.
-    has_store = (project.home / "mlflow.db").exists()
+    has_store = (project.home / STORE_FILE).exists()
     source = Source.find(project, model_name, searches_store=has_store)
     model = source.model
     keep_out_of_git(file)

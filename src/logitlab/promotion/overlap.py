@@ -278,6 +278,6 @@ def _are_old_outcomes(old: Ints, new: Ints) -> bool:
     kept = []
     for outcome in np.flatnonzero(np.bincount(old) >= FEWEST_ROWS_OF_A_CLASS):
         chance = (new == outcome).mean()
-        if chance < 1 and (old != outcome).any():
+        if chance < 1 and (old != outcome).sum() >= FEWEST_ROWS_OF_A_CLASS:
             kept.append(((new[old == outcome] == outcome).mean() - chance) / (1 - chance))
     return not kept or max(kept) >= KEPT_BY_OLD_OUTCOMES

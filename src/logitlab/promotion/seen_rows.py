@@ -10,7 +10,7 @@ import numpy as np
 
 from logitlab.arrays import Mask
 from logitlab.checks.finding import Finding
-from logitlab.errors import UserError, counted
+from logitlab.errors import UserError
 from logitlab.evaluation.run_record import Origin
 from logitlab.files import md5
 from logitlab.io.raw_table import RawTable
@@ -75,11 +75,8 @@ def without_seen_rows(
         raise UserError(f"Every row of {file} is one that the model was trained on. {USE_NEW_ROWS}")
 
     read_log = ReadLog(rows_read=len(cells.frame))
-    read_log.drop(cells.frame.index[seen.rows].tolist(), "a match among the training rows")
+    read_log.drop(cells.frame.index[seen.rows].tolist(), "a match among the rows seen in training")
     findings = []
-    if left_out := int(seen.rows.sum()):
-        message = f"Left out {counted(left_out, 'row')} that the model has seen in training."
-        findings.append(Finding("warning", message, values={"rows": left_out}, check="seen_rows"))
     if seen.lost_files or seen.are_too_alike:
         obstacle = "The rows are too much alike"
         if seen.lost_files:

@@ -11,6 +11,7 @@ data:
   reference: null
   missing: []
   missing_in: null
+  zero_in: null
   weight: null
   weight_kind: null
   trials: null

@@ -55,7 +55,7 @@ class OtherDecimalMark:
             for name, name_in_file in match_names(columns, cells.frame.columns.tolist()).items():
                 if mark in self.rewritten:
                     text = _written_text(cells.frame[name_in_file])
-                    rows = np.flatnonzero(has_two_readings(text))
+                    rows: Ints = np.flatnonzero(has_two_readings(text))
                 else:
                     rows = self._rows_in_doubt(columns[name], numbers[name], cells, name_in_file)
                 if len(rows):

@@ -192,3 +192,9 @@ def test_an_edit_of_the_features_file_starts_a_new_sweep(cli, mlflow_client, mon
     monkeypatch.setattr("logitlab.stages.report.write_report", lambda *_: None)
     formulas = ["rows.age**2", "rows.age**2", "rows.dose**2"]
     assert [parents_after_sweep(formula) for formula in formulas] == [1, 1, 2]
+
+
+def test_curves_are_drawn_when_the_final_fit_takes_most_steps(cli):
+    words = ["data=breast_cancer,penguins", "validation=holdout", "tracking.enabled=false"]
+    cli("sweep", *words)
+    assert len(list(Path("outputs/sweep").glob("loss_curves*.png"))) == 2

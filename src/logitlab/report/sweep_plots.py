@@ -11,7 +11,8 @@ WIDEST_LINEAR_RATIO = 20  # settings that span more than this factor bunch up on
 
 def overlaid_curves(curves: dict[str, pd.DataFrame], axes: Axes) -> None:
     """Draw each trial's validation loss. The trials come best first, and the best are named."""
-    losses = {name: curve["val_log_loss"] for name, curve in curves.items()}
+    # The final fit may take more steps than any fit of the validation did.
+    losses = {name: curve["val_log_loss"].dropna() for name, curve in curves.items()}
     for rank, (name, loss) in enumerate(losses.items()):
         steps = loss.index + 1  # a logarithmic axis has no step 0
         if rank < COLOURS_IN_CYCLE:

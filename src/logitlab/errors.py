@@ -16,6 +16,8 @@ MOST_CHOICES = 20  # a longer list would bury the message
 # Hydra reads a name or a whole number without quotes, and gives back the same text.
 PLAIN_FOR_HYDRA = re.compile(r"[A-Za-z_][\w.-]*|-?[1-9]\d*|0", re.ASCII)
 HYDRA_KEYWORDS = {"true", "false", "null", "nan", "inf"}
+# Hydra takes such a name as part of a key. A dot would start a further level.
+HYDRA_KEY = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 
 
 class UserError(ValueError):
@@ -87,6 +89,22 @@ def override(key: str, value: object) -> str:
     word = f"{key}={hydra_value(value)}"
     is_safe_in_any_shell = re.fullmatch(r"[\w.=,-]+", word, re.ASCII)
     return word if is_safe_in_any_shell else shell_word(word)
+
+
+def overrides_adding(
+    key: str, in_force: dict[str, list[str]], additions: dict[str, list[str]]
+) -> dict[str, str]:
+    """Write, for each column, the setting that adds to its list under `key`, and keeps the rest.
+
+    If Hydra cannot take some name as a key, every column gets one whole list of "column=value".
+    """
+    merged = dict(in_force)
+    for name, tokens in additions.items():
+        merged[name] = list(dict.fromkeys([*merged.get(name, []), *tokens]))
+    if all(HYDRA_KEY.fullmatch(name) for name in merged):
+        return {name: override(f"{key}.{name}", merged[name]) for name in additions}
+    pairs = [f"{name}={token}" for name, tokens in merged.items() for token in tokens]
+    return dict.fromkeys(additions, override(key, pairs))
 
 
 def shell_word(text: str) -> str:

@@ -6,7 +6,9 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from support import SAMPLES, coefficients, findings, patients
+from support import SAMPLES, coefficients, findings, patients, table_of
+
+from logitlab.checks.missing_codes import Suspects, missing_codes
 
 
 def pasted(text):
@@ -111,3 +113,33 @@ def test_no_remedy_advises_the_penalty_in_force(cli, penalty, advised):
     printed = cli.fit(frame, "diagnosis", f"penalty={penalty}")
     assert findings("sample_size", "warning")
     assert ("penalty=ridge" in printed) == advised
+
+
+@pytest.mark.parametrize("key", ["missing_in", "zero_in"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_both_forms_of_a_list_by_column_add_up(cli, key, order):
+    frame = patients(300)
+    for seed, name in enumerate(["cigars", "pipes a day"]):
+        frame[name] = np.random.default_rng(seed).integers(1, 30, 300).astype(str)
+        frame.loc[seed::5, name] = "none"
+    remedies = [f"data.{key}.cigars=[none]", f'data.{key}=["pipes a day=none"]']
+    cli.fit(frame, "ill", *remedies[::order])
+    assert {"cigars", "pipes a day"} <= set(coefficients().index)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "code", "severity"),
+    [
+        ("schooling", range(8, 17), 99, "warning"),
+        ("signal", range(-70, -40), 999, "warning"),
+        ("glucose_2h", range(80, 160), 0, "warning"),
+        ("delay", [*range(-8, 0)] * 20 + [*range(100)], None, None),
+    ],
+)
+def test_codes_are_told_from_real_values(name, values, code, severity):
+    frame = patients(2000)
+    frame[name] = np.random.default_rng(0).choice(values, 2000)
+    if severity:
+        frame.loc[::10, name] = code
+    suspects = missing_codes(table_of(frame, "ill")).get(name)
+    assert suspects == (severity and Suspects([code], severity))

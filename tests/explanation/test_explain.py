@@ -128,6 +128,7 @@ def test_a_separated_level_costs_only_its_own_sandwich(errors, classes, tmp_path
     frame["y"] = rng.binomial(classes - 1, expit(frame.dose))
     frame.loc[:5, ["site", "y"]] = "tiny", 0
     frame["home"] = frame.index // 3
+    frame.loc[:5, "home"] = range(400, 406)  # A level needs enough subjects to have its own term.
     frame["weight"] = rng.uniform(0.5, 2, 1200)
     frame.to_csv(path := Path(tmp_path, "trial.csv"), index=False)
     ours = explained(path, "y", errors, "data.features=[dose,site]")

@@ -29,6 +29,8 @@ FEWEST_ROWS_OF_A_HEAP = 5
 # A value in most rows has a meaning, such as "never".
 LARGEST_SHARE_OF_CODES = 2 / 3
 
+MOST_LOW_CODES = 9  # as with -9 to -1
+
 LONGEST_SCALE = 31  # A question asks for up to the days of a month.
 RATING_TOPS = range(4, 11)  # Beside a shorter scale, -1 may be a step, as in -1, 0, 1.
 # A count thins out towards its top, and may skip a value there. The top of a scale is well used.
@@ -61,7 +63,8 @@ def missing_codes(table: Table) -> dict[str, Suspects]:
         if len(values) < FEWEST_VALUES or not _may_have_codes(values):
             continue
         rows = pd.Series(*reversed(np.unique(values, return_counts=True)))
-        above = _codes_above(rows[rows.index >= 0])
+        low_codes = [value for value in rows.loc[:-1].index[:MOST_LOW_CODES] if _is_code(value)]
+        above = _codes_above(rows.drop(low_codes))
         rows = rows.drop(above.codes)
         below = _codes_below(rows)
         zero = _impossible_zero(column.name, rows.drop(below.codes))
@@ -97,7 +100,7 @@ def _joined(parts: list[Suspects]) -> Suspects:
 def _codes_above(rows: pd.Series) -> Suspects:
     """Find the longest run of customary codes at the top that stands apart from the rest."""
     first = len(rows)
-    while first > 2 and _is_code(rows.index[first - 1]):
+    while first > 2 and rows.index[first - 1] > 0 and _is_code(rows.index[first - 1]):
         first -= 1
     for start in range(first, len(rows)):
         real, codes = rows.iloc[:start], rows.iloc[start:]
@@ -153,6 +156,8 @@ def _break_the_run(codes: pd.Series, real: pd.Series) -> bool:
     is_heap = codes.to_numpy() >= FEWEST_ROWS_OF_A_HEAP
     if (real.index % 1).any():  # Among fractions, no tail would keep to whole numbers.
         return len(real) >= FEWEST_VALUES and bool(is_heap.any())
+    if len(codes) > WIDE_GAP and (gaps == 1).all():
+        return False  # So long a run into zero is a range, as with minutes early.
     usual_step = np.median(np.diff(real.index))
     is_cut_off = gaps >= WIDE_GAP * usual_step
     rows_below = codes.cumsum().to_numpy()
@@ -178,8 +183,9 @@ def _lie_far_out(codes: pd.Series, real: pd.Series) -> bool:
     if len(real) < 2:
         return False
     is_plain = codes.index[0] >= PLAIN_CODE or codes.index[0] <= PLAIN_NEGATIVE_CODE
-    # A short list, as of prices, does not show where its range ends.
-    if not is_plain and (codes.sum() < 2 or len(real) < FEWEST_VALUES):
+    # A short list, as of prices, does not show where its range ends. A run of whole numbers does.
+    has_range = len(real) >= FEWEST_VALUES or np.median(np.diff(real.index)) == 1
+    if not is_plain and (codes.sum() < 2 or not has_range):
         return False
     gap = max(real.index[0] - codes.index[-1], codes.index[0] - real.index[-1])
     return bool(gap > real.index[-1] - real.index[0])
@@ -261,6 +267,8 @@ def _impossible_zero(name: str, rows: pd.Series) -> Suspects:
     are_few = rows.iloc[0] <= FEW_ZEROS * rows.sum()
     if ends_plainly and (is_measurement or (is_far and are_few)):
         return Suspects([0.0], "error")
+    if ends_plainly and is_far and any(map(MEASUREMENT.fullmatch, words.split())):
+        return Suspects([0.0], "warning")  # Part of a name, as in `glucose_2h`, stops no run.
     # With no such sign, even a single value near zero shows that the quantity can be that small.
     is_never_small = 2 * values[0] > LOW_SHARE_OF_MEDIAN * median
     is_usual = rows.iloc[0] > LARGEST_SHARE_OF_CODES * rows.sum()

@@ -1,6 +1,5 @@
 """Every check receives a study: the table, the settings, and the fits that the checks share."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, notices
 from logitlab.checks.refits import Refits, sample_for_refits
 from logitlab.config import Settings
-from logitlab.errors import override
+from logitlab.errors import override, overrides_adding
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
 from logitlab.model.training import Fit
@@ -21,9 +20,6 @@ from logitlab.table.table import Table
 # The checks of single terms invert matrices with a row for each parameter. The time for that grows
 # with the cube of their number, and above this it would outlast the training.
 MOST_PARAMETERS = 1500
-
-# Hydra takes such a name as part of a key. A dot would start a further level.
-HYDRA_KEY = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 
 
 @dataclass
@@ -138,23 +134,8 @@ class Study:
         return override("data.missing", [*self.table.schema.missing, *tokens])
 
     def as_missing_in(self, tokens_by_column: dict[str, list[str]]) -> dict[str, str]:
-        """Write, for each column, the setting that reads these cells of it as missing.
-
-        The settings keep what is set already, and can be pasted together. A list replaces any
-        earlier one, so if one name needs the list form, every column gets the same whole list.
-        """
-        merged = dict(self.table.schema.missing_in)
-        for name, tokens in tokens_by_column.items():
-            merged[name] = list(dict.fromkeys([*merged.get(name, []), *tokens]))
-        if all(HYDRA_KEY.fullmatch(name) for name in merged):
-            return {
-                name: override(f"data.missing_in.{name}", merged[name]) for name in tokens_by_column
-            }
-        pairs = [f"{name}={token}" for name, tokens in merged.items() for token in tokens]
-        setting = override("data.missing_in", pairs)
-        if self.table.schema.missing_in:
-            setting = f"data.missing_in=null {setting}"  # Hydra puts no list over a dictionary.
-        return dict.fromkeys(tokens_by_column, setting)
+        """Write, for each column, the setting that reads these cells of it as missing."""
+        return overrides_adding("data.missing_in", self.table.schema.missing_in, tokens_by_column)
 
     def as_categories(self, columns: list[str]) -> str:
         """Write the setting that makes these columns categories, besides those that are already."""

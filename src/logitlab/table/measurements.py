@@ -1,13 +1,12 @@
 """Decide whether a column holds numbers, and read them if it does."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.errors import UserError, counted, override, quoted
+from logitlab.errors import UserError, counted, overrides_adding, quoted
 from logitlab.io.cell_error import cell_error
 from logitlab.io.threads import map_in_threads
 from logitlab.table import lookalikes
@@ -182,21 +181,13 @@ def _refuse_zero_or_gap(file: TrainingFile, name: str, values: Floats) -> None:
     if not is_near_zero and counts.iloc[0] < LARGE_SHARE * len(values):
         return
     tokens = counts.index.tolist()
-    as_zero = _adding("data.zero_in", file.data.zero_in, name, tokens)
-    as_missing = _adding("data.missing_in", file.data.missing_in, name, tokens)
+    as_zero = overrides_adding("data.zero_in", file.data.zero_in, {name: tokens})[name]
+    as_missing = overrides_adding("data.missing_in", file.data.missing_in, {name: tokens})[name]
     raise UserError(
         f"{file.where(name)} has {quoted(tokens)} in {counted(len(words), 'row')}, and 0 in "
         f"{(known == 0).sum() or 'no row'}.\nIf that means zero, set {as_zero}.\n"
         f"If it means missing, set {as_missing}."
     )
-
-
-def _adding(key: str, lists: dict[str, list[str]], name: str, tokens: list[str]) -> str:
-    """Write the setting that adds tokens to a column's list. Hydra takes only plain keys."""
-    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        return override(f"{key}.{name}", [*lists.get(name, []), *tokens])
-    lists = lists | {name: [*lists.get(name, []), *tokens]}
-    return override(key, [f"{column}={token}" for column in lists for token in lists[column]])
 
 
 def _are_mostly_numbers(sample: pd.Series, numbers: Numbers) -> bool:
@@ -238,7 +229,7 @@ def _refuse_unknown_limits(file: TrainingFile, name: str, strays: pd.Series) -> 
     if len(beyond) < FEWEST_BOUNDS:
         return
     token = beyond.mode().iloc[0]
-    setting = _adding("data.missing_in", file.data.missing_in, name, [token])
+    setting = overrides_adding("data.missing_in", file.data.missing_in, {name: [token]})[name]
     raise cell_error(
         file.where(name),
         f'{file.where(name)} has "{token}" in row {beyond.index[beyond == token][0]}, which '

@@ -40,6 +40,7 @@ def with_lists_added_up(words: list[str]) -> list[str]:
     """Join the lists that are given for one setting, so that remedies can be pasted together."""
     joined = dict(enumerate(words))
     earlier: dict[str, tuple[int, list[Any]]] = {}
+    given_as_pairs = {word.partition("=[")[0] for word in words}
     for position, word in enumerate(words):
         key, _, value = word.partition("=")
         if not (_ADDS_UP.fullmatch(key) and value.startswith("[")):
@@ -51,9 +52,13 @@ def with_lists_added_up(words: list[str]) -> list[str]:
         if parsed.is_sweep_override() or "${" in value:
             continue
         items = cast(list[Any], parsed.value())
+        setting, _, column = key.rpartition(".")
+        if setting in given_as_pairs and items:  # That list would wipe out this column's own.
+            key, items = setting, [f"{column}={item}" for item in items]
+            joined[position] = f"{key}={hydra_value(items)}"
         if key in earlier and items:
             place, earlier_items = earlier[key]
-            items = list(dict.fromkeys([*earlier_items, *items]))
+            items = earlier_items + [item for item in items if item not in earlier_items]
             joined[position] = f"{key}={hydra_value(items)}"
             del joined[place]
         earlier[key] = position, items

@@ -58,12 +58,16 @@ compute:
   sample_rows: 100000   # from which types, imputation, scaling and checks are learnt
   seed: 0               # of that sample
 
+inference:
+  imputations: null     # how many times gaps are imputed for the odds ratios; null chooses
+
 evaluation:
   by: []                # columns, predictors or not, for whose groups scores are also given
 
 report:
   per: null             # the step for a number's odds ratio by column, as in age: 10
   purpose: predict      # explain makes the report lead with odds ratios
+  table_one_by: null    # the column by which Table 1 is split; null is the outcome
 
 search:
   trials: 30            # the budget of a sweep that has an interval(...)

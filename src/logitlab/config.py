@@ -12,6 +12,7 @@ LARGEST_IMAGE_SIZE = 128  # pixels a side, which already gives 16,384 columns
 FEWEST_KNOTS = 3  # with fewer, a restricted cubic spline is a straight line
 MOST_KNOTS = 7  # the usual table of the knots' positions ends here
 FEWEST_SAMPLE_ROWS = 100  # types and checks cannot be judged from a smaller sample
+FEWEST_IMPUTATIONS = 2  # Rubin's rules need the variance between imputations
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 
 
@@ -185,6 +186,7 @@ class InferenceSettings(Section):
 
     errors: Literal["auto", "model", "robust", "clustered"]
     intervals: Literal["auto", "profile", "wald"]
+    imputations: Annotated[int, Field(ge=FEWEST_IMPUTATIONS)] | None
 
 
 class DecisionSettings(Section):
@@ -225,6 +227,7 @@ class ReportSettings(Section):
 
     per: Annotated[dict[Text, Positive], BeforeValidator(_as_pairs)]
     purpose: Literal["predict", "explain"]
+    table_one_by: Text | None
 
 
 class SearchSettings(Section):
@@ -305,12 +308,13 @@ def text_keys() -> frozenset[str]:
         "evaluation": EvaluationSettings,
         "tracking": TrackingSettings,
     }
-    return frozenset(
+    keys = frozenset(
         f"{name}.{key}"
         for name, section in sections.items()
         for key, field in section.model_fields.items()
         if _holds_text(field.annotation)
     )
+    return keys | {"report.table_one_by"}  # report.per holds numbers, so its section is not listed
 
 
 def _holds_text(annotation: Any) -> bool:

@@ -26,6 +26,10 @@ CSV_COLUMNS = [
     "risk_difference",
     "risk_difference_low",
     "risk_difference_high",
+    "risk_ratio",
+    "risk_ratio_low",
+    "risk_ratio_high",
+    "missing_information",
 ]
 # `estimate` and `crude_estimate` are log odds ratios for one unit, whatever `per` is.
 DETAIL_COLUMNS = [
@@ -37,6 +41,9 @@ DETAIL_COLUMNS = [
     "crude_estimate",
     "crude_se",
     "risk_difference_se",
+    "complete_odds_ratio",  # from the rows without a gap, if gaps were imputed
+    "complete_low",
+    "complete_high",
 ]
 # These digits are more than the numbers can claim, and are the same on every processor.
 DIGITS = 7
@@ -109,6 +116,7 @@ class Summary(Record):
     column_tests: dict[str, JointTest]
     interactions: list[InteractionEffect]
     splines: list[SplineEffect]
+    complete_rows: int = 0
 
 
 def no_effects() -> pd.DataFrame:
@@ -127,11 +135,12 @@ class Explanation:
     column_tests: dict[str, JointTest] = field(default_factory=dict)  # of all a column's terms
     interactions: list[InteractionEffect] = field(default_factory=list)
     splines: list[SplineEffect] = field(default_factory=list)
+    complete_rows: int = 0  # the rows without a gap, if gaps were imputed
 
     @property
     def odds_ratios(self) -> pd.DataFrame:
         """Return the content of `odds_ratios.csv`."""
-        return self.effects[CSV_COLUMNS]
+        return self.effects.reindex(columns=CSV_COLUMNS)
 
     def save(self, folder: Path) -> None:
         self.effects.to_parquet(folder / "effects.parquet")

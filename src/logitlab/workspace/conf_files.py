@@ -21,6 +21,7 @@ COLUMN_KEYS = (
     "features.interactions",
     "evaluation.by",
     "report.per",
+    "report.table_one_by",
     "checks.accept",  # A fault that was accepted in one data set must still stop another.
 )
 COLUMNS_ENTRY = "optional columns"  # in the defaults of config.yaml

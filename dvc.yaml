@@ -13,13 +13,15 @@ stages:
       - build/features.md5: {cache: false}
 
   prepare:
-    desc: Read the data file into a typed table, and group its rows for evaluation.by.
+    desc: Read the data file into a typed table, and group its rows for subgroups and Table 1.
     cmd: python src/stage.py prepare
     deps:
       [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
        src/logitlab/stages/group.py, src/logitlab/cluster, src/logitlab/io, src/logitlab/table,
        src/logitlab/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
-    params: [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation]
+    params:
+      [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation,
+       report.table_one_by]
     outs: [build/prepare, build/group]
 
   check:
@@ -62,6 +64,8 @@ stages:
       - results/model.json: {persist: true}
       - results/coefficients.csv: {persist: true}
       - results/odds_ratios.csv: {persist: true}
+      - results/odds_ratios_within.csv: {persist: true}
+      - results/tests.csv: {persist: true}
       - results/table_one.csv: {persist: true}
       - results/checks.json: {persist: true}
       - results/metrics.json: {persist: true}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2_contingency
 from support import defaults, patients, table_of
 
 from logitlab.explanation.table_one import table_one
@@ -70,7 +71,7 @@ def test_many_levels_and_classes_are_cut_and_later_columns_stay():
     frame = pd.DataFrame({"shop": [f"s{row % 150}" for row in rows], "age": rows % 47})
     table = table_of(frame.assign(y=[f"c{row % 20}" for row in rows]), categorical=["shop"])
     text = table_one_text(table_one(table, learn_recipe(table, defaults().features)))
-    assert np.shape(text.rows) == (MOST_LEVELS + 2, MOST_CLASSES + 2)
+    assert np.shape(text.rows) == (MOST_LEVELS + 2, MOST_CLASSES + 3)
     assert text.rows[-2][0] == "age, mean (SD)"
     assert "table_one.csv" in text.notes[-1]
 
@@ -93,3 +94,38 @@ def test_a_study_does_not_shrink_few_events_or_stop_on_separation(cli, deaths, p
     died = np.repeat([1, 0, 1, 0], [6, 34, deaths, 40 - deaths])
     frame = pd.DataFrame({"arm": np.repeat(["control", "drug"], 40), "died": died})
     assert f"Penalty   {penalty} (" in cli.fit(frame, "died", "preset=study")
+
+
+def test_the_headline_shows_the_p_value_that_was_judged(cli):
+    """With one death in an arm, Wald's test and the likelihood ratio are far apart."""
+    counts = [[12, 28], [1, 39]]
+    died = np.repeat([1, 0, 1, 0], np.ravel(counts))
+    frame = pd.DataFrame({"arm": np.repeat(["control", "drug"], 40), "died": died})
+    cli.fit(frame, "died", "preset=study", page=True)
+    expected = chi2_contingency(counts, correction=False, lambda_="log-likelihood")
+    (test,) = pd.read_csv("results/tests.csv").to_dict("records")
+    assert (test["test"], test["column"], test["df"]) == ("joint", "arm", 1)
+    assert [test["chi2"], test["p"]] == pytest.approx(expected[:2], rel=1e-5)
+    assert f"against control, {formats.p_statement(expected.pvalue)}.</h1>" in page()
+    assert pd.read_csv("results/odds_ratios_within.csv").empty
+    assert "without imputation" not in page()
+
+
+def test_the_odds_ratios_within_each_level_are_in_a_file(cli):
+    turned = trial().assign(died=lambda frame: 1 - frame.died)
+    frame = pd.concat([trial().assign(site="hill"), turned.assign(site="port")])
+    cli.fit(frame, "died", "preset=study", "features.interactions=[arm:site]")
+    within = pd.read_csv("results/odds_ratios_within.csv", index_col=["term", "given"]).odds_ratio
+    expected = (30 / 170) / (53 / 147)
+    assert within["arm=drug", "site=hill"] == pytest.approx(expected, rel=1e-5)
+    assert within["arm=drug", "site=port"] == pytest.approx(1 / expected, rel=1e-5)
+    tests = pd.read_csv("results/tests.csv", index_col=["test", "column"])
+    assert tests.df["interaction", "arm:site"] == 1
+
+
+def test_a_separated_study_of_three_classes_does_not_deny_firths_method(cli):
+    y = np.repeat(["a", "b", "c", "a", "b"], 20)
+    frame = pd.DataFrame({"arm": np.repeat(["control", "drug"], [60, 40]), "y": y})
+    assert "Penalty   ridge" in cli.fit(frame, "y", "preset=study", page=True)
+    assert "the estimates are by Firth's method" in page()
+    assert "method does not apply" not in page()

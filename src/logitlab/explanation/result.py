@@ -45,6 +45,8 @@ DETAIL_COLUMNS = [
     "complete_low",
     "complete_high",
 ]
+TEST_COLUMNS = ["test", "column", "method", "chi2", "df", "p"]
+WITHIN_COLUMNS = ["class", "column", "term", "per", "given", "odds_ratio", "low", "high", "p"]
 # These digits are more than the numbers can claim, and are the same on every processor.
 DIGITS = 7
 
@@ -75,6 +77,11 @@ class ConditionalOddsRatio(Record):
     low: float | None
     high: float | None
     p: float | None
+
+    @property
+    def upper_limit(self) -> float | None:
+        """Return `high`, or infinity if it was too large to be stored."""
+        return math.inf if self.high is None and self.low is not None else self.high
 
 
 class InteractionEffect(Record):
@@ -140,7 +147,33 @@ class Explanation:
     @property
     def odds_ratios(self) -> pd.DataFrame:
         """Return the content of `odds_ratios.csv`."""
-        return self.effects.reindex(columns=CSV_COLUMNS)
+        return self.effects[CSV_COLUMNS]
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """Return the content of `tests.csv`. A test that is not valid has empty cells."""
+        named: list[tuple[str, str, JointTest | None]] = [
+            *(("joint", column, test) for column, test in self.column_tests.items()),
+            *(("non-linearity", spline.column, spline.non_linearity) for spline in self.splines),
+            *(("interaction", ":".join(pair.columns), pair.test) for pair in self.interactions),
+        ]
+        lines = [
+            {"test": kind, "column": column, "method": ""} | (test.model_dump() if test else {})
+            for kind, column, test in named
+        ]
+        frame = pd.DataFrame(lines, columns=TEST_COLUMNS)
+        return frame.astype({"chi2": float, "df": "Int64", "p": float})
+
+    @property
+    def odds_ratios_within(self) -> pd.DataFrame:
+        """Return the content of `odds_ratios_within.csv`."""
+        lines = [
+            ratio.model_dump() | {"class": ratio.label, "high": ratio.upper_limit}
+            for interaction in self.interactions
+            for ratio in interaction.odds_ratios
+        ]
+        frame = pd.DataFrame(lines, columns=WITHIN_COLUMNS)
+        return frame.astype(dict.fromkeys(["odds_ratio", "low", "high", "p"], float))
 
     def save(self, folder: Path) -> None:
         self.effects.to_parquet(folder / "effects.parquet")

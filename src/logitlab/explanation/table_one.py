@@ -1,6 +1,6 @@
-"""Table 1 describes each predictor, over all rows and in each class of the outcome."""
+"""Table 1 describes each predictor, over all rows and in each class or other group."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,12 @@ from logitlab.arrays import Floats, Ints, significant
 from logitlab.features.quantiles import quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
-from logitlab.table.labels import MISSING
+from logitlab.table.labels import MISSING, OTHER
 from logitlab.table.table import Table
 
 ALL_CLASSES = "(all)"
 LABELS = ["column", "kind", "level", "class"]
-STATISTICS = ["count", "share", "missing", "mean", "sd", "median", "q1", "q3"]
+STATISTICS = ["count", "share", "missing", "mean", "sd", "median", "q1", "q3", "smd"]
 QUARTILES = np.array([0.25, 0.5, 0.75])
 DIGITS = 9  # these are the same on every processor
 
@@ -25,23 +25,28 @@ Line = dict[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """A group is all the rows, or those of one class."""
+    """A group is all the rows, or those of one class or level."""
 
     label: str
     rows: Ints | slice
     weight: Floats  # for means, quartiles and shares
     count: Floats  # the observations in each row, which is 1 under sampling weights
+    is_compared: bool  # whether it takes part in the standardised differences
 
 
-def table_one(table: Table, recipe: Recipe) -> pd.DataFrame:
+def table_one(table: Table, recipe: Recipe, by: pd.Series | None = None) -> pd.DataFrame:
     """Return a line for each number or level in each group, after the groups' own sizes.
 
     A line's `kind` is "total", "number", "date", "flag" or "level". Gaps are counted in `missing`,
     and take no part in any other statistic. Words and pixels are not described.
+    The groups are the classes, unless `by` gives a level for each row's number in the file.
     """
-    groups = _groups(table)
-    lines = list(_total_lines(table, groups))
+    groups = _groups(table, by)
+    split_by = table.schema.target if by is None else str(by.name)
+    lines = list(_total_lines(split_by, table, groups))
     for column in table.schema.columns:
+        if column.name == split_by:
+            continue
         if column.kind in NUMERIC_KINDS:
             values = table.numbers[column.name]
             lines += _numeric_lines(column.name, column.kind, values, groups)
@@ -54,12 +59,18 @@ def table_one(table: Table, recipe: Recipe) -> pd.DataFrame:
     return frame
 
 
-def _groups(table: Table) -> list[Group]:
+def _groups(table: Table, by: pd.Series | None) -> list[Group]:
     counts = table.observations
-    groups = [Group(ALL_CLASSES, slice(None), table.weight, counts)]
-    for k, label in enumerate(table.schema.classes):
-        rows = np.flatnonzero(table.y == k)
-        groups.append(Group(label, rows, table.weight[rows], counts[rows]))
+    labels, codes = table.schema.classes, table.y
+    if by is not None:
+        labels = by.cat.categories.tolist()
+        codes = by.cat.codes.loc[table.rows.index].to_numpy()
+    groups = [Group(ALL_CLASSES, slice(None), table.weight, counts, is_compared=False)]
+    for k, label in enumerate(labels):
+        rows = np.flatnonzero(codes == k)
+        # A few gaps or stray values must not outweigh the comparison of a trial's two arms.
+        is_compared = by is None or label not in (MISSING, OTHER)
+        groups.append(Group(label, rows, table.weight[rows], counts[rows], is_compared))
     return groups
 
 
@@ -67,10 +78,10 @@ def _labels(column: str, kind: str, level: str, group: Group) -> Line:
     return dict(zip(LABELS, [column, kind, level, group.label], strict=True))
 
 
-def _total_lines(table: Table, groups: list[Group]) -> Iterator[Line]:
+def _total_lines(name: str, table: Table, groups: list[Group]) -> Iterator[Line]:
     for group in groups:
         size = {"count": group.count.sum(), "share": group.weight.sum() / table.weight.sum()}
-        yield _labels(table.schema.target, "total", "", group) | size
+        yield _labels(name, "total", "", group) | size
 
 
 def _numeric_lines(name: str, kind: str, values: Floats, groups: list[Group]) -> Iterator[Line]:
@@ -81,8 +92,11 @@ def _numeric_lines(name: str, kind: str, values: Floats, groups: list[Group]) ->
         for group, by_level in zip(groups, counts, strict=True):
             yield _labels(name, "flag", "1", group) | by_level[1]
     else:
-        for group in groups:
-            yield _labels(name, kind, "", group) | _distribution(values[group.rows], group)
+        lines = [_distribution(values[group.rows], group) for group in groups]
+        moments = [[line.get("mean", np.nan), line.get("sd", np.nan)] for line in lines]
+        lines[0]["smd"] = _mean_over_pairs(_difference_of_means, np.array(moments), groups)
+        for group, line in zip(groups, lines, strict=True):
+            yield _labels(name, kind, "", group) | line
 
 
 def _distribution(values: Floats, group: Group) -> Line:
@@ -98,7 +112,8 @@ def _distribution(values: Floats, group: Group) -> Line:
     line = {"count": count, "missing": missing}
     if len(values) == 0:
         return line
-    line["mean"] = values @ weight / weight.sum()
+    # Measured from one of its values, a constant has an exact mean and no spread at all.
+    line["mean"] = values[0] + (values - values[0]) @ weight / weight.sum()
     if count > 1:
         mean_square = np.square(values - line["mean"]) @ weight / weight.sum()
         line["sd"] = np.sqrt(mean_square * count / (count - 1))
@@ -124,16 +139,57 @@ def _level_counts(
     gap_code = level_count + 1  # the code before it is for values that are in no level
     codes = np.where(is_gap, gap_code, codes)
     by_group = []
+    all_shares = []
     for group in groups:
         group_codes = codes[group.rows]
         counts = np.bincount(group_codes, group.count, gap_code + 1)
         weights = np.bincount(group_codes, group.weight, gap_code + 1)[:gap_code]
         with np.errstate(invalid="ignore"):  # a group may have nothing but gaps
             shares = weights / weights.sum()
+        all_shares.append(shares)
         by_group.append(
             [
                 {"count": counts[k], "share": shares[k], "missing": counts[gap_code]}
                 for k in range(level_count)
             ]
         )
+    smd = _mean_over_pairs(_difference_of_shares, np.array(all_shares), groups)
+    for line in by_group[0]:
+        line["smd"] = smd
     return by_group
+
+
+def _mean_over_pairs(
+    difference: Callable[[Floats, Floats], Floats], summaries: Floats, groups: list[Group]
+) -> float:
+    """Average a standardised difference over all pairs of groups, as R's tableone does.
+
+    `summaries` has a row for each group. A group with too few known values is left out.
+    """
+    is_compared = np.array([group.is_compared for group in groups])
+    summaries = summaries[is_compared & ~np.isnan(summaries).any(axis=1)]
+    if len(summaries) < 2:
+        return np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):  # groups may have no spread or no overlap
+        pairs = [difference(summaries[k], summaries[:k]) for k in range(1, len(summaries))]
+    return float(np.concatenate(pairs).mean())
+
+
+def _difference_of_means(one: Floats, others: Floats) -> Floats:
+    """Compare one group's mean and standard deviation with those in each row of `others`."""
+    mean, sd = one
+    other_means, other_sds = others.T
+    distance = np.abs(mean - other_means)
+    return np.where(distance == 0, 0.0, distance / np.sqrt((sd**2 + other_sds**2) / 2))
+
+
+def _difference_of_shares(p: Floats, q: Floats) -> Floats:
+    """Compare one group's shares of the levels with those in each row of `q`.
+
+    Yang and Dalton (2012) take the Mahalanobis distance under the mean of the two multinomial
+    covariances. The Sherman-Morrison formula turns it into these sums, with no matrix to invert.
+    """
+    # A level that neither group has gives 0 / 0, and adds nothing.
+    distance = np.nansum((p - q) ** 2 / (p + q), axis=1)
+    overlap = np.nansum(p * q / (p + q), axis=1)
+    return np.sqrt(distance / overlap)

@@ -10,7 +10,7 @@ from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.design import Design
 from logitlab.fitting.empty_levels import counts_show_separation
 from logitlab.fitting.splits import Split, cross_validation
-from logitlab.model.firth import firth_applies
+from logitlab.model.firth import MOST_COLUMNS, firth_applies
 from logitlab.model.penalties import Penalty
 from logitlab.model.tuning import TUNING_FOLDS
 from logitlab.table.schema import Record
@@ -128,7 +128,9 @@ def _kind_for_a_study(design: Design, strategy: str) -> tuple[str, str]:
         return "none", "a study does not shrink its estimates"
     if firth_applies(len(design.table.schema.classes), len(design.terms)):
         return "firth", "the data are separated"
-    return "ridge", "the data are separated, and Firth's method does not apply"
+    # This is said of the model that predicts. The odds ratios are Firth's with more classes too.
+    limit = f"{MOST_COLUMNS:,} terms" if len(design.terms) > MOST_COLUMNS else "two classes"
+    return "ridge", f"the data are separated, so a model of over {limit} is shrunk to predict"
 
 
 def _with_tuned_strength(

@@ -51,6 +51,9 @@ def headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str,
         headline = f"{len(clear):,} of the {tested:,} columns {verb} associated with {outcome}."
         sentences.append(f"The evidence is clear for {listing(clear)}.")
 
+    if tested == 1 or clear:
+        methods = sorted({explanation.column_tests[column].method for column in p_values})
+        sentences.append(f"Each column is judged by a {' or '.join(methods)} test of its terms.")
     if tested > 1:
         sentences.append(
             f"The headline allows for testing {tested:,} columns, by Holm's method at 5%."
@@ -75,16 +78,17 @@ def _outcome(model: Model) -> str:
 
 
 def _evidence(column: str, explanation: Explanation, model: Model) -> str:
-    """State a column's odds ratio if it has just one, and otherwise the test of all its terms."""
+    """State the p-value by which a column was judged, after its odds ratio if it has just one."""
+    p = formats.p_statement(explanation.column_tests[column].p)
     effects = explanation.effects[explanation.effects["column"] == column].to_dict("records")
     interacts = any(column in interaction.columns for interaction in explanation.interactions)
     effect = effects[0]
     if len(effects) > 1 or interacts or not formats.is_known(effect["p"]):
-        return f"{formats.p_statement(explanation.column_tests[column].p)} over all its terms"
+        return f"{p} over all its terms"
     change = comparison(model, column, effect["term"], effect["per"])
     if effect["term"] != column:
         change = f"{effect['term'].removeprefix(f'{column}=')} {change}"
     if not change.startswith("per "):
         change = f"for {change}"
     ratio = formats.odds_ratio(effect["odds_ratio"], effect["low"], effect["high"])
-    return f"odds ratio {ratio} {change}, {formats.p_statement(effect['p'])}"
+    return f"odds ratio {ratio} {change}, {p}"

@@ -23,6 +23,8 @@ def write_results(assessment: Assessment, folder: Path) -> None:
         write_run_record(facts, assessment.findings, assessment.training, folder)
     if assessment.explanation:
         write_csv(assessment.explanation.odds_ratios, folder / "odds_ratios.csv")
+        write_csv(assessment.explanation.odds_ratios_within, folder / "odds_ratios_within.csv")
+        write_csv(assessment.explanation.tests, folder / "tests.csv")
         write_csv(assessment.explanation.table_one, folder / "table_one.csv")
 
 

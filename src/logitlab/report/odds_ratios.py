@@ -1,6 +1,5 @@
 """The tables of odds ratios are made from the explanation alone, never from a shrunken fit."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +21,13 @@ HEADER = [
     "Adjusted p",
     "p of the column",
     "Risk difference, % points (95% CI)",
+    "Adjusted risk ratio (95% CI)",
+]
+GAPS_HEADER = [
+    "Predictor",
+    "Pooled odds ratio (95% CI)",
+    "Complete-case odds ratio (95% CI)",
+    "Missing information",
 ]
 MOST_INTERACTIONS = 12  # each has a table of its own
 Effect = dict[str, Any]  # a row of `Explanation.effects`
@@ -31,6 +37,7 @@ Effect = dict[str, Any]  # a row of `Explanation.effects`
 class ClassOddsRatios:
     table: TextTable
     forest: Forest
+    gaps: TextTable | None  # only if gaps were imputed
 
 
 def odds_ratio_tables(explanation: Explanation, model: Model) -> list[ClassOddsRatios]:
@@ -54,8 +61,37 @@ def odds_ratio_tables(explanation: Explanation, model: Model) -> list[ClassOddsR
         caption = f"Odds ratios for {outcome_name(model, str(label))}"
         table = TextTable(caption, HEADER, list(_rows(records, explanation, model)), notes)
         names = [_name(effect, model) for effect in records]
-        tables.append(ClassOddsRatios(table, forest(names, shown)))
+        gaps = _gaps_table(caption, records, explanation.complete_rows, model)
+        tables.append(ClassOddsRatios(table, forest(names, shown), gaps))
     return tables
+
+
+def _gaps_table(
+    caption: str, effects: list[Effect], complete_rows: int, model: Model
+) -> TextTable | None:
+    """Set each pooled odds ratio beside that of the rows without a gap."""
+    pooled = [effect for effect in effects if formats.is_known(effect["odds_ratio"])]
+    if not any(effect["missing_information"] > 0 for effect in pooled):
+        return None
+    rows = [
+        [
+            _name(effect, model),
+            formats.odds_ratio(effect["odds_ratio"], effect["low"], effect["high"]),
+            formats.odds_ratio(
+                effect["complete_odds_ratio"], effect["complete_low"], effect["complete_high"]
+            ),
+            formats.percent(effect["missing_information"]),
+        ]
+        for effect in pooled
+    ]
+    complete = "The rows without a gap give no complete-case estimates."
+    if any(formats.is_known(effect["complete_odds_ratio"]) for effect in pooled):
+        complete = f"A complete-case estimate uses only the {complete_rows:,} rows without a gap."
+    note = (
+        f"A pooled estimate also uses the rows with gaps. {complete} The missing information is "
+        "the share of a pooled estimate's variance that is due to the gaps."
+    )
+    return TextTable(f"{caption}, with and without imputation", GAPS_HEADER, rows, [note])
 
 
 def _clearest(effects: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +135,7 @@ def interaction_tables(explanation: Explanation, model: Model) -> list[TextTable
     tables = [_interaction_table(shown, model) for shown in interactions[:MOST_INTERACTIONS]]
     if left_out := [":".join(other.columns) for other in interactions[MOST_INTERACTIONS:]]:
         tables[-1].notes.append(
-            f"There is no room for {listing(left_out)}. Their terms are in odds_ratios.csv."
+            f"There is no room for {listing(left_out)}. See odds_ratios_within.csv and tests.csv."
         )
     return tables
 
@@ -134,7 +170,7 @@ def _rows(effects: list[Effect], explanation: Explanation, model: Model) -> Iter
             column_p = formats.p_value(test.p if test else None)
             if levels := model.recipe.levels(column):
                 reference = "1 (reference)"
-                yield [f"{column}={levels[0]}", reference, "", reference, "", column_p, ""]
+                yield [f"{column}={levels[0]}", reference, "", reference, "", column_p, "", ""]
                 column_p = ""
         previous_column = column
         yield [
@@ -150,6 +186,9 @@ def _rows(effects: list[Effect], explanation: Explanation, model: Model) -> Iter
                 effect["risk_difference"],
                 effect["risk_difference_low"],
                 effect["risk_difference_high"],
+            ),
+            formats.odds_ratio(
+                effect["risk_ratio"], effect["risk_ratio_low"], effect["risk_ratio_high"]
             ),
         ]
 
@@ -168,16 +207,13 @@ def _interaction_table(interaction: InteractionEffect, model: Model) -> TextTabl
         name = f"{ratio.term}, {change}, where {ratio.given}"
         if len(model.data.classes) > 2:
             name = f"{outcome_name(model, ratio.label)}: {name}"
-        high = ratio.high
-        if high is None and ratio.low is not None:  # it was too large to be stored
-            high = math.inf
-        estimate = formats.odds_ratio(ratio.odds_ratio, ratio.low, high)
+        estimate = formats.odds_ratio(ratio.odds_ratio, ratio.low, ratio.upper_limit)
         rows.append([name, estimate, formats.p_value(ratio.p)])
     notes = [describe_test("the interaction", interaction.test)]
     if len(rows) < len(interaction.odds_ratios):
         notes.append(
             f"These are {len(rows)} of {len(interaction.odds_ratios):,} comparisons. "
-            "The products' terms are in odds_ratios.csv."
+            "All are in odds_ratios_within.csv."
         )
     caption = f"Odds ratios of {' and '.join(interaction.columns)}, each within the other"
     return TextTable(caption, ["Comparison", "Adjusted odds ratio (95% CI)", "p"], rows, notes)

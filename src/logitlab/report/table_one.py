@@ -1,4 +1,4 @@
-"""The report lays Table 1 out with a column for all rows, and one for each class."""
+"""The report lays Table 1 out with a column for all rows, and one for each group."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitlab.report.formats import amount, is_known, number
 from logitlab.report.tables import MOST_CLASSES, TextTable, first_lines
+from logitlab.table.labels import MISSING, OTHER
 
 Line = dict[str, Any]
 SPREAD_DIGITS = 3  # a column's numbers get the decimals that show its SD to this many digits
@@ -26,25 +27,46 @@ def table_one_text(table_one: pd.DataFrame) -> TextTable | None:
     shown = first_lines(overall)
     rows: list[list[str]] = []
     for _, column_lines in shown.groupby("column", sort=False):
+        smd = _difference(column_lines["smd"].iloc[0])
         for start in column_lines.index:
             lines = table_one.iloc[start : start + len(shown_totals)].to_dict("records")
-            rows += _rows(lines)
+            for row in _rows(lines):
+                rows.append([*row, smd])
+                smd = ""  # It belongs to the whole column, and so stands in its first row.
         if lines[0]["missing"]:
             gaps = [amount(line["missing"]) for line in lines]
-            rows.append([f"{lines[0]['column']}, missing", *gaps])
+            rows.append([f"{lines[0]['column']}, missing", *gaps, ""])
 
-    target = totals[0]["column"]
-    titles = ["All", *(f"{target}={total['class']}" for total in shown_totals[1:])]
+    split_by = totals[0]["column"]
+    titles = ["All", *(f"{split_by}={total['class']}" for total in shown_totals[1:])]
     header = ["Predictor"]
     for title, total in zip(titles, shown_totals, strict=True):
         header.append(f"{title} (n = {amount(total['count'])})")
-    notes = ["Means, quartiles and percentages are of the values that are not missing."]
+    header.append("SMD")
+    notes = [
+        "Means, quartiles and percentages are of the values that are not missing. "
+        + _meaning_of_smd([total["class"] for total in totals[1:]])
+    ]
     if len(shown) < len(overall) or len(shown_totals) < len(totals):
         notes.append(
             f"The table shows {len(shown)} of {len(overall):,} numbers and levels, for "
-            f"{len(shown_totals) - 1} of {len(totals) - 1} classes. All are in table_one.csv."
+            f"{len(shown_totals) - 1} of {len(totals) - 1} groups. All are in table_one.csv."
         )
-    return TextTable(f"The predictors by {target}", header, rows, notes)
+    return TextTable(f"The predictors by {split_by}", header, rows, notes)
+
+
+def _meaning_of_smd(labels: list[str]) -> str:
+    left_out = [label for label in labels if label in (OTHER, MISSING)]
+    text = "SMD is the standardised mean difference between the groups"
+    if len(labels) - len(left_out) > 2:
+        text += ", averaged over all pairs"
+    if left_out:
+        text += f", without {' and '.join(left_out)}"
+    return f"{text}. Below 0.1, it is usually taken as balance."
+
+
+def _difference(smd: float) -> str:
+    return "\N{INFINITY}" if math.isinf(smd) else number(smd, ".3f")
 
 
 def _rows(lines: list[Line]) -> Iterator[list[str]]:

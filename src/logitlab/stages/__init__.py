@@ -110,7 +110,7 @@ STAGES = {
         Stage(
             "group",
             "Grouping the rows",
-            reads=("data", "features.min_level_rows", "evaluation"),
+            reads=("data", "features.min_level_rows", "evaluation", "report.table_one_by"),
             needs=("prepare",),
         ),
         Stage("check", "Checking", reads=("features", "checks", "seed"), needs=("prepare",)),

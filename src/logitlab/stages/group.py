@@ -1,9 +1,11 @@
-"""Put the rows in the groups of `evaluation.by`. Only the report reads them, and no fit does."""
+"""Group the rows for subgroups and Table 1. Only the report reads the groups, and no fit does."""
+
+from functools import cache
 
 from logitlab.config import Settings
 from logitlab.io.reading import read_cells
 from logitlab.stages import Build
-from logitlab.table.grouping import group_rows
+from logitlab.table.grouping import group_for_table_one, group_rows
 from logitlab.table.loading import reading_for
 from logitlab.table.table import Table
 
@@ -11,4 +13,6 @@ from logitlab.table.table import Table
 def run(settings: Settings, build: Build) -> None:
     table = build.read("prepare", Table)
     options = reading_for(settings.data)
-    build.write("group", group_rows(table, settings, lambda: read_cells(build.source, options)))
+    read_file = cache(lambda: read_cells(build.source, options))
+    build.write("group", group_rows(table, settings, read_file))
+    build.write("group", group_for_table_one(table, settings, read_file))

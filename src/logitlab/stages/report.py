@@ -1,5 +1,7 @@
 """This stage assesses the trained model, and writes the results folder."""
 
+from dataclasses import replace
+
 from logitlab.checks.finding import Findings
 from logitlab.config import Settings
 from logitlab.evaluation.assessment import TrainingRun, assess, hash_of_rows
@@ -8,6 +10,7 @@ from logitlab.evaluation.resampling import Validation, describe
 from logitlab.evaluation.run_facts import RunFacts
 from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.explanation.result import Explanation
+from logitlab.explanation.table_one import table_one
 from logitlab.files import fingerprint, md5
 from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.fitting.result import TrainingResult
@@ -15,7 +18,7 @@ from logitlab.model.training import Status
 from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 from logitlab.stages import Build
-from logitlab.table.grouping import Grouping
+from logitlab.table.grouping import Grouping, TableOneGrouping
 from logitlab.table.table import Table
 from logitlab.workspace.project import Project
 
@@ -41,6 +44,9 @@ def run(settings: Settings, build: Build) -> None:
     explanation = build.read("explain", Explanation)
     grouping = build.read("group", Grouping)
     model = training.result.model
+    # Table 1 is split here, so that asking for other groups refits nothing.
+    for _, groups in build.read("group", TableOneGrouping).levels.items():
+        explanation = replace(explanation, table_one=table_one(table, model.recipe, groups))
     assessment = assess(model, table, findings, facts, training, explanation, grouping=grouping)
     write_results(assessment, folder)
     if build.with_page:

@@ -22,6 +22,8 @@ CONTENT = {
     "model.json": rb'\{\s*"format_version": \d+,.*"target": ',
     "coefficients.csv": rb"class,term,estimate\b",
     "odds_ratios.csv": rb"class,term,per,odds_ratio,low,high,p,crude_odds_ratio,",
+    "odds_ratios_within.csv": rb"class,column,term,per,given,odds_ratio,low,high,p\r?\n",
+    "tests.csv": rb"test,column,method,chi2,df,p\r?\n",
     "table_one.csv": rb"column,kind,level,class,count,share,missing,",
     "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',
     "metrics.json": rb'\{.*"baseline_log_loss": ',

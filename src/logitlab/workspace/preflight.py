@@ -71,6 +71,11 @@ def _require_suitable_compute(settings: Settings, optimizer: Optimizer) -> None:
             "evaluation.by needs the rows in memory. With compute=dask, set 'evaluation.by=[]'. "
             "Then score the groups on a file of new rows, with `logitlab evaluate`."
         )
+    if settings.report.table_one_by is not None:
+        raise UserError(
+            "report.table_one_by needs the rows in memory. With compute=dask, set "
+            "report.table_one_by=null."
+        )
     stops_early = settings.optimizer.patience is not None
     uses_mini_batches = optimizer.noisy and settings.optimizer.batch_size is not None
     if stops_early or uses_mini_batches:

@@ -30,6 +30,8 @@ FILES = [
     "model.json",
     "coefficients.csv",
     "odds_ratios.csv",
+    "odds_ratios_within.csv",
+    "tests.csv",
     "table_one.csv",
     "checks.json",
     *SCORE_FILES,

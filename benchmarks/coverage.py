@@ -1,9 +1,12 @@
 """Count how often the 95% intervals of odds_ratios.csv hold the truth.
 
 uv run python benchmarks/coverage.py [--data-sets N] [--scenarios NAME ...] [--seed N]
+                                     [--processes N]
 """
 
 import argparse
+from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,7 @@ from logitlab.config import Settings
 from logitlab.explanation.explain import explain
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.io.raw_table import RawTable
+from logitlab.model.threads import one_blas_thread
 from logitlab.table.loading import table_from
 
 DATA_SETS = 1000  # The standard error of a coverage of 95% is then 0.7 points.
@@ -39,15 +43,21 @@ def judged_intervals(frame: pd.DataFrame, scenario: Scenario, settings: Settings
     return pd.DataFrame(judgements)
 
 
-def table_row(scenario: Scenario, data_sets: int, seed: int) -> str:
+def judged_data_set(
+    scenario: Scenario, settings: Settings, seed: np.random.SeedSequence
+) -> pd.DataFrame:
+    """Each data set has its own seed, so that the number of processes changes no result."""
+    with one_blas_thread():
+        return judged_intervals(scenario.draw(np.random.default_rng(seed)), scenario, settings)
+
+
+def table_row(scenario: Scenario, data_sets: int, seed: int, pool: Executor) -> str:
     """Simulate one scenario. A withheld interval counts as one that missed."""
     settings = project_settings(
         "report.per.severity=1", f"penalty={scenario.penalty}", data=scenario.data_settings
     )
-    rng = np.random.default_rng(seed)
-    judged = pd.concat(
-        judged_intervals(scenario.draw(rng), scenario, settings) for _ in range(data_sets)
-    )
+    seeds = np.random.SeedSequence(seed).spawn(data_sets)
+    judged = pd.concat(pool.map(partial(judged_data_set, scenario, settings), seeds))
     by_term = judged["covered"].groupby(level=1).mean()
     shares = [by_term["treated"], by_term["severity"], *judged[["withheld", "firth"]].mean()]
     return f"| {scenario.title} | " + " | ".join(f"{share:.1%}" for share in shares) + " |"
@@ -58,10 +68,12 @@ def main() -> None:
     parser.add_argument("--data-sets", type=int, default=DATA_SETS, help="for each scenario")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--processes", type=int, default=1, help="that share the data sets")
     options = parser.parse_args()
     print("| Scenario | Treatment | Confounder | Withheld | By Firth |\n|---|--:|--:|--:|--:|")
-    for name in options.scenarios:
-        print(table_row(SCENARIOS[name], options.data_sets, options.seed), flush=True)
+    with ProcessPoolExecutor(options.processes) as pool:
+        for name in options.scenarios:
+            print(table_row(SCENARIOS[name], options.data_sets, options.seed, pool), flush=True)
     standard_error = np.sqrt(0.95 * 0.05 / options.data_sets)
     print(f"\nThe Monte Carlo standard error of a coverage of 95% is {standard_error:.1%}.")
 

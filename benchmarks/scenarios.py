@@ -17,6 +17,14 @@ SMALL_ROWS = 40
 STRONG_TREATMENT = 2.0  # With so few rows, this often leaves no treated patient without the event.
 CLUSTER_ROWS = 30
 CLUSTER_CORRELATION = 0.2  # of the latent outcomes of two rows in one cluster
+GAP_SHARE = 0.4
+SKEWED_SEVERITY = 0.7  # the true log odds ratio of one unit of a lognormal confounder
+LEVELS = 30
+ROWS_A_LEVEL = 50  # enough that no level is pooled as rare, and that few separate
+SUBJECTS = 200
+SUBJECT_ROWS = 5
+RARE_ROWS = 25
+RARE_TREATMENT = -3.0  # In most data sets, no treated patient then has the event.
 # These are the intercept and the two log odds ratios of each class against the first.
 CLASS_COEFFICIENTS = {"a": (0.0, 0.0, 0.0), "b": (-0.3, 0.5, 0.7), "c": (-0.2, -0.4, 0.4)}
 
@@ -55,6 +63,49 @@ def with_gaps(rng: np.random.Generator, chance_by_outcome: tuple[float, float]) 
     return frame.assign(severity=frame["severity"].mask(is_gap))
 
 
+def blanked(
+    rng: np.random.Generator, frame: pd.DataFrame, column: str = "severity"
+) -> pd.DataFrame:
+    """Blank some cells of one column, completely at random."""
+    return frame.assign(**{column: frame[column].mask(rng.random(len(frame)) < GAP_SHARE)})
+
+
+def skewed_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    frame = patients(rng, 2 * ROWS)
+    frame["severity"] = np.exp(frame["severity"] - SEVERITY_OF_TREATED / 2)
+    log_odds = 2 * INTERCEPT + TREATMENT * frame["treated"] + SKEWED_SEVERITY * frame["severity"]
+    return blanked(rng, frame.assign(y=rng.binomial(1, expit(log_odds))))
+
+
+def many_levels_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    """Let a diagnosis raise both the chance of treatment and the risk."""
+    level = rng.integers(0, LEVELS, LEVELS * ROWS_A_LEVEL)
+    effect = np.linspace(-1, 1, LEVELS)[level]
+    treated = rng.binomial(1, expit(2 * effect))
+    severity = rng.normal(size=len(level))
+    y = rng.binomial(1, expit(INTERCEPT + TREATMENT * treated + SEVERITY * severity + effect))
+    diagnosis = [f"diagnosis_{number}" for number in level]
+    frame = pd.DataFrame({"treated": treated, "severity": severity, "diagnosis": diagnosis, "y": y})
+    return blanked(rng, frame, "diagnosis")
+
+
+def subjects_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    """Give each subject one severity, which is known in all of its rows or in none."""
+    subjects = patients(rng, SUBJECTS)
+    subject = np.arange(SUBJECTS).repeat(SUBJECT_ROWS)
+    risks = risk(subjects["treated"].to_numpy(), subjects["severity"].to_numpy())
+    y = correlated_outcomes(rng, risks[subject], subject)
+    return blanked(rng, subjects).iloc[subject].assign(subject=subject, y=y)
+
+
+def separated_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    treated = (np.arange(ROWS) < RARE_ROWS).astype(int)
+    severity = rng.normal(size=ROWS)
+    y = rng.binomial(1, expit(2 * INTERCEPT + RARE_TREATMENT * treated + SEVERITY * severity))
+    frame = pd.DataFrame({"treated": treated, "severity": severity, "y": y})
+    return blanked(rng, frame.sample(frac=1, random_state=rng))
+
+
 def survey(rng: np.random.Generator) -> pd.DataFrame:
     """Sample by outcome and treatment together, so that a fit without the weights is biased."""
     population = cohort(rng, 10 * ROWS)
@@ -63,17 +114,28 @@ def survey(rng: np.random.Generator) -> pd.DataFrame:
     return population.assign(weight=weight)[is_sampled]
 
 
-def clustered(rng: np.random.Generator, clusters: int) -> pd.DataFrame:
-    """Treat half of the clusters, and correlate the outcomes within each by a Gaussian copula.
+def survey_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    return blanked(rng, survey(rng))
+
+
+def correlated_outcomes(
+    rng: np.random.Generator, risks: np.ndarray, cluster: np.ndarray
+) -> np.ndarray:
+    """Correlate the outcomes within each cluster by a Gaussian copula.
 
     Each row keeps the risk that the model gives it, so the marginal odds ratios are the true ones.
     """
+    shared = np.sqrt(CLUSTER_CORRELATION) * rng.normal(size=cluster.max() + 1)[cluster]
+    individual = np.sqrt(1 - CLUSTER_CORRELATION) * rng.normal(size=len(cluster))
+    return (ndtr(shared + individual) < risks).astype(int)
+
+
+def clustered(rng: np.random.Generator, clusters: int) -> pd.DataFrame:
+    """Treat half of the clusters."""
     cluster = np.arange(clusters).repeat(CLUSTER_ROWS)
     treated = cluster % 2
     severity = rng.normal(SEVERITY_OF_TREATED * treated)
-    shared = np.sqrt(CLUSTER_CORRELATION) * rng.normal(size=clusters)[cluster]
-    individual = np.sqrt(1 - CLUSTER_CORRELATION) * rng.normal(size=len(cluster))
-    y = (ndtr(shared + individual) < risk(treated, severity)).astype(int)
+    y = correlated_outcomes(rng, risk(treated, severity), cluster)
     return pd.DataFrame({"treated": treated, "severity": severity, "site": cluster, "y": y})
 
 
@@ -114,6 +176,7 @@ def true_risk_differences() -> dict[tuple[str, str], float]:
 
 BINARY = {"positive": "1"}
 ODDS_RATIOS = true_odds_ratios("1", TREATMENT, SEVERITY)
+SAMPLED = BINARY | {"weight": "weight", "weight_kind": "sampling"}
 SCENARIOS = {
     "gaps_at_random": Scenario(
         "Gaps completely at random",
@@ -127,12 +190,26 @@ SCENARIOS = {
         ODDS_RATIOS,
         BINARY,
     ),
-    "sampling_weights": Scenario(
-        "Sampling weights",
-        survey,
-        ODDS_RATIOS,
-        BINARY | {"weight": "weight", "weight_kind": "sampling"},
+    "gaps_skewed": Scenario(
+        "Gaps in a skewed number",
+        skewed_with_gaps,
+        true_odds_ratios("1", TREATMENT, SKEWED_SEVERITY),
+        BINARY,
     ),
+    "gaps_30_levels": Scenario(
+        "Gaps in a category of 30 levels", many_levels_with_gaps, ODDS_RATIOS, BINARY
+    ),
+    "gaps_of_subjects": Scenario(
+        "Gaps in a subject's column", subjects_with_gaps, ODDS_RATIOS, BINARY | {"group": "subject"}
+    ),
+    "gaps_weighted": Scenario("Gaps with sampling weights", survey_with_gaps, ODDS_RATIOS, SAMPLED),
+    "gaps_separated": Scenario(
+        "Gaps beside a separated term",
+        separated_with_gaps,
+        true_odds_ratios("1", RARE_TREATMENT, SEVERITY),
+        BINARY,
+    ),
+    "sampling_weights": Scenario("Sampling weights", survey, ODDS_RATIOS, SAMPLED),
     "10_clusters": Scenario(
         "10 clusters", partial(clustered, clusters=10), ODDS_RATIOS, BINARY | {"group": "site"}
     ),

@@ -87,6 +87,34 @@ def test_a_sound_model_is_corrected_by_its_optimism():
     assert scores.confusion.sum() == pytest.approx(400)
 
 
+def bootstrapped(frame, penalty, resamples):
+    overrides = ["validation=bootstrap", f"validation.resamples={resamples}"]
+    return validated(table_of(frame), settings_for(*overrides, path="x", target="y"), penalty)
+
+
+def test_a_small_study_gets_harrells_estimate():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(150, 5)).round(3)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=(X[:, 0] > rng.logistic(size=150)).astype(int))
+    apparent, scores, _ = bootstrapped(frame, Penalty(), 60)
+    metrics = scores.flat()
+    # These are the values of rms::validate, with 2,000 resamples.
+    assert metrics["roc_auc"] == pytest.approx(0.711, abs=0.01)
+    assert metrics["calibration_slope"] == pytest.approx(0.854, abs=0.06)
+    for name in "roc_auc", "calibration_slope", "log_loss":
+        corrected = apparent.metric(name).value - metrics[f"optimism_{name}"]
+        assert metrics[name] == pytest.approx(corrected)
+    assert "optimism_recall" not in metrics
+
+
+@pytest.mark.parametrize("strength", [0.3, 100])
+def test_a_ridge_does_not_hide_noise_from_the_bootstrap(strength):
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 60)).round(3)).add_prefix("x")
+    _, scores, _ = bootstrapped(frame.assign(y=np.arange(120) % 2), Penalty("ridge", strength), 8)
+    assert scores.optimism is None
+    assert scores.metric("roc_auc").low < 0.5
+
+
 def test_a_holdout_reports_the_recall_that_new_rows_get():
     rng = np.random.default_rng(0)
     decision = goal(recall=0.9)

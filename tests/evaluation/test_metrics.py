@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import optimize, special, stats
 from sklearn import linear_model, metrics
 from support import R_MODELS, r_model
 
@@ -87,6 +87,33 @@ def test_the_calibration_slope_and_intercept_meet_their_definitions(seed):
     assert ours.metric("calibration_slope").value == pytest.approx(line.coef_[0, 0])
     shifted = special.expit(log_odds + ours.metric("calibration_intercept").value)
     assert counts @ shifted == pytest.approx(counts @ y)
+
+
+@pytest.mark.parametrize("factor", [-1, 0.05, 1, 20])
+def test_several_classes_share_the_slope_of_greatest_likelihood(factor):
+    log_p, y, counts = simulated_predictions(0, 4)
+
+    def loss(theta):
+        log_q = special.log_softmax(np.append(0, theta[1:])[:, None] + theta[0] * log_p, axis=0)
+        return -counts @ log_q[y, np.arange(ROWS)]
+
+    expected = optimize.minimize(loss, np.zeros(4)).x[0] / factor
+    ours = scores_of(special.log_softmax(factor * log_p, axis=0), y, counts)
+    assert ours.metric("calibration_slope").value == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_common_slope_of_two_classes_is_the_usual_one():
+    log_p, y, counts = simulated_predictions(0, 2)
+    with_absent_class = np.vstack([log_p, np.full(ROWS, -40.0)])
+    ours = scores_of(with_absent_class, y, counts).metric("calibration_slope")
+    assert ours == pytest.approx(scores_of(log_p, y, counts).metric("calibration_slope"))
+
+
+def test_separated_or_constant_predictions_have_no_common_slope():
+    y = np.arange(30) % 3
+    for logits in 3 * np.eye(3)[:, y], np.arange(3.0)[:, None] + np.zeros(30):
+        scores = scores_of(special.log_softmax(logits, axis=0), y)
+        assert np.isnan(scores.metric("calibration_slope").value)
 
 
 @given(SEEDS, st.integers(2, 3))

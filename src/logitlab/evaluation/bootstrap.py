@@ -1,8 +1,8 @@
 """The bootstrap's predictions are turned into scores here.
 
-A model that overfits little gets its in-sample scores less their optimism. That correction is too
-small for a model that overfits badly, because each resample's model has seen 63% of the rows on
-which it is tested. Such a model is scored out of bag: on the rows that a resample did not draw.
+Harrell's estimate is the in-sample score less its optimism. That correction is too small for a
+model that overfits badly, because each resample's model has seen 63% of the rows on which it is
+tested. Such a model is scored out of bag: on the rows that a resample did not draw.
 """
 
 from collections.abc import Iterator
@@ -10,16 +10,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.evaluation.metrics import CLASS_METRICS, UNBOUNDED, Scores, mean_table, score
+from logitlab.evaluation.metrics import CLASS_METRICS, NAMES, UNBOUNDED, Scores, mean_table, score
 from logitlab.evaluation.predictions import Predictions
+from logitlab.evaluation.ranking import Ranking
 from logitlab.evaluation.thresholds import EVEN_ODDS, observation_counts
 
 OUT_OF_BAG_SHARE = float(np.exp(-1))  # the chance that a resample misses an observation
 # More predictions of each row take longer to score, and hardly change the mean.
 MOST_REPEATS = 30
-# A model of noise loses all of its gain out of bag. Where under half is lost, the correction for
-# optimism misses by a small part of a standard error.
-TOLERATED_SHARE = 0.5
+# These limits come from simulated models whose scores on new rows were known. Within them,
+# Harrell's ROC AUC is about 0.01 too high. Beyond them, it is 0.06 too high on average.
+MOST_SHARE_OF_GAIN = 0.5  # The optimism of noise is about all of its gain in log-loss.
+MOST_SHARE_OF_LOSS = 0.25  # A model that memorises its rows has hardly any loss on them.
+# A strong penalty keeps every loss near the baseline, but the ranking can still overfit.
+MOST_SHARE_OF_AUC_GAIN = 0.25
+MOST_AUC_OPTIMISM = 0.065
 
 
 def is_bootstrap(predictions: Predictions) -> bool:
@@ -27,18 +32,23 @@ def is_bootstrap(predictions: Predictions) -> bool:
 
 
 def overfits_badly(predictions: Predictions) -> bool:
-    """Say whether the resamples' models do much worse out of bag than on their own rows.
-
-    The rise in log-loss is compared with the gain over a model with no predictors, which exposes
-    a model of noise. It is also compared with the loss itself, which exposes a memorised table.
-    """
+    """Say whether the optimism is so large that Harrell's estimate would flatter the model."""
     drawn = predictions.rows["drawn"].to_numpy()
-    training_loss = np.average(predictions.losses, weights=drawn)
-    out_of_bag_loss = np.average(predictions.losses, weights=_out_of_bag_weights(predictions))
+    loss = np.average(predictions.losses, weights=drawn)
+    loss_optimism = np.average(predictions.losses, weights=predictions.weight) - loss
     class_shares = np.bincount(predictions.y, drawn) / drawn.sum()
-    baseline_loss = np.average(-np.log(class_shares[predictions.y]), weights=drawn)
-    gain = baseline_loss - training_loss
-    return bool(out_of_bag_loss - training_loss > TOLERATED_SHARE * min(gain, training_loss))
+    gain = np.average(-np.log(class_shares[predictions.y]), weights=drawn) - loss
+    if loss_optimism > min(MOST_SHARE_OF_GAIN * gain, MOST_SHARE_OF_LOSS * loss):
+        return True
+    aucs = [(_roc_auc(each.as_drawn()), _roc_auc(each)) for each in predictions.repeats()]
+    auc, auc_on_all_rows = np.mean(aucs, axis=0)
+    most_optimism = min(MOST_SHARE_OF_AUC_GAIN * (auc - 0.5), MOST_AUC_OPTIMISM)
+    return bool(auc - auc_on_all_rows > most_optimism)
+
+
+def _roc_auc(predictions: Predictions) -> float:
+    rankings = (Ranking.of_class(predictions, k) for k in predictions.scored_classes)
+    return float(np.nanmean([ranking.roc_auc().value for ranking in rankings]))
 
 
 def out_of_bag(predictions: Predictions) -> Predictions:
@@ -73,7 +83,7 @@ def out_of_bag_repeats(predictions: Predictions) -> Iterator[Predictions]:
 def less_optimism(
     apparent: Scores, held_out: Scores, predictions: Predictions, classes: list[str]
 ) -> Scores:
-    """Correct the in-sample scores of the probabilities by Efron's estimate of their optimism.
+    """Correct the in-sample scores of the probabilities for their optimism, as Harrell does.
 
     The optimism is how much better the resamples' models score on the rows that they were trained
     on than on all rows. Scores of the predicted class stay out of bag, since the threshold may
@@ -89,7 +99,9 @@ def less_optimism(
     is_bounded = ~table.index.str.startswith(UNBOUNDED)
     table[is_bounded] = table[is_bounded].clip(0, 1)
     table.loc["gini"] = 2 * table.loc["roc_auc"] - 1
-    return Scores(table, held_out.confusion)
+    corrected = [name for name in NAMES if name not in CLASS_METRICS]
+    taken_off = apparent.table["value"] - table["value"]
+    return Scores(table, held_out.confusion, taken_off[corrected])
 
 
 def _out_of_bag_weights(predictions: Predictions) -> Floats:

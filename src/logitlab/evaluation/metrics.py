@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.evaluation.calibration import calibration_intercept, calibration_slope
+from logitlab.evaluation.common_slope import common_slope
 from logitlab.evaluation.estimates import Estimate, RunningMean, mean, ratio, share, undefined
 from logitlab.evaluation.predictions import Predictions
 from logitlab.evaluation.ranking import Ranking
@@ -62,6 +63,7 @@ class Scores:
 
     table: pd.DataFrame
     confusion: Floats  # (true class, predicted class)
+    optimism: pd.Series | None = None  # what the bootstrap took off each in-sample score, if it did
 
     def metric(self, name: str) -> Metric:
         return Metric(*self.table.loc[name])
@@ -81,6 +83,8 @@ class Scores:
             if name in NAMES:
                 metrics[f"{name}_low"] = low
                 metrics[f"{name}_high"] = high
+        if self.optimism is not None:
+            metrics.update(self.optimism.add_prefix("optimism_").to_dict())
         if len(self.confusion) == 2:
             metrics.update(zip(CONFUSION_CELLS, self.confusion.ravel(), strict=True))
         return metrics
@@ -90,7 +94,8 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     """Compute every metric. The threshold is one number, or one for each row.
 
     Of two classes, the event is scored. Of several, each is scored against the rest, and the
-    metric's plain name holds the mean over the classes.
+    metric's plain name holds the mean over the classes. The calibration slope is instead fitted to
+    all classes at once.
     """
     p = predictions.p
     y = predictions.y
@@ -114,7 +119,9 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     overall["log_loss"] = mean(predictions.losses, weight)
     overall["brier"] = mean(squared_errors, weight)
     overall["accuracy"] = share(predicted == y, np.ones(len(y)), weight)
-    if not predictions.is_binary:  # One class's excess is another's lack, so a mean says nothing.
+    if not predictions.is_binary:
+        overall["calibration_slope"] = common_slope(predictions.log_p, y, weight)
+        # One class's excess is another's lack, so a mean says nothing.
         overall["flagged"] = undefined(len(y))
         overall["observed_expected"] = undefined(len(y))
     metrics = {name: _metric(estimate, predictions) for name, estimate in overall.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -35,6 +36,13 @@ class Validation:
     curve: list[float]  # the mean held-out log-loss at each step
     failure: str  # the message of a fit that diverged
 
+    @cached_property
+    def corrects_optimism(self) -> bool:
+        """Say whether the scores are Harrell's estimates, and not those of held-out rows."""
+        assert self.predictions
+        is_bootstrap = bootstrap.is_bootstrap(self.predictions)
+        return is_bootstrap and not bootstrap.overfits_badly(self.predictions)
+
     def held_out(self) -> Predictions:
         """Return the predictions of observations that their model was not trained on."""
         assert self.predictions
@@ -54,13 +62,12 @@ class Validation:
     ) -> Scores:
         """Return the scores to expect on new rows. `apparent` are those on the training rows."""
         assert self.predictions
-        is_bootstrap = bootstrap.is_bootstrap(self.predictions)
         by_repeat = []
         for repeat in self.repeats():
             rows, thresholds = unseen_thresholds(repeat, decision, threshold)
             by_repeat.append(score(rows, classes, thresholds))
         held_out = mean_scores(by_repeat, classes, self.predictions.has_whole_counts)
-        if not is_bootstrap or bootstrap.overfits_badly(self.predictions):
+        if not self.corrects_optimism:
             return held_out
         return bootstrap.less_optimism(apparent, held_out, self.predictions, classes)
 
@@ -117,7 +124,7 @@ def describe(validation: Validation, name: str, table: Table) -> str:
     fits = rows["fold"].nunique()
     if name == "bootstrap" and bootstrap.is_bootstrap(validation.predictions):
         resamples = f"{repeats} bootstrap resamples"
-        if bootstrap.overfits_badly(validation.predictions):
+        if not validation.corrects_optimism:
             return f"on the rows left out of {resamples}, since the model overfits"
         return f"corrected for optimism by {resamples}, with classes scored on the rows left out"
     if table.has_time:

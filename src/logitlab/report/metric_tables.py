@@ -10,9 +10,10 @@ CLASS_METRICS = ("recall", "precision", "specificity", "f1", "roc_auc")
 
 
 def metric_tables(assessment: Assessment) -> list[TextTable]:
-    if assessment.predictions.is_binary:
-        return [_overall_table(assessment)]
-    return [_overall_table(assessment), _class_table(assessment)]
+    tables = [_overall_table(assessment), _optimism_table(assessment)]
+    if not assessment.predictions.is_binary:
+        tables.append(_class_table(assessment))
+    return [table for table in tables if table is not None]
 
 
 def score_cell(metric: Metric) -> str:
@@ -38,7 +39,29 @@ def _overall_table(assessment: Assessment) -> TextTable:
     caption = "Scores"
     if not assessment.predictions.is_binary:
         caption = "Scores, averaged over the classes"
+        notes.append(
+            "The calibration slope is not an average: it is fitted to all classes at once."
+        )
     return TextTable(caption, ["Score", "Model", "95% CI", "No predictors"], rows, notes)
+
+
+def _optimism_table(assessment: Assessment) -> TextTable | None:
+    optimism = assessment.scores.optimism
+    if optimism is None or assessment.in_sample is None:
+        return None
+    apparent = assessment.in_sample.table["value"]
+    corrected = assessment.scores.table["value"]
+    rows = [
+        [NAMES[name], *(formats.number(values[name]) for values in (apparent, optimism, corrected))]
+        for name in optimism.index
+    ]
+    note = (
+        "The apparent score is that on the training rows. The optimism is how much higher a "
+        "resample's model scores on its own rows than on all rows. The corrected score is the "
+        "first less the second."
+    )
+    header = ["Score", "Apparent", "Optimism", "Corrected"]
+    return TextTable("Harrell's bootstrap correction for optimism", header, rows, [note])
 
 
 def _class_table(assessment: Assessment) -> TextTable:

@@ -48,6 +48,16 @@ def test_birthwt_has_rs_adjusted_crude_and_risk_differences_whatever_the_penalty
     assert ours.effects.set_index("term").odds_ratio["ht"] == pytest.approx(6.408, abs=0.001)
 
 
+def test_the_risk_ratio_of_a_lone_flag_is_that_of_its_table(cli):
+    frame = pd.DataFrame({"x": np.repeat([1, 1, 0, 0], [30, 70, 15, 135])})
+    cli.fit(frame.assign(y=np.repeat([1, 0, 1, 0], [30, 70, 15, 135])), "y")
+    row = pd.read_csv("results/odds_ratios.csv").iloc[0]
+    margin = 1.959964 * np.sqrt(1 / 30 - 1 / 100 + 1 / 15 - 1 / 150)  # Katz's interval
+    limits = 3 * np.exp([0, -margin, margin])
+    assert list(row["risk_ratio":"risk_ratio_high"]) == pytest.approx(limits, rel=1e-5)
+    assert row.missing_information == 0
+
+
 @pytest.mark.parametrize("name", ["titanic", "confounder-with-gaps"])
 def test_gaps_are_pooled_as_by_mice(name):
     path = reference("titanic.csv") if name == "titanic" else CASES / name / "train.csv"
@@ -100,7 +110,7 @@ def test_one_tiny_site_leaves_every_interval(classes, tmp_path):
 
 @pytest.mark.parametrize(("outcome", "limit"), [(0, "low"), (1, "high")])
 @pytest.mark.parametrize("gaps", [0, 20])
-def test_a_separated_level_has_the_profiles_long_tail_without_one(outcome, limit, gaps, tmp_path):
+def test_a_separated_level_is_profiled_whatever_the_other_intervals(outcome, limit, gaps, tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"dose": rng.normal(size=400), "site": rng.choice(["a", "b"], 400)})
     frame["y"] = rng.binomial(1, expit(frame.dose))
@@ -112,7 +122,7 @@ def test_a_separated_level_has_the_profiles_long_tail_without_one(outcome, limit
     wald = explained(path, "y", "inference.intervals=wald").effects.set_index("term")
     for name in (limit, f"crude_{limit}"):
         assert np.log(wald[name]["site=tiny"] / profile[name]["site=tiny"]) == pytest.approx(
-            0, abs=0.5
+            0, abs=0.15 if gaps else 0.02
         )
     other = wald.loc["site=b"]
     assert other.low * other.high == pytest.approx(other.odds_ratio**2, rel=1e-4)

@@ -1,13 +1,14 @@
-"""Imputations restore what the gaps hid. scikit-learn fits each completion."""
+"""Imputations restore what the gaps hid, and agree with R's mice and logistf on the cases."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from support import defaults, settings_for, table_of
+from support import defaults, findings, load, settings_for, table_of
 
-from logitlab.explanation.imputations import imputations
+from logitlab.explanation.explain import explain
+from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
 
 
@@ -15,13 +16,76 @@ def slopes(X, y):
     return LogisticRegression(C=np.inf, solver="newton-cholesky").fit(X, y).coef_[0]
 
 
-def completed_fits(design, y):
-    fits = []
-    for completion in imputations(design, seed=0, count=8):
-        X = design.X.copy()
-        X[completion.positions] = completion.X
-        fits.append(slopes(X, y))
-    return np.array(fits)
+def pooled(design, *overrides):
+    settings = settings_for("inference.imputations=8", *overrides)
+    return explain(MemoryDataset.from_design(design, settings.features), settings).effects
+
+
+def odds_ratios():
+    return pd.read_csv("results/odds_ratios.csv", index_col="term")
+
+
+def assert_as_in_r(case, term, within):
+    """Allow this share of the width of R's interval, on the scale of the log-odds."""
+    theirs = np.log([case[term][key] for key in ("odds_ratio", "low", "high")])
+    ours = np.log(odds_ratios().loc[term, "odds_ratio":"high"].astype(float))
+    assert list(ours) == pytest.approx(theirs, abs=within * (theirs[2] - theirs[1]))
+
+
+def test_skewed_number_with_gaps(case):
+    case.fit("preset=study", "report.per.x=1")
+    assert_as_in_r(case, "x", 0.2)
+    assert 0.25 < odds_ratios().missing_information["x"] < 0.6
+
+
+def test_many_levels_with_gaps(case):
+    case.fit("preset=study")
+    assert_as_in_r(case, "trt", 0.1)
+
+
+def test_subject_with_gaps(case):
+    case.fit("preset=study", "data.group=pid", "report.per.x=1")
+    row = odds_ratios().loc["x"]
+    assert np.log(row.high / row.low) / (2 * 1.98) == pytest.approx(case["x"]["se"], rel=0.15)
+
+
+def test_one_blank_and_separation(case):
+    case.fit("preset=study")
+    assert_as_in_r(case, "rare", 0.01)
+    row = odds_ratios().loc["rare"]
+    assert row.p == pytest.approx(case["rare"]["p"], abs=0.0007)
+    assert np.isnan(row.risk_difference_low)
+
+
+def test_gap_remedy_in_a_study(case, cli):
+    case.fit("preset=study")
+    before = odds_ratios()
+    assert before.odds_ratio["trt"] == pytest.approx(case["trt"]["odds_ratio"], abs=0.04)
+    remedy = findings("linearity", "warning")[0]["remedy"]
+    case.fit("preset=study", cli.paste(remedy, "features.missing_indicators"))
+    pd.testing.assert_frame_equal(odds_ratios(), before)
+    assert "missing_indicator" in str(load("results/model.json")["recipe"])
+
+
+def test_the_complete_case_estimate_stands_beside_the_pooled_one():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(500, 2)), columns=["a", "b"])
+    frame["y"] = rng.binomial(1, expit(frame.a - frame.b))
+    frame.loc[::3, "a"] = np.nan
+    effects = pooled(Design.learn(table_of(frame), defaults().features))
+    expected = np.exp(slopes(frame.dropna()[["a", "b"]], frame.dropna().y))
+    assert list(effects.complete_odds_ratio) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_category_keeps_its_crude_association():
+    rng = np.random.default_rng(0)
+    job = rng.integers(4, size=6000)
+    frame = pd.DataFrame({"job": np.take(list("abcd"), job), "age": rng.normal(0.5 * job)})
+    frame["y"] = rng.binomial(1, expit(frame.age - 1))
+    whole = pooled(Design.learn(table_of(frame), defaults().features))
+    frame["job"] = frame.job.mask(rng.random(6000) < 0.4)
+    gappy = pooled(Design.learn(table_of(frame), defaults().features))
+    assert list(gappy.crude_estimate) == pytest.approx(list(whole.crude_estimate), abs=0.15)
 
 
 @pytest.mark.parametrize("kind", ["number", "flag", "category"])
@@ -40,9 +104,9 @@ def test_a_confounder_with_gaps_still_adjusts(kind):
     frame["age"] = frame.age.mask(rng.random(4000) < 0.1)
     design = Design.learn(table_of(frame.assign(y=y)), defaults().features)
 
-    fits = completed_fits(design, y)
-    assert np.mean(fits, axis=0) == pytest.approx(expected, abs=0.12)
-    assert np.std(fits, axis=0)[1] > 0.005
+    effects = pooled(design)
+    assert list(effects.estimate) == pytest.approx(expected, abs=0.12)
+    assert effects.missing_information[1] > 0.1
 
 
 def test_a_curve_survives_when_half_of_its_column_is_missing():
@@ -56,7 +120,9 @@ def test_a_curve_survives_when_half_of_its_column_is_missing():
     changes = points[1:] - points[0]
     without_gaps = changes @ slopes(design.recipe.matrix(frame), y)
     assert without_gaps == pytest.approx([2.25, 2.25], abs=0.25)
-    assert changes @ completed_fits(design, y).mean(axis=0) == pytest.approx(without_gaps, abs=0.25)
+    effects = pooled(design)
+    assert changes @ effects.estimate == pytest.approx(without_gaps, abs=0.25)
+    assert list(effects.crude_odds_ratio.notna()) == [False, False, False, True]
 
 
 @pytest.mark.parametrize("kind", ["number", "category"])
@@ -74,5 +140,5 @@ def test_an_interaction_survives_gaps_in_both_columns(kind):
     )
 
     without_gaps = slopes(design.recipe.matrix(table_of(frame.assign(y=y)).features), y)
-    of_product = completed_fits(design, y)[:, -1].mean()
+    of_product = pooled(design).estimate.iloc[-1]
     assert of_product == pytest.approx(without_gaps[-1], rel=0.1)

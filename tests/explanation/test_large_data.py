@@ -12,7 +12,6 @@ from support import settings_for, table_of
 from logitlab.checks import refits, run_checks
 from logitlab.explanation import completed
 from logitlab.explanation.binning import condensed
-from logitlab.explanation.chained_equations import ChainedEquations
 from logitlab.explanation.explain import explain
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.model.estimator import LogisticRegression
@@ -90,14 +89,19 @@ def test_imputations_need_no_copy_of_a_sparse_design(monkeypatch):
     pd.testing.assert_frame_equal(joined, copied, rtol=1e-4, atol=1e-6)
 
 
-def test_the_chain_keeps_its_gram_matrices_up_to_date():
-    design = dataset_of(shoppers().drop(columns="person")).design
-    positions = np.flatnonzero(design.table.features.isna().any(axis=1))
-    weight = np.ones(len(positions))
-    columns = ["straight", "idle", "shop"]
-    chain = ChainedEquations(design, columns, positions, weight, np.random.default_rng(0))
-    next(chain.completions(1))
-    assert len(chain.numbers) == 2
-    for column, model in chain.numbers.items():
-        afresh = chain.gram_of(np.flatnonzero(column.learns_from))
-        assert model.gram == pytest.approx(afresh, abs=1e-6)
+@pytest.mark.parametrize("reference", ["a", "tiny"])
+def test_a_rare_level_in_large_data_gets_the_exact_profile(cli, monkeypatch, reference):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.normal(size=3000), "site": rng.choice(["a", "b"], 3000)})
+    frame["y"] = rng.binomial(1, expit(frame.dose - 1))
+    frame.loc[:19, ["site", "y"]] = "tiny", 0
+    tables = []
+    monkeypatch.setattr("logitlab.model.inference.tails.MOST_WORK_TO_REFIT", 0)
+    for kind in ("profile", "wald"):
+        words = ["penalty=firth", f"inference.intervals={kind}", f"data.reference.site={reference}"]
+        cli.fit(frame, "y", *words)
+        ratios = pd.read_csv("results/odds_ratios.csv").iloc[-1]
+        limits = pd.read_csv("results/coefficients.csv").iloc[-1][["ci_low", "ci_high"]]
+        logs = np.log(ratios[["low", "high", "p", "crude_low", "crude_high"]].astype(float))
+        tables.append([*logs, *limits])
+    assert tables[1] == pytest.approx(tables[0], abs=0.03)

@@ -62,6 +62,12 @@ class Completed:
     def weight(self) -> Floats:
         return np.append(self.design.table.weight[self.complete], self.completion.weight)
 
+    def with_completion(self, completion: Completion) -> "Completed":
+        """Return another completion of the same rows, whose numbering is known already."""
+        other = replace(self, completion=completion)
+        vars(other).update(vars(self) | {"completion": completion})
+        return other
+
     def errors(self, of_design: ErrorModel) -> ErrorModel:
         """Put the design's clusters in the order of these rows."""
         if of_design.clusters is None:

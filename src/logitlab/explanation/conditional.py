@@ -111,7 +111,7 @@ class ConditionalEffects:
     def _change(self, predictor: Predictor, before: Values, after: Values) -> Intervals:
         changes = predictor.encode(after) - predictor.encode(before)
         changes[~predictor.can_estimate(before, after)] = np.nan
-        return self.estimates.contrasts(predictor.moving_terms, changes)
+        return self.estimates.contrasts(predictor.terms, changes)
 
     def _held_partners(self, predictor: Predictor) -> Values:
         return {name: np.array([self.predictors[name].typical]) for name in predictor.partners}

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix, dense
+from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.explanation.binning import condensed
 from logitlab.explanation.completed import Completed
 from logitlab.explanation.fits import NoFit, PooledFits, ProfileRule
@@ -51,7 +51,7 @@ class CrudeModel:
         if self._scaling is None:
             self._scaling = self._scaling_of(rows)
         known = None
-        if errors.trusts_likelihood and not self._is_discrete and rows.columns == 1:
+        if errors.trusts_likelihood and not self._is_discrete:
             rows, known = condensed(rows, self._scaling)
         try:
             self.fits.add(rows, self._scaling, errors, known)
@@ -66,7 +66,7 @@ class CrudeModel:
         """Say where one of the design's terms stands among this model's coefficients."""
         if self.predictor.levels:
             return self.predictor.level_of(term)
-        return 1 + self._terms.tolist().index(term)
+        return 1
 
     @cached_property
     def _terms(self) -> Ints:
@@ -74,20 +74,11 @@ class CrudeModel:
 
     @cached_property
     def _is_discrete(self) -> bool:
-        """A flag whose gaps are a predictor has a second term, and is fitted like a number."""
-        predictor = self.predictor
-        if predictor.levels:
-            return True
-        has_gaps = predictor.design.table.features[predictor.name].hasnans
-        return predictor.is_flag and (self._is_imputed or not has_gaps)
+        return bool(self.predictor.levels) or self.predictor.is_flag
 
     def _observed_values(self) -> Floats:
-        """Return the codes of a discrete column, or the terms of a number, as (rows, 1 or 2)."""
-        predictor = self.predictor
-        design = predictor.design
-        if not predictor.levels and len(predictor.terms_of_kind("indicator")):
-            return dense(design.X[:, self._terms])
-        return predictor.values_in(design.table.features, design.X)[:, None]
+        """Return the numbers, or the codes of a discrete column, as (rows, 1)."""
+        return self.predictor.observed(self.predictor.design.table.features)[:, None]
 
     def _completed_values(self, completed: Completed) -> Floats:
         observed = self.predictor.observed(completed.design.table.features)[completed.complete]

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from logitlab.arrays import Floats
 from logitlab.config import Settings
 from logitlab.errors import quoted
 from logitlab.explanation.completed import Completed
 from logitlab.explanation.conditional import ConditionalEffects
 from logitlab.explanation.crude import CrudeModel
-from logitlab.explanation.effects import effects_table
+from logitlab.explanation.effects import Results, effects_table
 from logitlab.explanation.fits import NoFit, PooledFits
-from logitlab.explanation.imputations import columns_to_impute, imputations
+from logitlab.explanation.imputation import columns_to_impute, impute
 from logitlab.explanation.joint_tests import JointTests, affords_refits
 from logitlab.explanation.predictors import chosen_steps, predictors_of
 from logitlab.explanation.result import Explanation
@@ -35,14 +36,22 @@ from logitlab.model.rows import BLOCK_CELLS
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
+from logitlab.table.labels import MISSING
 
 # With fewer observations of the rarest class for each term, no interval can be trusted.
 FEWEST_EVENTS_A_TERM = 2
 MOST_STORED_SHARE = 0.25  # of a design's cells, below which a sparse Hessian is the quicker one
 
 LONG_TAILS = (
-    "Where a term separates the data, as a level with no events does, the limit that lies away "
-    "from 1 is extended to about where a profile interval would put it."
+    "A term that separates the data, as a level with no events does, has a profile interval."
+)
+VAGUE_RISKS = (
+    "A risk difference or a risk ratio has no interval where its term rests on so few events that "
+    "the usual formula fails."
+)
+INDICATED_GAPS = (
+    "The model that scores has a term for the gaps of {names}. That would bias the other odds "
+    "ratios, so here those gaps are imputed."
 )
 SEPARATED_TERMS = (
     "There is no interval for {names}. Such a term separates the data, as a level with no events "
@@ -89,6 +98,7 @@ class _Study:
     def __init__(self, dataset: Dataset, settings: Settings, steps: dict[str, float]) -> None:
         self.settings = settings
         self.notes: list[str] = []
+        dataset = self._without_gap_terms(dataset)
         imputed = columns_to_impute(dataset.design)
         self.is_imputed = bool(imputed)
         self.dataset = self._rows_to_study(dataset)
@@ -122,35 +132,81 @@ class _Study:
             name: CrudeModel(predictor, name in imputed, wants_firth, wants_crude_profiles)
             for name, predictor in self.predictors.items()
             if len(predictor.terms_of_kind("number", "indicator"))
+            if not len(predictor.terms_of_kind("spline"))  # A line would not describe it.
         }
         self.risks = RiskDifferences(self.predictors, settings.seed)
 
     def fit(self, progress: Progress) -> None:
-        if not self.is_imputed:
-            self._add(None, progress)
+        design = self.dataset.design
+        rows = self.dataset.rows("softmax")
+        # Where gaps were filled, this fit is only the start of their imputation.
+        is_kept = not self.is_imputed
+        beta = self.adjusted.add(rows, design.scaling, self.errors, self._shared_fit(), is_kept)
+        if is_kept:
+            self._add_other_fits(None, beta, progress)
             return
-        design = self.dataset.design
-        rows = design.rows("softmax")
-        if rows.cells > BLOCK_CELLS and (filled_fit := self._shared_fit()):
-            self.adjusted.start_near(design.objective("softmax", Penalty()), filled_fit)
-        for completion in imputations(design, self.settings.seed):
-            self._add(Completed(design, completion, rows), progress)
-            del completion  # so that its memory is free for the next
 
-    def _add(self, completed: Completed | None, progress: Progress) -> None:
-        """Make all fits to one completion, or to the design itself if it has no gaps."""
-        design = self.dataset.design
-        errors = self.errors
-        if completed:
-            beta = self.adjusted.add(completed.rows(), design.scaling, completed.errors(errors))
-        else:
-            rows = self.dataset.rows("softmax")
-            beta = self.adjusted.add(rows, design.scaling, errors, self._shared_fit())
+        def fit_completion(completed: Completed, is_kept: bool) -> tuple[Floats, Floats]:
+            errors = completed.errors(self.errors)
+            beta = self.adjusted.add(completed.rows(), design.scaling, errors, is_kept=is_kept)
+            if is_kept:
+                self._add_other_fits(completed, beta, progress)
+            return beta, self.adjusted.latest.covariance
+
+        start = beta, self.adjusted.latest.covariance
+        count = self.settings.inference.imputations
+        impute(design, start, fit_completion, self.settings.seed, count)
+
+    def _add_other_fits(
+        self, completed: Completed | None, beta: Floats, progress: Progress
+    ) -> None:
+        """Add the risks and the crude fits of one completion, or of a design that has no gaps."""
         progress.tick()
-        self.risks.add(completed or design, beta, self.adjusted.latest.covariance)
+        self.risks.add(completed or self.dataset.design, beta, self.adjusted.latest.covariance)
         for model in self.crude.values():
-            model.add(completed, errors)
+            model.add(completed, self.errors)
             progress.tick()
+
+    def _without_gap_terms(self, dataset: Dataset) -> Dataset:
+        """Learn the design again without `features.missing_indicators`, if they made any term."""
+        design = dataset.design
+        names = [
+            term.columns[0]
+            for term in design.recipe.all_terms
+            if term.name == f"{term.columns[0]}={MISSING}"
+            and design.table.features[term.columns[0]].hasnans
+        ]
+        if not names or not self.settings.features.missing_indicators:
+            return dataset
+        self.notes.append(INDICATED_GAPS.format(names=quoted(names)))
+        features = self.settings.features.model_copy(update={"missing_indicators": []})
+        return MemoryDataset(design.table, features)
+
+    def _complete_case(self) -> tuple[Intervals | None, int]:
+        """Fit the rows that have no gap, and count them. Every term must vary among them."""
+        design = self.dataset.design
+        table = design.table
+        is_complete = table.features[columns_to_impute(design)].notna().all(axis=1).to_numpy()
+        count = int(table.rows.index[is_complete].nunique())
+        counts = np.bincount(table.y, table.weight * is_complete, len(table.schema.classes))
+        if counts.min() < FEWEST_EVENTS_A_TERM * len(design.terms):
+            return None, count
+        if self.errors.trusts_likelihood:  # Rows without weight need no copy of the design.
+            rows, errors = (
+                design.rows("softmax").reweighted(table.weight * is_complete),
+                self.errors,
+            )
+        else:
+            part = MemoryDataset.from_design(
+                design.reweighted(table.weight * is_complete), self.settings.features
+            )
+            rows, errors = part.design.rows("softmax"), ErrorModel.of(part, self.settings.inference)
+        fits = self.adjusted.started_from_latest()
+        try:
+            fits.add(rows, design.scaling, errors)
+        except NoFit:
+            return None, count
+        return (fits.intervals(counts.sum()) if fits.latest.inference else None), count
 
     def _shared_fit(self) -> Fit | None:
         """Return the design's maximum-likelihood fit, if it is wanted and is of all rows."""
@@ -188,15 +244,19 @@ class _Study:
 
         labels = table.schema.classes[1:]
         adjusted = self.adjusted.intervals(observations)
-        risks = self.risks.intervals(estimates.df)
+        complete_case, complete_rows = self._complete_case() if self.is_imputed else (None, 0)
+        risks = self.risks.pooled(estimates.df)
+        results = Results(adjusted, complete_case, self.crude, risks, estimates.separates)
+        effects = effects_table(self.predictors, labels, results)
         conditional = ConditionalEffects(self.predictors, estimates, tests, labels)
         estimator = "Firth" if self.adjusted.is_firth else "maximum likelihood"
         return Explanation(
             table_one=description,
             method=self._method(errors, len(estimates.draws)),
             estimator=estimator,
-            effects=effects_table(self.predictors, labels, adjusted, self.crude, risks),
-            notes=[*self.notes, *self._limits(adjusted)],
+            effects=effects,
+            complete_rows=complete_rows,
+            notes=[*self.notes, *self._limits(results, effects)],
             column_tests=column_tests,
             interactions=list(conditional.interactions()),
             splines=list(conditional.splines(column_tests)),
@@ -216,9 +276,10 @@ class _Study:
             sentences.append(f"Gaps were imputed {completions} times, and pooled by Rubin's rules.")
         return " ".join(sentences)
 
-    def _limits(self, adjusted: Intervals) -> Iterator[str]:
+    def _limits(self, results: Results, effects: pd.DataFrame) -> Iterator[str]:
         """Say what is approximate or withheld."""
         latest = self.adjusted.latest
+        adjusted = results.adjusted
         is_separated = np.broadcast_to(self.adjusted.is_separated, adjusted.p.shape)[:, 1:]
         if latest.withheld:
             yield latest.withheld
@@ -228,8 +289,11 @@ class _Study:
             terms = self.dataset.design.terms
             names = [terms[term].name for term in np.flatnonzero(is_separated.any(axis=0))]
             yield SEPARATED_TERMS.format(names=quoted(names))
-        if latest.has_long_tail.any() and not latest.is_profiled:
+        if results.separates[:, 1:].any() and not latest.is_profiled:
             yield LONG_TAILS
+        has_risks = effects[["risk_difference", "low"]].notna().all(axis=1)
+        if effects["risk_difference_low"][has_risks].hasnans:
+            yield VAGUE_RISKS
         if self.adjusted.took_single_steps:
             yield "Each imputation after the first was fitted by one Newton step from the first."
         if self.risks.sampled_rows:

@@ -12,7 +12,7 @@ from logitlab.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.fitting.errors import ErrorModel
 from logitlab.model.curvature import Exact, Solver
 from logitlab.model.firth import MOST_COLUMNS, objective_for
-from logitlab.model.inference import Inference, NotValid, profiled, separating_coefficients
+from logitlab.model.inference import Inference, LongTails, NotValid, profiled
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
@@ -60,11 +60,27 @@ class ExplanatoryFit:
         return self.objective.strategy.against_first_class(beta, [])[0]
 
     @cached_property
-    def has_long_tail(self) -> Mask:
-        """Mark the coefficients for which Wald's limit that lies away from zero is too near."""
+    def tails(self) -> LongTails | None:
+        """These profile the coefficients that separate the data, if the likelihood is trusted."""
         if self.inference and self.is_firth and self.trusts_likelihood:
-            return separating_coefficients(self.inference, self.objective, self.fit)
-        return np.zeros(self.coefficients(self.fit.theta).shape, bool)
+            return LongTails(self.inference, self.objective, self.fit)
+        return None
+
+    @property
+    def spread(self) -> float:
+        """This grows with the standard errors, and is largest where most terms separate."""
+        return float(self.inference.inverse_information.trace()) if self.inference else 0.0
+
+    @cached_property
+    def curvature(self) -> Solver:
+        """Divide a gradient by this fit's Hessian, which its errors may have given."""
+        objective = self.objective
+        if self.is_firth or not self.inference:
+            return Exact(objective, self.fit.theta)
+        free = objective.free_parameters
+        inverse = np.zeros((objective.size, objective.size))
+        inverse[free, free] = objective.total_weight[0, 0] * self.inference.inverse_information
+        return lambda gradient: gradient @ inverse
 
     @property
     def covariance(self) -> Floats:
@@ -83,32 +99,51 @@ class PooledFits:
         self.took_single_steps = False
         self.latest: ExplanatoryFit  # the latest whole fit
         self.is_separated: Mask = np.array(False)  # in any completion, as `Inference` has it
-        self._neighbour: tuple[Floats, Solver] | None = None
+        self._has_fit = False
+        self._widest: ExplanatoryFit | None = None  # of Firth's fits that were kept
         self._draws: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
     def add(
-        self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None = None
+        self,
+        rows: AnyRows,
+        scaling: Scaling,
+        errors: ErrorModel,
+        known: Fit | None = None,
+        is_kept: bool = True,
     ) -> Floats:
         """Fit one more completion, and return its coefficients. All must have the same scaling.
 
-        `known` is the maximum-likelihood fit of these rows, if it has been made already.
+        `known` is the maximum-likelihood fit of these rows, if it has been made already. A fit
+        that is not kept only guides the imputation, and is the start of the next fit.
         """
-        if self._draws and _suits_one_step(rows):
+        is_first_kept = is_kept and not self._draws
+        if self._has_fit and not is_first_kept and _suits_one_step(rows):
             theta = self._one_step(rows, scaling)
+            self.took_single_steps |= is_kept
         else:
             self.latest = self._whole_fit(rows, scaling, errors, known)
+            self._has_fit = True
             theta = self.latest.fit.theta
-            if self.latest.inference:
-                self.is_separated = self.is_separated | self.latest.inference.is_separated
-        self._draws.append(self.latest.coefficients(theta))
-        self._summed_covariance = self._summed_covariance + self.latest.covariance
-        return self._draws[-1]
+        beta = self.latest.coefficients(theta)
+        if is_kept:
+            self._keep(beta)
+        return beta
 
-    def start_near(self, objective: Objective, fit: Fit) -> None:
-        """Let the first fit start from a maximum-likelihood fit of much the same rows."""
-        if fit.status == Status.CONVERGED:
-            self._neighbour = fit.theta, Exact(objective, fit.theta)
+    def started_from_latest(self) -> "PooledFits":
+        """Return an empty collection for like rows, whose first fit starts from this one's last."""
+        other = PooledFits(self.is_firth, self.wants_profiles)
+        other.latest, other._has_fit = self.latest, True
+        return other
+
+    def _keep(self, beta: Floats) -> None:
+        latest = self.latest
+        self._draws.append(beta)
+        self._summed_covariance = self._summed_covariance + latest.covariance
+        if latest.inference:
+            self.is_separated = self.is_separated | latest.inference.is_separated
+        if latest.is_firth and (not self._widest or latest.spread > self._widest.spread):
+            self._widest = latest
 
     def estimates(self, observations: float) -> Estimates:
         """Return the estimates so far. The data have this many independent observations."""
@@ -119,13 +154,14 @@ class PooledFits:
         if len(draws) > 1:
             df = np.minimum(df, max(observations - draws[0].size, 1.0))
         within = np.asarray(self._summed_covariance) / len(draws)
-        return Estimates(draws, within, df, self.latest.has_long_tail)
+        return Estimates(draws, within, df, self._widest.tails if self._widest else None)
 
     def intervals(self, observations: float) -> Intervals:
         """Return each coefficient's interval. A single fit may have been profiled."""
         single = self.latest.inference
         if single and self.latest.is_profiled and len(self._draws) == 1:
-            return Intervals(single.estimate, single.se, single.p, single.low, single.high)
+            no_gaps = np.zeros(single.p.shape)
+            return Intervals(single.estimate, single.se, single.p, single.low, single.high, no_gaps)
         return self.estimates(observations).coefficients()
 
     def _whole_fit(
@@ -153,35 +189,19 @@ class PooledFits:
     def _trained(self, objective: Objective) -> Fit:
         """A later completion starts from the fit before it, and is guided by that fit's Hessian."""
         rows = objective.rows
-        if self._draws:
-            if rows.cells > BLOCK_CELLS and self.latest.is_firth == self.is_firth:
-                objective = objective.guided_by(self._curvature)
+        if self._has_fit and self.latest.is_firth == self.is_firth:
+            if rows.cells > BLOCK_CELLS:
+                objective = objective.guided_by(self.latest.curvature)
             return train(objective, LATER_COMPLETIONS, start=self.latest.fit.theta)
         if self.is_firth and rows.columns > MOST_TERMS_FOR_A_COLD_START:
             return train(objective, Training(), start=_near_firth(rows, objective.scaling))
-        if self._neighbour and not self.is_firth:
-            start, curvature = self._neighbour
-            return train(objective.guided_by(curvature), Training(), start=start)
         return train(objective, Training())
 
     def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:
-        """Take one Newton step from the first completion's fit, with that fit's Hessian."""
-        self.took_single_steps = True
+        """Take one Newton step from the latest whole fit, with that fit's Hessian."""
         theta = self.latest.fit.theta
         with one_blas_thread():
-            return theta - self._curvature(self._objective(rows, scaling).at(theta).gradient)
-
-    @cached_property
-    def _curvature(self) -> Solver:
-        """Divide a gradient by one completion's Hessian, which its errors may have given."""
-        latest = self.latest
-        objective = latest.objective
-        if latest.is_firth or not latest.inference:
-            return Exact(objective, latest.fit.theta)
-        free = objective.free_parameters
-        inverse = np.zeros((objective.size, objective.size))
-        inverse[free, free] = objective.total_weight[0, 0] * latest.inference.inverse_information
-        return lambda gradient: gradient @ inverse
+            return theta - self.latest.curvature(self._objective(rows, scaling).at(theta).gradient)
 
     def _objective(self, rows: AnyRows, scaling: Scaling) -> Objective:
         if not self.is_firth:

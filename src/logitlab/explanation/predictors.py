@@ -13,6 +13,7 @@ from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
 from logitlab.fitting.design import Design
 from logitlab.io.names import match_names
+from logitlab.table.labels import MISSING
 from logitlab.table.table import Table
 
 Values = dict[str, Floats]  # by column: its numbers, or the positions of its levels
@@ -71,13 +72,6 @@ class Predictor:
         return self._terms_by_kinds[kinds]
 
     @cached_property
-    def moving_terms(self) -> Ints:
-        """A number's indicator of gaps is the only term that does not follow the value."""
-        if self.levels:
-            return self.terms
-        return self.terms_of_kind("number", "spline", "interaction")
-
-    @cached_property
     def partners(self) -> list[str]:
         """These are the other columns in the column's interactions."""
         terms = [term for term in self.design.recipe.all_terms if self.name in term.columns]
@@ -97,6 +91,8 @@ class Predictor:
         if not self.levels:
             return features[self.name].to_numpy(float)
         codes = self.design.recipe.level_codes(self.name, features)
+        if MISSING in self.levels:  # The blanks of a tick box are a level.
+            return codes.astype(float)
         return np.where(features[self.name].array.isna(), np.nan, codes)
 
     def values_in(self, features: pd.DataFrame, X: Matrix) -> Floats:
@@ -116,8 +112,34 @@ class Predictor:
         return values
 
     def encode(self, values: Values) -> Floats:
-        """Return the moving terms of rows that have these values of the column and its partners."""
+        """Return the column's terms, given its values and those of its partners."""
         return self._local_matrix(values)[:, self._local_positions]
+
+    def effects(self, values: Floats, partners: Values, slopes: Floats) -> Floats:
+        """Return what these values add to each row of slopes, which start with an intercept."""
+        own_slopes = slopes[:, 1 + self.terms]
+        if self.levels and not self.partners:
+            return (own_slopes @ self.terms_of_levels.T)[:, values.astype(int)]
+        if len(self.terms) == len(self.terms_of_kind("number")):
+            return own_slopes * values
+        return own_slopes @ self.encode({**partners, self.name: values}).T
+
+    def filled(self, cells: pd.Series, values: Floats) -> pd.Series:
+        """Put values into the gaps of the column's cells. This undoes `observed`."""
+        if not self.levels:
+            return pd.Series(values, cells.index)
+        codes = cells.cat.codes.to_numpy(copy=True)
+        is_filled = (codes < 0) & ~np.isnan(values)
+        codes[is_filled] = self._cell_codes[values[is_filled].astype(int)]
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=cells.dtype), cells.index)
+
+    @cached_property
+    def _cell_codes(self) -> Ints:
+        """Give for each level the code of a label that belongs to it, as rare labels share one."""
+        cells = self.design.table.features[[self.name]].drop_duplicates().dropna()
+        cell_codes = np.zeros(len(self.levels or ()) + 1, int)
+        cell_codes[self.observed(cells).astype(int)] = cells[self.name].cat.codes
+        return cell_codes
 
     @cached_property
     def terms_of_levels(self) -> Floats:
@@ -166,7 +188,7 @@ class Predictor:
     @cached_property
     def _local_positions(self) -> list[int]:
         positions = {term: i for i, term in enumerate(self._local_recipe.terms)}
-        return [positions[self.design.terms[term]] for term in self.moving_terms]
+        return [positions[self.design.terms[term]] for term in self.terms]
 
 
 def predictors_of(design: Design, steps: dict[str, float]) -> dict[str, Predictor]:

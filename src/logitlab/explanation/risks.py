@@ -1,6 +1,8 @@
 """A risk difference is the mean change in probability when one column changes in every row.
 
-Its error comes from the delta method: the gradient by the coefficients, on both sides of their
+A risk ratio divides the same two mean probabilities.
+
+Each error comes from the delta method: the gradient by the coefficients, on both sides of their
 covariance. The change goes through the recipe, so splines and products move with the column.
 """
 
@@ -15,6 +17,7 @@ from logitlab.explanation.completed import Completed
 from logitlab.explanation.predictors import Predictor
 from logitlab.explanation.rubin import Intervals, pool
 from logitlab.fitting.design import Design
+from logitlab.model.linalg import TINY
 from logitlab.model.losses import LARGEST_EXPONENT, log_softmax
 from logitlab.model.products import logits
 
@@ -27,6 +30,15 @@ BASELINE = -1  # stands in place of a term, for a state from which the next term
 # Those products handle so many dense cells in the time of one stored cell, so a small X is copied.
 DENSE_SPEED_UP = 10
 MOST_DENSE_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Risks:
+    """Each array is (logits, 1 + terms), with NaN for a term that has no change of its own."""
+
+    baseline: Floats  # the mean risk before the change
+    difference: Intervals
+    log_ratio: Intervals
 
 
 @dataclass(frozen=True)
@@ -102,12 +114,13 @@ class _Population:
 
 
 class RiskDifferences:
-    """This collects each term's risk differences in each completion."""
+    """This collects each term's risk differences and risk ratios in each completion."""
 
     def __init__(self, predictors: dict[str, Predictor], seed: int) -> None:
         self.predictors = predictors
         self.seed = seed
         self.sampled_rows = 0  # zero if all rows are averaged
+        self._baselines: list[Floats] = []
         self._draws: list[Floats] = []
         self._variances: list[Floats] = []
 
@@ -124,27 +137,35 @@ class RiskDifferences:
         design = source if isinstance(source, Design) else source.design
         unsampled_share = max(1 - weight.sum() / design.table.totals.sum(), 0.0)
 
-        differences = np.full(beta.shape, np.nan)
-        sampling_variances = np.zeros(beta.shape)
-        gradients = np.zeros((*beta.shape, beta.size))
-        for term, risks in population.risks(self._states(completed, population)):
+        baseline = np.full(beta.shape, np.nan)
+        changes = np.full((2, *beta.shape), np.nan)  # the difference, and the log of the ratio
+        sampling_variances = np.zeros(changes.shape)
+        gradients = np.zeros((*changes.shape, beta.size))
+        for term, after in population.risks(self._states(completed, population)):
+            mean = (after.by_row @ share).clip(TINY)[:, None]
             if term == BASELINE:
-                before = risks
+                before, mean_before = after, mean
                 continue
-            by_row = risks.by_row - before.by_row
-            mean = by_row @ share
-            differences[:, 1 + term] = mean
-            sampling_variances[:, 1 + term] = (by_row - mean[:, None]) ** 2 @ squared_share
-            gradients[:, 1 + term] = risks.gradient - before.gradient
-        gradients = gradients.reshape(beta.size, beta.size)  # one product is quicker than many
-        variances = np.vecdot(gradients @ covariance, gradients).reshape(beta.shape)
+            baseline[:, [1 + term]] = mean_before
+            changes[:, :, [1 + term]] = mean - mean_before, np.log(mean / mean_before)
+            # The slopes of the logarithm are those of the risk, divided by the risk.
+            for kind, (over, under) in enumerate([(1.0, 1.0), (mean, mean_before)]):
+                gradients[kind, :, 1 + term] = after.gradient / over - before.gradient / under
+                if unsampled_share:
+                    by_row = (after.by_row - mean) / over - (before.by_row - mean_before) / under
+                    sampling_variances[kind, :, 1 + term] = by_row**2 @ squared_share
+        gradients = gradients.reshape(-1, beta.size)  # one product is quicker than many
+        variances = np.vecdot(gradients @ covariance, gradients).reshape(changes.shape)
         variances += unsampled_share * sampling_variances
-        self._draws.append(differences)
-        self._variances.append(np.where(np.isnan(differences), np.nan, variances))
+        self._baselines.append(baseline)
+        self._draws.append(changes)
+        self._variances.append(np.where(np.isnan(changes), np.nan, variances))
 
-    def intervals(self, df: Floats) -> Intervals:
-        """Return the differences as (logits, 1 + terms), with NaN for a term that has none."""
-        return pool(np.array(self._draws), np.mean(self._variances, axis=0), df)
+    def pooled(self, df: Floats) -> Risks:
+        draws = np.array(self._draws)
+        variances = np.mean(self._variances, axis=0)
+        difference, log_ratio = (pool(draws[:, kind], variances[kind], df) for kind in range(2))
+        return Risks(np.mean(self._baselines, axis=0), difference, log_ratio)
 
     def _sample(self, source: Design | Completed, logit_count: int) -> Design:
         """Choose the rows to average. The seed gives every completion the same ones."""
@@ -167,27 +188,21 @@ class RiskDifferences:
         if plain:
             yield BASELINE, population.after_step(0, 0.0)
         for predictor in plain:
-            (term,) = predictor.moving_terms
+            (term,) = predictor.terms
             yield term, population.after_step(term, predictor.per)
 
         for predictor in self.predictors.values():
-            if not predictor.levels:
-                for term in predictor.terms_of_kind("indicator"):  # of the gaps in a number
-                    states = population.with_terms_at(
-                        np.array([term]), np.arange(2.0)[:, None, None]
-                    )
-                    yield from zip([BASELINE, term], states, strict=True)
             main_terms = predictor.terms_of_kind("indicator" if predictor.levels else "number")
             if _is_plain_number(predictor) or predictor.lacks_products or not len(main_terms):
                 continue
             settings = self._settings(predictor, main_terms, completed)
-            states = population.with_terms_at(predictor.moving_terms, settings)
+            states = population.with_terms_at(predictor.terms, settings)
             yield from zip([BASELINE, *main_terms], states, strict=True)
 
     def _settings(
         self, predictor: Predictor, main_terms: Ints, completed: Design
     ) -> Iterable[Floats]:
-        """Give the moving terms before any change, and after that of each main term."""
+        """Give the column's terms before any change, and after that of each main term."""
         features = completed.table.features
         if predictor.levels:
             levels = [0, *(predictor.level_of(term) for term in main_terms)]
@@ -210,4 +225,4 @@ def _is_plain_number(predictor: Predictor) -> bool:
     """Say whether a step of the column raises one term, and changes nothing else."""
     if predictor.levels or predictor.is_flag or predictor.lacks_products:
         return False
-    return len(predictor.moving_terms) == len(predictor.terms_of_kind("number")) == 1
+    return len(predictor.terms) == len(predictor.terms_of_kind("number")) == 1

@@ -4,21 +4,19 @@ The total variance is the mean variance within a completion, plus the variance b
 completions. Data without gaps are one completion, and then these are Wald's intervals and tests.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, chdtri, fdtrc, stdtr, stdtrit
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.explanation.result import JointTest
-from logitlab.model.linalg import Cholesky, independent_columns
+from logitlab.model.inference import LongTails
+from logitlab.model.linalg import TINY, Cholesky, independent_columns
 
 UPPER_QUANTILE = 0.975  # of a 95% interval
 # Li, Raghunathan and Rubin's degrees of freedom change their formula above this many.
 FEW_BETWEEN_DF = 4
-# Firth's method gives a level with no events half an event. Its log-odds then have a variance of 2,
-# but their profile likelihood has a long tail, whose 95% limit lies 4.83 below the estimate.
-LONG_TAIL_RATIO = 4.83 / (1.96 * 2**0.5)  # of that distance to Wald's
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Intervals:
     p: Floats
     low: Floats
     high: Floats
+    missing_information: Floats  # the share of what complete data would tell that the gaps hide
 
 
 def pool(draws: Floats, within: Floats, complete_df: Floats | float) -> Intervals:
@@ -37,23 +36,18 @@ def pool(draws: Floats, within: Floats, complete_df: Floats | float) -> Interval
     estimate = draws.mean(axis=0)
     variance = within
     df = np.broadcast_to(complete_df, estimate.shape)
+    missing_information = np.zeros(estimate.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         if len(draws) > 1:
             between = (1 + 1 / len(draws)) * draws.var(axis=0, ddof=1)
             variance = within + between
-            df = _barnard_rubin_df(between / variance, len(draws), df)
+            share = between / variance
+            missing_information = share + (1 - share) * 2 / ((len(draws) - 1) / share**2 + 3)
+            df = _barnard_rubin_df(share, len(draws), df)
         se = np.where(np.isnan(df), np.nan, np.sqrt(variance))
         p = 2 * stdtr(df, -np.abs(estimate / se))
     margin = stdtrit(df, UPPER_QUANTILE) * se
-    return Intervals(estimate, se, p, estimate - margin, estimate + margin)
-
-
-def _with_long_tails(wald: Intervals, has_long_tail: Mask) -> Intervals:
-    """Move the marked intervals' limit that lies away from zero to where a profile would put it."""
-    extension = (LONG_TAIL_RATIO - 1) * (wald.high - wald.estimate)
-    low = np.where(has_long_tail & (wald.estimate < 0), wald.low - extension, wald.low)
-    high = np.where(has_long_tail & (wald.estimate > 0), wald.high + extension, wald.high)
-    return replace(wald, low=low, high=high)
+    return Intervals(estimate, se, p, estimate - margin, estimate + margin, missing_information)
 
 
 def _barnard_rubin_df(share_from_gaps: Floats, completions: int, complete_df: Floats) -> Floats:
@@ -69,12 +63,19 @@ class Estimates:
     draws: Floats  # (completions, logits, 1 + terms), against the first class
     within: Floats  # the mean covariance of one flattened draw; NaN if none is valid
     df: Floats  # of each coefficient, had the data no gaps; NaN where its error is withheld
-    has_long_tail: Mask  # marks each of Firth's coefficients that separates the data
+    tails: LongTails | None  # of the completion that is nearest to separation, in Firth's fit
+
+    @property
+    def separates(self) -> Mask:
+        return self.tails.separates if self.tails else np.zeros(self.df.shape, bool)
 
     def coefficients(self) -> Intervals:
         """Return the intervals of the coefficients, as (logits, 1 + terms)."""
         variances = self.within.diagonal().reshape(self.draws.shape[1:])
-        return _with_long_tails(pool(self.draws, variances, self.df), self.has_long_tail)
+        intervals = pool(self.draws, variances, self.df)
+        for logit, term in np.argwhere(self.separates[:, 1:]):
+            self._profile(intervals, (logit, 1 + term), np.array([term]), np.ones(1))
+        return intervals
 
     def contrasts(self, terms: Ints, changes: Floats) -> Intervals:
         """Return the log odds ratio of each row of changes to these terms, as (logits, rows)."""
@@ -83,8 +84,23 @@ class Estimates:
             for positions in self._positions(terms)
         ]
         draws = self.draws[:, :, 1 + terms] @ changes.T
-        has_long_tail = self.has_long_tail[:, 1 + terms] @ (changes != 0).T
-        return _with_long_tails(pool(draws, np.array(variances), self._df_of(terms)), has_long_tail)
+        intervals = pool(draws, np.array(variances), self._df_of(terms))
+        for logit, row in np.argwhere(self.separates[:, 1 + terms] @ (np.abs(changes) > 0).T):
+            self._profile(intervals, (logit, row), terms, changes[row])
+        return intervals
+
+    def _profile(
+        self, intervals: Intervals, place: tuple[int, int], terms: Ints, change: Floats
+    ) -> None:
+        """Replace one of Wald's intervals by the pooled profile of that change to the terms."""
+        assert self.tails
+        positions = self._positions(terms)[place[0]]
+        flattened = np.zeros(len(self.within))
+        flattened[positions] = change
+        se = np.sqrt(change @ self.within[np.ix_(positions, positions)] @ change)
+        estimates = self.draws[:, place[0], 1 + terms] @ change
+        low, high, p = self.tails.interval(flattened, estimates, se)
+        intervals.low[place], intervals.high[place], intervals.p[place] = low, high, p
 
     def wald_test(self, terms: Ints) -> JointTest | None:
         """Test that these terms are zero. There is no test if the errors cannot support one."""
@@ -94,6 +110,9 @@ class Estimates:
         df = self._df_of(terms)
         if np.isnan(within).any() or not count <= df or not independent_columns(within).all():
             return None
+        if count == 1 and self.separates[0, 1 + terms[0]]:
+            p = self.contrasts(terms, np.ones((1, 1))).p[0, 0]
+            return JointTest(method="likelihood ratio", chi2=chdtri(1, max(p, TINY)), df=1, p=p)
         completions = len(self.draws)
         draws = self.draws.reshape(completions, -1)[:, positions]
         estimate = draws.mean(axis=0)

@@ -11,7 +11,7 @@ from logitlab.errors import quoted
 from logitlab.fitting.dataset import Dataset
 from logitlab.fitting.errors import ErrorModel
 from logitlab.fitting.fit import FittedModel
-from logitlab.model.inference import NotValid
+from logitlab.model.inference import NotValid, with_long_tails
 from logitlab.model.objective import Objective
 from logitlab.scoring.model import Model
 
@@ -68,6 +68,8 @@ def coefficients(
         inference = errors.infer(objective, fitted.fit, profile=use_profiles)
     except NotValid as refusal:
         return Coefficients(table, str(refusal), {})
+    if errors.trusts_likelihood and not use_profiles:
+        inference = with_long_tails(inference, objective, fitted.fit)
 
     inferred_columns = {
         "se": inference.se,

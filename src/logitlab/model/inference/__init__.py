@@ -2,10 +2,11 @@
 
 from logitlab.model.inference.coefficients import (
     Inference,
+    LongTails,
     NotValid,
     infer,
     profiled,
-    separating_coefficients,
+    with_long_tails,
 )
 
-__all__ = ["Inference", "NotValid", "infer", "profiled", "separating_coefficients"]
+__all__ = ["Inference", "LongTails", "NotValid", "infer", "profiled", "with_long_tails"]

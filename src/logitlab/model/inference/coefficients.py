@@ -18,6 +18,7 @@ from logitlab.model.inference.limit import Limit, limit_without_penalty
 from logitlab.model.inference.profile import Profile
 from logitlab.model.inference.sandwich import robust_covariance
 from logitlab.model.inference.statistics import fit_statistics
+from logitlab.model.inference.tails import Tails
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
 from logitlab.model.threads import one_blas_thread
@@ -168,12 +169,36 @@ def profiled(
     return replace(wald, low=low, high=high, p=p)
 
 
-def separating_coefficients(wald: Inference, firth: Objective, fit: Fit) -> Mask:
-    """Mark those of Firth's estimates that would grow without limit if his penalty were lifted."""
-    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        contrasts = _contrasts(firth)[:, firth.free_parameters]
-        limit = limit_without_penalty(firth, fit.theta, wald.inverse_information, contrasts)
-    return limit.is_separated.reshape(wald.estimate.shape)
+class LongTails:
+    """This knows which of a fit's coefficients separate the data, and profiles them."""
+
+    def __init__(self, wald: Inference, firth: Objective, fit: Fit) -> None:
+        self.contrasts = _contrasts(firth)
+        free_contrasts = self.contrasts[:, firth.free_parameters]
+        bread = wald.inverse_information
+        with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+            limit = limit_without_penalty(firth, fit.theta, bread, free_contrasts)
+        # These estimates would grow without limit if Firth's penalty were lifted.
+        self.separates: Mask = limit.is_separated.reshape(wald.estimate.shape)
+        self.tails = Tails(firth, fit.theta, bread, int(self.separates.sum()))
+
+    def interval(self, change: Floats, estimates: Floats, se: float) -> tuple[float, float, float]:
+        """Give the limits and the p-value of a combination of the flattened coefficients."""
+        with one_blas_thread():
+            return self.tails.shape(change @ self.contrasts).pooled(estimates, se)
+
+
+def with_long_tails(wald: Inference, objective: Objective, fit: Fit) -> Inference:
+    """Profile only those of Firth's coefficients that separate the data."""
+    if not objective.penalty.reduces_bias:
+        return wald
+    tails = LongTails(wald, objective, fit)
+    low, high, p = wald.low.copy(), wald.high.copy(), wald.p.copy()
+    for i in np.flatnonzero(tails.separates):
+        alone = np.arange(p.size) == i
+        interval = tails.interval(alone, wald.estimate.flat[[i]], float(wald.se.flat[i]))
+        low.flat[i], high.flat[i], p.flat[i] = interval
+    return replace(wald, low=low, high=high, p=p)
 
 
 def _require_valid_fit(objective: Objective, fit: Fit) -> None:

@@ -21,6 +21,11 @@ LIMIT_TOLERANCE = 1e-4  # in standard errors
 MOST_GROWTH = 4  # of the distance in one trial, since a flat profile asks for a wild leap
 LEAST_ROOT = 1e-12  # the root of the deviance is a divisor, and may be zero
 
+# The points that show a whole profile
+FIRST_DISTANCE = 0.8  # in standard errors; each further point is twice as far
+FARTHEST_ROOT = 3.0
+SHAPE_DIGITS = 3
+
 # Each fit with a held coefficient
 STEPS_A_HESSIAN = 8  # a fit that needs more has left its Hessian behind, and gets a new one
 MOST_HESSIANS = 50  # far more than a fit needs; it only guards against an endless loop
@@ -69,6 +74,25 @@ class Profile:
             if not too_near < distance < too_far:  # Newton's method overshot, so halve the range
                 distance = (too_near + too_far) / 2
         return float("nan")
+
+    def roots_outward(self, contrast: Floats, se: float) -> tuple[Floats, Floats]:
+        """Give the signed root of the deviance at a few distances, in standard errors.
+
+        They reach well beyond the 95% limits, and beyond zero.
+        """
+        estimate = contrast @ self.best.theta[0]
+        roots = {0.0: 0.0}
+        for side in (-1, 1):
+            path = _Path(self, contrast)
+            distance = FIRST_DISTANCE
+            for _ in range(MOST_TRIALS):
+                path.hold_at(estimate + side * distance * se, SHAPE_DIGITS)
+                roots[side * distance] = side * np.sqrt(path.deviance)
+                is_past_zero = side * estimate + distance * se > 0
+                if path.deviance > FARTHEST_ROOT**2 and is_past_zero:
+                    break
+                distance *= 2
+        return np.array(sorted(roots)), np.array([roots[key] for key in sorted(roots)])
 
     def deviance_at_zero(self, contrast: Floats) -> float:
         """Compute the likelihood-ratio statistic for the hypothesis that a coefficient is zero.

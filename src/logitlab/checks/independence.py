@@ -1,9 +1,10 @@
-"""Check that rows are independent: not copies, and not repeated measurements of one subject."""
+"""Check that rows are independent: not copies, and not clustered in subjects or sites."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from logitlab.checks.clustering import clustering
 from logitlab.checks.finding import Finding
 from logitlab.checks.overdispersion import overdispersion
 from logitlab.checks.study import Study
@@ -22,13 +23,16 @@ def check(study: Study) -> Iterator[Finding]:
     table = study.table
     has_copies = table.read_log.copy_count > 0
     repeated_subjects = [] if table.schema.group else list(_repeated_subjects(study))
+    identifiers = [name for finding in repeated_subjects for name in finding.columns]
+    clusters = list(clustering(study, known=identifiers))
 
     yield from repeated_subjects
+    yield from clusters
     if has_copies:
         yield _copies(study)
     if table.schema.group:
         yield _declared_subjects(study, table.schema.group)
-    elif not repeated_subjects and not has_copies:
+    elif not (repeated_subjects or clusters or has_copies):
         message = (
             "No rows are equal beyond chance, and no column that was taken for an identifier "
             f"repeats in over {REPEATS_FOR_A_WARNING:.0%} of the rows."

@@ -21,6 +21,10 @@ from logitlab.table.labels import MISSING
 
 # Three knots add a single term to the straight line, which makes the simplest test of a bend.
 KNOTS = 3
+# That term is blind to an S, whose two bends cancel. A second spline has one knot more.
+KNOTS_FOR_AN_S = 4
+# Up to this many whole numbers, the test of categories sees an S as well.
+MOST_CODES_WITHOUT_AN_S = 5
 
 # A column with more different whole numbers than this is seldom a list of codes.
 MOST_CODES = 20
@@ -35,6 +39,7 @@ class Tests:
 
     gaps: dict[str, Test] = field(default_factory=dict)
     splines: dict[str, Test] = field(default_factory=dict)
+    s_shapes: dict[str, Test] = field(default_factory=dict)
     categories: dict[str, Test] = field(default_factory=dict)
     possible_codes: list[str] = field(default_factory=list)  # columns of a few whole numbers
 
@@ -51,17 +56,20 @@ def check(study: Study) -> Iterator[Finding]:
 
     with_telling_gaps = significant(tests.gaps)
     uneven = significant(tests.categories)
-    coded = [name for name in uneven if _beats(tests.categories[name], tests.splines[name])]
-    bent = [name for name in significant(tests.splines) if name not in coded]
+    curves = tests.splines | tests.s_shapes
+    coded = [name for name in uneven if _beats(tests.categories[name], curves[name])]
+    bends = _clear_bends(tests)
+    bent = [name for name in bends if name not in coded]
     coded += [name for name in uneven if name not in coded and name not in bent]
 
-    rows = len((study.complete_refits or study.refits).table)
+    rows = (study.complete_refits or study.refits).file_rows
     scope = f"tested on {counted(rows, 'row')}"
     if study.design.has_gaps and study.complete_refits:
         scope += " with no gap"
     values = {
         "rows": rows,
         "spline_test": tests.splines,
+        "s_shape_test": tests.s_shapes,
         "category_test": tests.categories,
         "gap_test": tests.gaps,
     }
@@ -80,7 +88,7 @@ def check(study: Study) -> Iterator[Finding]:
         )
         yield Finding("warning", message, f"Set {study.as_categories(coded)}.", coded, values)
     if bent:
-        message = f"The log-odds bend with {_described(bent, tests.splines)}, {scope}."
+        message = f"The log-odds bend with {_described(bent, bends)}, {scope}."
         remedy = f"Set {override('features.splines', [*study.settings.features.splines, *bent])}."
         if maybe_coded := [name for name in bent if name in tests.possible_codes]:
             remedy += (
@@ -93,6 +101,19 @@ def check(study: Study) -> Iterator[Finding]:
         if study.too_few_complete_rows:
             message += f" No bend was tried, since {study.too_few_complete_rows}."
         yield Finding("ok", message, values=values)
+
+
+def _clear_bends(tests: Tests) -> dict[str, Test]:
+    """Give each bent column's clearer test. Both splines share one chance of a false warning."""
+    both = {
+        (name, shape): test
+        for shape, made in enumerate([tests.splines, tests.s_shapes])
+        for name, test in made.items()
+    }
+    bends: dict[str, Test] = {}
+    for name, shape in significant(both):
+        bends.setdefault(name, both[name, shape])
+    return bends
 
 
 def _what_passed(tests: Tests) -> str:
@@ -160,6 +181,20 @@ def _test_shapes(refits: Refits, positions: list[int], tests: Tests) -> None:
         tests.splines[name] = {"knots": knots[name]} | test
 
     tests.possible_codes = [name for name, x in columns.items() if _may_be_codes(x)]
+    few_codes = [
+        name
+        for name in tests.possible_codes
+        if len(np.unique(columns[name])) <= MOST_CODES_WITHOUT_AN_S
+    ]
+    knots = {name: spline_knots(x, weight, KNOTS_FOR_AN_S) for name, x in columns.items()}
+    s_shapes = (
+        (name, spline_basis(x, knots[name]))
+        for name, x in columns.items()
+        if len(knots[name]) == KNOTS_FOR_AN_S and name not in few_codes
+    )
+    for name, test in refits.tests_adding(s_shapes, always_screen=True).items():
+        tests.s_shapes[name] = {"knots": knots[name]} | test
+
     levels = ((name, _level_terms(columns[name], weight)) for name in tests.possible_codes)
     # A single further term is the spline's.
     tests.categories = refits.tests_adding(

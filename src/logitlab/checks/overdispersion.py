@@ -50,6 +50,10 @@ def overdispersion(study: Study) -> Iterator[Finding]:
     if p_value >= SIGNIFICANCE_LEVEL or dispersion <= NOTICEABLE_DISPERSION:
         yield Finding("ok", message, "", [schema.target], values)
         return
+    if not study.errors_of(study.design).trusts_likelihood:
+        message += " The standard errors allow for that."
+        yield Finding("ok", message, "", [schema.target], values)
+        return
     message += " This overdispersion makes model-based standard errors too small."
     remedy = (
         "Use inference.errors=robust, which takes each row for a cluster of trials. "

@@ -25,15 +25,24 @@ def check(study: Study) -> Iterator[Finding]:
         for name in dict.fromkeys(term.columns):
             terms_by_column.setdefault(name, []).append(position)
     term_sets = (np.array(positions) for positions in terms_by_column.values())
-    tests = dict(zip(terms_by_column, refits.tests_removing(term_sets), strict=True))
+    results = zip(terms_by_column, refits.tests_removing(term_sets), strict=True)
+    tests = {name: test for name, test in results if test}
+    untested = [name for name in terms_by_column if name not in tests]
+    if untested and not tests:
+        yield does_not_apply("every column rests on too few clusters")
+        return
 
-    values = {"rows": len(refits.table), "lr_test": tests}
+    values = {"rows": refits.file_rows, "lr_test": tests}
     methods = "likelihood-ratio"
     if any(test["method"] == "Wald" for test in tests.values()):
         methods = "Wald and likelihood-ratio"
-    scope = f"by {methods} tests on {counted(len(refits.table), 'row')}"
+    if not refits.errors.trusts_likelihood:
+        methods = f"{refits.errors.kind} Wald"
+    scope = f"by {methods} tests on {counted(refits.file_rows, 'row')}"
     if study.design.has_gaps:
         scope += " with no gap"
+    if untested:
+        scope += f", leaving out {quoted(untested)} for lack of clusters"
     without_gain = [name for name, test in tests.items() if test["p"] > SIGNIFICANCE_LEVEL]
     if without_gain:
         message = f"Given the others, there is no clear gain from {quoted(without_gain)}, {scope}."

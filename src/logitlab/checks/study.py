@@ -13,6 +13,7 @@ from logitlab.config import Settings
 from logitlab.errors import override, overrides_adding
 from logitlab.fitting.dataset import MemoryDataset
 from logitlab.fitting.design import Design
+from logitlab.fitting.errors import ErrorModel
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
 from logitlab.table.table import Table
@@ -46,7 +47,7 @@ class Study:
 
     @cached_property
     def refits(self) -> Refits:
-        """This makes likelihood-ratio tests, on a sample of the rows if there are many."""
+        """This tests terms with the run's errors, on a sample of the rows if there are many."""
         return self._refits_on(self.table.weight)
 
     @cached_property
@@ -83,7 +84,12 @@ class Study:
 
     def _refits_on(self, weight: Floats) -> Refits:
         sample = sample_for_refits(self.design, weight, self.settings.seed)
-        return Refits(sample, self.progress.tick)
+        return Refits(sample, self.errors_of(sample), self.progress.tick)
+
+    def errors_of(self, design: Design) -> ErrorModel:
+        """Return the run's kind of standard errors, for the rows of this design."""
+        dataset = MemoryDataset.from_design(design, self.settings.features)
+        return ErrorModel.of(dataset, self.settings.inference)
 
     @cached_property
     def too_wide(self) -> str:

@@ -33,11 +33,11 @@ class ErrorModel:
         if kind == "model" and sampling:
             kind = "robust"  # The likelihood of a weighted sample gives no valid errors.
 
-        if kind == "clustered":
-            clusters = table.unit_numbers
-        elif kind == "robust" and table.schema.trials:
+        if kind != "model" and table.schema.trials and not table.schema.group:
             # The events and the other trials of one row of the file vary together.
             clusters = pd.factorize(table.rows.index)[0]
+        elif kind == "clustered" or (kind == "robust" and table.schema.group):
+            clusters = table.unit_numbers
         else:
             return cls(kind, sampling)
         if not dataset.allows_clustered_errors:

@@ -31,7 +31,7 @@ stages:
       [build/prepare, src/logitlab/stages/check.py, src/logitlab/stages/prepared.py, src/logitlab/checks,
        src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring,
        src/logitlab/table, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
-    params: [features, checks, seed]
+    params: [features, checks, seed, inference.errors]
     outs: [build/check]
 
   train:

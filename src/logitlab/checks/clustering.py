@@ -135,14 +135,14 @@ def _test(x: Floats, residuals: Residuals) -> Test | None:
         keys = residuals.unit[rows] * len(shared) + group
         _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
         group, is_whole = group[first], is_whole[first]
-        weight = np.bincount(cell, weight)
+        weight = np.bincount(cell, weight).astype(float)
         sums = np.array([np.bincount(cell, of_class) for of_class in sums])
     is_used = np.bincount(group) > 1
     if is_used.sum() < FEWEST_CLUSTERS:
         return None
 
     def by_value(of_rows: Floats) -> Floats:
-        return np.bincount(group, of_rows)[is_used]
+        return np.bincount(group, of_rows)[is_used].astype(float)
 
     observations = np.where(is_whole, 1.0, weight)
     sizes = by_value(weight)

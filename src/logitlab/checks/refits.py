@@ -4,8 +4,8 @@ A likelihood-ratio test needs a refit. One Hessian gives nearly the same statist
 at once: the score test for terms that are added, and Wald's for terms that are removed. On large
 data those come first, and a refit follows wherever it might change what a check says.
 
-Robust, clustered and design-based errors do not trust the likelihood. With them nothing is refitted,
-and the score test and Wald's test take their variance from the sandwich.
+Robust, clustered and design-based errors do not trust the likelihood. With them nothing is
+refitted, and the score test and Wald's test take their variance from the sandwich.
 """
 
 from collections.abc import Callable, Iterable, Iterator

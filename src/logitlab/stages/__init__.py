@@ -113,7 +113,12 @@ STAGES = {
             reads=("data", "features.min_level_rows", "evaluation", "report.table_one_by"),
             needs=("prepare",),
         ),
-        Stage("check", "Checking", reads=("features", "checks", "seed"), needs=("prepare",)),
+        Stage(
+            "check",
+            "Checking",
+            reads=("features", "checks", "seed", "inference.errors"),
+            needs=("prepare",),
+        ),
         Stage(
             "explain",
             "Estimating odds ratios",

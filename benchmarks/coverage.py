@@ -51,12 +51,15 @@ def judged_data_set(
         return judged_intervals(scenario.draw(np.random.default_rng(seed)), scenario, settings)
 
 
-def table_row(scenario: Scenario, data_sets: int, seed: int, pool: Executor) -> str:
+def table_row(scenario: Scenario, options: argparse.Namespace, pool: Executor) -> str:
     """Simulate one scenario. A withheld interval counts as one that missed."""
     settings = project_settings(
-        "report.per.severity=1", f"penalty={scenario.penalty}", data=scenario.data_settings
+        "report.per.severity=1",
+        f"penalty={scenario.penalty}",
+        f"inference.imputations={options.imputations}",
+        data=scenario.data_settings,
     )
-    seeds = np.random.SeedSequence(seed).spawn(data_sets)
+    seeds = np.random.SeedSequence(options.seed).spawn(options.data_sets)
     judged = pd.concat(pool.map(partial(judged_data_set, scenario, settings), seeds))
     by_term = judged["covered"].groupby(level=1).mean()
     shares = [by_term["treated"], by_term["severity"], *judged[["withheld", "firth"]].mean()]
@@ -67,13 +70,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-sets", type=int, default=DATA_SETS, help="for each scenario")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--imputations", default="null", help="fewer than the default are quicker")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=1, help="that share the data sets")
     options = parser.parse_args()
     print("| Scenario | Treatment | Confounder | Withheld | By Firth |\n|---|--:|--:|--:|--:|")
     with ProcessPoolExecutor(options.processes) as pool:
         for name in options.scenarios:
-            print(table_row(SCENARIOS[name], options.data_sets, options.seed, pool), flush=True)
+            print(table_row(SCENARIOS[name], options, pool), flush=True)
     standard_error = np.sqrt(0.95 * 0.05 / options.data_sets)
     print(f"\nThe Monte Carlo standard error of a coverage of 95% is {standard_error:.1%}.")
 

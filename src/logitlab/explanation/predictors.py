@@ -113,6 +113,8 @@ class Predictor:
 
     def encode(self, values: Values) -> Floats:
         """Return the column's terms, given its values and those of its partners."""
+        if len(self.terms) == len(self.terms_of_kind("number")) == 1 and not self.partners:
+            return values[self.name][:, None]
         return self._local_matrix(values)[:, self._local_positions]
 
     def effects(self, values: Floats, partners: Values, slopes: Floats) -> Floats:
@@ -120,8 +122,6 @@ class Predictor:
         own_slopes = slopes[:, 1 + self.terms]
         if self.levels and not self.partners:
             return (own_slopes @ self.terms_of_levels.T)[:, values.astype(int)]
-        if len(self.terms) == len(self.terms_of_kind("number")):
-            return own_slopes * values
         return own_slopes @ self.encode({**partners, self.name: values}).T
 
     def filled(self, cells: pd.Series, values: Floats) -> pd.Series:

@@ -186,11 +186,17 @@ def _test_shapes(refits: Refits, positions: list[int], tests: Tests) -> None:
         for name in tests.possible_codes
         if len(np.unique(columns[name])) <= MOST_CODES_WITHOUT_AN_S
     ]
-    knots = {name: spline_knots(x, weight, KNOTS_FOR_AN_S) for name, x in columns.items()}
-    s_shapes = (
-        (name, spline_basis(x, knots[name]))
+    # A second spline is of no use where the first has shown a bend, unless it must rival codes.
+    settled = {*few_codes, *(set(_clear_bends(tests)) - set(tests.possible_codes))}
+    knots = {
+        name: spline_knots(x, weight, KNOTS_FOR_AN_S)
         for name, x in columns.items()
-        if len(knots[name]) == KNOTS_FOR_AN_S and name not in few_codes
+        if name not in settled
+    }
+    s_shapes = (
+        (name, spline_basis(columns[name], placed))
+        for name, placed in knots.items()
+        if len(placed) == KNOTS_FOR_AN_S
     )
     for name, test in refits.tests_adding(s_shapes, always_screen=True).items():
         tests.s_shapes[name] = {"knots": knots[name]} | test

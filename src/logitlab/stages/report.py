@@ -63,8 +63,6 @@ def _advice_in_force(settings: Settings, penalty: PenaltyChoice) -> dict[str, st
         in_force[f"penalty={penalty.name}"] = penalised
         if penalty.strength:
             in_force["penalty=ridge"] = penalised
-    if settings.inference.errors in ("robust", "clustered"):
-        in_force["inference.errors=robust"] = "The standard errors allow for that already."
     decision = settings.decision
     if decision.threshold != EVEN_ODDS or decision.costs or decision.recall or decision.precision:
         in_force["decision.threshold="] = ""

@@ -142,3 +142,34 @@ def test_an_interaction_survives_gaps_in_both_columns(kind):
     without_gaps = slopes(design.recipe.matrix(table_of(frame.assign(y=y)).features), y)
     of_product = pooled(design).estimate.iloc[-1]
     assert of_product == pytest.approx(without_gaps[-1], rel=0.1)
+
+
+def test_a_value_written_at_the_first_visit_holds_for_the_subject():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"pid": np.arange(400) // 4, "x": rng.normal(size=100).repeat(4)})
+    frame["y"] = rng.binomial(1, expit(frame.x))
+    once = frame.assign(x=frame.x.mask(frame.pid.duplicated()))
+    effects = pooled(Design.learn(table_of(once, group="pid"), defaults().features))
+    assert list(effects.estimate) == pytest.approx(slopes(frame[["x"]], frame.y), rel=1e-3)
+
+
+def test_levels_that_were_never_seen_together_get_no_product():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"ward": rng.choice(list("pqr"), 400)})
+    frame["drug"] = np.where(frame.ward == "r", "u", rng.choice(["u", "v"], 400))
+    frame["age"] = rng.normal(size=400)
+    frame = frame.mask(rng.random(frame.shape) < 0.25).assign(y=rng.integers(2, size=400))
+    features = settings_for("features.interactions=[ward:drug]").features
+    design = Design.learn(table_of(frame), features)
+    assert "ward=r:drug=v" in [term.name for term in design.terms]
+    effects = pooled(design)
+    assert list(effects.term[effects.kind == "interaction"]) == ["ward=q:drug=v"]
+
+
+def test_all_completions_are_fitted_by_firths_method_if_one_needs_it():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(400, 2)), columns=["a", "b"])
+    frame = frame.mask(rng.random(frame.shape) < 0.25).assign(y=(frame.a > 0).astype(int))
+    design = Design.learn(table_of(frame), defaults().features)
+    by_firth = pooled(design, "penalty=firth")
+    assert list(pooled(design).estimate) == pytest.approx(list(by_firth.estimate))

@@ -17,7 +17,7 @@ from logitlab.explanation.conditional import ConditionalEffects
 from logitlab.explanation.crude import CrudeModel
 from logitlab.explanation.effects import Results, effects_table
 from logitlab.explanation.fits import NoFit, PooledFits
-from logitlab.explanation.imputation import columns_to_impute, impute
+from logitlab.explanation.imputation import columns_to_impute, impute, without_unseen_products
 from logitlab.explanation.joint_tests import JointTests, affords_refits
 from logitlab.explanation.predictors import chosen_steps, predictors_of
 from logitlab.explanation.result import Explanation
@@ -69,8 +69,12 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
         try:
             _require_terms_to_explain(design)
             with Progress("Estimating odds ratios", unit="fits") as progress:
-                study = _Study(dataset, settings, steps)
-                study.fit(progress)
+                try:
+                    study = _Study(dataset, settings, steps)
+                    study.fit(progress)
+                except _SeparatedLate:
+                    study = _Study(dataset, settings, steps, is_separated=True)
+                    study.fit(progress)
                 return study.pooled(description.result())
         except NoFit as reason:
             return Explanation(description.result(), f"There are no odds ratios: {reason}.")
@@ -92,20 +96,34 @@ def _is_quicker_sparse(design: Design) -> bool:
     return bool(np.count_nonzero(X) <= MOST_STORED_SHARE * X.size)
 
 
+class _SeparatedLate(Exception):
+    """A completion needs Firth's method, after others were kept without it. All need one method."""
+
+
 class _Study:
     """A study makes the adjusted and crude fits of each completion, and then pools them."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, steps: dict[str, float]) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        settings: Settings,
+        steps: dict[str, float],
+        is_separated: bool = False,
+    ) -> None:
         self.settings = settings
         self.notes: list[str] = []
         dataset = self._without_gap_terms(dataset)
         imputed = columns_to_impute(dataset.design)
         self.is_imputed = bool(imputed)
         self.dataset = self._rows_to_study(dataset)
-        design = self.dataset.design
+        design = without_unseen_products(self.dataset.design)
+        if design is not self.dataset.design:
+            self.dataset = MemoryDataset.from_design(design, settings.features)
         wants_firth = settings.penalty.name == "firth"
-        starts_with_firth = wants_firth or (
-            not design.table.is_sample and counts_show_separation(design)
+        starts_with_firth = (
+            wants_firth
+            or is_separated
+            or (not design.table.is_sample and counts_show_separation(design))
         )
         if imputed and starts_with_firth and _is_quicker_sparse(design):
             design = replace(design, X=sparse.csr_array(design.X))
@@ -149,6 +167,8 @@ class _Study:
         def fit_completion(completed: Completed, is_kept: bool) -> tuple[Floats, Floats]:
             errors = completed.errors(self.errors)
             beta = self.adjusted.add(completed.rows(), design.scaling, errors, is_kept=is_kept)
+            if self.adjusted.is_firth and self.adjusted.has_plain_draws:
+                raise _SeparatedLate
             if is_kept:
                 self._add_other_fits(completed, beta, progress)
             return beta, self.adjusted.latest.covariance

@@ -97,6 +97,7 @@ class PooledFits:
         self.is_firth = wants_firth
         self.wants_profiles = wants_profiles
         self.took_single_steps = False
+        self.has_plain_draws = False  # by maximum likelihood
         self.latest: ExplanatoryFit  # the latest whole fit
         self.is_separated: Mask = np.array(False)  # in any completion, as `Inference` has it
         self._has_fit = False
@@ -139,6 +140,7 @@ class PooledFits:
     def _keep(self, beta: Floats) -> None:
         latest = self.latest
         self._draws.append(beta)
+        self.has_plain_draws |= not latest.is_firth
         self._summed_covariance = self._summed_covariance + latest.covariance
         if latest.inference:
             self.is_separated = self.is_separated | latest.inference.is_separated

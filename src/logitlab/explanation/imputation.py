@@ -14,7 +14,7 @@ The outcome helps to fill each gap, which is why these values never reach the mo
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, log
 
 import numpy as np
@@ -24,7 +24,7 @@ from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.explanation.completed import Completed, Completion
 from logitlab.explanation.predictors import Predictor, predictors_of
 from logitlab.fitting.design import Design
-from logitlab.model.linalg import Cholesky
+from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.losses import log_softmax
 from logitlab.model.products import logits
 from logitlab.table.labels import MISSING
@@ -75,6 +75,33 @@ def columns_to_impute(design: Design) -> list[str]:
         for name in columns
         if design.table.features[name].hasnans and MISSING not in (design.recipe.levels(name) or [])
     ]
+
+
+def without_unseen_products(design: Design) -> Design:
+    """Drop the products that only filled gaps could estimate, as for levels never seen together."""
+    features = design.table.features
+    is_product = np.array([term.kind == "interaction" for term in design.terms])
+    is_kept = np.ones(len(design.terms), bool)
+    for columns in {frozenset(term.columns) for term in design.terms if term.kind == "interaction"}:
+        is_known = features[list(columns)].notna().all(axis=1).to_numpy()
+        if is_known.all():
+            continue
+        own = np.flatnonzero([columns.issuperset(term.columns) for term in design.terms])
+        own = own[np.argsort(is_product[own], kind="stable")]
+        X = design.X[:, own][is_known]
+        sums = X.sum(axis=0)[None]  # These are the products with the intercept.
+        gram = np.block([[is_known.sum(), sums], [sums.T, dense(X.T @ X)]])
+        is_kept[own] &= independent_columns(gram)[1:] | ~is_product[own]
+    if is_kept.all():
+        return design
+    recipe, scaling = design.recipe, design.scaling
+    (stays,) = recipe.with_dropped(is_kept[None].astype(float))
+    return replace(
+        design,
+        recipe=recipe.model_copy(update={"dropped": np.flatnonzero(stays == 0).tolist()}),
+        X=design.X[:, is_kept],
+        scaling=replace(scaling, centre=scaling.centre[is_kept], scale=scaling.scale[is_kept]),
+    )
 
 
 def impute(
@@ -398,9 +425,12 @@ def _log_probabilities(z: Floats) -> Floats:
 
 
 def _belongs_to_subjects(values: Floats, subjects: Ints) -> bool:
-    """Say whether the rows of a subject have the same value, or nearly so."""
-    by_subject = pd.Series(values).groupby(subjects)
-    return bool(by_subject.var().mean() <= MOST_VARIANCE_WITHIN * np.nanvar(values))
+    """Say whether the rows of a subject have the same value, or nearly so.
+
+    A value that is written just once for each subject, as at a first visit, is the subject's too.
+    """
+    within = pd.Series(values).groupby(subjects).var().dropna()
+    return within.empty or bool(within.mean() <= MOST_VARIANCE_WITHIN * np.nanvar(values))
 
 
 def _correlation_within(design: Design, beta: Floats, owners: Ints) -> float:

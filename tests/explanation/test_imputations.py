@@ -173,3 +173,12 @@ def test_all_completions_are_fitted_by_firths_method_if_one_needs_it():
     design = Design.learn(table_of(frame), defaults().features)
     by_firth = pooled(design, "penalty=firth")
     assert list(pooled(design).estimate) == pytest.approx(list(by_firth.estimate))
+
+
+def test_complete_separation_with_gaps_has_an_interval_around_its_estimate():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(400, 2)), columns=["a", "b"])
+    frame = frame.mask(rng.random(frame.shape) < 0.25).assign(y=(frame.a > 0).astype(int))
+    row = pooled(Design.learn(table_of(frame), defaults().features)).iloc[0]
+    assert 1 < row.low < row.odds_ratio < row.high
+    assert row.p < 0.001

@@ -103,6 +103,7 @@ class PooledFits:
         self._has_fit = False
         self._widest: ExplanatoryFit | None = None  # of Firth's fits that were kept
         self._draws: list[Floats] = []
+        self._variances: list[Floats] = []
         self._summed_covariance: Floats | float = 0.0
 
     def add(
@@ -140,6 +141,7 @@ class PooledFits:
     def _keep(self, beta: Floats) -> None:
         latest = self.latest
         self._draws.append(beta)
+        self._variances.append(latest.covariance.diagonal().reshape(beta.shape).copy())
         self.has_plain_draws |= not latest.is_firth
         self._summed_covariance = self._summed_covariance + latest.covariance
         if latest.inference:
@@ -156,7 +158,8 @@ class PooledFits:
         if len(draws) > 1:
             df = np.minimum(df, max(observations - draws[0].size, 1.0))
         within = np.asarray(self._summed_covariance) / len(draws)
-        return Estimates(draws, within, df, self._widest.tails if self._widest else None)
+        tails = self._widest.tails if self._widest else None
+        return Estimates(draws, within, np.array(self._variances), df, tails)
 
     def intervals(self, observations: float) -> Intervals:
         """Return each coefficient's interval. A single fit may have been profiled."""

@@ -62,6 +62,7 @@ class Estimates:
 
     draws: Floats  # (completions, logits, 1 + terms), against the first class
     within: Floats  # the mean covariance of one flattened draw; NaN if none is valid
+    variances: Floats  # of the coefficients in each completion, shaped like `draws`
     df: Floats  # of each coefficient, had the data no gaps; NaN where its error is withheld
     tails: LongTails | None  # of the completion that is nearest to separation, in Firth's fit
 
@@ -97,7 +98,10 @@ class Estimates:
         positions = self._positions(terms)[place[0]]
         flattened = np.zeros(len(self.within))
         flattened[positions] = change
-        se = np.sqrt(change @ self.within[np.ix_(positions, positions)] @ change)
+        mean_variance = change @ self.within[np.ix_(positions, positions)] @ change
+        # Near separation the errors differ much between completions, so each needs its own.
+        sizes = self.variances[:, place[0], 1 + terms] @ change**2
+        se = np.sqrt(mean_variance * sizes / sizes.mean())
         estimates = self.draws[:, place[0], 1 + terms] @ change
         low, high, p = self.tails.interval(flattened, estimates, se)
         intervals.low[place], intervals.high[place], intervals.p[place] = low, high, p

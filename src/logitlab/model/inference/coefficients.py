@@ -182,7 +182,7 @@ class LongTails:
         self.separates: Mask = limit.is_separated.reshape(wald.estimate.shape)
         self.tails = Tails(firth, fit.theta, bread, int(self.separates.sum()))
 
-    def interval(self, change: Floats, estimates: Floats, se: float) -> tuple[float, float, float]:
+    def interval(self, change: Floats, estimates: Floats, se: Floats) -> tuple[float, float, float]:
         """Give the limits and the p-value of a combination of the flattened coefficients."""
         with one_blas_thread():
             return self.tails.shape(change @ self.contrasts).pooled(estimates, se)
@@ -196,7 +196,7 @@ def with_long_tails(wald: Inference, objective: Objective, fit: Fit) -> Inferenc
     low, high, p = wald.low.copy(), wald.high.copy(), wald.p.copy()
     for i in np.flatnonzero(tails.separates):
         alone = np.arange(p.size) == i
-        interval = tails.interval(alone, wald.estimate.flat[[i]], float(wald.se.flat[i]))
+        interval = tails.interval(alone, wald.estimate.flat[[i]], wald.se.flat[[i]])
         low.flat[i], high.flat[i], p.flat[i] = interval
     return replace(wald, low=low, high=high, p=p)
 

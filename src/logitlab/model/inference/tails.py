@@ -34,9 +34,9 @@ class Shape:
     roots: Floats
 
     def pooled(
-        self, estimates: Floats, se: float, level: float = 0.95
+        self, estimates: Floats, se: Floats, level: float = 0.95
     ) -> tuple[float, float, float]:
-        """Return both limits and the p-value, given each completion's estimate.
+        """Return both limits and the p-value, given each completion's estimate and error.
 
         Each completion's profile is a distribution of confidence, and the result is their mean.
         """
@@ -45,7 +45,7 @@ class Shape:
             roots = np.interp((values[:, None] - estimates) / se, self.distances, self.roots)
             return ndtr(side * roots).mean(axis=1)
 
-        values = np.unique(np.quantile(estimates, [0, 0.5, 1])[:, None] + se * self.distances)
+        values = np.unique(estimates[:, None] + se[:, None] * self.distances)
         roots = ndtri(confidence(values).clip(TINY, 1 - 1e-16))
         quantile = ndtri((1 + level) / 2)
         low, high = np.interp([-quantile, quantile], roots, values, np.nan, np.nan)
@@ -129,9 +129,16 @@ class Tails:
 
 def _smooth(distances: Floats, roots: Floats) -> Shape:
     """Fill in a profile between the few points at which it was computed."""
-    from scipy.interpolate import CubicSpline  # slow to import, and seldom needed
+    from scipy.interpolate import (
+        CubicHermiteSpline,
+        CubicSpline,
+    )  # slow to import, and seldom needed
 
     # The root is nearly linear, and more so on this scale, which shortens the long tail.
-    spline = CubicSpline(np.arcsinh(distances), roots)
-    fine = np.linspace(spline.x[0], spline.x[-1], TABULATED_POINTS)
+    x = np.arcsinh(distances)
+    # Beside a steep wall a spline would swing far out. These slopes keep it rising (Hyman, 1983).
+    secants = np.pad(np.diff(roots) / np.diff(x), 1, mode="edge").clip(0)
+    slopes = CubicSpline(x, roots)(x, 1).clip(0, 3 * np.minimum(secants[:-1], secants[1:]))
+    spline = CubicHermiteSpline(x, roots, slopes)
+    fine = np.linspace(x[0], x[-1], TABULATED_POINTS)
     return Shape(np.sinh(fine), np.maximum.accumulate(spline(fine)))

@@ -60,18 +60,20 @@ compute:
   sample_rows: 100000
   seed: 0
   name: memory
+inference:
+  imputations: null
+  errors: auto
+  intervals: auto
 evaluation:
   by: []
 report:
   per: null
   purpose: predict
+  table_one_by: null
 search:
   trials: 30
 strategy:
   name: softmax
-inference:
-  errors: auto
-  intervals: auto
 decision:
   threshold: 0.5
   costs: null

@@ -16,9 +16,9 @@ stages:
     desc: Read the data file into a typed table, and group its rows for subgroups and Table 1.
     cmd: python src/stage.py prepare
     deps:
-      [data, generated, build/source.md5, build/features.md5, src/logitlab/stages/prepare.py,
-       src/logitlab/stages/group.py, src/logitlab/cluster, src/logitlab/io, src/logitlab/table,
-       src/logitlab/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
+      [data, generated, build/source.md5, build/features.md5, src/logitlab/pipeline/stages/prepare.py,
+       src/logitlab/pipeline/stages/group.py, src/logitlab/pipeline/cluster, src/logitlab/data/formats, src/logitlab/data,
+       src/logitlab/pipeline/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
     params:
       [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation,
        report.table_one_by]
@@ -28,9 +28,9 @@ stages:
     desc: Check the model's assumptions.
     cmd: python src/stage.py check
     deps:
-      [build/prepare, src/logitlab/stages/check.py, src/logitlab/stages/prepared.py, src/logitlab/checks,
-       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring,
-       src/logitlab/table, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
+      [build/prepare, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/prepared.py, src/logitlab/checks,
+       src/logitlab/features, src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring,
+       src/logitlab/data, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
     params: [features, checks, seed, inference.errors]
     outs: [build/check]
 
@@ -38,11 +38,11 @@ stages:
     desc: Estimate odds ratios, settle the penalty, validate, fit all rows, and compare with scikit-learn.
     cmd: python src/stage.py train
     deps:
-      [build/prepare, build/check, src/logitlab/stages/train.py, src/logitlab/stages/datasets.py,
-       src/logitlab/stages/explain.py, src/logitlab/stages/prepared.py, src/logitlab/stages/reference.py,
-       src/logitlab/stages/tune.py, src/logitlab/stages/validate.py, src/logitlab/checks,
-       src/logitlab/cluster, src/logitlab/evaluation, src/logitlab/explanation, src/logitlab/features,
-       src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/scoring, src/logitlab/table,
+      [build/prepare, build/check, src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/datasets.py,
+       src/logitlab/pipeline/stages/explain.py, src/logitlab/pipeline/stages/prepared.py, src/logitlab/pipeline/stages/reference.py,
+       src/logitlab/pipeline/stages/tune.py, src/logitlab/pipeline/stages/validate.py, src/logitlab/checks,
+       src/logitlab/pipeline/cluster, src/logitlab/analysis/evaluation, src/logitlab/analysis/explanation, src/logitlab/features,
+       src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring, src/logitlab/data,
        src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
     params: [features, strategy, seed, optimizer, compute, penalty, validation, inference, report.per, report.purpose]
     outs: [build/train]
@@ -52,9 +52,9 @@ stages:
     cmd: python src/stage.py report
     deps:
       [generated, build/source.md5, build/prepare, build/group, build/check, build/train,
-       src/logitlab/stages/report.py, src/logitlab/checks, src/logitlab/evaluation, src/logitlab/explanation,
-       src/logitlab/features, src/logitlab/fitting, src/logitlab/io, src/logitlab/model, src/logitlab/report,
-       src/logitlab/scoring, src/logitlab/table, src/logitlab/workspace, src/logitlab/arrays.py,
+       src/logitlab/pipeline/stages/report.py, src/logitlab/checks, src/logitlab/analysis/evaluation, src/logitlab/analysis/explanation,
+       src/logitlab/features, src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/report,
+       src/logitlab/scoring, src/logitlab/data, src/logitlab/pipeline/workspace, src/logitlab/arrays.py,
        src/logitlab/config.py, src/logitlab/files.py]
     params:
       [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,

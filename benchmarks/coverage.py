@@ -13,12 +13,12 @@ import pandas as pd
 from scenarios import SCENARIOS, Scenario
 from tables import project_settings
 
+from logitlab.analysis.explanation.explain import explain
+from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
-from logitlab.explanation.explain import explain
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.io.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.loading import table_from
 from logitlab.model.threads import one_blas_thread
-from logitlab.table.loading import table_from
 
 DATA_SETS = 1000  # The standard error of a coverage of 95% is then 0.7 points.
 INTERVAL_COLUMNS = {

@@ -12,11 +12,11 @@ from scipy.special import expit
 from tables import as_table, project_settings
 
 from logitlab import LogisticRegression
+from logitlab.analysis.evaluation.metrics import NAMES, score
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.resampling import fit_resamples
+from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
-from logitlab.evaluation.metrics import NAMES, score
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.resampling import fit_resamples
-from logitlab.fitting.dataset import MemoryDataset
 from logitlab.model.penalties import Penalty
 
 BETA = np.array([-1.0, 1.0, -0.5, 0.5, 0.0])  # the true intercept and coefficients

@@ -20,8 +20,8 @@ from commands import measure_logitlab
 from scipy.special import expit
 
 from logitlab.cli import main as cli
-from logitlab.cluster import rows
-from logitlab.cluster.session import connected
+from logitlab.pipeline.cluster import rows
+from logitlab.pipeline.cluster.session import connected
 
 COLUMNS = 40
 FILE_ROWS = 250_000

@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from logitlab.evaluation.leaderboard import Entry, leaderboard, ranked
-from logitlab.stages.cache import Cache
-from logitlab.sweep.search import open_search
-from logitlab.sweep.space import Space
-from logitlab.sweep.trial import Trial
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request
+from logitlab.analysis.evaluation.leaderboard import Entry, leaderboard, ranked
+from logitlab.pipeline.stages.cache import Cache
+from logitlab.pipeline.sweep.search import open_search
+from logitlab.pipeline.sweep.space import Space
+from logitlab.pipeline.sweep.trial import Trial
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request
 
 FIXED = [
     "data=penguins",

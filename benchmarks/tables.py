@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from logitlab.config import Settings
-from logitlab.io.raw_table import RawTable
-from logitlab.table.loading import table_from
-from logitlab.table.table import Table
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, composed
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.loading import table_from
+from logitlab.data.table import Table
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request, composed
 
 
 def project_settings(*overrides: str, data: dict[str, str] | None = None) -> Settings:

@@ -14,8 +14,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.multiclass import OneVsOneClassifier
 from sklearn.preprocessing import scale
 
-import logitlab.tracking  # noqa: F401  (switches MLflow's telemetry off)
-from logitlab.workspace.project import SAMPLES
+import logitlab.pipeline.tracking  # noqa: F401  (switches MLflow's telemetry off)
+from logitlab.pipeline.workspace.project import SAMPLES
 
 STEPS = 500  # as many as `optimizer=gd` takes at most
 

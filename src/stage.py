@@ -7,8 +7,8 @@ that DVC took when it was queued, and not the editable install, which may have c
 import sys
 
 from logitlab.errors import exit_status
+from logitlab.pipeline.stages.under_dvc import run_stage
 from logitlab.processes import avoid_idle_work
-from logitlab.stages.under_dvc import run_stage
 from logitlab.terminal import print_any_character
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from hypothesis import settings
 from pristine import ROOT, template
 from support import Clone, Terminal
 
-import logitlab.tracking  # noqa: F401  (switches MLflow's telemetry off before any test imports it)
+import logitlab.pipeline.tracking  # noqa: F401  (switches MLflow's telemetry off before any test imports it)
 
 os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -45,7 +45,7 @@ def away_from_the_users_settings():
     """Outside a clone, logitlab takes the `conf/` beside its code. Make that a pristine one."""
     source = template() / "src"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("logitlab.workspace.project.PACKAGE", source / "logitlab")
+        patch.setattr("logitlab.pipeline.workspace.project.PACKAGE", source / "logitlab")
         patch.setenv("PYTHONPATH", str(source), prepend=os.pathsep)
         # Subprocesses run temporary copies of the code, and need not compile them at every start.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -61,7 +61,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    from logitlab.tracking.store import Store
+    from logitlab.pipeline.tracking.store import Store
 
     return Store.of(tmp_path_factory.mktemp("store")).file
 

@@ -25,11 +25,11 @@ from pristine import ROOT, template
 from scipy.special import expit
 
 from logitlab.cli import main
-from logitlab.io.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.loading import table_from
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request, composed
 from logitlab.report.page import Page
-from logitlab.table.loading import table_from
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, composed
 
 SAMPLES = ROOT / "src" / "logitlab" / "samples"
 R_VALUES = ROOT / "tests" / "r_values"

@@ -13,8 +13,8 @@ from support import load, patients
 
 from logitlab import files
 from logitlab.cli import main
+from logitlab.pipeline.stages import STAGES, Stage
 from logitlab.report.page import Page
-from logitlab.stages import STAGES, Stage
 
 RUN = ["run", "train.csv", "--target", "ill", "validation=holdout"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -79,7 +79,7 @@ def test_a_kill_while_a_stage_writes(cli, earlier, stage):
 
 def test_a_kill_while_logging_leaves_no_half_run(cli, earlier, mlflow_client):
     def arm():
-        from logitlab.tracking import runs
+        from logitlab.pipeline.tracking import runs
 
         runs.log_model = die
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 from support import patients
 
+from logitlab.pipeline.stages import Stage
+from logitlab.pipeline.sweep import search, spare_cores
 from logitlab.processes import worker_processes
-from logitlab.stages import Stage
-from logitlab.sweep import search, spare_cores
 
 HOLDS_A_WORKER = """
 import os, time

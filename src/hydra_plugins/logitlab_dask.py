@@ -1,7 +1,7 @@
 """This launcher is `hydra/launcher=dask`.
 
 Hydra takes launchers only from this package, and imports it at every start. So the work is done in
-`logitlab.cluster`, which is imported only when jobs are launched.
+`logitlab.pipeline.cluster`, which is imported only when jobs are launched.
 """
 
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ class DaskLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
-        from logitlab.cluster.jobs import run_jobs
-        from logitlab.cluster.session import connected
+        from logitlab.pipeline.cluster.jobs import run_jobs
+        from logitlab.pipeline.cluster.session import connected
 
         jobs = list(enumerate(job_overrides, initial_job_idx))
         with connected(self.address, self.workers) as client:

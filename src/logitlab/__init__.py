@@ -15,9 +15,9 @@ def load(model: str | PathLike[str] | None = None) -> "Predictor":
 
     The result scores raw rows, as in `logitlab.load("results").predict(frame, reasons=3)`.
     """
+    from logitlab.pipeline.workspace.models import find_model
+    from logitlab.pipeline.workspace.project import Project
     from logitlab.scoring.predictor import Predictor  # pandas is slow to import
-    from logitlab.workspace.models import find_model
-    from logitlab.workspace.project import Project
 
     name = None if model is None else fspath(model)
     return Predictor(find_model(Project.find(), name))

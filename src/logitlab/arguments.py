@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from logitlab.errors import UserError
-from logitlab.workspace.project import Project
+from logitlab.pipeline.workspace.project import Project
 
 if TYPE_CHECKING:
-    from logitlab.io.raw_table import ReadOptions
+    from logitlab.data.formats.raw_table import ReadOptions
+    from logitlab.pipeline.workspace.settings import Request
     from logitlab.scoring.model import Model
-    from logitlab.workspace.settings import Request
 
 # These settings describe a file. Every other setting is frozen in the model that scores it.
 READING_KEYS = ("data.decimal", "data.encoding", "data.separator", "data.header", "data.sheet")
@@ -46,8 +46,8 @@ def out_below_outputs(name: str) -> Argument:
 
 def _read_request(project: Project, parsed: Namespace) -> "Request":
     """Sort the words into at most one data file and any number of Hydra overrides."""
-    from logitlab.workspace.settings import Request
-    from logitlab.workspace.text_settings import with_lists_added_up
+    from logitlab.pipeline.workspace.settings import Request
+    from logitlab.pipeline.workspace.text_settings import with_lists_added_up
 
     overrides = []
     data = {}
@@ -68,7 +68,7 @@ def _read_request(project: Project, parsed: Namespace) -> "Request":
 
 
 def _read_model(project: Project, parsed: Namespace) -> "Model":
-    from logitlab.workspace.models import find_model
+    from logitlab.pipeline.workspace.models import find_model
 
     return find_model(project, parsed.model)
 
@@ -82,7 +82,7 @@ def reading(*further_keys: str) -> Argument:
 
 def _read_file_options(words: list[str], further_keys: tuple[str, ...]) -> "ReadOptions":
     from logitlab.config import FileSettings
-    from logitlab.io.raw_table import ReadOptions
+    from logitlab.data.formats.raw_table import ReadOptions
 
     keys = [*READING_KEYS, *further_keys]
     options: dict[str, Any] = {}

@@ -37,10 +37,10 @@ from logitlab.arguments import (
     port,
 )
 from logitlab.errors import exit_status
+from logitlab.pipeline.workspace.project import Project
 from logitlab.processes import avoid_idle_work
 from logitlab.progress import Progress
 from logitlab.terminal import print_any_character
-from logitlab.workspace.project import Project
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from case_files import CASES
 from scipy.special import expit
 from support import SAMPLES, coefficients, defaults, findings, load, patients, table_of
 
+from logitlab.analysis.fitting.design import Design
 from logitlab.checks import linearity, target
 from logitlab.checks.missing_codes import missing_codes
 from logitlab.checks.study import Study
-from logitlab.fitting.design import Design
 
 ROWS = 600
 RNG = np.random.default_rng(3)

@@ -6,10 +6,10 @@ import pytest
 from scipy.special import expit
 from support import findings, settings_for, table_of
 
+from logitlab.analysis.evaluation.calibration import calibration_curve
+from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.checks import independence, linearity, relevance
 from logitlab.checks.study import Study
-from logitlab.evaluation.calibration import calibration_curve
-from logitlab.evaluation.predictions import Predictions
 from logitlab.features.splines import spline_basis
 
 

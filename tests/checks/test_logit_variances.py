@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from support import defaults, table_of
 
+from logitlab.analysis.fitting.design import Design
 from logitlab.checks.logit_variances import MANY_LOGITS, LogitVariances
-from logitlab.fitting.design import Design
 
 
 @pytest.mark.parametrize("logits", [1, 3, MANY_LOGITS])

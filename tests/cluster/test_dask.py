@@ -18,10 +18,10 @@ from dask import config as dask_config
 from distributed import LocalCluster
 from support import coefficients, findings, free_port, load, patients
 
-from logitlab.cluster.rows import ClusterRows
-from logitlab.cluster.session import connected, map_in_order
 from logitlab.errors import UserError
-from logitlab.stages import Build
+from logitlab.pipeline.cluster.rows import ClusterRows
+from logitlab.pipeline.cluster.session import connected, map_in_order
+from logitlab.pipeline.stages import Build
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +97,8 @@ def test_one_run_joins_the_cluster_once_and_repeats_no_pass(cli, dask, monkeypat
         passes.append(pickle.dumps(question))
         return map_in_order(client, function, files, encoded, question)
 
-    monkeypatch.setattr("logitlab.cluster.shared.connected", counted_connection)
-    monkeypatch.setattr("logitlab.cluster.rows.map_in_order", counted_pass)
+    monkeypatch.setattr("logitlab.pipeline.cluster.shared.connected", counted_connection)
+    monkeypatch.setattr("logitlab.pipeline.cluster.rows.map_in_order", counted_pass)
     cli.fit(patients(2000)[["age", "ill"]].dropna(), "ill", *dask)
     assert len(connections) == 1
     assert len(set(passes)) == len(passes) > 2
@@ -222,7 +222,7 @@ def test_a_worker_that_lacks_our_code_says_so_and_lives(client, monkeypatch):
 @pytest.mark.parametrize(("lost", "message"), [("workers", "no worker"), ("scheduler", "was lost")])
 def test_a_lost_cluster_ends_the_wait(monkeypatch, lost, message):
     for name in ("SECONDS_TO_REPLACE", "SECONDS_BETWEEN_LOOKS", "SECONDS_TO_JOIN"):
-        monkeypatch.setattr(f"logitlab.cluster.session.{name}", 1)
+        monkeypatch.setattr(f"logitlab.pipeline.cluster.session.{name}", 1)
     on_loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
         dask_config.set({"distributed.comm.timeouts.connect": "2s"}),
@@ -237,7 +237,7 @@ def test_a_lost_cluster_ends_the_wait(monkeypatch, lost, message):
 
 def test_the_rows_go_when_their_last_worker_is_killed(tmp_path):
     code = (
-        "from logitlab.cluster.scratch import scratch_folder\n"
+        "from logitlab.pipeline.cluster.scratch import scratch_folder\n"
         "(scratch_folder('rows') / 'a.npy').touch()\n"
         "print(flush=True)\n"
         "input()"

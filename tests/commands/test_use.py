@@ -5,8 +5,8 @@ import pytest
 from pristine import template
 from support import ROOT, patients
 
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, composed
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request, composed
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import pytest
 from scipy import special, stats
 from sklearn import linear_model, metrics
 
-from logitlab.evaluation.gains import gains_table
-from logitlab.evaluation.metrics import mean_scores, score
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.ranking import Ranking
-from logitlab.evaluation.smooth_calibration import smooth_calibration
+from logitlab.analysis.evaluation.gains import gains_table
+from logitlab.analysis.evaluation.metrics import mean_scores, score
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.ranking import Ranking
+from logitlab.analysis.evaluation.smooth_calibration import smooth_calibration
 
 CLASSES = ["no", "yes"]
 

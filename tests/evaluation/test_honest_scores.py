@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from support import defaults, patients, settings_for, table_of
 
-from logitlab.evaluation.assessment import TrainingRun, assess
-from logitlab.evaluation.bootstrap import out_of_bag_repeats
-from logitlab.evaluation.metrics import score
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.resampling import Validation, describe, fit_resamples
-from logitlab.evaluation.run_facts import RunFacts
-from logitlab.evaluation.thresholds import choose_threshold, unseen_thresholds
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.fit import fit_model
-from logitlab.fitting.result import TrainingResult
+from logitlab.analysis.evaluation.assessment import TrainingRun, assess
+from logitlab.analysis.evaluation.bootstrap import out_of_bag_repeats
+from logitlab.analysis.evaluation.metrics import score
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.resampling import Validation, describe, fit_resamples
+from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.thresholds import choose_threshold, unseen_thresholds
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.fit import fit_model
+from logitlab.analysis.fitting.result import TrainingResult
 from logitlab.model.penalties import Penalty
 
 CLASSES = ["0", "1"]

@@ -10,11 +10,11 @@ from sklearn import linear_model, metrics
 from support import R_MODELS, r_model
 
 from logitlab import LogisticRegression
-from logitlab.evaluation.calibration import calibration_curve
-from logitlab.evaluation.metrics import baseline, score
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.ranking import Ranking
-from logitlab.evaluation.tradeoffs import decision_curve, threshold_table
+from logitlab.analysis.evaluation.calibration import calibration_curve
+from logitlab.analysis.evaluation.metrics import baseline, score
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.ranking import Ranking
+from logitlab.analysis.evaluation.tradeoffs import decision_curve, threshold_table
 
 ROWS = 120
 SEEDS = st.integers(0, 1000)

@@ -4,8 +4,8 @@ import math
 
 from support import load
 
-from logitlab.evaluation.reference import ReferenceComparison
-from logitlab.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.reference import ReferenceComparison
+from logitlab.analysis.evaluation.run_facts import RunFacts
 
 
 def test_a_diverged_run_is_stored_with_null_gaps_and_no_facts_of_scoring(tmp_path):

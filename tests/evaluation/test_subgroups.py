@@ -10,12 +10,12 @@ from scipy.special import expit
 from sklearn import metrics
 from support import load, patients
 
-from logitlab.evaluation.disparities import find_disparities
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.subgroups import score_subgroups
+from logitlab.analysis.evaluation.disparities import find_disparities
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.subgroups import score_subgroups
+from logitlab.data.bands import as_bands
+from logitlab.data.grouping import Grouping
 from logitlab.report.page import Page
-from logitlab.table.bands import as_bands
-from logitlab.table.grouping import Grouping
 
 CLASSES = ["no", "yes"]
 

@@ -8,10 +8,10 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from support import coefficients, defaults, load, patients, settings_for, table_of
 
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.fit import fit_resample
-from logitlab.fitting.penalty import choose_penalty
-from logitlab.fitting.splits import cross_validation
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.fit import fit_resample
+from logitlab.analysis.fitting.penalty import choose_penalty
+from logitlab.analysis.fitting.splits import cross_validation
 
 
 def noise(rows, columns):

@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from support import coefficients, load, reference, settings_for
 
-from logitlab.explanation.explain import explain
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.table.loading import read_table
+from logitlab.analysis.explanation.explain import explain
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.data.loading import read_table
 
 
 def explained(path, target, *overrides):

@@ -7,9 +7,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from support import defaults, findings, load, settings_for, table_of
 
-from logitlab.explanation.explain import explain
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.design import Design
+from logitlab.analysis.explanation.explain import explain
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.design import Design
 
 
 def slopes(X, y):

@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.special import expit
 from support import settings_for, table_of
 
+from logitlab.analysis.explanation import completed
+from logitlab.analysis.explanation.binning import condensed
+from logitlab.analysis.explanation.explain import explain
+from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.checks import refits, run_checks
-from logitlab.explanation import completed
-from logitlab.explanation.binning import condensed
-from logitlab.explanation.explain import explain
-from logitlab.fitting.dataset import MemoryDataset
 from logitlab.model.estimator import LogisticRegression
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Scaling

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import defaults, patients, table_of
 
-from logitlab.explanation.table_one import table_one
+from logitlab.analysis.explanation.table_one import table_one
 from logitlab.features.recipe import learn_recipe
 
 

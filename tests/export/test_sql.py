@@ -14,16 +14,16 @@ from hypothesis import strategies as st
 from support import patients, settings_for, table_of
 
 import logitlab.features.steps.category as category_step
+from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.names import tidy
+from logitlab.data.parse import parse_predictors
 from logitlab.errors import UserError
-from logitlab.export.dialects import PLAIN_NUMBER, dialect_named
-from logitlab.export.scores import scoring_query
 from logitlab.features.recipe import learn_recipe
-from logitlab.io.frames import frame_cells
-from logitlab.io.names import tidy
 from logitlab.model.strategies import strategy_for
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import score
-from logitlab.table.parse import parse_predictors
+from logitlab.scoring.sql.dialects import PLAIN_NUMBER, dialect_named
+from logitlab.scoring.sql.scores import scoring_query
 
 SAVED = Path(__file__).parents[1] / "saved_models"
 FEATURES = settings_for(path="none", target="y").features

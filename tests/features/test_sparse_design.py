@@ -6,12 +6,12 @@ import pytest
 from scipy import sparse
 from support import defaults, table_of
 
+from logitlab.analysis.fitting.design import Design
+from logitlab.data.labels import OTHER
 from logitlab.features import recipe as recipes
 from logitlab.features import stacking
 from logitlab.features.recipe import learn_recipe
 from logitlab.features.steps.category import COMMONEST_LEVELS
-from logitlab.fitting.design import Design
-from logitlab.table.labels import OTHER
 
 
 def shops(rows, levels):

@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from support import defaults, patients, table_of
 
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.fit import fit_model
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.fit import fit_model
 from logitlab.model.penalties import Penalty
 
 

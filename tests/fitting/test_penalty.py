@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from support import defaults, table_of
 
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.design import Design
-from logitlab.fitting.penalty import choose_penalty
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.penalty import choose_penalty
 
 
 def test_a_level_without_events_gets_a_ridge_without_an_unpenalised_fit(monkeypatch):

@@ -6,14 +6,14 @@ import pytest
 from scipy import sparse
 from support import defaults, patients, settings_for, table_of
 
+from logitlab.analysis.fitting import dataset as datasets
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.empty_levels import counts_show_separation
+from logitlab.analysis.fitting.fit import fit_model
 from logitlab.arrays import significant
 from logitlab.features import stacking
 from logitlab.features.number_summaries import summarise_numbers
-from logitlab.fitting import dataset as datasets
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.design import Design
-from logitlab.fitting.empty_levels import counts_show_separation
-from logitlab.fitting.fit import fit_model
 from logitlab.model.penalties import Penalty
 
 

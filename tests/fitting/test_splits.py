@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import patients, table_of
 
-from logitlab.fitting.splits import bootstrap, cross_validation, holdout
+from logitlab.analysis.fitting.splits import bootstrap, cross_validation, holdout
 
 FRAME = patients(300).assign(bmi=np.random.default_rng(1).normal(25, 4, 300).round(2))
 SCHEMES = {

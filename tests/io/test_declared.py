@@ -7,10 +7,10 @@ import pytest
 from case_files import Case
 from support import coefficients, defaults, patients
 
-from logitlab.io.raw_table import ReadOptions
-from logitlab.io.reading import read_cells
-from logitlab.table.labels import as_labels
-from logitlab.table.loading import read_table
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.reading import read_cells
+from logitlab.data.labels import as_labels
+from logitlab.data.loading import read_table
 
 GRADES = ["low", "medium", "high"]
 CODES = pd.DataFrame({"grade": np.arange(60) % 3, "y": np.arange(60) % 4 > 0}).astype(int)
@@ -50,7 +50,7 @@ def test_levels_keep_their_declared_order(kind, grades, tmp_path):
 
 
 def test_a_duration_may_be_longer_than_a_day(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitlab.io.statistics_files.rows_at_a_time", lambda width: 1)
+    monkeypatch.setattr("logitlab.data.formats.statistics_files.rows_at_a_time", lambda width: 1)
     seconds = np.arange(25) * 10_000.0
     frame = pd.DataFrame({"stay": seconds, "wait": seconds})
     formats = {"stay": "TIME10", "wait": "DTIME11"}

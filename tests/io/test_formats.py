@@ -12,9 +12,9 @@ import pyreadstat
 import pytest
 from PIL import Image
 
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.reading import read_cells, read_part, table_parts
 from logitlab.errors import UserError
-from logitlab.io.raw_table import ReadOptions
-from logitlab.io.reading import read_cells, read_part, table_parts
 
 
 def read(path, **options):
@@ -78,7 +78,7 @@ LABELS = {"sex": {1: "man", 2: "woman"}, "pain": {1: "none", 5: "worst"}}
 
 @pytest.mark.parametrize("kind", ["sav", "dta"])
 def test_labels_are_read_for_categories_and_not_for_scales(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("logitlab.io.statistics_files.rows_at_a_time", lambda width: 1)
+    monkeypatch.setattr("logitlab.data.formats.statistics_files.rows_at_a_time", lambda width: 1)
     path = tmp_path / f"a.{kind}"
     write = getattr(pyreadstat, f"write_{kind}")
     frame = pd.DataFrame({"sex": [1, 2] * 10, "pain": [1] * 19 + [3], "day": date(2024, 2, 1)})

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import defaults, patients
 
+from logitlab.data.loading import read_table
+from logitlab.data.number_formats import infer_number_format
+from logitlab.data.numbers import parse_numbers
 from logitlab.errors import UserError
-from logitlab.table.loading import read_table
-from logitlab.table.number_formats import infer_number_format
-from logitlab.table.numbers import parse_numbers
 
 FRAME = patients(60).assign(
     coût=lambda frame: (frame.dose * 731.7 - 2500).round(2),
@@ -99,7 +99,7 @@ def test_parquet_a_workbook_and_a_folder(tmp_path):
 
 
 def test_pieces_join_up_and_a_late_accent_is_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitlab.io.locator.rows_at_a_time", lambda width: 1000)
+    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 1000)
     frame = patients(9000)
     frame.loc[8990:, "ward"] = "île"
     frame.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
@@ -158,7 +158,7 @@ def test_the_settings_settle_what_the_file_cannot(tmp_path):
 
 def test_too_large_a_file_is_refused_before_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("logitlab.memory.memory_limit", lambda: 1000)
-    monkeypatch.setattr("logitlab.table.loading.read_cells", None)
+    monkeypatch.setattr("logitlab.data.loading.read_cells", None)
     (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
     with pytest.raises(UserError, match="compute=dask"):
         read(tmp_path / "a.csv")

@@ -7,8 +7,8 @@ import pytest
 from case_files import Case
 from openpyxl import Workbook
 
-from logitlab.io.raw_table import Percent, ReadOptions
-from logitlab.io.reading import read_cells
+from logitlab.data.formats.raw_table import Percent, ReadOptions
+from logitlab.data.formats.reading import read_cells
 
 
 def book_of(rows, merged=()):

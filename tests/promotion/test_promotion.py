@@ -10,11 +10,11 @@ import pytest
 from scipy import stats
 from support import load, patients
 
-from logitlab.evaluation.differences import on_rows
-from logitlab.evaluation.leaderboard import Entry, heading, ranked
-from logitlab.evaluation.predictions import Predictions
-from logitlab.evaluation.run_record import RunRecord
-from logitlab.promotion.rules import contest_on_rows, skill_in_validation
+from logitlab.analysis.evaluation.differences import on_rows
+from logitlab.analysis.evaluation.leaderboard import Entry, heading, ranked
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.run_record import RunRecord
+from logitlab.pipeline.promotion.rules import contest_on_rows, skill_in_validation
 
 TRACKED = ["tracking.enabled=true", "validation=cv", "validation.repeats=1", "penalty=none"]
 

@@ -10,8 +10,8 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 from support import load, patients, table_of
 
-from logitlab.io.raw_table import RawTable
-from logitlab.promotion.overlap import trained_on
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.pipeline.promotion.overlap import trained_on
 
 OLD, NEW = 300, 100
 

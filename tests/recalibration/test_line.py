@@ -6,9 +6,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
+from logitlab.analysis.recalibration.line import fit_line
+from logitlab.analysis.recalibration.problems import problems_of
 from logitlab.model.strategies import strategy_for
-from logitlab.recalibration.line import fit_line
-from logitlab.recalibration.problems import problems_of
 
 
 def overconfident(logits, classes, rows=300):

@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from support import coefficients, load, patients, table_of
 
+from logitlab.analysis.recalibration.refit import refit
 from logitlab.cli import main
 from logitlab.errors import UserError
-from logitlab.recalibration.refit import refit
 from logitlab.report.page import Page
 from logitlab.scoring.model import Model
 

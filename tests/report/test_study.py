@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import chi2_contingency
 from support import defaults, patients, table_of
 
-from logitlab.explanation.table_one import table_one
+from logitlab.analysis.explanation.table_one import table_one
 from logitlab.features.recipe import learn_recipe
 from logitlab.report import formats
 from logitlab.report.spline_plots import spline_formulas

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from logitlab.analysis.evaluation.drift import Drift
+from logitlab.data.formats.raw_table import RawTable
 from logitlab.errors import UserError
-from logitlab.evaluation.drift import Drift
-from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model, checksum_of
 from logitlab.scoring.prediction import score, typed_for
 

@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 from support import patients, settings_for, table_of
 
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.fit import fit_model
-from logitlab.fitting.term_means import term_means
-from logitlab.io.frames import frame_cells
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.fit import fit_model
+from logitlab.analysis.fitting.term_means import term_means
+from logitlab.data.formats.frames import frame_cells
+from logitlab.data.table import Totals
 from logitlab.scoring.estimated_means import columns_with_rough_means, estimated_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
 from logitlab.scoring.predictor import Predictor
 from logitlab.scoring.reasons import Reasons
-from logitlab.table.table import Totals
 
 SAVED = sorted((Path(__file__).parents[1] / "saved_models").glob("*/*"))
 COLUMNS = ["age", "dose", "ward"]

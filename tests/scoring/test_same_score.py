@@ -13,11 +13,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 from logitlab.commands.predict import predict
-from logitlab.io.raw_table import ReadOptions
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.pipeline.tracking.packaging import signature_of
 from logitlab.scoring.model import Model
+from logitlab.scoring.server.app import _answer
 from logitlab.scoring.serving import Scorer
-from logitlab.server.app import _answer
-from logitlab.tracking.packaging import signature_of
 
 ROWS = 16
 SETTINGS = ["penalty.strength=0.01", "data.text=[note]"]

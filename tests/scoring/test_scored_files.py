@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 from support import patients
 
+from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.raw_table import RawTable, ReadOptions
+from logitlab.data.formats.reading import read_cells
+from logitlab.data.formats.writing import table_writer
 from logitlab.errors import UserError
-from logitlab.io.frames import frame_cells
-from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.reading import read_cells
-from logitlab.io.writing import table_writer
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_pieces
 

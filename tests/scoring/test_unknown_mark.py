@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitlab.io.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.numbers import NumberFormat, parse_numbers
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
-from logitlab.table.numbers import NumberFormat, parse_numbers
 
 SAVED = Path(__file__).parents[1] / "saved_models" / "1" / "written"
 

@@ -7,7 +7,7 @@ import pytest
 from pristine import is_as_shipped
 from support import load
 
-from logitlab.stages import DVC_STAGES
+from logitlab.pipeline.stages import DVC_STAGES
 
 FOLDER = "my project"  # DVC itself cannot run a temporary experiment below an accented folder
 
@@ -51,7 +51,7 @@ def test_second_run_trains_nothing_and_restores_a_deleted_store(clone):
 @pytest.mark.parametrize("stage", ["setup", "track"])
 def test_a_stage_with_nothing_to_do_loads_no_large_library(clone, stage):
     program = (
-        "import sys; from logitlab.stages.under_dvc import run_stage; "
+        "import sys; from logitlab.pipeline.stages.under_dvc import run_stage; "
         f"run_stage('{stage}'); print(*sys.modules)"
     )
     modules = set(clone.sh("python", "-c", program).split())
@@ -73,7 +73,9 @@ def test_a_threshold_reruns_only_the_report(clone):
 
 def test_an_experiment_takes_effect_in_the_code_that_was_queued(clone):
     clone.edit(
-        "src/logitlab/stages/track.py", '"mlflow.source.name": "logitlab"', '"code": "queued"'
+        "src/logitlab/pipeline/stages/track.py",
+        '"mlflow.source.name": "logitlab"',
+        '"code": "queued"',
     )
     clone.sh("dvc", "exp", "run", "--temp", "-S", "optimizer=gd", "-S", "optimizer.lr=0.1")
     run = clone.runs()[0]

@@ -8,7 +8,7 @@ import yaml
 from pristine import template
 from support import ROOT
 
-from logitlab.stages import DVC_STAGES, STAGES
+from logitlab.pipeline.stages import DVC_STAGES, STAGES
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 # These word messages, show progress and hand results on.
@@ -24,7 +24,7 @@ def import_graph():
 def imported_files(stage):
     """Return the files of the stage's module and of all that it imports, however indirectly."""
     graph = import_graph()
-    roots = {f"logitlab.stages.{step}" for step in DVC_STAGES[stage]}
+    roots = {f"logitlab.pipeline.stages.{step}" for step in DVC_STAGES[stage]}
     if stage == "check":  # The checks are imported by name, which the graph cannot see.
         roots |= graph.find_descendants("logitlab.checks")
     modules = roots.union(*(graph.find_upstream_modules(root) for root in roots))

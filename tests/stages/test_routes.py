@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from support import patients, settings_for
 
-from logitlab.stages import STAGES, Build, Stage
-from logitlab.stages.cache import Cache, code_version
-from logitlab.stages.in_memory import run_all_stages
-from logitlab.table.table import Table
-from logitlab.workspace.project import Project
+from logitlab.data.table import Table
+from logitlab.pipeline.stages import STAGES, Build, Stage
+from logitlab.pipeline.stages.cache import Cache, code_version
+from logitlab.pipeline.stages.in_memory import run_all_stages
+from logitlab.pipeline.workspace.project import Project
 
 DATA = ["data.target=ill", "data.positive=yes"]
 

@@ -9,9 +9,9 @@ import pytest
 from pristine import ROOT, copy_conf
 from support import QUICK, Clone, Terminal, load, patients
 
+from logitlab.data.table import Table
 from logitlab.errors import UserError
-from logitlab.stages.under_dvc import run_stage
-from logitlab.table.table import Table
+from logitlab.pipeline.stages.under_dvc import run_stage
 
 FOLDER = "joined"
 MANUAL = (ROOT / "docs/extending.md").read_text(encoding="utf-8")

@@ -7,9 +7,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from support import load, patients
 
 from logitlab.errors import UserError
-from logitlab.stages import Stage
-from logitlab.sweep.proposals import Proposer
-from logitlab.workspace.settings import split_overrides
+from logitlab.pipeline.stages import Stage
+from logitlab.pipeline.sweep.proposals import Proposer
+from logitlab.pipeline.workspace.settings import split_overrides
 
 FIXED = ["validation=holdout", "tracking.enabled=false", "penalty.strength=0.01"]
 PENGUINS = ["data=penguins", *FIXED]
@@ -18,7 +18,7 @@ RATES = "optimizer.lr=tag(log,interval(0.01,100000))"
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    monkeypatch.setattr("logitlab.sweep.leaderboard._write_plots", lambda *arguments: None)
+    monkeypatch.setattr("logitlab.pipeline.sweep.leaderboard._write_plots", lambda *arguments: None)
 
 
 def board():

@@ -12,7 +12,7 @@ import pytest
 from pristine import template
 from support import ROOT, load, patients
 
-from logitlab.stages import Stage
+from logitlab.pipeline.stages import Stage
 
 FILE = ["train.csv", "--target", "ill", "validation=holdout"]
 UNTRACKED = [*FILE, "tracking.enabled=false"]
@@ -88,7 +88,7 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert [trained(), trained()] == [2, 0]
     patients(1200, seed=1).to_csv("train.csv", index=False)
     assert trained() == 2
-    monkeypatch.setattr("logitlab.stages.cache.code_version", lambda: "other")
+    monkeypatch.setattr("logitlab.pipeline.stages.cache.code_version", lambda: "other")
     assert trained() == 2
 
 
@@ -189,7 +189,7 @@ def test_an_edit_of_the_features_file_starts_a_new_sweep(cli, mlflow_client, mon
         return len(family(mlflow_client)[0])
 
     monkeypatch.setattr("logitlab.report.figures.write_png", lambda *_: None)
-    monkeypatch.setattr("logitlab.stages.report.write_report", lambda *_: None)
+    monkeypatch.setattr("logitlab.pipeline.stages.report.write_report", lambda *_: None)
     formulas = ["rows.age**2", "rows.age**2", "rows.dose**2"]
     assert [parents_after_sweep(formula) for formula in formulas] == [1, 1, 2]
 

@@ -8,12 +8,12 @@ import pytest
 from support import coefficients, defaults, patients
 
 import logitlab
+from logitlab.data.feature_file import FeatureFile
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.loading import table_from
 from logitlab.errors import UserError
-from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model
 from logitlab.scoring.serving import Scorer
-from logitlab.table.feature_file import FeatureFile
-from logitlab.table.loading import table_from
 
 HEADER = "import numpy as np\nimport pandas as pd\n"
 CODE = f"""{HEADER}

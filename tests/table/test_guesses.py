@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from support import coefficients, defaults, findings, patients, table_of
 
+from logitlab.data.formats.raw_table import Percent, RawTable
+from logitlab.data.loading import table_from
+from logitlab.data.parse import parse_outcomes, parse_predictors
 from logitlab.errors import UserError
-from logitlab.io.raw_table import Percent, RawTable
-from logitlab.table.loading import table_from
-from logitlab.table.parse import parse_outcomes, parse_predictors
 
 ROWS = 200
 BASE = patients(ROWS)[["dose", "ill"]].rename(columns={"ill": "y"})

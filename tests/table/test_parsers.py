@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitlab.table.date_formats import infer_date_format
-from logitlab.table.dates import parse_dates
-from logitlab.table.number_formats import infer_number_format
-from logitlab.table.numbers import NumberFormat, parse_numbers
+from logitlab.data.date_formats import infer_date_format
+from logitlab.data.dates import parse_dates
+from logitlab.data.number_formats import infer_number_format
+from logitlab.data.numbers import NumberFormat, parse_numbers
 
 
 def column(cells):

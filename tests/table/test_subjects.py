@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import coefficients, defaults, patients, table_of
 
-from logitlab.fitting.design import Design
+from logitlab.analysis.fitting.design import Design
 
 ROWS = 600
 RNG = np.random.default_rng(0)

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from support import patients
 
-from logitlab.tracking.names import shortened
-from logitlab.tracking.store import Store
-from logitlab.tracking.ui import ranked_page
+from logitlab.pipeline.tracking.names import shortened
+from logitlab.pipeline.tracking.store import Store
+from logitlab.pipeline.tracking.ui import ranked_page
 
 TRACKED = ["tracking.enabled=true", "validation=holdout"]
 

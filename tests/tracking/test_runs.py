@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from support import SAMPLES, load
 
-from logitlab.evaluation.leaderboard import ranked
+from logitlab.analysis.evaluation.leaderboard import ranked
 from logitlab.files import md5
-from logitlab.tracking.runs import as_entry
+from logitlab.pipeline.tracking.runs import as_entry
 
 
 def test_a_run_is_complete_and_logged_once(cli, mlflow_client):
@@ -38,7 +38,7 @@ def test_a_diverged_fit_is_logged_as_failed_with_its_curve(cli, mlflow_client):
 
 
 def test_telemetry_is_off_before_mlflow_loads():
-    code = "import logitlab.tracking.store, mlflow.telemetry as t; print(t.get_telemetry_client())"
+    code = "import logitlab.pipeline.tracking.store, mlflow.telemetry as t; print(t.get_telemetry_client())"
     bare = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW")}
     done = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True)
     assert done.stdout == "None\n"

@@ -11,11 +11,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.rest_utils import verify_rest_response
 from support import patients
 
-from logitlab.evaluation.leaderboard import Entry
-from logitlab.evaluation.run_record import RunRecord
-from logitlab.tracking import new_database, registry, sweeps, ui
-from logitlab.tracking.runs import DESCRIPTION, IDENTITY, PARENT
-from logitlab.tracking.store import Store, StoreError
+from logitlab.analysis.evaluation.leaderboard import Entry
+from logitlab.analysis.evaluation.run_record import RunRecord
+from logitlab.pipeline.tracking import new_database, registry, sweeps, ui
+from logitlab.pipeline.tracking.runs import DESCRIPTION, IDENTITY, PARENT
+from logitlab.pipeline.tracking.store import Store, StoreError
 
 TRACKED = ["tracking.enabled=true", "validation=holdout"]
 

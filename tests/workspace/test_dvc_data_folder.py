@@ -9,10 +9,10 @@ from pristine import template
 from support import ROOT, Clone
 
 from logitlab.errors import UserError
-from logitlab.workspace.data_folder import STATE_FILE, fill_data_folder, undo_rewind
-from logitlab.workspace.data_versions import described_version
-from logitlab.workspace.dvc_hashes import dvc_md5
-from logitlab.workspace.project import Project
+from logitlab.pipeline.workspace.data_folder import STATE_FILE, fill_data_folder, undo_rewind
+from logitlab.pipeline.workspace.data_versions import described_version
+from logitlab.pipeline.workspace.dvc_hashes import dvc_md5
+from logitlab.pipeline.workspace.project import Project
 
 
 class Workspace(Clone):

@@ -14,12 +14,12 @@ import pytest
 from pristine import template
 from support import ROOT, findings, load, patients
 
+from logitlab.analysis.evaluation.drift import Drift
 from logitlab.errors import exit_status, shell_word
-from logitlab.evaluation.drift import Drift
 from logitlab.files import md5, write_text
-from logitlab.workspace.ownership import MANIFEST, our_files
-from logitlab.workspace.privacy import keep_out_of_git
-from logitlab.workspace.results import FILES, publish, recover
+from logitlab.pipeline.workspace.ownership import MANIFEST, our_files
+from logitlab.pipeline.workspace.privacy import keep_out_of_git
+from logitlab.pipeline.workspace.results import FILES, publish, recover
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -165,7 +165,7 @@ def test_predict_replaces_only_predictions(cli):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_users_file_stops_the_run_before_it_starts(cli, monkeypatch, name):
-    monkeypatch.setattr("logitlab.stages.in_memory.run_all_stages", None)
+    monkeypatch.setattr("logitlab.pipeline.stages.in_memory.run_all_stages", None)
     written("results", "mine", [name])
     assert name in cli.fit(patients(), "ill", status=2)
     assert contents() == {name: b"mine"}

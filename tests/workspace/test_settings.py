@@ -7,8 +7,8 @@ from pristine import copy_conf
 from support import settings_for
 
 from logitlab.errors import override
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, load_settings
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request, load_settings
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from logitlab.checks.finding import Finding, Findings
 from logitlab.checks.project_checks import load_project_checks
 
 if TYPE_CHECKING:
+    from logitlab.analysis.fitting.dataset import MemoryDataset
     from logitlab.config import Settings
-    from logitlab.fitting.dataset import MemoryDataset
-    from logitlab.table.table import Table
+    from logitlab.data.table import Table
 
 CHECKS = (
     "target",

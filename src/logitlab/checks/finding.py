@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from logitlab.files import read_json, round_for_hashing, write_json
 
 if TYPE_CHECKING:
-    from logitlab.table.read_log import Notice
-    from logitlab.table.table import Table
+    from logitlab.data.read_log import Notice
+    from logitlab.data.table import Table
 
 Severity = Literal["ok", "warning", "error"]
 

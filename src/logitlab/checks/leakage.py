@@ -10,9 +10,9 @@ from scipy.special import entr
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
+from logitlab.data.table import Table
 from logitlab.errors import override
 from logitlab.features.quantiles import quantiles
-from logitlab.table.table import Table
 
 # A column leaks if it tells the class of this share of every class. The share is below 1 because
 # even a copy of the outcome has a few slips in it.

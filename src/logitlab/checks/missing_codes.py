@@ -12,8 +12,8 @@ import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Severity
-from logitlab.table.name_words import name_words
-from logitlab.table.table import Table
+from logitlab.data.name_words import name_words
+from logitlab.data.table import Table
 
 # These are the customary forms, such as -1 to -9, 7, 8, 9, 77, 88, 97, 99, 998, -999 and 999.9.
 CODE_PATTERN = re.compile(r"-[1-9]|[789]|-?(9+[6-9]|88+|77+)(\.9+)?|-9[0-9]")

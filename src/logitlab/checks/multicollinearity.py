@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from logitlab.analysis.fitting.aliases import correlations
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
-from logitlab.fitting.aliases import correlations
 from logitlab.model.linalg import Cholesky
 
 # This is the customary limit. At it, the other columns explain 90% of a column's variance.

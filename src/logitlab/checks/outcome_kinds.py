@@ -8,9 +8,9 @@ import pandas as pd
 
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
+from logitlab.data.name_words import name_words
+from logitlab.data.table import Table
 from logitlab.errors import override
-from logitlab.table.name_words import name_words
-from logitlab.table.table import Table
 
 FEWEST_STEPS = 3  # two classes are the same model in either order
 SCALE_NAME = re.compile(

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from logitlab.checks.finding import Finding, Findings, Severity
+from logitlab.data.user_code import first_line, pointing_to_line, public_functions
 from logitlab.errors import UserError, quoted
-from logitlab.table.user_code import first_line, pointing_to_line, public_functions
 
 if TYPE_CHECKING:
     from logitlab.checks.study import Study

@@ -17,9 +17,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 
+from logitlab.analysis.fitting.design import Design, rows_of
+from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Ints, Matrix, dense
-from logitlab.fitting.design import Design, rows_of
-from logitlab.fitting.errors import ErrorModel
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS, cluster_count, clustered_covariance
 from logitlab.model.inference.nested import NestedModels
 from logitlab.model.inference.sandwich import robust_covariance

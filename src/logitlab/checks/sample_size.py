@@ -5,9 +5,9 @@ from math import ceil, exp, log
 
 import numpy as np
 
+from logitlab.analysis.fitting.penalty import EVENTS_A_PARAMETER, describe_events_per_parameter
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.fitting.penalty import EVENTS_A_PARAMETER, describe_events_per_parameter
 
 # Riley et al. (2020) recommend these four values.
 USUAL_SHARE_OF_R2 = 0.15  # of the largest possible R², when nothing better is known

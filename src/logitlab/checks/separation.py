@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from logitlab.analysis.fitting.design import Design, rows_of
+from logitlab.analysis.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
 from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
-from logitlab.fitting.design import Design, rows_of
-from logitlab.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
 from logitlab.model.firth import firth_applies
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training

@@ -3,7 +3,7 @@
 from typing import Any
 
 from logitlab.checks.finding import Findings
-from logitlab.io.cell_error import CellError
+from logitlab.data.formats.cell_error import CellError
 
 
 class Stopped(CellError):

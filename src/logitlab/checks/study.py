@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, notices
 from logitlab.checks.refits import Refits, sample_for_refits
 from logitlab.config import Settings
+from logitlab.data.table import Table
 from logitlab.errors import override, overrides_adding
-from logitlab.fitting.dataset import MemoryDataset
-from logitlab.fitting.design import Design
-from logitlab.fitting.errors import ErrorModel
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
-from logitlab.table.table import Table
 
 # The checks of single terms invert matrices with a row for each parameter. The time for that grows
 # with the cube of their number, and above this it would outlast the training.

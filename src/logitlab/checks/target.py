@@ -9,9 +9,9 @@ import pandas as pd
 from logitlab.checks.finding import Finding
 from logitlab.checks.outcome_kinds import ordered_scale, wrong_layout
 from logitlab.checks.study import Study
+from logitlab.data.read_log import MOST_ROWS_NAMED
+from logitlab.data.table import Table
 from logitlab.errors import counted, listing, override
-from logitlab.table.read_log import MOST_ROWS_NAMED
-from logitlab.table.table import Table
 
 # With this many rows of a class, each of the five default folds can test one.
 FEWEST_ROWS = 5

@@ -3,15 +3,15 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from logitlab.analysis.evaluation.leaderboard import ranked
 from logitlab.errors import UserError
-from logitlab.evaluation.leaderboard import ranked
-from logitlab.sweep.leaderboard import Leaderboard, publish_leaderboard
-from logitlab.tracking.history import past_entries, validation_curve
-from logitlab.tracking.store import Store
-from logitlab.workspace.ownership import LEADERBOARD_FILES
-from logitlab.workspace.project import Project
-from logitlab.workspace.results import require_publishable
-from logitlab.workspace.settings import load_settings
+from logitlab.pipeline.sweep.leaderboard import Leaderboard, publish_leaderboard
+from logitlab.pipeline.tracking.history import past_entries, validation_curve
+from logitlab.pipeline.tracking.store import Store
+from logitlab.pipeline.workspace.ownership import LEADERBOARD_FILES
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import require_publishable
+from logitlab.pipeline.workspace.settings import load_settings
 
 MOST_CURVES = 30  # for each ranked list, because every curve is one more request to the store
 

@@ -7,35 +7,35 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from logitlab.analysis.evaluation.assessment import Assessment, assess, log_probabilities
+from logitlab.analysis.evaluation.drift import Drift
+from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.recalibration.source import Source
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, Settings
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.reading import estimated_cells, read_cells
+from logitlab.data.grouping import group_rows
+from logitlab.data.loading import BYTES_A_CELL, labelled_table
+from logitlab.data.parse import Typed
+from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, listing, shell_word
-from logitlab.evaluation.assessment import Assessment, assess, log_probabilities
-from logitlab.evaluation.drift import Drift
-from logitlab.evaluation.run_facts import RunFacts
 from logitlab.files import md5
-from logitlab.io.raw_table import ReadOptions
-from logitlab.io.reading import estimated_cells, read_cells
 from logitlab.memory import require_memory
-from logitlab.promotion.seen_rows import without_seen_rows
-from logitlab.recalibration.source import Source
+from logitlab.pipeline.promotion.seen_rows import without_seen_rows
+from logitlab.pipeline.tracking import STORE_FILE
+from logitlab.pipeline.workspace.models import reading_for
+from logitlab.pipeline.workspace.ownership import is_leaderboard_file
+from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
+from logitlab.pipeline.workspace.privacy import keep_out_of_git
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import SCORE_FILES, publish, recover, require_publishable
+from logitlab.pipeline.workspace.settings import Request, load_settings
 from logitlab.report.command import path_from, program
 from logitlab.report.folder import write_report, write_results
 from logitlab.report.summary import Summary
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import all_flags, typed_for
-from logitlab.table.grouping import group_rows
-from logitlab.table.loading import BYTES_A_CELL, labelled_table
-from logitlab.table.parse import Typed
-from logitlab.table.table import Table
-from logitlab.tracking import STORE_FILE
-from logitlab.workspace.models import reading_for
-from logitlab.workspace.ownership import is_leaderboard_file
-from logitlab.workspace.preflight import require_one_threshold_rule
-from logitlab.workspace.privacy import keep_out_of_git
-from logitlab.workspace.project import Project
-from logitlab.workspace.results import SCORE_FILES, publish, recover, require_publishable
-from logitlab.workspace.settings import Request, load_settings
 
 DRIFT_FILE = "drift.json"
 # The other settings that may follow the file's name say how it is read.

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from logitlab.errors import UserError, quoted
-from logitlab.export.dialects import dialect_named
-from logitlab.export.query import TABLE
-from logitlab.export.scores import scoring_query
 from logitlab.files import fingerprint, write_text
+from logitlab.pipeline.workspace.destinations import require_outside_project_data
 from logitlab.scoring.model import Model
-from logitlab.workspace.destinations import require_outside_project_data
+from logitlab.scoring.sql.dialects import dialect_named
+from logitlab.scoring.sql.query import TABLE
+from logitlab.scoring.sql.scores import scoring_query
 
 SIGNATURE_START = "\n/* Written by logitlab export. Checksum: "
 

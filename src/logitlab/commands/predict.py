@@ -5,20 +5,24 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from logitlab.data.formats.raw_table import RawTable, ReadOptions
+from logitlab.data.formats.reading import stream_cells
+from logitlab.data.formats.writing import output_format, table_writer
+from logitlab.data.labels import as_text
 from logitlab.errors import UserError, shell_word
-from logitlab.io.raw_table import RawTable, ReadOptions
-from logitlab.io.reading import stream_cells
-from logitlab.io.writing import output_format, table_writer
+from logitlab.pipeline.workspace.destinations import require_apart, require_outside_project_data
+from logitlab.pipeline.workspace.models import reading_for
+from logitlab.pipeline.workspace.ownership import is_as_sealed, seal
+from logitlab.pipeline.workspace.privacy import (
+    is_tracked,
+    keep_out_of_git,
+    warn_if_another_repository_sees,
+)
 from logitlab.progress import Progress
 from logitlab.report.prediction_summary import PredictionSummary
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import score, typed_pieces
 from logitlab.scoring.reasons import Reasons
-from logitlab.table.labels import as_text
-from logitlab.workspace.destinations import require_apart, require_outside_project_data
-from logitlab.workspace.models import reading_for
-from logitlab.workspace.ownership import is_as_sealed, seal
-from logitlab.workspace.privacy import is_tracked, keep_out_of_git, warn_if_another_repository_sees
 
 # A folder of images is read as each image's file and label, and then its pixels.
 COLUMNS_BEFORE_PIXELS = 2

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from logitlab.errors import UserError, shell_word
-from logitlab.promotion.decision import judge
-from logitlab.promotion.rules import Verdict
-from logitlab.tracking import registry
-from logitlab.tracking.history import find_run_id
-from logitlab.tracking.store import Store
-from logitlab.workspace.privacy import keep_out_of_git
-from logitlab.workspace.project import Project
+from logitlab.pipeline.promotion.decision import judge
+from logitlab.pipeline.promotion.rules import Verdict
+from logitlab.pipeline.tracking import registry
+from logitlab.pipeline.tracking.history import find_run_id
+from logitlab.pipeline.tracking.store import Store
+from logitlab.pipeline.workspace.privacy import keep_out_of_git
+from logitlab.pipeline.workspace.project import Project
 
 
 def promote(project: Project, run: str | None, name: str, force: bool, on: Path | None) -> None:

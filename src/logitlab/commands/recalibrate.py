@@ -3,31 +3,31 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from logitlab.analysis.evaluation.run_record import RunRecord
+from logitlab.analysis.recalibration.checks import require_enough_rows, warning
+from logitlab.analysis.recalibration.results import READING_KEYS, assess_recalibration, write_folder
+from logitlab.analysis.recalibration.source import NO_DECISION, Source
+from logitlab.analysis.recalibration.summary import summary_text
 from logitlab.checks.finding import Finding
 from logitlab.commands.evaluate import findings_on_new_rows
 from logitlab.config import DecisionSettings, FileSettings, Settings
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.loading import labelled_table
+from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, shell_word
-from logitlab.evaluation.run_record import RunRecord
 from logitlab.files import md5
-from logitlab.io.raw_table import ReadOptions
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
+from logitlab.pipeline.promotion.seen_rows import without_seen_rows
+from logitlab.pipeline.promotion.training_files import read_for
+from logitlab.pipeline.stages.track import tracker
+from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
+from logitlab.pipeline.workspace.privacy import keep_out_of_git
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import FILES, publish, recover, require_publishable
+from logitlab.pipeline.workspace.settings import Request, load_settings, split_overrides
 from logitlab.progress import Progress
-from logitlab.promotion.seen_rows import without_seen_rows
-from logitlab.promotion.training_files import read_for
-from logitlab.recalibration.checks import require_enough_rows, warning
-from logitlab.recalibration.results import READING_KEYS, assess_recalibration, write_folder
-from logitlab.recalibration.source import NO_DECISION, Source
-from logitlab.recalibration.summary import summary_text
 from logitlab.report.command import path_from, program
 from logitlab.scoring.prediction import typed_for
-from logitlab.stages.track import tracker
-from logitlab.table.loading import labelled_table
-from logitlab.table.table import Table
-from logitlab.workspace.preflight import require_one_threshold_rule
-from logitlab.workspace.privacy import keep_out_of_git
-from logitlab.workspace.project import Project
-from logitlab.workspace.results import FILES, publish, recover, require_publishable
-from logitlab.workspace.settings import Request, load_settings, split_overrides
 
 # These settings may be given. Every other one is frozen in the model.
 SECTIONS = ("decision.", "tracking.")

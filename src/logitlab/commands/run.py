@@ -4,10 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
-from logitlab.progress import Progress
-from logitlab.stages.track import tracker
-from logitlab.workspace.project import Project
-from logitlab.workspace.results import (
+from logitlab.pipeline.stages.track import tracker
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import (
     FILES,
     keeping_findings,
     publish,
@@ -15,7 +14,8 @@ from logitlab.workspace.results import (
     require_publishable,
     result_files,
 )
-from logitlab.workspace.settings import Request, load_settings
+from logitlab.pipeline.workspace.settings import Request, load_settings
+from logitlab.progress import Progress
 
 
 def run(project: Project, request: Request, out: Path | None) -> None:
@@ -41,9 +41,9 @@ def _fit_and_publish(
     """Return the folder below `scratch` that holds the results."""
     with Progress("Running"):
         # These are slow to import, so they wait until the tracker has started to load MLflow.
+        from logitlab.pipeline.stages.in_memory import run_all_stages
+        from logitlab.pipeline.workspace.preflight import preflight
         from logitlab.report.summary import summary
-        from logitlab.stages.in_memory import run_all_stages
-        from logitlab.workspace.preflight import preflight
 
         for notice in preflight(settings, project):
             print(notice)

@@ -1,9 +1,9 @@
 """`logitlab ui` opens the project's runs in MLflow's web interface."""
 
-from logitlab.tracking.store import Store
-from logitlab.tracking.ui import serve
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import load_settings
+from logitlab.pipeline.tracking.store import Store
+from logitlab.pipeline.tracking.ui import serve
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import load_settings
 
 
 def ui(project: Project, port: int) -> None:

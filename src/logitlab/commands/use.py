@@ -1,14 +1,14 @@
 """`logitlab use` stores settings in `conf/`, and makes a file the project's data."""
 
-from logitlab.adoption.earlier_data import EarlierData, earlier_version
-from logitlab.adoption.new_data import adopt
-from logitlab.adoption.refresh import refresh
 from logitlab.errors import UserError
-from logitlab.workspace.conf_files import COLUMN_KEYS, columns_file, store_settings
-from logitlab.workspace.data_folder import fill_data_folder
-from logitlab.workspace.preflight import preflight
-from logitlab.workspace.project import Project
-from logitlab.workspace.settings import Request, load_settings
+from logitlab.pipeline.adoption.earlier_data import EarlierData, earlier_version
+from logitlab.pipeline.adoption.new_data import adopt
+from logitlab.pipeline.adoption.refresh import refresh
+from logitlab.pipeline.workspace.conf_files import COLUMN_KEYS, columns_file, store_settings
+from logitlab.pipeline.workspace.data_folder import fill_data_folder
+from logitlab.pipeline.workspace.preflight import preflight
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.settings import Request, load_settings
 
 UNSTORABLE_SECTIONS = ("hydra", "sweep")  # they steer one sweep, and are no setting of the pipeline
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.table.table import float_columns
+from logitlab.data.table import float_columns
 
 MOST_VALUES_TO_LIST = 20  # Listing so few is quicker than picking some of them.
 

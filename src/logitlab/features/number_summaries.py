@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.data.formats.threads import map_in_threads
+from logitlab.data.table import Table
 from logitlab.features.quantiles import known_values, median
-from logitlab.io.threads import map_in_threads
-from logitlab.table.table import Table
 
 # Short columns are read together, up to this many cells, since each call to NumPy has a cost.
 CELLS_AT_ONCE = 400_000

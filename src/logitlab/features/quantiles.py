@@ -3,7 +3,7 @@
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.table.table import Table
+from logitlab.data.table import Table
 
 
 def known_values(table: Table, column: str) -> tuple[Floats, Floats]:

@@ -11,6 +11,9 @@ from pydantic import BeforeValidator, SerializeAsAny
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.data.read_log import Notice
+from logitlab.data.schema import Schema
+from logitlab.data.table import Table
 from logitlab.errors import quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
@@ -19,9 +22,6 @@ from logitlab.features.step import Step, StepInputs, StepsByColumn
 from logitlab.features.steps import step_types
 from logitlab.features.stored import Stored, is_increasing, require
 from logitlab.features.terms import Term
-from logitlab.table.read_log import Notice
-from logitlab.table.schema import Schema
-from logitlab.table.table import Table
 
 if TYPE_CHECKING:  # a served model has no settings
     from logitlab.config import FeatureSettings

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import model_validator
 
 from logitlab.arrays import Floats, Ints
+from logitlab.data.schema import Column
 from logitlab.features.columns import Columns
 from logitlab.features.step import NUMERIC_KINDS
 from logitlab.features.stored import Stored, are_distinct, require
 from logitlab.features.training_range import TrainingRange
-from logitlab.table.schema import Column
 
 
 class Regressor(Stored):

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask, significant
+from logitlab.data.labels import MISSING
 from logitlab.features.columns import Columns
 from logitlab.features.quantiles import median
 from logitlab.features.regression import Regression, Regressor
 from logitlab.features.step import NUMERIC_KINDS, StepInputs
 from logitlab.features.stored import shares_of
 from logitlab.features.training_range import TrainingRange
-from logitlab.table.labels import MISSING
 
 # This many rows measure a correlation to within 0.01, so more would only cost time.
 MOST_ROWS = 20_000

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.io.threads import map_in_threads
+from logitlab.data.formats.threads import map_in_threads
 
 # A part fills a column, and the matrix is stored by rows. So it is built in bands of about this
 # many cells, which stay in the processor's cache until every part has been written.

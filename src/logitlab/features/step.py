@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.data.formats.names import match_names
+from logitlab.data.read_log import Notice
+from logitlab.data.schema import Column
+from logitlab.data.table import Table
 from logitlab.errors import UserError, suggestion
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
 from logitlab.features.number_summaries import NumberSummary, summarise_numbers
 from logitlab.features.stored import Stored, require
 from logitlab.features.terms import Term
-from logitlab.io.names import match_names
-from logitlab.table.read_log import Notice
-from logitlab.table.schema import Column
-from logitlab.table.table import Table
 
 if TYPE_CHECKING:  # a served model has no settings
     from logitlab.config import FeatureSettings

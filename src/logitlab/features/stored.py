@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from logitlab.table.schema import Record
+from logitlab.data.schema import Record
 
 # Later digits differ between processors, and would change the file's hash.
 SHARE_DECIMALS = 12

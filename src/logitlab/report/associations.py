@@ -1,7 +1,7 @@
 """A study is headlined by its associations, allowing for the number of columns that were tested."""
 
+from logitlab.analysis.explanation.result import Explanation
 from logitlab.errors import listing
-from logitlab.explanation.result import Explanation
 from logitlab.report import formats
 from logitlab.report.odds_ratios import comparison, main_effects
 from logitlab.scoring.model import Model

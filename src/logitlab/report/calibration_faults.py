@@ -7,10 +7,10 @@ large.
 import numpy as np
 from scipy.special import ndtri
 
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.estimates import Z_95
+from logitlab.analysis.evaluation.metrics import Metric
 from logitlab.errors import quoted
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.estimates import Z_95
-from logitlab.evaluation.metrics import Metric
 from logitlab.report import formats
 
 NOTABLE_MISCALIBRATION = 0.1  # of the slope, of the intercept, or of a group's observed rate

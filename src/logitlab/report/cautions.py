@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.metrics import NAMES
+from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
 from logitlab.errors import counted, listing
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.metrics import NAMES
-from logitlab.evaluation.run_facts import RunFacts
-from logitlab.evaluation.thresholds import EVEN_ODDS
 from logitlab.report import formats
 from logitlab.report.calibration_faults import calibration_faults, calibration_numbers
 from logitlab.report.classes import recall_by_class

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitlab.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.assessment import Assessment
 
 MOST_CONFUSIONS = 15  # a longer list would not be read at a glance
 

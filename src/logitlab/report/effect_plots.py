@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.arrays import Floats
 from logitlab.errors import listing
-from logitlab.evaluation.assessment import Assessment
 from logitlab.report.classes import note_on_classes, worst_classes
 from logitlab.report.figures import COLOURS_IN_CYCLE, Panel, as_uri, short
 from logitlab.scoring.model import Model

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.arrays import Floats
-from logitlab.evaluation.assessment import Assessment
-from logitlab.io.images import pixel_grid
+from logitlab.data.formats.images import pixel_grid
 from logitlab.report.classes import recall_by_class
 from logitlab.report.effect_plots import MOST_PANELS
 from logitlab.report.figures import Panel, as_uri

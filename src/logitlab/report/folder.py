@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from logitlab.analysis.evaluation.assessment import Assessment, TrainingRun
+from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.checks.finding import Findings
-from logitlab.evaluation.assessment import Assessment, TrainingRun
-from logitlab.evaluation.run_facts import RunFacts
+from logitlab.data.formats.writing import write_csv
 from logitlab.files import write_json, write_text
-from logitlab.io.writing import write_csv
 from logitlab.report.cautions import facts_with_cautions
 from logitlab.report.score_tables import score_tables
 

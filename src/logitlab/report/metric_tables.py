@@ -1,7 +1,7 @@
 """These tables give the scores: of all rows, of each class, and of each tenth of risk."""
 
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.metrics import NAMES, Metric
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.metrics import NAMES, Metric
 from logitlab.report import formats
 from logitlab.report.cautions import commonest_class
 from logitlab.report.tables import TextTable

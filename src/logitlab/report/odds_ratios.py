@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from logitlab.analysis.explanation.result import Explanation, InteractionEffect, JointTest
 from logitlab.errors import listing
-from logitlab.explanation.result import Explanation, InteractionEffect, JointTest
 from logitlab.report import formats
 from logitlab.report.forest import Forest, forest
 from logitlab.report.tables import MOST_CLASSES, MOST_LINES, TextTable, first_lines

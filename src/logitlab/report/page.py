@@ -7,10 +7,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.metrics import NAMES
-from logitlab.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
-from logitlab.explanation.result import Explanation
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.metrics import NAMES
+from logitlab.analysis.evaluation.reference import SMALLEST_OBJECTIVE_GAP, SMALLEST_PROBABILITY_GAP
+from logitlab.analysis.explanation.result import Explanation
 from logitlab.report import effects, formats, plots
 from logitlab.report.cautions import cautions, commonest_class
 from logitlab.report.classes import commonest_confusions

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.subgroups import subgroup_table
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.subgroups import subgroup_table
 from logitlab.files import round_for_hashing
 
 DIGITS = 8  # as in metrics.json

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from logitlab.explanation.result import Explanation, SplineCurve, SplineEffect
+from logitlab.analysis.explanation.result import Explanation, SplineCurve, SplineEffect
 from logitlab.features.recipe import Recipe
 from logitlab.report.effect_plots import LONGEST_AXIS_LABEL, MOST_PANELS, with_note_on_the_rest
 from logitlab.report.figures import BLUE, GREY, Panel, as_uri, log_axis, short

@@ -3,9 +3,9 @@
 import math
 from itertools import groupby
 
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.metrics import NAMES
-from logitlab.evaluation.subgroups import Subgroup
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.metrics import NAMES
+from logitlab.analysis.evaluation.subgroups import Subgroup
 from logitlab.report import formats
 from logitlab.report.metric_tables import score_cell
 from logitlab.report.tables import MOST_LEVELS, TextTable

@@ -6,13 +6,13 @@ from typing import Self
 
 import pandas as pd
 
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.evaluation.headline import HeadlineScores
+from logitlab.analysis.evaluation.reference import SMALLEST_PROBABILITY_GAP, ReferenceComparison
+from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
+from logitlab.analysis.fitting.penalty import PenaltyChoice
 from logitlab.checks.finding import Findings
-from logitlab.evaluation.assessment import Assessment
-from logitlab.evaluation.headline import HeadlineScores
-from logitlab.evaluation.reference import SMALLEST_PROBABILITY_GAP, ReferenceComparison
-from logitlab.evaluation.run_facts import RunFacts
-from logitlab.evaluation.thresholds import EVEN_ODDS
-from logitlab.fitting.penalty import PenaltyChoice
 from logitlab.report import formats
 from logitlab.report.cautions import facts_with_cautions
 from logitlab.report.lines import Lines, data_lines, labelled, note_lines

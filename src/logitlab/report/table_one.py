@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from logitlab.data.labels import MISSING, OTHER
 from logitlab.report.formats import amount, is_known, number
 from logitlab.report.tables import MOST_CLASSES, TextTable, first_lines
-from logitlab.table.labels import MISSING, OTHER
 
 Line = dict[str, Any]
 SPREAD_DIGITS = 3  # a column's numbers get the decimals that show its SD to this many digits

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from logitlab.analysis.evaluation.assessment import Assessment
+from logitlab.analysis.explanation.result import Explanation
 from logitlab.errors import listing
-from logitlab.evaluation.assessment import Assessment
-from logitlab.explanation.result import Explanation
 from logitlab.report import formats
 from logitlab.report.associations import clear_columns, headline_and_sentences
 from logitlab.report.cautions import AUC_OF_GUESSING, Caution, commonest_class

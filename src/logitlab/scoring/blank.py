@@ -6,12 +6,12 @@ and every score would be wrong. The whole file is judged, wherever its pieces ar
 
 import pandas as pd
 
+from logitlab.data.labels import MISSING
 from logitlab.errors import UserError, counted, quoted
 from logitlab.features.steps.text import Text
 from logitlab.scoring.estimated_means import word_shares
 from logitlab.scoring.model import Model
 from logitlab.scoring.sources import summarised_sources
-from logitlab.table.labels import MISSING
 
 # Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
 FEWEST_ROWS_TO_REFUSE = 100

@@ -8,11 +8,11 @@ these from a true gap or number, so it answers only where every original has the
 import numpy as np
 import pandas as pd
 
+from logitlab.data.labels import as_labels
+from logitlab.data.schema import Column
 from logitlab.errors import UserError, quoted
 from logitlab.scoring.model import Model
 from logitlab.scoring.sources import summarised_sources
-from logitlab.table.labels import as_labels
-from logitlab.table.schema import Column
 
 # `pandas.read_csv` documents these as its default `na_values`.
 READ_AS_NAN = [

@@ -10,6 +10,8 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import to_json
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.data.schema import Record, Schema
+from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.stored import are_distinct, require
@@ -18,8 +20,6 @@ from logitlab.model.products import logits
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.scoring.migrations import FORMAT_VERSION, Json, migrated
 from logitlab.scoring.profiles import Profile, ScoreProfile, check_profiles, learn_profiles
-from logitlab.table.schema import Record, Schema
-from logitlab.table.table import Table
 
 DEFAULT_THRESHOLD = 0.5  # the likelier class, until the decision settings are applied
 # An absurd cell can make a logit infinite. Two logits within this limit have a finite difference.

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
+from logitlab.data.formats.names import match_names
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.parse import Typed
+from logitlab.data.schema import Column
+from logitlab.data.stored import MixedCells
+from logitlab.data.table import float_columns
+from logitlab.data.unknown_mark import IMPLAUSIBLE_FACTOR, has_two_readings
 from logitlab.errors import UserError
-from logitlab.io.names import match_names
-from logitlab.io.raw_table import RawTable
 from logitlab.scoring.model import Model
 from logitlab.scoring.unreadable import STRAYS_ALWAYS_TOLERATED
-from logitlab.table.parse import Typed
-from logitlab.table.schema import Column
-from logitlab.table.stored import MixedCells
-from logitlab.table.table import float_columns
-from logitlab.table.unknown_mark import IMPLAUSIBLE_FACTOR, has_two_readings
 
 ROWS_THAT_SHOW_THE_MARK = 100
 ROUNDING_NOISE = 1e-12

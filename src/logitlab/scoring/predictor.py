@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.names import find_column
+from logitlab.data.formats.raw_table import RawTable, rows_at_a_time
 from logitlab.errors import UserError
-from logitlab.io.frames import frame_cells
-from logitlab.io.names import find_column
-from logitlab.io.raw_table import RawTable, rows_at_a_time
 from logitlab.scoring.damage import require_undamaged
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import needed_columns, no_scores, score, typed_pieces

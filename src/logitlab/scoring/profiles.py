@@ -11,6 +11,8 @@ import pandas as pd
 from pydantic import model_validator
 
 from logitlab.arrays import Floats, Ints
+from logitlab.data.schema import Schema
+from logitlab.data.table import Table
 from logitlab.features.quantiles import known_values, quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
@@ -22,8 +24,6 @@ from logitlab.features.stored import (
     require,
     shares_of,
 )
-from logitlab.table.schema import Schema
-from logitlab.table.table import Table
 
 ROWS_TO_COUNT_BY_EDGE = 2000  # With fewer, one search is quicker than a comparison for each decile.
 TENTHS = np.arange(11) / 10

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
+from logitlab.data.formats.frames import frame_cells
 from logitlab.errors import UserError
-from logitlab.io.frames import frame_cells
 from logitlab.scoring.damage import may_be_damaged, require_undamaged
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import needed_columns, score, typed_for

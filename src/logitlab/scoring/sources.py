@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from logitlab.data.derived import as_days
+from logitlab.data.schema import Column, Schema, SourceSummary
 from logitlab.features.flags import Flag, imputed
 from logitlab.features.training_range import TrainingRange
-from logitlab.table.derived import as_days
-from logitlab.table.schema import Column, Schema, SourceSummary
 
 
 def summarised_sources(schema: Schema) -> list[tuple[Column, SourceSummary]]:

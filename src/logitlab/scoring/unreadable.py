@@ -7,10 +7,10 @@ verdict does not depend on where its pieces are cut.
 
 from collections import Counter
 
+from logitlab.data.parse import Typed
+from logitlab.data.schema import Column, Schema
+from logitlab.data.unknown_mark import has_two_readings
 from logitlab.errors import UserError, counted
-from logitlab.table.parse import Typed
-from logitlab.table.schema import Column, Schema
-from logitlab.table.unknown_mark import has_two_readings
 
 # One or two unreadable cells may be slips, even in a batch that has no other rows.
 STRAYS_ALWAYS_TOLERATED = 2

@@ -10,6 +10,10 @@ from pydantic import Field, model_validator
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix
+from logitlab.data.labels import MISSING, OTHER
+from logitlab.data.read_log import Notice
+from logitlab.data.schema import Column
+from logitlab.data.table import Table
 from logitlab.errors import counted, quoted
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
@@ -19,10 +23,6 @@ from logitlab.features.step import ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
 from logitlab.features.terms import Term
 from logitlab.features.training_range import TrainingRange
-from logitlab.table.labels import MISSING, OTHER
-from logitlab.table.read_log import Notice
-from logitlab.table.schema import Column
-from logitlab.table.table import Table
 
 # A row in no level has a share in every level, and so many entries. It is kept to this many
 # levels if the category has more than MOST_LEVELS_TO_AVERAGE, or if the gaps in training would

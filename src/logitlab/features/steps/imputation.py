@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from logitlab.arrays import Floats
+from logitlab.data.schema import Column
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag, imputed
 from logitlab.features.regression import Regression
@@ -13,7 +14,6 @@ from logitlab.features.regression_sample import RegressionSample
 from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import require
 from logitlab.features.training_range import TrainingRange
-from logitlab.table.schema import Column
 
 
 class Imputation(ColumnStep):

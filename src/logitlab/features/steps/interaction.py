@@ -7,13 +7,13 @@ from typing import Self
 from scipy import sparse
 
 from logitlab.arrays import Matrix
+from logitlab.data.schema import Column
 from logitlab.errors import UserError
 from logitlab.features.columns import Columns
 from logitlab.features.quantiles import is_flag
 from logitlab.features.step import NUMERIC_KINDS, Step, StepInputs, StepsByColumn
 from logitlab.features.stored import Stored, require
 from logitlab.features.terms import Term
-from logitlab.table.schema import Column
 
 SETTING = "features.interactions"
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Self
 
 from logitlab.arrays import Floats
+from logitlab.data.labels import MISSING
 from logitlab.features.columns import Columns
 from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
 from logitlab.features.terms import Term
-from logitlab.table.labels import MISSING
 
 
 class MissingIndicator(ColumnStep):

@@ -10,13 +10,13 @@ from pydantic import Field, model_validator
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints
+from logitlab.data.table import subjects_needed
 from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
 from logitlab.features.step import ColumnStep, StepInputs
 from logitlab.features.stored import is_increasing, require
 from logitlab.features.terms import Term
 from logitlab.features.words import count_words
-from logitlab.table.table import subjects_needed
 
 # A word that is in one row only says nothing about other rows, and may name a person.
 FEWEST_ROWS_FOR_A_WORD = 2

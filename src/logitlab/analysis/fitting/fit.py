@@ -1,0 +1,145 @@
+"""`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitlab.analysis.fitting.curves import Curve, Tick
+from logitlab.analysis.fitting.dataset import Dataset
+from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.empty_levels import counts_show_separation
+from logitlab.analysis.fitting.penalty import choose_penalty, is_separated, ridge_for_separated
+from logitlab.analysis.fitting.splits import holdout
+from logitlab.analysis.fitting.term_means import with_reasons
+from logitlab.arrays import Floats, significant
+from logitlab.config import Settings
+from logitlab.model.firth import objective_for
+from logitlab.model.folds import FoldWeights
+from logitlab.model.objective import Objective
+from logitlab.model.optimizers import Training, optimizer_named
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import AnyRows
+from logitlab.model.scaling import Scaling
+from logitlab.model.training import Fit, Status
+from logitlab.model.tuning import train_with_patience
+from logitlab.scoring.model import Model
+
+# Early stopping holds out a fifth of the rows, as each of five folds would.
+EARLY_STOPPING_SHARE = 0.2
+# The last bits of a coefficient differ between processors. These digits are the same on all of
+# them, and what is cut is far below any standard error.
+PORTABLE_DECIMALS = 11
+PORTABLE_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A fitted model has what inference and validation need, beside the model that is stored."""
+
+    design: Design
+    strategy: str
+    objective: Objective
+    fit: Fit
+    curve: Curve
+
+    def model(self, with_profiles: bool = True) -> Model:
+        """Return the model that scores rows. A fold's model needs no profiles and no means."""
+        model = Model.from_fit(
+            self.design.table,
+            self.design.recipe,
+            strategy=self.strategy,
+            coefficients=_portable_coefficients(self.fit.theta, self.design.scaling),
+            status=self.fit.status.value,
+            class_counts=self.design.table.totals,
+            with_profiles=with_profiles,
+        )
+        return with_reasons(model, self.design, self.objective.rows) if with_profiles else model
+
+
+def fit_model(
+    dataset: Dataset,
+    settings: Settings,
+    penalty: Penalty | None = None,
+    *,
+    held_out: AnyRows | None = None,
+    may_stop_early: bool = True,
+    tick: Tick = lambda: None,
+) -> FittedModel:
+    """Learn the design, choose the penalty unless one is given, and train.
+
+    The curve has the log-loss of the `held_out` rows, if there are any, and otherwise that of the
+    training rows. Held-out rows have no effect on the fit. A caller that needs the objective's
+    minimum, whatever `optimizer.patience` says, passes `may_stop_early=False`.
+    """
+    design = dataset.design
+    strategy = settings.strategy.name
+    if penalty is None:
+        penalty = choose_penalty(dataset, settings, tick).penalty
+    objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
+    training = training_from(settings)
+    patience = settings.optimizer.patience if may_stop_early else None
+    has_default_training = _is_default(training) and not patience
+    is_in_memory = design.table.all_rows is None
+    if penalty.is_none and has_default_training and is_in_memory and held_out is None:
+        fit, losses = design.unpenalised_fit_and_curve(strategy, tick)
+        curve = Curve(objective, tick, known_losses=list(losses))
+        return FittedModel(design, strategy, objective, fit, curve)
+
+    curve = Curve(objective, tick, held_out)
+
+    def early_stopping_holdout() -> FoldWeights:
+        (split,) = holdout(design.table, EARLY_STOPPING_SHARE, settings.seed)
+        return split.train, split.test
+
+    fit = train_with_patience(objective, training, patience, early_stopping_holdout, curve)
+    return FittedModel(design, strategy, objective, fit, curve)
+
+
+def fit_resample(
+    resample: Dataset, settings: Settings, penalty: Penalty, held_out: AnyRows, tick: Tick
+) -> FittedModel:
+    """Fit the training rows of a split. If they have no unpenalised estimate, use a tuned ridge.
+
+    Every split starts from zero. Another fit has seen this split's held-out rows, so a start from
+    it would flatter the curve of their loss.
+    """
+    if not (penalty.is_none and counts_show_separation(resample.design)):
+        fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=tick)
+        if not (penalty.is_none and _has_no_estimate(fitted)):
+            return fitted
+    ridge = ridge_for_separated(resample, settings, tick).penalty
+    return fit_model(resample, settings, ridge, held_out=held_out, tick=tick)
+
+
+def _has_no_estimate(fitted: FittedModel) -> bool:
+    """Say whether an unpenalised fit's rows are separated. A fit that ran to its end knows."""
+    if fitted.fit.separation is not None:
+        return True
+    if fitted.fit.status == Status.CONVERGED and not fitted.fit.stopped_early:
+        return False
+    return is_separated(fitted.design, fitted.strategy)
+
+
+def _is_default(training: Training) -> bool:
+    """Say whether these settings give the fit that the checks have made. Its seed has no effect."""
+    default = Training(seed=training.seed)
+    optimizer = optimizer_named(default.optimizer)
+    return training.with_defaults_of(optimizer) == default.with_defaults_of(optimizer)
+
+
+def training_from(settings: Settings) -> Training:
+    """Translate the optimiser's settings for `model/`, which knows nothing of `conf/`."""
+    values = settings.optimizer.model_dump(exclude={"name", "patience"})
+    return Training(optimizer=settings.optimizer.name, seed=settings.seed, **values)
+
+
+def _portable_coefficients(theta: Floats, scaling: Scaling) -> Floats:
+    """Return the coefficients in the user's units, with the same digits on every processor.
+
+    The intercept is worked out from the slopes as they were cut, so that a column far from zero
+    does not magnify the cut.
+    """
+    theta = theta.reshape(-1, len(scaling.divisors)).round(PORTABLE_DECIMALS)
+    slopes = significant(theta[:, 1:] / scaling.scale, PORTABLE_DIGITS)
+    intercepts = (theta[:, 0] - slopes @ scaling.centre).round(PORTABLE_DECIMALS)
+    return np.column_stack([intercepts, slopes]) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -1,0 +1,78 @@
+"""A model's logits are restated as problems, so that one formula recalibrates every strategy.
+
+In each problem, the outcomes have the probabilities softmax(intercepts + slope * scores), and the
+first outcome's intercept is 0. A softmax model is one problem, whose outcomes are the classes. In
+any other model each logit is a problem of two outcomes, whose scores are 0 and the logit. All
+problems share the slope.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitlab.analysis.evaluation.calibration import LOG_ODDS_ROUNDING
+from logitlab.arrays import Floats, Ints
+from logitlab.model.strategies import Softmax, Strategy
+
+# An outcome this far below the likeliest is impossible at any sensible slope. A wider gap, from
+# an absurd cell, would only swamp the curvature of the other rows.
+WIDEST_GAP = 1e4
+NOT_IN_PROBLEM = -1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A problem holds some rows, with the score that the old model gave to each outcome."""
+
+    logits: Ints  # the model's logits that get the intercepts of the outcomes after the first
+    rows: Ints  # positions in the table
+    scores: Floats  # (outcomes, rows)
+    y: Ints  # each row's true outcome
+
+    def is_separated(self, weight: Floats, direction: int) -> bool:
+        """Say whether some intercepts put every row's true outcome first, at a slope of this sign.
+
+        A steeper slope then always fits better. Outcome k may gain on outcome j at most the least
+        lead that j has over k in the rows of j. Such intercepts exist unless these leads have a
+        negative sum around some cycle of outcomes, which Floyd and Warshall's method finds.
+        """
+        outcomes = len(self.scores)
+        has_weight = weight[self.rows] > 0
+        leads = np.empty((outcomes, outcomes))
+        for outcome in range(outcomes):
+            scores = direction * self.scores[:, has_weight & (self.y == outcome)]
+            leads[outcome] = (scores[outcome] - scores).min(axis=1) + LOG_ODDS_ROUNDING
+        for middle in range(outcomes):
+            leads = np.minimum(leads, leads[:, [middle]] + leads[[middle], :])
+            if (leads.diagonal() < 0).any():
+                return False
+        return True
+
+
+def problems_of(strategy: Strategy, z: Floats, y: Ints) -> list[Problem]:
+    """Restate the logits `z`, shaped (logits, rows), of rows whose true classes are `y`."""
+    all_logits = np.arange(len(z))
+    all_rows = np.arange(len(y))
+    if isinstance(strategy, Softmax):
+        return [Problem(all_logits[1:], all_rows, _below_the_highest(z), y)]
+
+    outcomes = np.full(z.shape, NOT_IN_PROBLEM, np.int8)
+    for share in strategy.shares(y):
+        is_event = share.target < 0
+        outcomes[np.ix_(all_logits[share.models], all_rows[share.rows])] = is_event
+    problems = []
+    for logit in all_logits:
+        rows = np.flatnonzero(outcomes[logit] != NOT_IN_PROBLEM)
+        scores = _below_the_highest(np.vstack([np.zeros(len(rows)), z[logit, rows]]))
+        problems.append(Problem(np.array([logit]), rows, scores, outcomes[logit, rows].astype(int)))
+    return problems
+
+
+def are_separated(problems: list[Problem], weight: Floats, direction: int) -> bool:
+    """Say whether the shared slope would grow without end, upward for 1 and downward for -1."""
+    return all(problem.is_separated(weight, direction) for problem in problems)
+
+
+def _below_the_highest(scores: Floats) -> Floats:
+    """Subtract each row's highest score, which changes no probability."""
+    return np.maximum(scores - scores.max(axis=0), -WIDEST_GAP)

@@ -1,0 +1,153 @@
+"""Recalibrate a model on a table, and cross-validate the recalibration."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitlab.analysis.evaluation.assessment import ROWS_AT_ONCE
+from logitlab.analysis.evaluation.differences import Difference, independent_observations, on_rows
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.fitting.splits import Split, cross_validation
+from logitlab.analysis.recalibration.line import LineFit, fit_line
+from logitlab.analysis.recalibration.problems import Problem, are_separated, problems_of
+from logitlab.arrays import Floats
+from logitlab.data.table import Table
+from logitlab.errors import UserError
+from logitlab.memory import require_memory
+from logitlab.model.products import logits
+from logitlab.scoring.model import Model
+from logitlab.scoring.profiles import Profile, learn_profiles
+
+BYTES_A_LOGIT = 64  # A logit has 8 bytes, and the fit holds about eight arrays of their size.
+LARGEST_OLD_LOGIT = 1e100  # An absurd cell can make a logit infinite. This one bears any slope.
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A refit holds the new model, and the evidence on it."""
+
+    model: Model
+    slope: Difference  # like each intercept, with a standard error of NaN if the slope was held
+    intercepts: dict[str, Difference]  # by the label of the logit
+    holds_slope: bool
+    curve: list[float]  # the log-loss at each step of the fit
+    old: Predictions  # of the old model
+    held_out: Predictions  # of each row, by the line that was fitted to the other folds
+    log_loss_change: Difference  # from the old predictions to the held-out ones
+
+
+def refit(model: Model, table: Table, folds: int, seed: int) -> Refit:
+    """Fit the line to all rows for the new model, and to each fold's training rows for scores."""
+    strategy = model.classifier
+    z = _logits(model, table)
+    problems = problems_of(strategy, z, table.y)
+    fit = fit_line(problems, table.weight)
+    _require_positive_slope(fit, problems, table)
+
+    splits = _splits(table, folds, seed)
+    without_features = replace(table, features=table.features[[]])
+    old = Predictions.of(strategy.log_probabilities(z), table)
+    parts = []
+    old_losses = []
+    for fold, split in enumerate(splits):
+        is_tested = split.test > 0
+        line = fit_line(problems, split.train).line
+        log_p = strategy.log_probabilities(line.of_logits(z[:, is_tested]))
+        parts.append(Predictions.of(log_p, without_features.weighted(split.test), fold=fold))
+        old_losses.append(old.losses[is_tested])
+    held_out = Predictions.joined(parts)
+
+    curve = []
+    for theta in fit.thetas:
+        log_p = strategy.log_probabilities(fit.line_at(theta).of_logits(z))
+        curve.append(float(np.average(Predictions(log_p, old.rows).losses, weights=table.weight)))
+
+    *intercepts, slope = _estimates(fit, old)
+    labels = strategy.labels(model.data.classes)
+    return Refit(
+        model=_recalibrated(model, fit, table),
+        slope=slope,
+        intercepts=dict(zip((labels[k] for k in fit.objective.logits), intercepts, strict=True)),
+        holds_slope=fit.objective.holds_slope,
+        curve=curve,
+        old=old,
+        held_out=held_out,
+        log_loss_change=on_rows(held_out, np.concatenate(old_losses)),
+    )
+
+
+def _logits(model: Model, table: Table) -> Floats:
+    """Encode the rows in batches, so that no matrix of all rows is made."""
+    coefficients = np.array(model.coefficients)
+    require_memory(BYTES_A_LOGIT * len(coefficients) * len(table), "Recalibrating")
+    batches = []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(table), ROWS_AT_ONCE):
+            X = model.recipe.matrix(table.features.iloc[start : start + ROWS_AT_ONCE])
+            batches.append(logits(X, coefficients))
+    return np.nan_to_num(np.hstack(batches)).clip(-LARGEST_OLD_LOGIT, LARGEST_OLD_LOGIT)
+
+
+def _require_positive_slope(fit: LineFit, problems: list[Problem], table: Table) -> None:
+    """Refuse a line that would turn the model's ranking of the rows upside down."""
+    if fit.objective.holds_slope:
+        if are_separated(problems, table.weight, 1):
+            return
+        slope = "minus infinity"
+    elif fit.line.slope > 0:
+        return
+    else:
+        slope = f"{fit.line.slope:.3g}"
+    raise UserError(
+        f"{table.source}: the slope would be {slope}, so the model ranks these rows no better than "
+        f'guessing, which recalibration cannot mend. See that "{table.schema.target}" and the '
+        "predictors are coded as in training, with no code such as 99999 for a gap. If they are, "
+        "train a new model with `logitlab run`."
+    )
+
+
+def _splits(table: Table, folds: int, seed: int) -> list[Split]:
+    """Return folds that test every row, so that the old and the new scores are of the same rows."""
+    splits = cross_validation(table, folds, seed)
+    if not np.allclose(sum(split.test for split in splits), table.weight):
+        raise UserError(
+            f"{table.source}: all rows of one class are in one group, or are copies of one row, "
+            "so the recalibration cannot be validated. Give a file with more groups."
+        )
+    return splits
+
+
+def _estimates(fit: LineFit, rows: Predictions) -> list[Difference]:
+    """Give each intercept, and last the slope, with a sandwich error for weights and groups."""
+    objective = fit.objective
+    values = [*fit.line.intercepts[objective.logits].tolist(), fit.line.slope]
+    observations = independent_observations(rows)
+    degrees_of_freedom = max(observations - 1, 1)
+    if objective.holds_slope:  # Separated rows leave too few residuals to show any variance.
+        return [Difference(value, np.nan, degrees_of_freedom) for value in values]
+    variances = np.array([rows.variance(row) for row in objective.influences(fit.thetas[-1])])
+    errors = np.sqrt(variances * observations / degrees_of_freedom).tolist()
+    return [
+        Difference(value, se, degrees_of_freedom) for value, se in zip(values, errors, strict=True)
+    ]
+
+
+def _recalibrated(model: Model, fit: LineFit, table: Table) -> Model:
+    """The new model stands for the new rows, so its baseline and its drift start from them."""
+    shared = model.shared_coefficients
+    return model.model_copy(
+        update={
+            "shared_coefficients": shared and (fit.line.slope * np.array(shared)).tolist(),
+            "coefficients": fit.line.of_coefficients(np.array(model.coefficients)).tolist(),
+            "class_counts": table.class_weights.tolist(),
+            "profiles": model.profiles | _profiles(model, table),
+        }
+    )
+
+
+def _profiles(model: Model, table: Table) -> dict[str, Profile]:
+    """Learn the profile of each column that has a value. A blank one keeps its old profile."""
+    has_value = table.features.notna().any()
+    columns = [column for column in model.data.columns if has_value[column.name]]
+    schema = table.schema.model_copy(update={"columns": columns})
+    return learn_profiles(replace(table, schema=schema), model.recipe)

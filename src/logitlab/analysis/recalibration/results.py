@@ -1,0 +1,110 @@
+"""A refit becomes an assessment, from which the files of any results folder are written."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from logitlab.analysis.evaluation.assessment import Assessment, TrainingRun, assess, hash_of_rows
+from logitlab.analysis.evaluation.differences import Difference
+from logitlab.analysis.evaluation.metrics import score
+from logitlab.analysis.evaluation.resampling import Validation, describe
+from logitlab.analysis.evaluation.run_facts import Bounded, Recalibration, RunFacts
+from logitlab.analysis.fitting.coefficients import estimates
+from logitlab.analysis.fitting.result import TrainingResult
+from logitlab.analysis.recalibration.checks import findings_on
+from logitlab.analysis.recalibration.refit import Refit, refit
+from logitlab.analysis.recalibration.source import Source
+from logitlab.checks.finding import Finding, Findings
+from logitlab.config import DecisionSettings, FileSettings, Settings
+from logitlab.data.table import Table
+from logitlab.files import fingerprint, md5, round_for_hashing, write_json
+from logitlab.model.training import Status
+from logitlab.report.folder import write_report, write_results
+
+READING_KEYS = [f"data.{name}" for name in FileSettings.model_fields]
+NO_ERRORS = "There are no standard errors, because those of the old fit no longer hold."
+
+
+def assess_recalibration(
+    source: Source, table: Table, findings: list[Finding], settings: Settings
+) -> Assessment:
+    """Recalibrate the source on the table of the file `data.path`, and score the new model."""
+    refitted = refit(source.model, table, settings.validation.folds, settings.seed)
+    model = refitted.model
+    message = "The intercept and slope of a trained model were refitted."
+    if model.status != Status.CONVERGED:
+        message += f' That model\'s fit ended as "{model.status}".'
+    result = TrainingResult(
+        model=model,
+        coefficients=estimates(model),
+        status=Status(model.status),
+        message=message,
+        inference=NO_ERRORS,
+        statistics={},
+        curve=round_for_hashing(refitted.curve),
+    )
+    validation = Validation(refitted.held_out, curve=[], failure="")
+    data_md5 = md5(Path(settings.data.path))
+    outcomes = hash_of_rows(table.rows[["y", "weight"]])
+    facts = RunFacts(
+        status=model.status,
+        message=message,
+        source=table.source,
+        rows=table.read_log.rows_used,
+        target=model.data.target,
+        classes=model.data.classes,
+        inference=NO_ERRORS,
+        data_md5=data_md5,
+        dataset=fingerprint([data_md5, model.data.target, outcomes]),
+        settings=_settings_used(settings, table),
+        validation=f"{describe(validation, 'cv', table)} of the recalibration",
+        earlier_files=source.origins,
+        recalibration=_recalibration(source, refitted),
+    )
+    all_findings = Findings([*findings_on(refitted, table), *findings])
+    training = TrainingRun(result, validation, settings.decision)
+    return assess(model, table, all_findings, facts, training)
+
+
+def write_folder(assessment: Assessment, command: str, folder: Path) -> None:
+    """Write the usual results. The metrics gain the line, and the old model's scores."""
+    recalibration = assessment.facts.recalibration
+    assert recalibration
+    write_results(assessment, folder)
+    write_json(folder / "metrics.json", assessment.metrics() | recalibration.metrics())
+    write_report(assessment, command, folder)
+
+
+def _settings_used(settings: Settings, table: Table) -> dict[str, Any]:
+    """Record only the settings that had an effect. The others are frozen in the model."""
+    decision_keys = [f"decision.{name}" for name in DecisionSettings.model_fields]
+    keys = ["data.path", "data.target", *READING_KEYS, *decision_keys, "validation.folds", "seed"]
+    values = settings.flat()
+    used = {key: values[key] for key in keys}
+    return used | {"data.group": table.schema.group, "validation": "cv"}
+
+
+def _recalibration(source: Source, refitted: Refit) -> Recalibration:
+    old_model = source.model
+    old_scores = score(refitted.old, old_model.data.classes, old_model.threshold)
+    values = round_for_hashing(old_scores.overall_values(""))
+    return Recalibration(
+        old_model_md5=source.md5,
+        slope=_bounded(refitted.slope),
+        intercepts={label: _bounded(value) for label, value in refitted.intercepts.items()},
+        old_threshold=old_model.threshold,
+        old_scores={name: value for name, value in values.items() if value is not None},
+        log_loss_change=_bounded(refitted.log_loss_change),
+    )
+
+
+def _bounded(estimate: Difference) -> Bounded:
+    if math.isnan(estimate.se):
+        return Bounded(value=estimate.value)
+    numbers = {
+        "se": estimate.se,
+        "degrees_of_freedom": estimate.degrees_of_freedom,
+        "low": estimate.low,
+        "high": estimate.high,
+    }
+    return Bounded(value=estimate.value, **round_for_hashing(numbers))

@@ -1,0 +1,213 @@
+"""Turn a file and the `data` settings into a typed table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from logitlab.arrays import Floats, Ints, Mask
+from logitlab.config import DataSettings
+from logitlab.data.feature_file import FeatureFile
+from logitlab.data.formats.names import find_column, match_names
+from logitlab.data.formats.raw_table import RawTable, ReadOptions
+from logitlab.data.formats.reading import estimated_cells, read_cells
+from logitlab.data.gaps import note_emptied, note_gaps
+from logitlab.data.identifiers import find_subjects
+from logitlab.data.infer import infer_columns
+from logitlab.data.infer_derived import split_settings, with_derived_columns
+from logitlab.data.labels import MISSING, as_text
+from logitlab.data.layout import note_layout
+from logitlab.data.levels import infer_outcome
+from logitlab.data.numbers import Numbers
+from logitlab.data.parse import parse_outcomes, parse_predictors
+from logitlab.data.read_log import ReadLog
+from logitlab.data.roles import read_times, read_weights, subject_names
+from logitlab.data.schema import Schema
+from logitlab.data.table import Table
+from logitlab.data.training_file import TrainingFile
+from logitlab.data.trials import by_outcome, read_events, read_trials
+from logitlab.data.units import find_units, note_subjects
+from logitlab.data.weight_kind import infer_weight_kind
+from logitlab.errors import UserError, listing
+from logitlab.memory import require_memory
+
+BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
+
+ROLE_SETTINGS = ("target", "weight", "trials", "group", "time")  # each names one column
+LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
+
+
+class NoRows(UserError):
+    """Every row has been dropped."""
+
+    def __init__(self, source: str, read_log: ReadLog) -> None:
+        reasons = listing(f"{rows:,} have {reason}" for reason, rows in read_log.dropped.items())
+        super().__init__(f"{source} has no rows left: {reasons}.")
+
+
+def reading_for(data: DataSettings) -> ReadOptions:
+    """Return the options with which a training file is read."""
+    known = data.model_dump(
+        include={"decimal", "encoding", "separator", "header", "sheet", "image_size"}
+    )
+    return ReadOptions((data.target,), label=data.target, **known)
+
+
+def read_table(
+    path: Path, data: DataSettings, missing: str, code: FeatureFile | None = None
+) -> Table:
+    """Read a training file. `missing` is the setting `features.missing`."""
+    options = reading_for(data)
+    require_memory(BYTES_A_CELL * estimated_cells(path, options), f"Training on {path.name}")
+    table = table_from(read_cells(path, options), data, missing, code)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory that held the text.
+    return table
+
+
+def table_from(
+    cells: RawTable, data: DataSettings, missing: str, code: FeatureFile | None = None
+) -> Table:
+    """Infer a schema from a training file's cells, and type them by it."""
+    data, of_derived = split_settings(cells, data, code)
+    data = spelt_as_in(cells, data)
+    read_log = ReadLog(rows_read=len(cells.frame), excluded=data.exclude)
+    for note in cells.notes:
+        read_log.note("data_quality", [], note)
+    # A row of units or totals has no outcome, and must have no say in the columns' types.
+    is_filled = (as_text(cells.frame[data.target]).str.strip() != "").to_numpy()
+    if not is_filled.any():
+        raise UserError(f'{cells.source}: column "{data.target}" is empty.')
+    outcome = infer_outcome(TrainingFile(_only(cells, is_filled), data, read_log))
+    labelled, _ = _rows_with_outcome(cells, outcome, read_log)
+    file = TrainingFile(labelled, data, read_log)
+    file.subjects = find_subjects(file)
+    lists_only_derived = bool(of_derived.features) and not data.features
+    schema = outcome.model_copy(
+        update={"columns": [] if lists_only_derived else infer_columns(file)}
+    )
+    if code and code.names:
+        schema = with_derived_columns(schema, file, code, of_derived)
+    if not schema.columns:
+        reasons = listing(f'"{name}" is {reason}' for name, reason in read_log.set_aside.items())
+        raise UserError(f"{cells.source} has no column to predict from. {reasons}")
+    schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
+    table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
+    if file.subjects is not None:
+        table.rows["subject"] = file.subjects.loc[table.rows.index].to_numpy()
+    note_subjects(file)
+    note_layout(cells, table)
+    return table
+
+
+def labelled_table(
+    cells: RawTable,
+    schema: Schema,
+    read_log: ReadLog,
+    missing: str = "impute",
+    data: DataSettings | None = None,
+    parsed: Mapping[str, Numbers] | None = None,
+    mean_weight: float | None = None,
+    seeks_copies: bool = True,
+) -> Table:
+    """Type the rows that have an outcome, by a schema that is already decided.
+
+    Sampling weights are divided by `mean_weight` or, if these rows are all, by their own mean.
+    A piece of a file cannot show which rows are copies, so it saves time with `seeks_copies=False`.
+    """
+    cells, y = _rows_with_outcome(cells, schema, read_log)
+    typed = parse_predictors(schema, cells, parsed)
+    _label_unticked_boxes(schema, typed.features)
+
+    roles = match_names(filter(None, [schema.weight, schema.group]), cells.frame)
+    weight: Floats = np.ones(len(y))
+    if schema.weight in roles:
+        weight = read_weights(cells, roles[schema.weight])
+    rows = pd.DataFrame({"y": y, "weight": weight}, cells.frame.index)
+    reasons_to_drop = {"a weight of zero": weight == 0}
+    observations: Floats = np.ones(len(y))
+    if schema.trials:
+        observations = read_trials(schema, cells, y).astype(float)
+        rows["trials"] = observations
+        reasons_to_drop["no trials"] = observations == 0
+    if data and data.time:
+        time = find_column(data.time, list(cells.frame), cells.source)
+        rows["time"] = read_times(cells, time, data)
+        reasons_to_drop[f'no "{data.time}"'] = rows["time"].isna().to_numpy()
+    if missing == "drop":
+        reasons_to_drop["a missing predictor"] = typed.features.isna().any(axis=1).to_numpy()
+    keep = _kept_rows(cells, reasons_to_drop, read_log)
+    note_gaps(cells, typed, read_log)
+
+    subjects = subject_names(cells.frame[roles[schema.group]]) if schema.group in roles else None
+    unit: Ints = np.arange(len(y))
+    if seeks_copies:
+        unit = find_units(cells, typed.features, y, subjects, read_log)
+    rows["unit"] = unit
+    if missing == "drop" and not keep.all():
+        note_emptied(typed.features, keep, unit, read_log)
+    shares_a_unit = np.bincount(unit)[unit] > 1
+    is_sampled = schema.has_sampling_weights and schema.weight in roles
+    if is_sampled:
+        read_log.mean_weight = mean_weight or float(np.average(weight, weights=observations * keep))
+        weight = weight / read_log.mean_weight
+        rows["sampling_weight"] = weight
+    weight = weight * observations
+    rows["weight"] = weight
+    rows["whole"] = (weight < 2) | shares_a_unit | (subjects is not None) | is_sampled
+    table = Table(cells.source, schema, typed.features, rows, read_log)
+    if not keep.all():
+        table = table.weighted(weight * keep)
+    return by_outcome(table) if schema.trials else table
+
+
+def _label_unticked_boxes(schema: Schema, features: pd.DataFrame) -> None:
+    """Give a tick box's blanks their level, so that nothing imputes or drops them as gaps."""
+    for column in schema.columns:
+        if column.reference == MISSING:
+            values = features[column.name]
+            levels = dict.fromkeys([MISSING, *values.cat.categories])
+            features[column.name] = values.cat.set_categories(list(levels)).fillna(MISSING)
+
+
+def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
+    """Return the settings with every column's name spelt as the file spells it."""
+    names = list(cells.frame)
+
+    def find(name: str) -> str:
+        return find_column(name, names, cells.source)
+
+    given = data.model_dump()
+    roles = {key: find(given[key]) for key in ROLE_SETTINGS if given[key]}
+    if len(set(roles.values())) < len(roles):
+        raise UserError(f"One column cannot serve twice among data.{', data.'.join(roles)}.")
+    lists = {key: list(dict.fromkeys(map(find, given[key]))) for key in LIST_SETTINGS if given[key]}
+    reference = {find(name): level for name, level in data.reference.items()}
+    by_column: dict[str, dict] = {"reference": reference, "missing_in": {}, "zero_in": {}}
+    for key in "missing_in", "zero_in":
+        for name, codes in given[key].items():
+            by_column[key].setdefault(find(name), []).extend(codes)
+    return data.model_copy(update={**roles, **lists, **by_column})
+
+
+def _rows_with_outcome(cells: RawTable, schema: Schema, read_log: ReadLog) -> tuple[RawTable, Ints]:
+    y = read_events(schema, cells) if schema.trials else parse_outcomes(schema, cells)
+    has_outcome = _kept_rows(cells, {f'no "{schema.target}"': y < 0}, read_log)
+    return _only(cells, has_outcome), y[has_outcome]
+
+
+def _kept_rows(cells: RawTable, reasons_to_drop: dict[str, Mask], read_log: ReadLog) -> Mask:
+    """Mark the rows that no reason drops, and log each other row under its first reason."""
+    keep = np.ones(len(cells.frame), bool)
+    for reason, dropped in reasons_to_drop.items():
+        read_log.drop(cells.frame.index[dropped & keep].tolist(), reason)
+        keep &= ~dropped
+    if not keep.any():
+        raise NoRows(cells.source, read_log)
+    return keep
+
+
+def _only(cells: RawTable, rows: Mask) -> RawTable:
+    return cells if rows.all() else replace(cells, frame=cells.frame[rows])

@@ -1,0 +1,157 @@
+"""Workers run the same kernels on their files as memory does, and their sums are added."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from scipy import sparse
+
+from logitlab.arrays import Floats, Matrix
+from logitlab.data.read_log import ReadLog
+from logitlab.data.table import Table
+from logitlab.features.recipe import Recipe
+from logitlab.model.blocks import Kernel, Sums, add
+from logitlab.model.rows import AnyRows, Rows
+from logitlab.model.strategies import Strategy
+from logitlab.model.threads import one_blas_thread
+from logitlab.pipeline.cluster.holdout import Holdout, Side
+from logitlab.pipeline.cluster.pieces import File, Pieces
+from logitlab.pipeline.cluster.scratch import scratch_folder
+from logitlab.pipeline.cluster.session import map_in_order
+from logitlab.pipeline.cluster.shared import Cluster
+
+SumOverRows = Callable[[Rows], Sums]
+MOST_BYTES_OF_KEPT_SUMS = 100_000_000  # enough for the Hessians of one fit with 2,000 terms
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A selection is all rows of a folder, or one side of a holdout."""
+
+    pieces: Pieces
+    holdout: Holdout | None = None
+    side: Side = "train"
+
+    @property
+    def name(self) -> str:
+        return self.side if self.holdout else "all"
+
+    def tables(self, file: File) -> Iterator[Table]:
+        for table in self.pieces.tables(file, ReadLog(), for_holdout=self.holdout is not None):
+            if self.holdout:
+                table = table.weighted(self.holdout.weights(table, self.side))
+            if len(table):
+                yield table
+
+
+@dataclass(frozen=True)
+class EncodedSelection:
+    """Each file is encoded once on each machine, to disk, so that later passes only read it."""
+
+    selection: Selection
+    recipe: Recipe
+    strategy: Strategy
+    scratch: str  # the name of a folder in each machine's temporary folder
+    name: str  # of a folder in that one; it differs for each selection and recipe
+
+    def rows(self, file: File) -> Iterator[Rows]:
+        folder = scratch_folder(self.scratch) / self.name / str(file.rows_before)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                self._encode(file, folder)
+        for outcomes_path in sorted(folder.glob("*.rows.npy")):
+            y, weight = np.load(outcomes_path)
+            (matrix_path,) = folder.glob(outcomes_path.name.replace("rows.npy", "X.*"))
+            is_unweighted = (weight == 1).all()
+            X = _load_matrix(matrix_path)
+            yield Rows(X, y.astype(int), None if is_unweighted else weight, self.strategy)
+
+    def _encode(self, file: File, folder: Path) -> None:
+        """Write to a draft first, so that a worker that dies leaves no half-encoded file."""
+        draft = folder.with_suffix(".draft")
+        draft.mkdir(exist_ok=True)
+        for number, table in enumerate(self.selection.tables(file)):
+            _save_matrix(draft / f"{number:08}.X", self.recipe.matrix(table.features))
+            np.save(draft / f"{number:08}.rows", [table.y, table.weight])
+        draft.rename(folder)
+
+
+class ClusterRows(AnyRows):
+    """These rows stay in their files, and each pass over them is one task for each file."""
+
+    def __init__(self, cluster: Cluster, encoded: EncodedSelection, local: Rows) -> None:
+        """`local` is the sample, from which a fit takes its start and its first curvature."""
+        self.cluster = cluster
+        self.encoded = encoded
+        self.local = local
+        self.files = encoded.selection.pieces.files
+        self.strategy = local.strategy
+        self.columns = local.columns
+        self.is_sparse = local.is_sparse
+        self.count, self.cells, self.class_weights = self._sum_over_files(_sizes)
+
+    def total(self, kernel: Kernel) -> Sums:
+        self.passes += 1
+        return self._sum_over_files(partial(Rows.total, kernel=kernel))
+
+    def sample(self, count: int) -> Rows:
+        return self.local.sample(count)
+
+    def summed_log_loss(self, betas: Floats) -> Floats:
+        (losses,) = self._sum_over_files(partial(_summed_log_loss, betas))
+        return losses
+
+    def _sum_over_files(self, function: SumOverRows) -> Sums:
+        """Make a pass, unless the same one was just made.
+
+        The odds ratios and the delivered model often come from the same fit, in two stages.
+        """
+        from dask.base import tokenize  # Dask is optional, and only a cluster's rows need it.
+
+        request = tokenize(self.encoded.name, self.strategy, function)
+        known = self.cluster.sums_by_request
+        if request in known:
+            return pickle.loads(known[request])
+        client = self.cluster.client
+        by_file = map_in_order(client, _sum_over_file, self.files, self.encoded, function)
+        total = reduce(add, (sums for sums in by_file if sums is not None))
+        known[request] = pickle.dumps(total)
+        while sum(map(len, known.values())) > MOST_BYTES_OF_KEPT_SUMS:
+            del known[next(iter(known))]
+        return total
+
+
+def _save_matrix(stem: Path, X: Matrix) -> None:
+    """Save the matrix. SciPy adds the ending .npz, and NumPy adds .npy."""
+    if sparse.issparse(X):
+        sparse.save_npz(stem, X, compressed=False)
+    else:
+        np.save(stem, X)
+
+
+def _load_matrix(path: Path) -> Matrix:
+    if path.suffix == ".npz":
+        return sparse.load_npz(path)
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def _sum_over_file(file: File, encoded: EncodedSelection, function: SumOverRows) -> Sums | None:
+    """Return None if the selection has no row in this file."""
+    total = None
+    with one_blas_thread():
+        for rows in encoded.rows(file):
+            sums = function(rows)
+            total = sums if total is None else add(total, sums)
+    return total
+
+
+def _sizes(rows: Rows) -> Sums:
+    return rows.count, rows.cells, rows.class_weights
+
+
+def _summed_log_loss(betas: Floats, rows: Rows) -> Sums:
+    return (rows.summed_log_loss(betas),)

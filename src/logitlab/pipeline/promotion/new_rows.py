@@ -1,0 +1,110 @@
+"""Score models on those rows of a labelled file that none of them was trained on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.analysis.evaluation.run_record import Origin
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.loading import labelled_table
+from logitlab.data.read_log import ReadLog
+from logitlab.errors import UserError, counted
+from logitlab.pipeline.promotion.comparable_rows import outcomes_in
+from logitlab.pipeline.promotion.rules import USE_A_FILE, Verdict
+from logitlab.pipeline.promotion.seen_rows import require_other_file, seen_rows
+from logitlab.pipeline.promotion.training_files import options_of, read_for
+from logitlab.pipeline.workspace.project import Project
+from logitlab.scoring.model import Model
+from logitlab.scoring.prediction import typed_for
+
+CHALLENGER = "the challenger"
+CHAMPION = "the champion"
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """A contestant is a model that is to be scored, as the challenger or as the champion."""
+
+    role: str
+    model: Model
+    origins: list[Origin]  # its training file, and then the file of each recalibration
+
+    @property
+    def digests(self) -> list[str | None]:
+        return [origin.get("data.md5") for origin in self.origins]
+
+    def read(self, file: Path) -> RawTable:
+        """Read a file as the last file that this model learnt from was read."""
+        return read_for(self.model, file, options_of(self.origins[-1]))
+
+
+def score_new_rows(
+    project: Project, file: Path, contestants: list[Contestant]
+) -> tuple[list[Predictions], list[Verdict]]:
+    """Return each contestant's predictions of the same rows, and what is known of those rows."""
+    for contestant in contestants:
+        require_other_file(file, contestant.origins, contestant.role, USE_A_FILE)
+
+    # Folders of images are read at each model's own size, so each model has its own cells.
+    all_cells = [contestant.read(file) for contestant in contestants]
+    is_labelled = np.ones(len(all_cells[0].frame), bool)
+    is_seen = np.zeros(len(is_labelled), bool)
+    verdicts = []
+    for contestant, cells in zip(contestants, all_cells, strict=True):
+        is_labelled &= outcomes_in(cells, contestant.model.data) >= 0
+        seen = seen_rows(project, contestant.model, contestant.origins, file, cells)
+        is_seen |= seen.rows
+        verdicts += [_file_is_gone(contestant, lost, contestants) for lost in seen.lost_files]
+        if seen.are_too_alike:
+            reason = f"Rows are too much alike to tell whether {contestant.role} had seen some."
+            verdicts.append(Verdict(True, reason))
+    verdicts = list(dict.fromkeys(verdicts))
+
+    left_out = int((is_labelled & is_seen).sum())
+    is_kept = is_labelled & ~is_seen
+    if left_out and not is_kept.any():
+        raise UserError(f"Every row of {file} is one that a model was trained on. {USE_A_FILE}")
+    all_cells = [replace(cells, frame=cells.frame[is_kept]) for cells in all_cells]
+    predictions = _predictions([contestant.model for contestant in contestants], all_cells)
+    reason = f"It was scored on {counted(len(predictions[0].y), 'row')} of {file.name}"
+    if left_out:
+        reason += f", leaving out {left_out:,} that a model was trained on"
+    return predictions, [Verdict(True, f"{reason}."), *verdicts]
+
+
+def _file_is_gone(contestant: Contestant, position: int, contestants: list[Contestant]) -> Verdict:
+    """Rows that a model has seen flatter it, so only the challenger's could promote it wrongly."""
+    origin = contestant.origins[position]
+    kind = "training" if position == 0 else "recalibration"
+    reason = f"The {kind} file of {contestant.role} has changed or is gone"
+    if contestant.role == CHAMPION:
+        return Verdict(True, f"{reason}. Any of its rows that were scored favour the champion.")
+    if not origin:
+        reason = "The challenger was recalibrated from a model whose training file is not recorded"
+        return Verdict(True, f"{reason}, so any rows of that file cannot be left out.")
+    if position < len(contestant.origins) - 1:
+        if position > 0:
+            return Verdict(True, "The file of an earlier recalibration has changed or is gone.")
+        if any(origin["data.md5"] in champion.digests for champion in contestants[1:]):
+            return Verdict(True, f"{reason}. The champion was trained on it too.")
+    path = origin["data.path"]
+    return Verdict(False, f"{reason}, so its rows cannot be left out. Put it back at {path}.")
+
+
+def _predictions(models: list[Model], all_cells: list[RawTable]) -> list[Predictions]:
+    """All models are scored with the same weights and groups: the first that any of them names."""
+    schemas = [model.data for model in models]
+    roles = {
+        "weight": next((schema.weight for schema in schemas if schema.weight), None),
+        "weight_kind": next((schema.weight_kind for schema in schemas if schema.weight), None),
+        "group": next((schema.group for schema in schemas if schema.group), None),
+    }
+    predictions = []
+    for model, cells in zip(models, all_cells, strict=True):
+        schema = model.data.model_copy(update=roles)
+        table = labelled_table(cells, schema, ReadLog(rows_read=len(cells.frame)))
+        features = typed_for(model, cells).features.loc[table.rows.index]
+        predictions.append(Predictions.of(model.log_probabilities(features), table))
+    return predictions

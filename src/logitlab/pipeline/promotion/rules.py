@@ -1,0 +1,143 @@
+"""These rules decide whether a challenger becomes the champion. They read no file or store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitlab.analysis.evaluation.differences import Difference, independent_observations, on_rows
+from logitlab.analysis.evaluation.leaderboard import Entry
+from logitlab.analysis.evaluation.metrics import baseline, score
+from logitlab.analysis.evaluation.predictions import Predictions
+from logitlab.scoring.model import Model
+
+CHANCE_AUC = 0.5
+ROUNDING = 1e-7  # logged losses have eight digits, so a smaller difference is a tie
+# In cross-validation each pair of rows meets twice, since each row helps to predict the other.
+# Without a real effect, that doubles the variance of a score (Bengio and Grandvalet, 2004).
+RESAMPLING_WIDENING = float(np.sqrt(2))
+FEWEST_OBSERVATIONS = 10  # with fewer, the intervals' normal approximation means nothing
+
+USE_A_FILE = "Give labelled rows that are new to both models, with --on FILE."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A verdict says whether one rule lets the challenger pass, and why, in whole sentences."""
+
+    passed: bool
+    reason: str
+
+
+def convergence(challenger: Entry) -> list[Verdict]:
+    """Object to a fit that has not converged."""
+    status = challenger.record.status
+    if status == "converged":
+        return []
+    return [Verdict(False, f'It has not converged: it ended as "{status}".')]
+
+
+def skill_in_validation(challenger: Entry) -> Verdict:
+    """Judge by the run's own validation whether it beats a model with no predictors."""
+    if not challenger.is_scored:
+        return Verdict(
+            False,
+            "It has no out-of-sample score to show that it beats a model with no predictors. "
+            "Train it with validation, or give new labelled rows with --on FILE.",
+        )
+    metrics = dict(challenger.metrics)
+    if challenger.method == "bootstrap":
+        # The correction for optimism is too small for a model of noise, so rows left out decide.
+        metrics["log_loss"] = sum(challenger.record.block_losses)
+    widening = 1.0 if challenger.method == "holdout" else RESAMPLING_WIDENING
+    return _skill(metrics, widening, "In validation")
+
+
+def skill_on_rows(challenger: Entry, model: Model, predictions: Predictions) -> Verdict:
+    """Judge on new rows whether the model beats one with no predictors.
+
+    If the rows favour the model but are too few to be sure, the run's validation may settle it.
+    """
+    if independent_observations(predictions) < FEWEST_OBSERVATIONS:
+        reason = f"Fewer than {FEWEST_OBSERVATIONS} independent rows or groups cannot show much."
+        return Verdict(False, f"{reason} Give a larger file with --on FILE.")
+    metrics = score(predictions, model.data.classes, model.threshold).flat()
+    unaided = baseline(predictions, model.class_counts)
+    metrics["baseline_log_loss"] = float(np.average(unaided.losses, weights=unaided.weight))
+    verdict = _skill(metrics, 1.0, "On these rows")
+    if not verdict.passed and metrics["log_loss"] < metrics["baseline_log_loss"]:
+        validated = skill_in_validation(challenger)
+        if validated.passed:
+            return validated
+    return verdict
+
+
+def contest_on_folds(challenger: Entry, champion: Entry) -> Verdict:
+    """Compare two runs by their validation, which is fair only if they had the same folds."""
+    if challenger.has_folds_of(champion):
+        return _contest(challenger.log_loss, challenger.minus(champion), "on the same folds")
+    if challenger.record.dataset != champion.record.dataset:
+        obstacle = "the champion was trained on other data"
+    elif challenger.validation != champion.validation:
+        obstacle = f"it had {challenger.validation}, and the champion had {champion.validation}"
+    elif challenger.method == "none":
+        obstacle = "neither was validated"
+    else:
+        obstacle = "they were validated on different folds"
+    return Verdict(False, f"It cannot be compared with the champion: {obstacle}. {USE_A_FILE}")
+
+
+def contest_with_old_model(challenger: Entry) -> Verdict:
+    """Compare a recalibration with the model that it was made from, which scored the same rows."""
+    change = challenger.record.log_loss_change
+    assert change
+    difference = Difference(change["value"], change["se"], change["degrees_of_freedom"])
+    return _contest(challenger.log_loss, difference, "on the rows of its recalibration")
+
+
+def contest_on_rows(challenger: Predictions, champion: Predictions) -> Verdict:
+    """Compare two models' predictions of the same rows. Their classes may be in any order."""
+    pairs = set(zip(challenger.y.tolist(), champion.y.tolist(), strict=True))
+    classes_pair_off = len(pairs) == len(set(challenger.y)) == len(set(champion.y))
+    if len(challenger.log_p) != len(champion.log_p) or not classes_pair_off:
+        return Verdict(False, "It cannot be compared with the champion: their classes differ.")
+    log_loss = float(np.average(challenger.losses, weights=challenger.weight))
+    return _contest(log_loss, on_rows(challenger, champion.losses), "on the same rows")
+
+
+def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Verdict:
+    """Require a lower log-loss than the classes' shares give, and a ranking beyond chance.
+
+    The log-loss of a model of noise is often lower by a hair. The ROC AUC has a known value under
+    chance and an interval that respects weights and groups, so it tells luck from skill.
+    """
+    log_loss = metrics["log_loss"]
+    unaided_loss = metrics["baseline_log_loss"]
+    losses = f"its log-loss is {log_loss:.4f} against {unaided_loss:.4f}"
+    failure = f"{where} it does not beat a model with no predictors"
+    if log_loss >= unaided_loss:
+        return Verdict(False, f"{failure}: {losses}.")
+    auc = metrics.get("roc_auc", np.nan)
+    if np.isnan(auc):
+        return Verdict(False, f"{failure} for certain, since the scored rows have only one class.")
+    lowest_auc = auc - widening * (auc - metrics["roc_auc_low"])
+    if lowest_auc <= CHANCE_AUC:
+        luck = f"its ROC AUC of {auc:.3f} is within noise of {CHANCE_AUC}"
+        return Verdict(False, f"{failure} by more than luck: {losses}, and {luck}.")
+    return Verdict(True, f"{where} it beats a model with no predictors: {losses}.")
+
+
+def _contest(log_loss: float, difference: Difference, where: str) -> Verdict:
+    """Keep the champion unless the challenger is at least as good."""
+    is_worse = difference.value > ROUNDING
+    standing = "worse than" if is_worse else "no worse than"
+    if difference.high < -ROUNDING:
+        standing = "better than"
+    reason = (
+        f"It is {standing} the champion {where}: its log-loss is {log_loss:.4f} against "
+        f"{log_loss - difference.value:.4f}, a difference of {difference.value:+.4f} "
+        f"(paired 95% interval {difference.low:+.4f} to {difference.high:+.4f})."
+    )
+    if difference.low <= 0 <= difference.high:
+        reason += " That is within noise."
+    return Verdict(not is_worse, reason)

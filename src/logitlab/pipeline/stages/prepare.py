@@ -1,0 +1,37 @@
+"""Read the data file into a typed table."""
+
+from pathlib import Path
+
+from logitlab.config import Settings
+from logitlab.data.feature_file import FeatureFile
+from logitlab.data.loading import read_table
+from logitlab.data.table import Table
+from logitlab.pipeline.cluster.sampling import sampled_table
+from logitlab.pipeline.cluster.shared import cluster_for
+from logitlab.pipeline.stages import Build, Result
+from logitlab.pipeline.workspace.project import Project
+
+
+def run(settings: Settings, build: Build) -> None:
+    for result in _read(build.source, settings, build.project_root):
+        build.write("prepare", result)
+
+
+def prepared(source: Path, settings: Settings) -> Table:
+    """Return the table that this stage would make of a file."""
+    return _read(source, settings)[0]
+
+
+def _read(
+    source: Path, settings: Settings, project_root: Path | None = None
+) -> tuple[Table] | tuple[Table, Result]:
+    """Return the table and, on Dask, what later stages need to read the files again."""
+    missing = settings.features.missing
+    compute = settings.compute
+    root = project_root or Project.find().root
+    code = FeatureFile(root, settings.features.file, settings.features.derived)
+    if compute.name == "memory":
+        return (read_table(source, settings.data, missing, code),)
+    with cluster_for(compute) as cluster:
+        path = source.absolute()
+        return sampled_table(cluster.client, path, settings.data, missing, compute, code)

@@ -1,0 +1,94 @@
+"""Log a results folder to MLflow, with where it came from."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from logitlab.config import Settings
+from logitlab.errors import UserError
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import result_files
+from logitlab.processes import usable_cores, worker_processes
+
+NOTHING_LOST = "No results are lost. Once that is mended, the same command logs them."
+
+
+def track(project: Project, settings: Settings, folder: Path) -> str:
+    """Log the results unless the store has them, and return a line that says where they are."""
+    if not settings.tracking.enabled:
+        return "Tracking is off."
+    # MLflow takes seconds to import.
+    from logitlab.pipeline.tracking.runs import log_run
+    from logitlab.pipeline.tracking.store import Store, StoreError
+
+    name = os.environ.get("DVC_EXP_NAME") or _run_name(settings)
+    try:
+        store = Store.of(project.home)
+        with store.explaining():
+            experiment = store.experiment(settings.tracking.experiment)
+            files = result_files(folder)
+            run_id, is_new = log_run(store, experiment, files, name, provenance(project))
+    except StoreError as error:
+        raise UserError(f"{error}\n{NOTHING_LOST}") from None
+    since_when = "now" if is_new else "already"
+    return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
+
+
+@contextmanager
+def tracker(project: Project, settings: Settings) -> Iterator[Callable[[Path], str]]:
+    """Give a function that tracks a folder. Meanwhile MLflow is loaded on another core."""
+    if not settings.tracking.enabled or usable_cores() == 1:
+        yield partial(track, project, settings)
+        return
+    # The folder is made here, since the worker may be ended before it could remove one.
+    with TemporaryDirectory() as scratch, worker_processes(1) as worker:
+        worker.submit(_load_mlflow, project, scratch)
+        yield lambda folder: worker.submit(track, project, settings, folder).result()
+
+
+def _load_mlflow(project: Project, scratch: str) -> None:
+    from logitlab.pipeline.tracking.packaging import rehearse_saving
+    from logitlab.pipeline.tracking.store import warm_up
+
+    warm_up(project.home)
+    import_module("logitlab.pipeline.tracking.runs")
+    rehearse_saving(scratch)
+
+
+def provenance(project: Project) -> dict[str, str]:
+    """Return the tags that say which commit made a run, and whether files had changed since."""
+    tags = {"mlflow.source.name": "logitlab"}
+    if commit := _git(project.home, "rev-parse", "--verify", "HEAD"):
+        changes = _git(project.home, "status", "--porcelain", "--untracked-files=no")
+        tags["mlflow.source.git.commit"] = commit
+        tags["git.uncommitted_changes"] = str(bool(changes))
+    return tags
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """Return what git prints, which is nothing if there is no git or no repository."""
+    if not shutil.which("git"):
+        return ""
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+
+
+def _run_name(settings: Settings) -> str:
+    """Return a name such as "penguins gd lr=0.1". The store adds to a name that is taken."""
+    data_name = Path(settings.data.path).name.partition(".")[0]
+    words = [data_name]
+    if settings.optimizer.name != "auto":
+        words.append(settings.optimizer.name)
+    if settings.optimizer.lr:
+        words.append(f"lr={settings.optimizer.lr:g}")
+    if settings.penalty.name != "auto":
+        words.append(f"penalty={settings.penalty.name}")
+    if settings.penalty.strength:
+        words.append(f"strength={settings.penalty.strength:g}")
+    return " ".join(words)

@@ -1,0 +1,117 @@
+"""Present ranked runs as `leaderboard.csv`, as plots and as text."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from logitlab.analysis.evaluation.leaderboard import (
+    Entry,
+    distinct_heading,
+    leaderboard,
+    varying_keys,
+)
+from logitlab.data.formats.writing import write_csv
+from logitlab.errors import UserError
+from logitlab.pipeline.sweep.folder import TRIALS_FOLDER
+from logitlab.pipeline.sweep.leaderboard_text import ranked_list_as_text
+from logitlab.pipeline.workspace.ownership import is_leaderboard_file, plot_name
+from logitlab.pipeline.workspace.results import publish
+
+SETTING_PLOT_INCHES = (5.5, 3.6)
+MOST_SUMMARY_LINES = 10  # more would push the rest of an MLflow page out of sight
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """A leaderboard has one list of runs, best first, for each data set and kind of validation."""
+
+    groups: list[list[Entry]]
+
+    @property
+    def winner(self) -> Entry | None:
+        """Return the best run. Several lists have no winner, as their scores do not compare."""
+        best = self.groups[0][0]
+        return best if len(self.groups) == 1 and best.is_scored else None
+
+    def __str__(self) -> str:
+        parts = [
+            ranked_list_as_text(group, distinct_heading(group, self.groups))
+            for group in self.groups
+        ]
+        if len(parts) > 1:
+            parts.append("Runs on other rows, or validated another way, are not ranked together.")
+        return "\n\n".join(parts)
+
+    def summary(self) -> str:
+        """List the best runs of each ranked list, as plain text that reads well as Markdown."""
+        paragraphs = []
+        for group in self.groups:
+            paragraphs.append(distinct_heading(group, self.groups))
+            paragraphs.append("\n".join(_summary_lines(group)))
+        return "\n\n".join(paragraphs).strip()
+
+    def write(self, folder: Path, curves: dict[Entry, pd.DataFrame]) -> list[Path]:
+        """Write the table and the plots into an empty folder, and return the files."""
+        keys = varying_keys([entry for group in self.groups for entry in group])
+        tables = [leaderboard(group, keys) for group in self.groups]
+        write_csv(pd.concat(tables), folder / "leaderboard.csv")
+        for number, (group, table) in enumerate(zip(self.groups, tables, strict=True), 1):
+            ending = f"_{number}.png" if len(tables) > 1 else ".png"
+            _write_plots(group, table, curves, folder, ending)
+        return sorted(folder.iterdir())
+
+
+def publish_leaderboard(files: list[Path], out: Path) -> None:
+    """Replace the folder's leaderboard and its plots, and leave other results as they are."""
+    if (out / TRIALS_FOLDER).exists() and (out / "model.json").exists():
+        raise UserError(
+            f"{out} holds a sweep's best model, which would pass for the best of this "
+            "leaderboard. Give another --out."
+        )
+    publish(files, out, keep=lambda name: not is_leaderboard_file(name))
+
+
+def _write_plots(
+    group: list[Entry],
+    table: pd.DataFrame,
+    curves: dict[Entry, pd.DataFrame],
+    folder: Path,
+    ending: str,
+) -> None:
+    """Plot the loss curves of one ranked list, and its log-loss against each varying setting."""
+    from logitlab.report import sweep_plots  # Matplotlib is slow to import
+    from logitlab.report.figures import write_png
+
+    keys = varying_keys(group)
+    labelled_curves = {
+        _label(entry, keys): curves[entry] for entry in group if entry in curves and entry.is_scored
+    }
+    if not labelled_curves:
+        return
+    write_png(
+        partial(sweep_plots.overlaid_curves, labelled_curves), folder / f"loss_curves{ending}"
+    )
+    for key in keys:
+        file = folder / (plot_name(key) + ending)
+        write_png(partial(sweep_plots.against_key, table, key), file, SETTING_PLOT_INCHES)
+
+
+def _summary_lines(group: list[Entry]) -> list[str]:
+    keys = varying_keys(group)
+    leaders = group[:MOST_SUMMARY_LINES]
+    rows = leaderboard(leaders, []).to_dict("records")
+    lines = []
+    for rank, (entry, row) in enumerate(zip(leaders, rows, strict=True), 1):
+        facts = [entry.record.status]
+        if entry.is_scored:
+            facts.insert(0, f"log-loss {entry.log_loss:.4f}")
+        if rank > 1 and row["within_noise"] is True:
+            facts.append("within noise of the best")
+        lines.append(f"{rank}. {_label(entry, keys)}: {', '.join(facts)}")
+    return lines
+
+
+def _label(entry: Entry, keys: list[str]) -> str:
+    return " ".join(f"{key}={entry.keys.get(key)}" for key in keys) or "the run"

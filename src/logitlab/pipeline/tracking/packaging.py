@@ -1,0 +1,110 @@
+"""Wrap `model.json` as an MLflow model that carries its own code and holds no pickle."""
+
+import re
+import shutil
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+from mlflow.entities import LoggedModelOutput
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+from logitlab.data.schema import Schema as TableSchema
+from logitlab.errors import UserError
+from logitlab.files import read_json
+from logitlab.pipeline.tracking.store import Store
+from logitlab.scoring.migrations import migrated
+
+PACKAGE = Path(__file__).parents[2]
+LOADER = "logitlab.recipe.serving"
+# A served model needs the scoring layer, the layers below it, and the modules that they import.
+SCORING_FOLDERS = ["recipe", "scoring", "features", "model", "data"]
+SCORING_MODULES = ["__init__", "arrays", "errors", "files", "memory", "progress"]
+REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
+
+
+def log_model(store: Store, experiment: str, run_id: str, name: str, model_json: Path) -> None:
+    """Log the model as an output of the run."""
+    logged = store.client.create_logged_model(experiment, name, source_run_id=run_id)
+    # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
+    signature = signature_of(_schema_in(model_json))
+    description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
+    with TemporaryDirectory() as scratch:
+        code_folder = Path(scratch, "logitlab")
+        model_folder = Path(scratch, "model")
+        _copy_scoring_code(code_folder)
+        mlflow.pyfunc.save_model(
+            str(model_folder),
+            loader_module=LOADER,
+            data_path=str(model_json),
+            code_paths=[str(code_folder)],
+            pip_requirements=_pinned_requirements(),
+            mlflow_model=description,
+        )
+        store.client.log_model_artifacts(logged.model_id, str(model_folder))
+    store.client.finalize_logged_model(logged.model_id, "READY")
+    store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+
+
+def rehearse_saving(scratch: str) -> None:
+    """Save a model that holds nothing. At its first save, MLflow lists every installed package."""
+    mlflow.pyfunc.save_model(scratch, loader_module=LOADER, pip_requirements=_pinned_requirements())
+
+
+def fetch_model(store: Store, uri: str, folder: Path) -> Path:
+    """Download the `model.json` behind an MLflow URI. None of the logged code is run."""
+    with store.explaining():
+        uri = _without_run_alias(store, uri)
+        downloaded = mlflow.artifacts.download_artifacts(
+            uri, dst_path=str(folder), tracking_uri=store.uri, registry_uri=store.uri
+        )
+    path = Path(downloaded)
+    if path.is_file():
+        return path
+    model_json = next(path.rglob("model.json"), None)
+    if model_json is None:
+        raise UserError(f"{uri} holds no logitlab model.")
+    return model_json
+
+
+def _without_run_alias(store: Store, uri: str) -> str:
+    """Let `runs:/ID/model` stand for the run's model, whatever that model is called."""
+    match = re.fullmatch(r"runs:/(\w+)/model/?", uri)
+    outputs = store.client.get_run(match[1]).outputs if match else None
+    if outputs and outputs.model_outputs:
+        return f"models:/{outputs.model_outputs[0].model_id}"
+    return uri
+
+
+def _schema_in(model_json: Path) -> TableSchema:
+    """Read only the model's columns and classes. To check a whole wide model takes a second."""
+    content = migrated(read_json(model_json))
+    return TableSchema.model_validate(content["data"])
+
+
+def signature_of(schema: TableSchema) -> ModelSignature:
+    """List the columns that go in and come out, and leave reading their cells to the model.
+
+    MLflow would refuse a blank or a whole number in a typed column, so no input has a type.
+    """
+    inputs = [ColSpec(AnyType(), column.name, required=False) for column in schema.inputs]
+    outputs = [ColSpec("string", "prediction")]
+    outputs += [ColSpec("double", f"probability_{label}") for label in schema.classes]
+    outputs += [ColSpec("string", "flags")]
+    return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]))
+
+
+@cache
+def _pinned_requirements() -> tuple[str, ...]:
+    return tuple(f"{package}=={version(package)}" for package in REQUIREMENTS)
+
+
+def _copy_scoring_code(destination: Path) -> None:
+    without_bytecode = shutil.ignore_patterns("__pycache__")
+    for name in SCORING_FOLDERS:
+        shutil.copytree(PACKAGE / name, destination / name, ignore=without_bytecode)
+    for name in SCORING_MODULES:
+        shutil.copyfile(PACKAGE / f"{name}.py", destination / f"{name}.py")

@@ -1,0 +1,178 @@
+"""Log a results folder as one complete MLflow run."""
+
+import json
+import math
+import re
+import time
+from pathlib import Path
+
+import pandas as pd
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
+
+from logitlab.analysis.evaluation.leaderboard import Entry
+from logitlab.analysis.evaluation.run_record import RunRecord
+from logitlab.checks.finding import Findings
+from logitlab.files import fingerprint, md5, read_json
+from logitlab.pipeline.tracking.names import distinct_name, model_name, shortened
+from logitlab.pipeline.tracking.packaging import log_model
+from logitlab.pipeline.tracking.store import Store
+
+# These tags are in users' stores, so their names must not change.
+IDENTITY = "logitlab.fingerprint"
+COMPARISON = "logitlab.comparison"
+MODEL_MD5 = "model.md5"
+EARLIER_FILE = "data.earlier."  # followed by a number, for each of `RunRecord.earlier_files`
+PARENT = "mlflow.parentRunId"
+DESCRIPTION = "mlflow.note.content"
+
+COMPLETE_STATUSES = ("FINISHED", "FAILED")  # a fit that gave no model is logged whole, as FAILED
+MOST_STEPS = 1000  # a longer curve is thinned, because each step is a row in the store
+
+# Texts are cut to these lengths, which every MLflow store accepts.
+LONGEST_PARAMETER = 6000
+LONGEST_TAG = 5000
+LONGEST_METRIC_NAME = 250
+
+
+def as_entry(run: Run) -> Entry:
+    """Read back from the store what a leaderboard needs."""
+    content = json.loads(run.data.tags[COMPARISON])
+    content["message"] = run.data.tags.get(DESCRIPTION, "")
+    content["settings"] = run.data.params
+    return Entry(run.data.params, RunRecord.from_json(content), run.data.metrics, run.info.run_id)
+
+
+def log_run(
+    store: Store, experiment: str, files: list[Path], name: str, tags: dict[str, str]
+) -> tuple[str, bool]:
+    """Return the run's id, and whether it is new. The same results are logged only once."""
+    files_by_name = {path.name: path for path in files}
+    # The page only shows what the other files hold, and a sweep's trials have none.
+    hashes = {path.name: md5(path) for path in files if path.name != "report.html"}
+    trial_name = name if PARENT in tags else ""
+    identity = fingerprint([tags.get(PARENT), trial_name, hashes])
+    with store.locked():
+        for earlier in store.runs([experiment], {IDENTITY: identity}):
+            if earlier.info.status in COMPLETE_STATUSES:
+                return earlier.info.run_id, False
+            _discard_half_logged(store, earlier.info.run_id)
+        tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
+        record = RunRecord.load(files_by_name["run.json"].parent)
+        if record.old_model_md5:  # no optimiser or penalty of the settings had a part in it
+            name = f"{str(record.source).partition('.')[0]} recalibrated"
+        if PARENT in tags:
+            name = shortened(name)
+        else:
+            name = distinct_name(store, experiment, name, _chosen_settings(record), record.data_md5)
+        run = store.client.create_run(experiment, tags=tags, run_name=name)
+        status = "KILLED"
+        try:
+            _log_contents(store, run, record, files_by_name)
+            status = "FINISHED" if "model.json" in files_by_name else "FAILED"
+        finally:
+            store.client.set_terminated(run.info.run_id, status)
+    return run.info.run_id, True
+
+
+def _discard_half_logged(store: Store, run_id: str) -> None:
+    store.client.set_terminated(run_id, "KILLED")
+    if store.file:  # a server has no lock, so there it may be a teammate's, still running
+        store.client.delete_run(run_id)
+
+
+def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Path]) -> None:
+    run_id = run.info.run_id
+    parameters = [Param(key, value) for key, value in _parameters(record).items()]
+    all_tags = _record_tags(record) | _check_tags(files)
+    tags = [RunTag(key, value[:LONGEST_TAG]) for key, value in all_tags.items()]
+    store.client.log_batch(run_id, _metrics(files), parameters, tags)
+    if record.dataset:
+        store.client.log_inputs(run_id, [_dataset(record)])
+    for path in files.values():
+        store.client.log_artifact(run_id, str(path))
+    if "model.json" in files:
+        name = model_name(run.info.run_name)
+        log_model(store, run.info.experiment_id, run_id, name, files["model.json"])
+
+
+def _dataset(record: RunRecord) -> DatasetInput:
+    """Describe the training data by its file's name, without its folder or any of its rows."""
+    dataset = Dataset(
+        name=record.source or "",
+        digest=record.dataset or "",
+        source_type="local",
+        source=json.dumps({"uri": record.source}),
+        profile=json.dumps({"num_rows": record.rows}),
+    )
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])
+
+
+def _metrics(files: dict[str, Path]) -> list[Metric]:
+    """Collect the final scores and the curves. A score that ends a curve is not logged twice."""
+    milliseconds = int(time.time() * 1000)
+    scores = read_json(files["metrics.json"]) if "metrics.json" in files else {}
+    curves = pd.read_csv(files["curves.csv"], index_col="step") if "curves.csv" in files else {}
+    metrics = []
+    for name, value in scores.items():
+        if name not in curves and value is not None:
+            metrics.append(Metric(_metric_name(name), value, milliseconds, 0))
+    for name, curve in curves.items():
+        for step, value in _thinned(curve.dropna()).items():
+            metrics.append(Metric(name, value, milliseconds, step))
+    return metrics
+
+
+def _thinned(curve: pd.Series) -> pd.Series:
+    """Keep evenly spaced steps, and always the last one."""
+    earlier_steps = curve.iloc[:-1]
+    stride = max(math.ceil(len(earlier_steps) / MOST_STEPS), 1)
+    return pd.concat([earlier_steps.iloc[::stride], curve.iloc[-1:]])
+
+
+def _metric_name(name: str) -> str:
+    """Replace each sign that MLflow refuses by its code. Such signs come from a class's name."""
+    return re.sub(r"[^\w -]", lambda sign: f"_{ord(sign[0]):x}_", name)[:LONGEST_METRIC_NAME]
+
+
+def _chosen_settings(record: RunRecord) -> dict[str, str]:
+    empty_values: tuple[object, ...] = (None, [], {})
+    return {
+        key: str(value)[:LONGEST_PARAMETER]
+        for key, value in record.settings.items()
+        if value not in empty_values
+    }
+
+
+def _parameters(record: RunRecord) -> dict[str, str]:
+    parameters = _chosen_settings(record)
+    if record.penalty:
+        parameters["penalty.used"] = record.penalty.name
+        parameters["penalty.strength"] = str(record.penalty.strength)
+    return parameters
+
+
+def _record_tags(record: RunRecord) -> dict[str, str]:
+    tags = {
+        "status": record.status,
+        DESCRIPTION: record.message,
+        COMPARISON: json.dumps(record.for_comparison()),
+        "data.md5": record.data_md5,
+        "penalty.reason": record.penalty.reason if record.penalty else None,
+        "reference": record.reference_verdict,
+    }
+    for number, origin in enumerate(record.earlier_files):
+        tags[f"{EARLIER_FILE}{number}"] = json.dumps(origin)
+    return {key: value for key, value in tags.items() if value is not None}
+
+
+def _check_tags(files: dict[str, Path]) -> dict[str, str]:
+    """Tag the run with the gravest severity that each check reported."""
+    if "checks.json" not in files:
+        return {}
+    findings = Findings.load(files["checks.json"].parent)
+    tags: dict[str, str] = {}
+    for severity in ("ok", "warning", "error"):  # a graver one overwrites a milder one
+        for finding in findings:
+            if finding.severity == severity:
+                tags[f"check.{finding.check}"] = severity
+    return tags

@@ -1,0 +1,58 @@
+"""Find the model that the user names."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.errors import UserError
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.results import recover
+from logitlab.scoring.model import Model
+
+
+def find_model(project: Project, name: str | None) -> Model:
+    """Load the model of a results folder, a `model.json` or an MLflow URI.
+
+    With no name, this is the pipeline's model.
+    """
+    if name and ":/" in name and not Path(name).exists():
+        return _download_model(project, name)
+    return Model.load(model_file(Path(name) if name else project.results))
+
+
+def model_file(path: Path) -> Path:
+    """Find the `model.json` that a path names: itself, or the one in a folder."""
+    if path.is_dir():
+        recover(path)
+    in_mlflow_model = path / "data" / "model.json"
+    for place in (path, path / "model.json", in_mlflow_model):
+        if place.is_file():
+            return place
+    raise UserError(
+        f"There is no model in {path}. Train one with `dvc repro`, or name one, as in "
+        "--model outputs/run."
+    )
+
+
+def _download_model(project: Project, uri: str) -> Model:
+    from logitlab.pipeline.tracking.packaging import fetch_model  # MLflow is slow to import
+    from logitlab.pipeline.tracking.store import Store
+
+    with TemporaryDirectory() as scratch:
+        return Model.load(fetch_model(Store.of(project.home), uri, Path(scratch)))
+
+
+def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
+    """Add the model's columns to the options, so that the reader can find the table's header."""
+    wanted = tuple(column.name for column in model.data.inputs)
+    levels = {column.name: column.levels for column in model.data.inputs}
+    levels[model.data.target] = [*model.data.classes, *model.data.others]
+    return replace(
+        options,
+        wanted=wanted,
+        label=model.data.target,
+        levels=levels,
+        width=model.data.width,
+        for_scoring=True,
+    )

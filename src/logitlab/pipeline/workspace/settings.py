@@ -1,0 +1,121 @@
+"""Compose `conf/` and the user's overrides with Hydra, and check the result."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from logitlab.config import Settings, no_such_setting
+from logitlab.errors import UserError, override, suggestion
+from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.text_settings import restore_text, with_text_quoted
+
+# These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
+SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in", "data.zero_in", "report.per")
+NEW_KEY_PREFIXES = tuple(key + sign for key in SETTINGS_BY_COLUMN for sign in (".", "={"))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request holds the data and the settings that were given on the command line."""
+
+    overrides: list[str] = field(default_factory=list)
+    # FILE and --target bypass Hydra, so that they need no quoting. The keys are path and target.
+    data: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def for_hydra(self) -> list[str]:
+        """Give the overrides to compose. A FILE starts from the empty config, `data=blank`."""
+        words = ["data=blank"] if "path" in self.data else []
+        for word in map(with_text_quoted, self.overrides):
+            if word.startswith(NEW_KEY_PREFIXES):
+                words.append(f"++{word}")
+            elif word.partition("=[")[0] in SETTINGS_BY_COLUMN:
+                # Hydra cannot put a list in the place of a dictionary, so the place is emptied.
+                words += [f"{word.partition('=')[0]}=null", word]
+            else:
+                words.append(word)
+        return words
+
+    @property
+    def values_by_key(self) -> dict[str, str]:
+        """Give the text of each override's value, without its quotes."""
+        return {key: value.strip("'\"") for key, value in split_overrides(self.overrides).items()}
+
+    def with_data_config(self, name: str) -> "Request":
+        """Return this request, starting from the file `conf/data/NAME.yaml`."""
+        return Request([f"data='{name}'", *self.overrides], self.data)
+
+    def require_target(self) -> None:
+        """Refuse a FILE that comes without the name of its target."""
+        has_target = "target" in self.data or "data.target" in self.values_by_key
+        if "path" in self.data and not has_target:
+            file_name = Path(self.data["path"]).name
+            raise UserError(f"Say which column of {file_name} to predict: --target COLUMN")
+
+    def settings(self, composed: DictConfig) -> Settings:
+        """Add FILE and --target to what Hydra composed, and check the result."""
+        with hydra_errors():
+            values: Any = OmegaConf.to_container(composed, resolve=True)
+        values["data"] |= self.data
+        return Settings.parse(values)
+
+
+def load_settings(project: Project, request: Request | None = None) -> Settings:
+    """Return the checked settings of the project, as changed by the request if there is one."""
+    request = request or Request()
+    return request.settings(composed(project, request))
+
+
+def composed(project: Project, request: Request) -> DictConfig:
+    """Compose the settings without checking them."""
+    with hydra_errors(), initialize_config_dir(str(project.conf), version_base="1.3"):
+        config = compose("config", request.for_hydra, return_hydra_config=True)
+        data_name = config.hydra.runtime.choices.data
+        data_files = [project.conf / group / f"{data_name}.yaml" for group in ("data", "columns")]
+        with open_dict(config):
+            del config["hydra"]
+        overridden = {".".join(key.split(".")[:2]) for key in request.values_by_key}
+        files = [path for path in (project.conf / "config.yaml", *data_files) if path.is_file()]
+        restore_text(config, files, overridden)
+        return config
+
+
+def split_overrides(words: list[str]) -> dict[str, str]:
+    """Turn words such as `+optimizer.lr=0.1` into keys and values, both as they were written."""
+    values = {}
+    for word in words:
+        key, _, value = word.lstrip("+").partition("=")
+        values[key] = value
+    return values
+
+
+@contextmanager
+def hydra_errors() -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML into messages that say what to do."""
+    try:
+        yield
+    except OverrideParseException as error:
+        raise UserError(
+            f"Cannot read the setting {error.override}\nWrite KEY=VALUE, and quote unusual text "
+            f"twice, for the shell and for Hydra, as in {override('data.positive', '>50K')}."
+        ) from None
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        hint = suggestion(name, error.options) if error.options else ""
+        raise UserError(f"There is no conf/{group}/{name}.yaml. {hint}") from None
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']+)'", str(error)):
+            raise UserError(no_such_setting(unknown[1])) from None
+        if "Ambiguous value" in str(error):
+            advice = "Write a list as [a,b]. To try several values, use `logitlab sweep`."
+            raise UserError(f"{str(error).splitlines()[0]}. {advice}") from None
+        raise UserError(f"The settings cannot be composed: {error}") from None

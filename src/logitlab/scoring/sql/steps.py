@@ -1,0 +1,213 @@
+"""Each step of a recipe adds its part to the logits of a query, and its flags to the row."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import singledispatchmethod
+
+import numpy as np
+
+from logitlab.arrays import Floats
+from logitlab.data.schema import Column, Schema
+from logitlab.errors import UserError, quoted
+from logitlab.features.flags import IMPUTED, OUT_OF_RANGE
+from logitlab.features.regression import Regression
+from logitlab.features.splines import spline_terms
+from logitlab.features.step import Step
+from logitlab.features.steps.category import Category
+from logitlab.features.steps.imputation import Imputation
+from logitlab.features.steps.interaction import Factor, Interaction
+from logitlab.features.steps.missing_indicator import MissingIndicator
+from logitlab.features.steps.number import Number
+from logitlab.features.steps.pixels import NAME_IN_FLAGS, Pixels
+from logitlab.features.steps.spline import Spline
+from logitlab.features.training_range import TrainingRange
+from logitlab.scoring.model import Model
+from logitlab.scoring.sql.categories import CodedCategory
+from logitlab.scoring.sql.dates import read_date
+from logitlab.scoring.sql.flags import flag
+from logitlab.scoring.sql.formula import Formula, any_of, case, coalesce, total
+from logitlab.scoring.sql.numbers import read_number
+from logitlab.scoring.sql.query import Query
+
+# An effect sums a step's terms, each times its coefficient.
+Effect = Callable[[Floats], Formula]
+# A column must lie well within the sizes to which `numbers.py` keeps its values.
+SMALLEST_SCALE = 1e-40
+LARGEST_SCALE = 1e80
+
+
+class Steps:
+    """This reads the model's columns, and then follows its recipe."""
+
+    def __init__(self, query: Query, model: Model) -> None:
+        self.query = query
+        self.model = model
+        self.cell_flags: list[Formula] = []
+        self.step_flags: list[Formula] = []
+        self._numbers: dict[str, Formula] = {}  # NULL in a gap
+        self._filled: dict[str, Formula] = {}
+        self._categories: dict[str, CodedCategory] = {}
+        self._main_effects: dict[str, Effect] = {}
+
+    def logits(self) -> list[Formula]:
+        """Return the model's logits, and collect the flags on the way."""
+        self._read_columns()
+        recipe = self.model.recipe
+        stored = np.array(self.model.coefficients)
+        coefficients = np.zeros((len(stored), len(recipe.all_terms)))
+        is_kept = np.ones(len(recipe.all_terms), bool)
+        is_kept[recipe.dropped] = False
+        coefficients[:, is_kept] = stored[:, 1:]
+
+        parts: list[list[Formula | float]] = [[intercept] for intercept in stored[:, 0].tolist()]
+        start = 0
+        for step in recipe.steps:
+            effect = self._effect(step)
+            stop = start + len(step.terms)
+            for of_logit, of_step in zip(parts, coefficients[:, start:stop], strict=True):
+                if of_step.any():
+                    of_logit.append(effect(of_step))
+            start = stop
+        return [self.query.let("logit", total(of_logit).cast("DOUBLE")) for of_logit in parts]
+
+    def _read_columns(self) -> None:
+        steps = self.model.recipe.steps
+        category_steps = {step.column: step for step in steps if isinstance(step, Category)}
+        for column in _as_read(self.model.data):
+            if column.name in category_steps:
+                category = CodedCategory(self.query, column, category_steps[column.name])
+                self._categories[column.name] = category
+                self.cell_flags.append(category.cells.flag)
+            else:
+                read = read_date if column.kind == "date" else read_number
+                self._numbers[column.name], cell_flag = read(self.query, column)
+                self.cell_flags.append(cell_flag)
+
+    @singledispatchmethod
+    def _effect(self, step: Step) -> Effect:
+        raise UserError(
+            f'SQL cannot express the step "{step.kind}" of column {quoted(step.column_names)}. '
+            "Train without it, or score with `logitlab predict`."
+        )
+
+    @_effect.register
+    def _imputation(self, step: Imputation) -> Effect:
+        value = self._numbers[step.column]
+        self.step_flags.append(flag(value.is_null(), IMPUTED, step.column))
+        if step.regression:
+            (estimate,) = self._estimates(step.regression)
+            self._filled[step.column] = self.query.let("filled", coalesce(value, estimate))
+        else:
+            self._filled[step.column] = coalesce(value, step.fill)
+        return _linear([])
+
+    @_effect.register
+    def _number(self, step: Number) -> Effect:
+        self._flag_far_values(step.range, step.column, [step.column])
+        return _linear([self._filled[step.column]])
+
+    @_effect.register
+    def _spline(self, step: Spline) -> Effect:
+        terms = spline_terms(self.query.let("filled", self._filled[step.column]), step.knots)
+        return _linear([self.query.let("spline", term) for term in terms])
+
+    @_effect.register
+    def _missing_indicator(self, step: MissingIndicator) -> Effect:
+        return _linear([case((self._numbers[step.column].is_null(), 1.0), otherwise=0.0)])
+
+    @_effect.register
+    def _pixels(self, step: Pixels) -> Effect:
+        values = [self._numbers[name] for name in step.columns]
+        has_gap = any_of([value.is_null() for value in values])
+        self.step_flags.append(flag(has_gap, IMPUTED, NAME_IN_FLAGS))
+        self._flag_far_values(step.range, NAME_IN_FLAGS, step.columns)
+        return _linear([coalesce(*pair) for pair in zip(values, step.fills, strict=True)])
+
+    @_effect.register
+    def _category(self, step: Category) -> Effect:
+        category = self._categories[step.column]
+        self.step_flags += category.flags()
+        estimates = self._estimates(step.regression) if step.regression else []
+        chances = [self.query.let("chance", case((category.is_gap, value))) for value in estimates]
+        self._main_effects[step.column] = lambda weights: category.weighted(weights, chances)
+        return self._main_effects[step.column]
+
+    @_effect.register
+    def _interaction(self, step: Interaction) -> Effect:
+        """Multiply each term of the narrower factor by a weighted sum of the other's terms."""
+        shape = len(step.first.terms), len(step.second.terms)
+        is_first_narrower = shape[0] <= shape[1]
+        factors = [self._factor(step.first), self._factor(step.second)]
+        narrow, wide = factors if is_first_narrower else reversed(factors)
+        narrow_terms = [narrow(one_term) for one_term in np.eye(min(shape))]
+
+        def effect(coefficients: Floats) -> Formula:
+            table = coefficients.reshape(shape)
+            rows = zip(narrow_terms, table if is_first_narrower else table.T, strict=True)
+            return total([term * wide(weights) for term, weights in rows if weights.any()])
+
+        return effect
+
+    def _factor(self, factor: Factor) -> Effect:
+        if factor.column in self._main_effects:
+            return self._main_effects[factor.column]
+        return _linear([self._filled[factor.column] - factor.centre])
+
+    def _estimates(self, regression: Regression) -> list[Formula]:
+        """Return a formula for each output. The levels of one category share one lookup."""
+        centred_numbers = []
+        slopes = []
+        by_example: dict[str, Floats | float] = defaultdict(float)
+        for regressor in regression.regressors:
+            name = regressor.column
+            if regressor.level is None:
+                centred_numbers.append(coalesce(self._numbers[name] - regressor.centre, 0.0))
+                slopes.append(regressor.slopes)
+            else:
+                values = regressor.values(self._categories[name].examples, slice(None))
+                by_example[name] += np.outer(regressor.slopes, values)
+        estimates = []
+        for output, intercept in enumerate(regression.intercepts):
+            of_numbers = _linear(centred_numbers)(np.array([row[output] for row in slopes]))
+            of_levels = [
+                self._categories[name].look_up(np.asarray(table)[output])
+                for name, table in by_example.items()
+            ]
+            estimate = total([intercept, of_numbers, *of_levels]).cast("DOUBLE")
+            estimates.append(estimate.clip(regression.range.low, regression.range.high))
+        return estimates
+
+    def _flag_far_values(self, limits: TrainingRange, name: str, columns: Sequence[str]) -> None:
+        """A filled gap is always within the range, so the values are taken before the filling."""
+        scale = max(abs(limits.low), abs(limits.high))
+        if scale != 0 and not SMALLEST_SCALE <= scale <= LARGEST_SCALE:
+            raise UserError(
+                f'Column "{name}" has values near {scale:.0e}, with which SQL cannot compute '
+                "safely. Give it another unit, and train again."
+            )
+        is_far = [~self._numbers[column].is_between(*limits.tolerated) for column in columns]
+        self.step_flags.append(flag(any_of(is_far), OUT_OF_RANGE, name))
+
+
+def _linear(terms: Sequence[Formula]) -> Effect:
+    def effect(coefficients: Floats) -> Formula:
+        pairs = zip(terms, coefficients.tolist(), strict=True)
+        return total([term * coefficient for term, coefficient in pairs if coefficient != 0])
+
+    return effect
+
+
+def _as_read(schema: Schema) -> list[Column]:
+    """Return the predictors, each with all the codes that mean missing in it.
+
+    A derived column has only its own codes, and its function may have given true and false.
+    """
+    derived = schema.derived.names if schema.derived else []
+    columns = []
+    for column in schema.columns:
+        if column.name in derived:
+            columns.append(column.model_copy(update={"is_flag": True}))
+        else:
+            missing = [*schema.missing, *column.missing]
+            columns.append(column.model_copy(update={"missing": missing}))
+    return columns

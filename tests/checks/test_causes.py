@@ -12,7 +12,7 @@ from support import SAMPLES, coefficients, defaults, findings, load, patients, t
 
 from logitlab.analysis.fitting.design import Design
 from logitlab.checks import linearity, target
-from logitlab.checks.missing_codes import missing_codes
+from logitlab.checks.data_quality import missing_codes
 from logitlab.checks.study import Study
 
 ROWS = 600

@@ -88,7 +88,7 @@ def test_a_mistake_is_named_with_its_line(run_with, code, line, words):
 
 
 def test_reading_findings_loads_no_mathematics():
-    code = "import sys, logitlab.checks.stopped; print(*sys.modules)"
+    code = "import sys, logitlab.checks.finding; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "logitlab.checks.finding" in modules
     assert not {"scipy", "pandas", "logitlab.model"} & set(modules)

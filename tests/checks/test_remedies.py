@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import SAMPLES, coefficients, findings, patients, table_of
 
-from logitlab.checks.missing_codes import Suspects, missing_codes
+from logitlab.checks.data_quality import Suspects, missing_codes
 
 
 def pasted(text):

@@ -6,11 +6,10 @@ import pytest
 from scipy import special, stats
 from sklearn import linear_model, metrics
 
-from logitlab.analysis.evaluation.gains import gains_table
+from logitlab.analysis.evaluation.calibration import smooth_calibration
 from logitlab.analysis.evaluation.metrics import mean_scores, score
 from logitlab.analysis.evaluation.predictions import Predictions
-from logitlab.analysis.evaluation.ranking import Ranking
-from logitlab.analysis.evaluation.smooth_calibration import smooth_calibration
+from logitlab.analysis.evaluation.ranking import Ranking, gains_table
 
 CLASSES = ["no", "yes"]
 

@@ -8,10 +8,14 @@ import pytest
 from support import defaults, patients, settings_for, table_of
 
 from logitlab.analysis.evaluation.assessment import TrainingRun, assess
-from logitlab.analysis.evaluation.bootstrap import out_of_bag_repeats
 from logitlab.analysis.evaluation.metrics import score
 from logitlab.analysis.evaluation.predictions import Predictions
-from logitlab.analysis.evaluation.resampling import Validation, describe, fit_resamples
+from logitlab.analysis.evaluation.resampling import (
+    Validation,
+    describe,
+    fit_resamples,
+    out_of_bag_repeats,
+)
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.thresholds import choose_threshold, unseen_thresholds
 from logitlab.analysis.fitting.dataset import MemoryDataset

@@ -14,7 +14,7 @@ from logitlab.analysis.evaluation.calibration import calibration_curve
 from logitlab.analysis.evaluation.metrics import baseline, score
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.ranking import Ranking
-from logitlab.analysis.evaluation.tradeoffs import decision_curve, threshold_table
+from logitlab.analysis.evaluation.thresholds import decision_curve, threshold_table
 
 ROWS = 120
 SEEDS = st.integers(0, 1000)

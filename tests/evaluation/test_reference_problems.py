@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from support import simulated
 
-from logitlab.analysis.evaluation.reference_problems import ReferenceProblem
+from logitlab.analysis.evaluation.reference import ReferenceProblem
 
 
 @pytest.mark.parametrize("classes", [2, 3])

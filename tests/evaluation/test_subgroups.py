@@ -10,9 +10,8 @@ from scipy.special import expit
 from sklearn import metrics
 from support import load, patients
 
-from logitlab.analysis.evaluation.disparities import find_disparities
 from logitlab.analysis.evaluation.predictions import Predictions
-from logitlab.analysis.evaluation.subgroups import score_subgroups
+from logitlab.analysis.evaluation.subgroups import find_disparities, score_subgroups
 from logitlab.data.bands import as_bands
 from logitlab.data.grouping import Grouping
 from logitlab.report.page import Page

@@ -8,8 +8,7 @@ from support import defaults, patients, settings_for, table_of
 
 from logitlab.analysis.fitting import dataset as datasets
 from logitlab.analysis.fitting.dataset import MemoryDataset
-from logitlab.analysis.fitting.design import Design
-from logitlab.analysis.fitting.empty_levels import counts_show_separation
+from logitlab.analysis.fitting.design import Design, counts_show_separation
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.arrays import significant
 from logitlab.features import stacking

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 from support import load, patients
 
-from logitlab.analysis.evaluation.differences import on_rows
+from logitlab.analysis.evaluation.estimates import on_rows
 from logitlab.analysis.evaluation.leaderboard import Entry, heading, ranked
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.run_record import RunRecord

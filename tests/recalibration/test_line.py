@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from logitlab.analysis.recalibration.line import fit_line
 from logitlab.analysis.recalibration.problems import problems_of
+from logitlab.analysis.recalibration.refit import fit_line
 from logitlab.model.strategies import strategy_for
 
 

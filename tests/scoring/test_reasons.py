@@ -10,8 +10,7 @@ import pytest
 from support import patients, settings_for, table_of
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
-from logitlab.analysis.fitting.fit import fit_model
-from logitlab.analysis.fitting.term_means import term_means
+from logitlab.analysis.fitting.fit import fit_model, term_means
 from logitlab.data.formats.frames import frame_cells
 from logitlab.data.table import Totals
 from logitlab.scoring.estimated_means import columns_with_rough_means, estimated_means

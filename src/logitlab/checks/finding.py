@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from logitlab.data.formats.cell_error import CellError
 from logitlab.files import read_json, round_for_hashing, write_json
 
 if TYPE_CHECKING:
@@ -114,3 +115,24 @@ def notices(table: "Table", check: str) -> Iterator[Finding]:
     for notice in table.read_log.notices:
         if notice.check == check:
             yield Finding.from_notice(notice)
+
+
+# MERGED: A check ends a run by raising `Stopped`.
+
+
+class Stopped(CellError):
+    """A finding of severity `error` ends the run before training.
+
+    `source` is the name of the data file. `findings` holds all findings as `checks.json` lists
+    them, so that a sweep can store the error and raise it again in another trial.
+    """
+
+    def __init__(self, source: str, findings: Findings | list[dict[str, Any]]) -> None:
+        if not isinstance(findings, Findings):
+            findings = Findings.from_json(findings)
+        printed = [f"{source}: {error.for_terminal()}" for error in findings.errors]
+        stored = [f"{source}: {error.message}\n{error.remedy}" for error in findings.errors]
+        super().__init__("\n\n".join(printed), "\n\n".join(stored))
+        self.args = (source, findings)
+        self.source = source
+        self.findings = findings.as_json()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from logitlab.analysis.fitting.aliases import correlations
+from logitlab.analysis.fitting.design import correlations
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from logitlab.analysis.fitting.design import Design, rows_of
-from logitlab.analysis.fitting.empty_levels import columns_hiding_separation, levels_lacking_a_class
+from logitlab.analysis.fitting.design import (
+    Design,
+    columns_hiding_separation,
+    levels_lacking_a_class,
+    rows_of,
+)
 from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted

@@ -10,7 +10,6 @@ import numpy as np
 from logitlab.analysis.evaluation.assessment import Assessment, assess, log_probabilities
 from logitlab.analysis.evaluation.drift import Drift
 from logitlab.analysis.evaluation.run_facts import RunFacts
-from logitlab.analysis.recalibration.source import Source
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, Settings
 from logitlab.data.formats.raw_table import ReadOptions
@@ -23,6 +22,7 @@ from logitlab.errors import UserError, counted, listing, shell_word
 from logitlab.files import md5
 from logitlab.memory import require_memory
 from logitlab.pipeline.promotion.seen_rows import without_seen_rows
+from logitlab.pipeline.source_model import Source
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.models import reading_for
 from logitlab.pipeline.workspace.ownership import is_leaderboard_file

@@ -4,10 +4,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.analysis.evaluation.run_record import RunRecord
-from logitlab.analysis.recalibration.checks import require_enough_rows, warning
-from logitlab.analysis.recalibration.results import READING_KEYS, assess_recalibration, write_folder
-from logitlab.analysis.recalibration.source import NO_DECISION, Source
-from logitlab.analysis.recalibration.summary import summary_text
+from logitlab.analysis.recalibration.results import (
+    READING_KEYS,
+    assess_recalibration,
+    require_enough_rows,
+    warning,
+    write_folder,
+)
 from logitlab.checks.finding import Finding
 from logitlab.commands.evaluate import findings_on_new_rows
 from logitlab.config import DecisionSettings, FileSettings, Settings
@@ -19,6 +22,7 @@ from logitlab.files import md5
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import without_seen_rows
 from logitlab.pipeline.promotion.training_files import read_for
+from logitlab.pipeline.source_model import NO_DECISION, Source
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
 from logitlab.pipeline.workspace.privacy import keep_out_of_git
@@ -27,6 +31,7 @@ from logitlab.pipeline.workspace.results import FILES, publish, recover, require
 from logitlab.pipeline.workspace.settings import Request, load_settings, split_overrides
 from logitlab.progress import Progress
 from logitlab.report.command import path_from, program
+from logitlab.report.recalibration import summary_text
 from logitlab.scoring.prediction import typed_for
 
 # These settings may be given. Every other one is frozen in the model.

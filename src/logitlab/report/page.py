@@ -14,11 +14,10 @@ from logitlab.analysis.explanation.result import Explanation
 from logitlab.report import effects, formats, plots
 from logitlab.report.cautions import cautions, commonest_class
 from logitlab.report.classes import commonest_confusions
-from logitlab.report.effect_plots import effect_plots
-from logitlab.report.metric_tables import gains_table, metric_tables
+from logitlab.report.effects import effect_plots
+from logitlab.report.metric_tables import gains_table, metric_tables, subgroup_tables
 from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
 from logitlab.report.spline_plots import spline_formulas, spline_panels
-from logitlab.report.subgroup_tables import subgroup_tables
 from logitlab.report.summary import is_study, penalty_text
 from logitlab.report.table_one import table_one_text
 from logitlab.report.verdict import plain_words, study_verdict

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.ranking import Ranking
-from logitlab.analysis.evaluation.tradeoffs import DecisionCurve
+from logitlab.analysis.evaluation.thresholds import DecisionCurve
 from logitlab.arrays import Floats
 from logitlab.report.classes import note_on_classes, worst_classes
 from logitlab.report.figures import BLUE, COLOURS_IN_CYCLE, GREY, ORANGE, Panel, as_uri, short

@@ -13,7 +13,7 @@ from logitlab.data.formats.raw_table import RawTable
 from logitlab.data.labels import as_text
 from logitlab.data.parse import Typed
 from logitlab.errors import counted, listing, quoted
-from logitlab.report.lines import labelled
+from logitlab.report.formats import labelled
 from logitlab.scoring.estimated_means import columns_with_rough_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import FLAG_SEPARATOR

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from logitlab.analysis.explanation.result import Explanation, SplineCurve, SplineEffect
 from logitlab.features.recipe import Recipe
-from logitlab.report.effect_plots import LONGEST_AXIS_LABEL, MOST_PANELS, with_note_on_the_rest
+from logitlab.report.effects import LONGEST_AXIS_LABEL, MOST_PANELS, with_note_on_the_rest
 from logitlab.report.figures import BLUE, GREY, Panel, as_uri, log_axis, short
 from logitlab.report.formats import number
 from logitlab.report.odds_ratios import describe_test, outcome_name

@@ -7,7 +7,6 @@ from typing import Self
 import pandas as pd
 
 from logitlab.analysis.evaluation.assessment import Assessment
-from logitlab.analysis.evaluation.headline import HeadlineScores
 from logitlab.analysis.evaluation.reference import SMALLEST_PROBABILITY_GAP, ReferenceComparison
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
@@ -15,7 +14,8 @@ from logitlab.analysis.fitting.penalty import PenaltyChoice
 from logitlab.checks.finding import Findings
 from logitlab.report import formats
 from logitlab.report.cautions import facts_with_cautions
-from logitlab.report.lines import Lines, data_lines, labelled, note_lines
+from logitlab.report.formats import Lines, data_lines, labelled, note_lines
+from logitlab.report.headline import HeadlineScores
 
 MOST_ODDS_RATIOS = 15  # more would push the warnings off the screen
 

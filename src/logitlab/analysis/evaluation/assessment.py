@@ -11,22 +11,29 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.evaluation.calibration import CalibrationCurve, calibration_curve
-from logitlab.analysis.evaluation.disparities import Disparity, find_disparities
-from logitlab.analysis.evaluation.gains import gains_table
+from logitlab.analysis.evaluation.calibration import (
+    CalibrationCurve,
+    calibration_curve,
+    smooth_calibration,
+)
 from logitlab.analysis.evaluation.metrics import Scores, baseline, score
 from logitlab.analysis.evaluation.predictions import Predictions
-from logitlab.analysis.evaluation.ranking import Ranking
+from logitlab.analysis.evaluation.ranking import Ranking, gains_table
 from logitlab.analysis.evaluation.resampling import Validation
 from logitlab.analysis.evaluation.run_facts import RunFacts
-from logitlab.analysis.evaluation.smooth_calibration import smooth_calibration
-from logitlab.analysis.evaluation.subgroups import Subgroup, score_subgroups
-from logitlab.analysis.evaluation.thresholds import choose_threshold, unseen_thresholds
-from logitlab.analysis.evaluation.tradeoffs import (
+from logitlab.analysis.evaluation.subgroups import (
+    Disparity,
+    Subgroup,
+    find_disparities,
+    score_subgroups,
+)
+from logitlab.analysis.evaluation.thresholds import (
     DecisionCurve,
     ThresholdRow,
+    choose_threshold,
     decision_curve,
     threshold_table,
+    unseen_thresholds,
 )
 from logitlab.analysis.explanation.result import Explanation
 from logitlab.analysis.fitting.coefficients import estimates

@@ -1,14 +1,17 @@
 """Calibration asks whether, of the rows given a probability of 30%, about 30% are events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import log_softmax, logit, stdtrit
 
 from logitlab.analysis.evaluation.estimates import Z_95, Estimate, undefined, wilson_interval
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints, Mask
+from logitlab.features.splines import spline_basis, spline_knots
 from logitlab.model.losses import log_sigmoid, sigmoid
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
@@ -16,7 +19,8 @@ from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import centring
 from logitlab.model.strategies import Binary
-from logitlab.model.training import train
+from logitlab.model.threads import one_blas_thread
+from logitlab.model.training import Status, train
 
 LOG_ODDS_ROUNDING = 1e-9  # log-odds that are closer than this count as tied
 # This ridge is too weak to move the slope. It spares the trainer a second search for separation.
@@ -171,3 +175,143 @@ def _risk_groups(probability: Floats, weight: Floats) -> Ints:
     shares = np.linspace(0, 1, group_count + 1)[1:-1]
     edges = np.quantile(probability, shares, weights=weight, method="inverted_cdf")
     return edges.searchsorted(probability)
+
+
+# MERGED: Several classes share one calibration slope: the factor by which all logits should be scaled.
+#
+# A mean of each class's own slope would not serve. A rare or nearly separated class can have a slope
+# of 50 by chance, and a wholly separated one has none. Here every row counts by what it can tell.
+
+MOST_STEPS = 100
+MOST_HALVINGS = 50
+STEP_TOLERANCE = 1e-7  # Newton's method squares the error, so the next step would be rounding.
+LOSS_ROUNDING = 1e-12
+# With less information for each observation, the predictions are constant or separate the classes.
+LEAST_INFORMATION = 1e-12
+
+
+def common_slope(log_p: Floats, y: Ints, weight: Floats) -> Estimate:
+    """Fit softmax(intercepts + slope * log_p) by Newton's method, and return the slope.
+
+    `log_p` is shaped (classes, rows). With two classes, this is the usual calibration slope.
+    """
+    class_weights = np.bincount(y, weight, minlength=len(log_p))
+    is_present = class_weights > 0  # An absent class has an intercept of minus infinity.
+    log_p = log_p[is_present]
+    y = np.maximum(np.cumsum(is_present) - 1, 0)[y]
+    class_weights = class_weights[is_present]
+    truth = (y, np.arange(len(y)))
+
+    def recalibrated(theta: Floats) -> tuple[float, Floats, Floats]:
+        log_q = log_softmax(theta[:-1, None] + theta[-1] * log_p, axis=0)
+        return -np.average(log_q[truth], weights=weight), theta, log_q
+
+    as_predicted = np.append(np.zeros(len(log_p)), 1.0)
+    without_predictors = np.append(np.log(class_weights), 0.0)
+    starts = map(recalibrated, (as_predicted, without_predictors))
+    loss, theta, log_q = min(starts, key=lambda start: start[0])
+    for _ in range(MOST_STEPS):
+        q = np.exp(log_q)
+        centred = log_p - (q * log_p).sum(axis=0)
+        expected = q @ weight
+        # The Hessian has a block of the intercepts, their coupling to the slope, and a corner.
+        inverse = np.linalg.pinv(np.diag(expected) - (q * weight) @ q.T, 1e-12, hermitian=True)
+        coupling = (q * centred) @ weight
+        shifts = inverse @ coupling  # how far the intercepts fall as the slope rises by 1
+        information = ((q * centred**2) @ weight).sum() - coupling @ shifts
+        if not information > LEAST_INFORMATION * weight.sum():
+            break
+        influence = (centred[truth] - shifts[y] + shifts @ q) / information
+        slope_step = weight @ influence
+        step = np.append(inverse @ (class_weights - expected) - shifts * slope_step, slope_step)
+        if np.abs(step).max() < STEP_TOLERANCE * (1 + abs(theta[-1])):
+            return Estimate(float(theta[-1] + slope_step), influence, "any")
+        for halvings in range(MOST_HALVINGS):
+            trial = recalibrated(theta + step / 2**halvings)
+            if trial[0] <= loss + LOSS_ROUNDING:
+                break
+        loss, theta, log_q = trial
+    return undefined(len(y))
+
+
+# MERGED: A smooth calibration curve is a logistic regression of the outcome on a spline of the logit.
+
+POINTS = 100
+DRAWN_SHARES = (0.005, 0.995)  # Beyond these quantiles, a few rows would decide the curve.
+MOST_REPEATS = 5  # More repeats predict the same rows again, and hardly move the curve.
+MOST_ROWS_FOR_KNOTS = 20_000  # evenly spaced; more would not move the knots visibly
+SUREST = 1e-9  # A probability is kept this far from 0 and 1, so that its logit is finite.
+# These are the fewest rows of the rarer outcome for a curve, and for one with a second bend.
+FEWEST_OUTCOMES = 15
+OUTCOMES_FOR_FOUR_KNOTS = 100
+
+
+def smooth_calibration(repeats: Iterable[Predictions]) -> CalibrationCurve | None:
+    """Fit the curve with its 95% band, to each repeat of a validation, and average the logits.
+
+    There is no curve if an outcome is too rare, or if the predictions separate the outcomes.
+    """
+    used = list(islice(repeats, MOST_REPEATS))
+    log_odds, came_true = _log_odds_and_outcomes(used[0])
+    rarer_outcomes = np.bincount(came_true, used[0].observations, minlength=2).min()
+    step = max(1, len(log_odds) // MOST_ROWS_FOR_KNOTS)
+    sample = log_odds[::step]
+    weight = used[0].weight[::step]
+    lowest, highest = np.quantile(sample, DRAWN_SHARES, weights=weight, method="inverted_cdf")
+    if rarer_outcomes < FEWEST_OUTCOMES or lowest == highest:
+        return None
+
+    # The knots go where outcomes are uncertain. Elsewhere all rows may have the same outcome.
+    information = weight * sigmoid(sample) * sigmoid(-sample)
+    knots = spline_knots(sample, information, 4 if rarer_outcomes >= OUTCOMES_FOR_FOUR_KNOTS else 3)
+    predicted = np.linspace(sigmoid(lowest), sigmoid(highest), POINTS)
+    with one_blas_thread():
+        fits = [_fit(repeat, knots, logit(predicted)) for repeat in used]
+    curves = [fit for fit in fits if fit is not None]
+    if not curves:
+        return None
+    # Repeats share their rows, so the band of their mean is taken to be no narrower than theirs.
+    observed, standard_error = np.mean(curves, axis=0)
+    margin = Z_95 * standard_error
+    return CalibrationCurve(
+        predicted, sigmoid(observed), sigmoid(observed - margin), sigmoid(observed + margin)
+    )
+
+
+def _log_odds_and_outcomes(predictions: Predictions) -> tuple[Floats, Mask]:
+    probability, came_true = forecasts(predictions)
+    return logit(probability.clip(SUREST, 1 - SUREST)), came_true
+
+
+def _fit(predictions: Predictions, knots: list[float], at: Floats) -> tuple[Floats, Floats] | None:
+    """Return the observed log-odds at these predicted ones, and their standard errors."""
+    log_odds, came_true = _log_odds_and_outcomes(predictions)
+    weight = predictions.weight
+    terms = _terms(log_odds, knots)
+    rows = Rows(np.ascontiguousarray(terms[1:].T), came_true.astype(int), weight, Binary(2))
+    objective = Objective(rows, Penalty("none"), centring(rows))
+    fit = train(objective, Training())
+    if fit.status != Status.CONVERGED:
+        return None
+    beta = objective.scaling.to_units(fit.theta)[0]
+
+    p = sigmoid(beta @ terms)
+    model_covariance = np.linalg.pinv((terms * (weight * p * (1 - p))) @ terms.T, hermitian=True)
+    influence = model_covariance @ (terms * (came_true - p))
+    # One more step of Newton's method settles the last digits.
+    beta = beta + influence @ weight
+    points = _terms(at, knots)
+    # The sandwich allows for subjects and sampling weights, but is too small where events are few.
+    variances = [
+        (points * (covariance @ points)).sum(axis=0)
+        for covariance in (model_covariance, predictions.covariance(influence))
+    ]
+    return beta @ points, np.sqrt(np.max(variances, axis=0))
+
+
+def _terms(log_odds: Floats, knots: list[float]) -> Floats:
+    """Return a constant, the log-odds and their spline terms, shaped (terms, rows)."""
+    line = [np.ones(len(log_odds)), log_odds]
+    if not knots:
+        return np.array(line)
+    return np.vstack([*line, spline_basis(log_odds, knots).T])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.evaluation.differences import Difference, on_blocks
+from logitlab.analysis.evaluation.estimates import Difference, on_blocks
 from logitlab.analysis.evaluation.run_record import RunRecord
 
 METRICS = ["log_loss", "roc_auc", "brier", "accuracy"]

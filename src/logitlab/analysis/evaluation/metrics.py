@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.evaluation.calibration import calibration_intercept, calibration_slope
-from logitlab.analysis.evaluation.common_slope import common_slope
+from logitlab.analysis.evaluation.calibration import (
+    calibration_intercept,
+    calibration_slope,
+    common_slope,
+)
 from logitlab.analysis.evaluation.estimates import (
     Estimate,
     RunningMean,

@@ -1,24 +1,29 @@
 """scikit-learn fits the same design to the same objective, as an independent check of our fit."""
 
 import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import AllowInfNan, BeforeValidator, PlainSerializer
 from scipy import sparse
+from scipy.special import expit, log_softmax
 
-from logitlab.analysis.evaluation.reference_problems import reference_problems
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.analysis.fitting.splits import holdout
-from logitlab.arrays import Floats, Matrix
+from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.config import Settings
 from logitlab.data.schema import Record
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import Strategy
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status
 from logitlab.scoring.model import Model
 
@@ -165,3 +170,141 @@ def _verdict(
     # Two fits this close in a convex objective can differ only where it is flat, or where
     # scikit-learn stopped short.
     return "fits at least as well"
+
+
+# MERGED: Our objective is restated here as problems that scikit-learn can solve.
+#
+# The loss and each model's rows are written out again, so that a fault in ours cannot hide itself.
+
+MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
+MOST_HESSIAN_WORK = 3e9  # products for one Hessian; this many take about a fifth of a second
+MOST_ITERATIONS = 500
+# A lasso is first solved on the columns whose gradient reaches this share of its strength.
+NEARLY_ENTERING = 0.95
+
+
+@dataclass(frozen=True)
+class ReferenceProblem:
+    """One logistic regression. Its objective is the summed loss, not the mean, plus the penalty."""
+
+    X: Matrix
+    y: Ints
+    weight: Floats
+    l1: float  # the factor of sum(abs(w))
+    l2: float  # the factor of sum(w ** 2) / 2
+
+    def solve(self, ours: Floats) -> Floats:
+        """Return scikit-learn's coefficients: a row for each logit, with the intercept first.
+
+        It starts from ours, which saves most of its steps. The objective is convex, so it goes on
+        to the same minimum from any start, and stays only where its own gradient is zero.
+        """
+        zero = np.zeros_like(ours)
+        start = ours if self.objective(ours) < self.objective(zero) else zero
+        return self._solve_screened(start) if self.l1 else self._solve_from(start)
+
+    def _solve_screened(self, start: Floats) -> Floats:
+        """Solve a lasso on few columns, and add others until no other would leave zero."""
+        pulls = self._pulls(start)
+        is_used = start[:, 1:].any(axis=0) | (pulls >= min(NEARLY_ENTERING * self.l1, pulls.max()))
+        while True:
+            with_intercept = np.append(True, is_used)
+            narrow = replace(self, X=self.X[:, np.flatnonzero(is_used)])
+            beta = np.zeros_like(start)
+            beta[:, with_intercept] = narrow._solve_from(start[:, with_intercept])
+            is_entering = ~is_used & (self._pulls(beta) > self.l1)
+            if not is_entering.any():
+                return beta
+            is_used |= is_entering
+
+    def _pulls(self, beta: Floats) -> Floats:
+        """Return the size of the loss's gradient by each column, in the logit where it is most."""
+        residuals = np.exp(self._log_probabilities(beta))
+        residuals[np.arange(len(self.y)), self.y] -= 1
+        residuals_by_logit = residuals[:, -len(beta) :] * self.weight[:, None]
+        return np.abs(self.X.T @ residuals_by_logit).max(axis=1)
+
+    def _solve_from(self, start: Floats) -> Floats:
+        from sklearn.linear_model import LogisticRegression  # slow to import, so only on use
+
+        strength = self.l1 + self.l2
+        solver, tolerance = self._solver()
+        estimator = LogisticRegression(
+            C=1 / strength if strength else np.inf,
+            l1_ratio=self.l1 / strength if strength else 0.0,
+            solver=solver,
+            tol=tolerance,
+            max_iter=MOST_ITERATIONS,
+            random_state=0,
+            warm_start=True,
+        )
+        estimator.intercept_ = start[:, 0].copy()
+        estimator.coef_ = start[:, 1:].copy()
+        # The gaps show how far it got. Its products are too small to share among BLAS's threads.
+        with warnings.catch_warnings(action="ignore"), one_blas_thread():
+            estimator.fit(self.X, self.y, self.weight)
+        return np.column_stack([estimator.intercept_, estimator.coef_])
+
+    def _solver(self) -> tuple[str, float]:
+        """Choose scikit-learn's most exact solver for this problem, and a tolerance it reaches."""
+        if self.l1:
+            return "saga", 1e-7
+        classes = self.y.max() + 1
+        logits = 1 if classes == 2 else classes
+        parameters = self.X.shape[1] * logits
+        hessian_work = self.X.size * logits * parameters
+        if parameters <= MOST_PARAMETERS_FOR_CHOLESKY and hessian_work <= MOST_HESSIAN_WORK:
+            return "newton-cholesky", 1e-12
+        return "newton-cg", 1e-9
+
+    def objective(self, beta: Floats) -> float:
+        slopes = beta[:, 1:]
+        log_p = self._log_probabilities(beta)
+        loss = -self.weight @ log_p[np.arange(len(log_p)), self.y]
+        return float(loss + self.l2 / 2 * (slopes**2).sum() + self.l1 * np.abs(slopes).sum())
+
+    def _log_probabilities(self, beta: Floats) -> Floats:
+        logits = self.X @ beta[:, 1:].T + beta[:, 0]
+        if len(beta) == 1:  # of two classes, the first has a logit of zero
+            logits = np.column_stack([np.zeros(len(logits)), logits])
+        return log_softmax(logits, axis=1)
+
+    def with_firths_rows(self, beta: Floats) -> "ReferenceProblem":
+        """Return the unpenalised problem whose solution is `beta`, if that is Firth's estimate.
+
+        Each row gains half its leverage as an event, and half as a non-event (Heinze and
+        Schemper, 2002).
+        """
+        X = dense(self.X)
+        with_intercept = np.column_stack([np.ones(len(X)), X])
+        logits = with_intercept @ beta
+        variance = self.weight * expit(logits) * expit(-logits)
+        weighted = with_intercept * np.sqrt(variance)[:, None]
+        leverage = np.vecdot(weighted, np.linalg.pinv(weighted).T)
+        return ReferenceProblem(
+            X=np.vstack([X, X]),
+            y=np.concatenate([self.y, 1 - self.y]),
+            weight=np.concatenate([self.weight + leverage / 2, leverage / 2]),
+            l1=0.0,
+            l2=0.0,
+        )
+
+
+def reference_problems(
+    X: Matrix, y: Ints, weight: Floats, strategy: Strategy, penalty: Penalty
+) -> Iterator[ReferenceProblem]:
+    """Yield a problem for each model of the strategy, in the order of its logits."""
+    # Our penalty stands beside the mean loss, and scikit-learn's beside the sum.
+    l1 = penalty.l1 * weight.sum()
+    l2 = penalty.l2 * weight.sum()
+    every_logit_sees_every_row = strategy.logits_a_row == strategy.logits
+    if strategy.problems == 1:
+        yield ReferenceProblem(X, y, weight, l1, l2)
+    elif every_logit_sees_every_row:  # one class against the rest
+        for k in range(strategy.classes):
+            yield ReferenceProblem(X, (y == k).astype(int), weight, l1, l2)
+    else:  # one class against one other
+        for earlier, later in combinations(range(strategy.classes), 2):
+            in_pair = (y == earlier) | (y == later)
+            is_later = (y[in_pair] == later).astype(int)
+            yield ReferenceProblem(X[in_pair], is_later, weight[in_pair], l1, l2)

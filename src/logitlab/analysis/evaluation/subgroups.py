@@ -1,14 +1,15 @@
 """Each group of `evaluation.by` is scored as all rows are, on the same predictions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from logitlab.analysis.evaluation.differences import independent_observations
-from logitlab.analysis.evaluation.estimates import Estimate, share
+from logitlab.analysis.evaluation.estimates import Z_95, Estimate, independent_observations, share
 from logitlab.analysis.evaluation.metrics import (
     CLASS_METRICS,
     NAMES,
@@ -136,3 +137,155 @@ def subgroup_table(subgroups: list[Subgroup], in_sample: bool) -> pd.DataFrame:
     if not lines:
         return pd.DataFrame(columns=["column", "level", "rows", "events", *NAMES])
     return pd.DataFrame(lines)
+
+
+# MERGED: A disparity is a group that the model serves clearly worse than the other groups of its column.
+#
+# Every group is tested on each measure, and all those tests share one chance of a false alarm
+# (Bonferroni). None of the measures changes merely because events are rarer in a group.
+
+FALSE_ALARM_CHANCE = 0.05
+# With fewer events or non-events, the normal approximation of a test fails far out in its tail.
+FEWEST_OUTCOMES = 10
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A measure is one way in which a group can be served worse."""
+
+    metric: str  # its key in metrics.json
+    ideal: float | None  # None if only the other groups say what to expect
+    is_two_sided: bool  # otherwise only a lower value is worse
+    smallest_gap: float  # Large data can prove a smaller gap, but it would change no decision.
+    sentence: str
+
+
+MEASURES = (
+    Measure("roc_auc", None, False, 0.05, "the model ranks rows worse: ROC AUC is"),
+    Measure(
+        "calibration_intercept",
+        0.0,
+        True,
+        0.2,
+        "probabilities are too {direction}: the calibration intercept is",
+    ),
+    Measure(
+        "calibration_slope",
+        1.0,
+        False,
+        0.2,
+        "probabilities are too extreme: the calibration slope is",
+    ),
+    Measure(
+        "recall",
+        0.0,  # of the gap to the expected recall, which is what is tested
+        False,
+        0.05,
+        "the model misses more events than its probabilities imply: sensitivity (recall) is",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Disparity:
+    column: str
+    level: str
+    metric: str  # its key in metrics.json
+    message: str
+
+
+@dataclass(frozen=True)
+class _Test:
+    p_value: float
+    matters: bool
+    disparity: Disparity
+
+
+def find_disparities(subgroups: list[Subgroup], classes: list[str]) -> list[Disparity]:
+    """Return the disparities, the surest first, with at most one for each group and measure."""
+    scored_classes = [1] if len(classes) == 2 else range(len(classes))
+    tests: list[_Test] = []
+    for _, of_column in groupby(subgroups, key=lambda group: group.column):
+        groups = list(of_column)
+        for k in scored_classes:
+            label = None if len(classes) == 2 else classes[k]
+            for measure in MEASURES:
+                tests += _tests(groups, measure, k, label)
+    surest: dict[tuple[str, str, str], Disparity] = {}
+    for test in sorted(tests, key=lambda test: test.p_value):
+        disparity = test.disparity
+        if test.matters and test.p_value < FALSE_ALARM_CHANCE / len(tests):
+            surest.setdefault((disparity.column, disparity.level, disparity.metric), disparity)
+    return list(surest.values())
+
+
+def _tests(groups: list[Subgroup], measure: Measure, k: int, label: str | None) -> Iterator[_Test]:
+    """Test each group against the mean of the other groups' own values.
+
+    Pooling the others' rows instead would credit them with the differences between their groups.
+    """
+    groups = [group for group in groups if _is_testable(group, measure, k, label)]
+    if len(groups) < 2:
+        return
+    printed = np.array([_printed(group, measure, label).value for group in groups])
+    values, lows, highs = np.transpose([_tested(group, measure, k, label) for group in groups])
+    sizes = np.array([_size(group, measure, k) for group in groups])
+    # An interval may be cut off at one end, so its longer side gives the standard error.
+    variances = (np.maximum(values - lows, highs - values) / Z_95) ** 2
+    # A small group that did well by luck has too small a variance. It gets at least the usual one.
+    variances = np.maximum(variances, np.average(variances * sizes, weights=sizes) / sizes)
+
+    for position, group in enumerate(groups):
+        shares = np.where(np.arange(len(groups)) == position, 0.0, sizes)
+        shares /= shares.sum()
+        # The value must differ in the same direction from the others' and from the ideal.
+        gaps = [values[position] - shares @ values]
+        gap_variances = [variances[position] + shares**2 @ variances]
+        if measure.ideal is not None:
+            gaps.append(values[position] - measure.ideal)
+            gap_variances.append(variances[position])
+        direction = np.sign(gaps[0]) if measure.is_two_sided else -1.0
+        harms = direction * np.array(gaps)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = np.nan_to_num(harms / np.sqrt(gap_variances)).min()
+        p_value = ndtr(-z) * (2 if measure.is_two_sided else 1)
+
+        of_others = shares @ printed
+        printed_harm = direction * (printed[position] - of_others)
+        matters = min(harms.min(), printed_harm) >= measure.smallest_gap
+        sentence = measure.sentence.format(direction="low" if direction > 0 else "high")
+        of_class = f" for the class “{label}”" if label is not None else ""
+        message = (
+            f"Where {group.column} is “{group.level}”, {sentence} {printed[position]:.2f}"
+            f"{of_class}, against {of_others:.2f} in the other groups."
+        )
+        yield _Test(p_value, matters, Disparity(group.column, group.level, measure.metric, message))
+
+
+def _is_testable(group: Subgroup, measure: Measure, k: int, label: str | None) -> bool:
+    if not group.scores:
+        return False
+    evidence = group.evidence[k]
+    has_enough = min(evidence.events, evidence.non_events) >= FEWEST_OUTCOMES
+    return has_enough and bool(np.isfinite(_tested(group, measure, k, label)).all())
+
+
+def _printed(group: Subgroup, measure: Measure, label: str | None) -> Metric:
+    assert group.scores
+    if label is None:
+        return group.scores.metric(measure.metric)
+    return group.scores.metric_of_class(measure.metric, label)
+
+
+def _tested(group: Subgroup, measure: Measure, k: int, label: str | None) -> Metric:
+    if measure.metric == "recall":
+        return group.evidence[k].recall_gap
+    return _printed(group, measure, label)
+
+
+def _size(group: Subgroup, measure: Measure, k: int) -> float:
+    """Return the number of rows to which the measure's precision is about proportional."""
+    evidence = group.evidence[k]
+    if measure.metric == "recall":
+        return evidence.events
+    return 1 / (1 / evidence.events + 1 / evidence.non_events)

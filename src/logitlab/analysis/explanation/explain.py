@@ -11,8 +11,7 @@ from scipy import sparse
 
 from logitlab.analysis.explanation.completed import Completed
 from logitlab.analysis.explanation.conditional import ConditionalEffects
-from logitlab.analysis.explanation.crude import CrudeModel
-from logitlab.analysis.explanation.effects import Results, effects_table
+from logitlab.analysis.explanation.effects import CrudeModel, Results, effects_table
 from logitlab.analysis.explanation.fits import NoFit, PooledFits
 from logitlab.analysis.explanation.imputation import (
     columns_to_impute,
@@ -27,8 +26,7 @@ from logitlab.analysis.explanation.rubin import Intervals
 from logitlab.analysis.explanation.table_one import table_one
 from logitlab.analysis.fitting.coefficients import wants_profiles
 from logitlab.analysis.fitting.dataset import Dataset, MemoryDataset
-from logitlab.analysis.fitting.design import Design
-from logitlab.analysis.fitting.empty_levels import counts_show_separation
+from logitlab.analysis.fitting.design import Design, counts_show_separation
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats
 from logitlab.config import Settings

@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol, Self
 
 import pandas as pd
 
-from logitlab.analysis.fitting.curves import Tick
 from logitlab.analysis.fitting.design import Blueprint, Design
+from logitlab.analysis.fitting.result import Tick
 from logitlab.analysis.fitting.splits import Split, validation_splits
 from logitlab.arrays import Floats, Matrix
 from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings

@@ -1,13 +1,15 @@
 """A design is a table made ready for the mathematics: a matrix of terms, and how to scale them."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
-from logitlab.analysis.fitting.aliases import find_aliases
-from logitlab.analysis.fitting.curves import Curve, Tick
+from logitlab.analysis.fitting.result import Curve, Tick
 from logitlab.arrays import Floats, Matrix
 from logitlab.config import FeatureSettings
 from logitlab.data.table import Table
@@ -15,13 +17,15 @@ from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe, learn_recipe, size_without_words
 from logitlab.features.terms import Term
 from logitlab.memory import require_memory
+from logitlab.model import kernels
 from logitlab.model.firth import objective_for
+from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments, Scaling
-from logitlab.model.strategies import strategy_for
+from logitlab.model.strategies import EVERY, Binary, strategy_for
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, train
 
@@ -180,3 +184,150 @@ def _scales(terms: list[Term], moments: Moments) -> Floats:
         pixel_range = moments.high[is_pixel].max() - moments.low[is_pixel].min()
         scales[is_pixel] = pixel_range or 1.0
     return scales
+
+
+# MERGED: An alias is a term that is a linear combination of others, so that it can have no estimate.
+
+MOST_TERMS_FOR_ALIASES = 2000  # The time that the search takes grows with the cube of the terms.
+MOST_TERMS_OF_A_NUMBER = 7  # its value, a spline's terms and the indicator of its gaps
+LEAST_PART_IN_ALIAS = 1e-6  # A smaller coefficient in a linear combination is rounding error.
+# A term of which the others leave this share unexplained is far from being their combination.
+CLEARLY_INDEPENDENT = 1e-6
+# Terms that are independent in some rows are independent in all, so a sample is tried first. It
+# has this many rows for each term, and is tried only if it is a small part of the rows.
+SAMPLED_ROWS_A_TERM = 100
+FEWEST_ROWS_A_SAMPLED_ROW = 5
+
+
+def find_aliases(rows: Rows, terms: list[Term], moments: Moments) -> dict[Term, list[Term]]:
+    """Return each term that is a linear combination of others, together with those others.
+
+    With more terms than rows, any choice would be arbitrary, and a penalty deals with them.
+    """
+    candidates = _candidates(terms, moments)
+    if not 1 < len(candidates) <= min(rows.count, MOST_TERMS_FOR_ALIASES):
+        return {}
+    candidates.sort(key=lambda i: _keeping_order(terms[i]))
+    stride = rows.count // (SAMPLED_ROWS_A_TERM * len(candidates))
+    if stride >= FEWEST_ROWS_A_SAMPLED_ROW:
+        sample = rows.take(np.arange(0, rows.count, stride))
+        if _are_clearly_independent(_correlations_of(candidates, sample)):
+            return {}
+    R = _correlations_of(candidates, rows)
+    if _are_clearly_independent(R):
+        return {}
+    is_kept = independent_columns(R)
+    if is_kept.all():
+        return {}
+    kept = np.array(candidates)[is_kept]
+    aliased = np.array(candidates)[~is_kept]
+    combinations = Cholesky(R[is_kept][:, is_kept]).solve(R[~is_kept][:, is_kept])
+    aliases = {}
+    for i, combination in zip(aliased, combinations, strict=True):
+        aliases[terms[i]] = [terms[j] for j in kept[np.abs(combination) > LEAST_PART_IN_ALIAS]]
+    return aliases
+
+
+def correlations(rows: Rows) -> Floats:
+    """Return the columns' correlations. A constant column has none, not even with itself.
+
+    At zero coefficients, the Hessian of the log-loss is a multiple of the cross-products.
+    So its kernel finds them on all cores, without a centred copy of X.
+    """
+    weight = np.ones(rows.count) if rows.weight is None else rows.weight
+    centre = weight @ rows.X / weight.sum()
+    zero = np.zeros((1, 1 + len(centre)))
+    ((products,),) = rows.total(
+        partial(kernels.hessian, Binary(2), zero, centre, EVERY, np.float64)
+    )
+    sums = products[0, 1:]
+    covariance = products[1:, 1:] - np.outer(sums, sums) / products[0, 0]
+    variance = covariance.diagonal()
+    spread = np.sqrt(np.where(variance > 0, variance, np.inf))
+    return covariance / spread / spread[:, None]
+
+
+def _candidates(terms: list[Term], moments: Moments) -> list[int]:
+    """List the terms to search. While they are too many, the widest category is left out."""
+    varies = (moments.low < moments.high).tolist()
+    candidates = [
+        i for i, term in enumerate(terms) if varies[i] and term.kind not in ("word", "pixel")
+    ]
+    widths = Counter(terms[i].columns for i in candidates)
+    for columns, width in widths.most_common():
+        if len(candidates) <= MOST_TERMS_FOR_ALIASES or width <= MOST_TERMS_OF_A_NUMBER:
+            break
+        candidates = [i for i in candidates if terms[i].columns != columns]
+    return candidates
+
+
+def _correlations_of(candidates: list[int], rows: Rows) -> Floats:
+    if rows.columns <= MOST_TERMS_FOR_ALIASES:
+        return correlations(rows)[np.ix_(candidates, candidates)]  # This spares a copy of X.
+    X = rows.X[:, candidates]
+    return correlations(Rows(X, np.zeros(rows.count, int), rows.weight, Binary(2)))
+
+
+def _are_clearly_independent(R: Floats) -> bool:
+    """Tell from one factorisation by LAPACK that no search is needed, which is the usual case."""
+    factor, failed = lapack.dpotrf(R, lower=True)
+    return not failed and bool(factor.diagonal().min() ** 2 > CLEARLY_INDEPENDENT)
+
+
+def _keeping_order(term: Term) -> tuple[bool, int, str]:
+    """Prefer plain terms and then short names, so that the columns' order does not matter."""
+    is_derived = term.kind in ("spline", "interaction")
+    return is_derived, len(term.columns[0]), term.name
+
+
+# MERGED: A level in which some class never occurs separates the data.
+
+
+def counts_show_separation(design: Design) -> bool:
+    """Say whether a table of counts already proves separation, so that no fit is needed.
+
+    A reference level is left to the fit, since rows that are in no level may share its estimate.
+    In a column with gaps, the fit would not show it: see `columns_hiding_separation`.
+    """
+    features = design.table.features
+    categories = [name for name, dtype in features.dtypes.items() if dtype == "category"]
+    for lacking in levels_lacking_a_class(design, categories):
+        column = lacking["column"]
+        reference_level = (design.recipe.levels(column) or [])[:1]
+        if lacking["level"] not in reference_level or features[column].hasnans:
+            return True
+    return False
+
+
+def columns_hiding_separation(design: Design) -> list[str]:
+    """List the categories that have such a level and also have gaps.
+
+    A filled gap counts a little towards every level. That keeps the level's estimate finite, though
+    it rests on nothing, so the fit itself does not show the separation.
+    """
+    features = design.table.features.select_dtypes("category")
+    with_gaps = [name for name in features if features[name].hasnans]
+    levels = levels_lacking_a_class(design, with_gaps)
+    return list(dict.fromkeys(level["column"] for level in levels))
+
+
+def levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[str, Any]]:
+    """Yield each level of these columns in which some class never occurs."""
+    table = design.table
+    classes = table.schema.classes
+    for column in columns:
+        levels = design.recipe.levels(column)
+        if levels is None:
+            continue
+        level_codes = design.recipe.level_codes(column, table.features).astype(np.intp)
+        cells = level_codes * len(classes) + table.y
+        # The last row counts the observations that are in no level, and is left out.
+        size = (len(levels) + 1) * len(classes)
+        counts = np.bincount(cells, table.observations, size).reshape(-1, len(classes))[:-1]
+        for position in np.flatnonzero(counts.any(axis=1) & ~counts.all(axis=1)):
+            yield {
+                "column": column,
+                "level": levels[position],
+                "rows": counts[position].sum(),
+                "class": classes[counts[position].argmin()],
+            }

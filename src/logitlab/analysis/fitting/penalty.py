@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Self
 
-from logitlab.analysis.fitting.curves import Tick
 from logitlab.analysis.fitting.dataset import Dataset
-from logitlab.analysis.fitting.design import Design
-from logitlab.analysis.fitting.empty_levels import counts_show_separation
+from logitlab.analysis.fitting.design import Design, counts_show_separation
+from logitlab.analysis.fitting.result import Tick
 from logitlab.analysis.fitting.splits import Split, cross_validation
 from logitlab.config import Settings
 from logitlab.data.schema import Record

@@ -1,12 +1,18 @@
 """The result of the train stage: the delivered model, and what is known about its fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
+from logitlab.arrays import Floats
 from logitlab.files import read_json, write_json
+from logitlab.model.objective import Objective, Point
+from logitlab.model.rows import AnyRows
+from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Status
 from logitlab.scoring.model import Model
 
@@ -45,3 +51,59 @@ class TrainingResult:
             statistics=fit["statistics"],
             curve=fit["curve"],
         )
+
+
+# MERGED: A loss curve records the log-loss at each step of a fit.
+
+Tick = Callable[[], object]  # is called as work goes on, so that progress can be shown
+
+# Steps wait, so that one pass over the rows scores many of them. This many take 8 MB.
+MOST_WAITING_COEFFICIENTS = 1_000_000
+
+
+@dataclass
+class Curve:
+    """A curve watches a fit, and scores each step on the training rows or on held-out rows.
+
+    It scores the strategy's own probabilities, so the curves of all strategies can be compared.
+    """
+
+    objective: Objective
+    tick: Tick
+    held_out: AnyRows | None = None
+    known_losses: list[float] = field(default_factory=list)  # of the steps that are scored
+    _waiting: list[Floats] = field(default_factory=list)
+
+    def __call__(self, point: Point) -> None:
+        known_loss = self.objective.log_loss(point) if self.held_out is None else None
+        if known_loss is None:
+            self._waiting.append(point.theta)
+        else:
+            self.known_losses.append(known_loss)
+        if len(self._waiting) * point.theta.size > MOST_WAITING_COEFFICIENTS:
+            self._score_waiting_steps()
+        self.tick()
+
+    def losses(self) -> list[float]:
+        self._score_waiting_steps()
+        return self.known_losses
+
+    def _score_waiting_steps(self) -> None:
+        if not self._waiting:
+            return
+        rows = self.held_out or self.objective.rows
+        betas = self.objective.scaling.to_units(np.array(self._waiting))
+        betas_by_step = betas.reshape(len(self._waiting), -1, betas.shape[1])
+        with one_blas_thread():
+            summed_losses = rows.summed_log_loss(betas_by_step)
+        self.known_losses += (summed_losses / rows.class_weights.sum()).tolist()
+        self._waiting = []
+
+
+def mean_curve(curves: list[list[float]], weights: list[float]) -> list[float]:
+    """Return the mean over folds at each step. A fold that has finished keeps its last value."""
+    if not curves:
+        return []
+    steps = max(len(curve) for curve in curves)
+    padded = [np.pad(curve, (0, steps - len(curve)), mode="edge") for curve in curves]
+    return np.average(padded, axis=0, weights=weights).tolist()

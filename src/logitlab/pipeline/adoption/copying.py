@@ -9,7 +9,7 @@ from logitlab.errors import UserError
 from logitlab.files import md5
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.user_stages import require_stage_runs_first
-from logitlab.report.lines import Lines, data_lines, note_lines
+from logitlab.report.formats import Lines, data_lines, note_lines
 
 
 def copy_into_data(project: Project, source: Path) -> Path:

@@ -13,7 +13,7 @@ from logitlab.pipeline.adoption.copying import copy_into_data, describe_copy, pa
 from logitlab.pipeline.stages.prepare import prepared
 from logitlab.pipeline.workspace.conf_files import as_yaml, columns_file
 from logitlab.pipeline.workspace.project import Project
-from logitlab.report.lines import labelled
+from logitlab.report.formats import labelled
 
 # These are written even when they are empty, so that the user sees that they can be set.
 ALWAYS_WRITTEN = ("features", "weight", "weight_kind", "trials", "group", "time")

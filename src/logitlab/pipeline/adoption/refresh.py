@@ -11,7 +11,7 @@ from logitlab.pipeline.adoption.copying import copy_into_data, describe_copy, pa
 from logitlab.pipeline.adoption.earlier_data import EarlierData, absent_from, column_names
 from logitlab.pipeline.stages.prepare import prepared
 from logitlab.pipeline.workspace.project import Project
-from logitlab.report.lines import labelled
+from logitlab.report.formats import labelled
 
 # A column can leave these settings without changing how any other column is used.
 SETTINGS_OF_COLUMNS = (

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from logitlab.analysis.fitting.curves import Tick
 from logitlab.analysis.fitting.dataset import Dataset, MemoryDataset, ScoredRows
 from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.result import Tick
 from logitlab.analysis.fitting.splits import Split
 from logitlab.config import ComputeSettings, ValidationSettings
 from logitlab.data.table import Table

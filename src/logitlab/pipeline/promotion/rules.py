@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.analysis.evaluation.differences import Difference, independent_observations, on_rows
+from logitlab.analysis.evaluation.estimates import Difference, independent_observations, on_rows
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.metrics import baseline, score
 from logitlab.analysis.evaluation.predictions import Predictions

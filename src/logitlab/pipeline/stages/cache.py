@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from logitlab.checks.stopped import Stopped
+from logitlab.checks.finding import Stopped
 from logitlab.config import Settings
 from logitlab.data.formats.cell_error import CellError
 from logitlab.errors import UserError

@@ -1,8 +1,7 @@
 """Check the model's assumptions, and stop on an error."""
 
 from logitlab.checks import run_checks
-from logitlab.checks.finding import Findings
-from logitlab.checks.stopped import Stopped
+from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
 from logitlab.pipeline.stages import Build
 from logitlab.pipeline.stages.prepared import prepared_rows

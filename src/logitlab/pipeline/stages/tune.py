@@ -8,9 +8,8 @@ from logitlab.analysis.fitting.penalty import (
     for_resample,
     is_separated,
 )
-from logitlab.checks.finding import Findings
+from logitlab.checks.finding import Findings, Stopped
 from logitlab.checks.separation import with_separation_as_error
-from logitlab.checks.stopped import Stopped
 from logitlab.config import Settings
 from logitlab.pipeline.stages import Build
 from logitlab.pipeline.stages.datasets import dataset_of

@@ -13,8 +13,7 @@ from omegaconf import DictConfig
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
-from logitlab.checks.finding import Findings
-from logitlab.checks.stopped import Stopped
+from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
 from logitlab.data.formats.cell_error import CellError
 from logitlab.errors import UserError, is_disk_full, listing

@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from filelock import FileLock
 
-from logitlab.checks.finding import Findings
-from logitlab.checks.stopped import Stopped
+from logitlab.checks.finding import Findings, Stopped
 from logitlab.errors import UserError, listing
 from logitlab.files import md5, read_json, write_json
 from logitlab.pipeline.workspace import transaction

@@ -4,7 +4,7 @@ from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.metrics import NAMES
 from logitlab.analysis.evaluation.run_facts import Bounded
 from logitlab.report import formats
-from logitlab.report.lines import MOST_CLASSES, Lines, labelled
+from logitlab.report.formats import MOST_CLASSES, Lines, labelled
 from logitlab.report.summary import Summary
 
 COMPARED = ["log_loss", "brier", "roc_auc", "calibration_slope", "calibration_intercept"]

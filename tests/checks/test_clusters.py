@@ -10,7 +10,7 @@ from logitlab.analysis.evaluation.calibration import calibration_curve
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.checks import independence, linearity, relevance
 from logitlab.checks.study import Study
-from logitlab.features.splines import spline_basis
+from logitlab.features.steps.spline import spline_basis
 
 
 @pytest.fixture(scope="module")

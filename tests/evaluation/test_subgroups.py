@@ -12,8 +12,7 @@ from support import load, patients
 
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.subgroups import find_disparities, score_subgroups
-from logitlab.data.bands import as_bands
-from logitlab.data.grouping import Grouping
+from logitlab.data.grouping import Grouping, as_bands
 from logitlab.report.page import Page
 
 CLASSES = ["no", "yes"]

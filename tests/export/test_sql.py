@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from support import patients, settings_for, table_of
 
 import logitlab.features.steps.category as category_step
-from logitlab.data.formats.frames import frame_cells
-from logitlab.data.formats.names import tidy
+from logitlab.data.formats.cells import frame_cells
+from logitlab.data.formats.raw_table import tidy
 from logitlab.data.parse import parse_predictors
 from logitlab.errors import UserError
 from logitlab.features.recipe import learn_recipe

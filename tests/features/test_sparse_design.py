@@ -9,7 +9,7 @@ from support import defaults, table_of
 from logitlab.analysis.fitting.design import Design
 from logitlab.data.labels import OTHER
 from logitlab.features import recipe as recipes
-from logitlab.features import stacking
+from logitlab.features import recipe as stacking
 from logitlab.features.recipe import learn_recipe
 from logitlab.features.steps.category import COMMONEST_LEVELS
 

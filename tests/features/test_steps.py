@@ -11,14 +11,13 @@ from support import defaults, patients, table_of
 
 from logitlab.errors import UserError
 from logitlab.features import steps
-from logitlab.features.columns import Columns
 from logitlab.features.recipe import Recipe, learn_recipe
-from logitlab.features.steps.text import Text
-from logitlab.features.words import words_of
+from logitlab.features.step import Columns
+from logitlab.features.steps.text import Text, words_of
 
 MISSING_INDICATOR = """
 from logitlab.features.step import ColumnStep
-from logitlab.features.terms import Term
+from logitlab.features.step import Term
 
 class Gap(ColumnStep):
     order = 35

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitlab.features.words import count_words, words_of
+from logitlab.features.steps.text import count_words, words_of
 
 # These include spaces outside ASCII, a combining accent, a ligature and a final sigma.
 CHARACTERS = list("aB7ß!$-_ \t\n\u00a0\u3000\u0301\ufb01\u03a3\u65e5")

@@ -11,8 +11,8 @@ from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design, counts_show_separation
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.arrays import significant
-from logitlab.features import stacking
-from logitlab.features.number_summaries import summarise_numbers
+from logitlab.features import recipe as stacking
+from logitlab.features.quantiles import summarise_numbers
 from logitlab.model.penalties import Penalty
 
 

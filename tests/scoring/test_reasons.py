@@ -11,13 +11,12 @@ from support import patients, settings_for, table_of
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.fit import fit_model, term_means
-from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.cells import frame_cells
 from logitlab.data.table import Totals
-from logitlab.scoring.estimated_means import columns_with_rough_means, estimated_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
 from logitlab.scoring.predictor import Predictor
-from logitlab.scoring.reasons import Reasons
+from logitlab.scoring.reasons import Reasons, columns_with_rough_means, estimated_means
 
 SAVED = sorted((Path(__file__).parents[1] / "saved_models").glob("*/*"))
 COLUMNS = ["age", "dose", "ward"]

@@ -16,7 +16,7 @@ from logitlab.commands.predict import predict
 from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.pipeline.tracking.packaging import signature_of
 from logitlab.scoring.model import Model
-from logitlab.scoring.server.app import _answer
+from logitlab.scoring.server import _answer
 from logitlab.scoring.serving import Scorer
 
 ROWS = 16

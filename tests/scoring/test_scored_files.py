@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import patients
 
-from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.cells import frame_cells
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
 from logitlab.data.formats.reading import read_cells
 from logitlab.data.formats.writing import table_writer

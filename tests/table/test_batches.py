@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from support import table_of
 
-from logitlab.data import batches
+from logitlab.data import numbers as batches
 from logitlab.data.formats.threads import in_background, map_in_threads
+from logitlab.data.identifiers import copy_numbers
 from logitlab.data.numbers import NumberFormat
-from logitlab.data.units import copy_numbers
 
 
 @pytest.mark.parametrize("cells_in_a_batch", [1, 6, 1000])

@@ -8,9 +8,9 @@ import pytest
 from support import coefficients, defaults, patients
 
 import logitlab
-from logitlab.data.feature_file import FeatureFile
 from logitlab.data.formats.raw_table import RawTable
 from logitlab.data.loading import table_from
+from logitlab.data.user_code import FeatureFile
 from logitlab.errors import UserError
 from logitlab.scoring.model import Model
 from logitlab.scoring.serving import Scorer

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitlab.data.date_formats import infer_date_format
-from logitlab.data.dates import parse_dates
+from logitlab.data.dates import infer_date_format, parse_dates
 from logitlab.data.number_formats import infer_number_format
 from logitlab.data.numbers import NumberFormat, parse_numbers
 

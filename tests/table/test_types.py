@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 from support import coefficients, defaults, patients, table_of
 
 from logitlab.analysis.fitting.design import Design
-from logitlab.data.date_formats import infer_date_format
-from logitlab.data.dates import parse_dates
+from logitlab.data.dates import infer_date_format, parse_dates
 from logitlab.data.formats.raw_table import RawTable
 from logitlab.data.parse import parse_predictors
 from logitlab.errors import UserError
 from logitlab.features.quantiles import quantiles
-from logitlab.features.splines import spline_basis
+from logitlab.features.steps.spline import spline_basis
 
 N, RNG = 300, np.random.default_rng(0)
 BASE = patients(N).rename(columns={"ill": "y"})

@@ -10,7 +10,7 @@ import pandas as pd
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, Severity
 from logitlab.checks.study import Study
-from logitlab.data.name_words import name_words
+from logitlab.data.formats.raw_table import name_words
 from logitlab.data.table import Table
 from logitlab.errors import counted, listing, quoted
 

@@ -17,7 +17,7 @@ from logitlab.checks.refits import SIGNIFICANCE_LEVEL, Refits, Test, significant
 from logitlab.checks.study import Study
 from logitlab.data.labels import MISSING
 from logitlab.errors import counted, listing, override, quoted
-from logitlab.features.splines import spline_basis, spline_knots
+from logitlab.features.steps.spline import spline_basis, spline_knots
 
 # Three knots add a single term to the straight line, which makes the simplest test of a bend.
 KNOTS = 3

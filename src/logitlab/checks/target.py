@@ -9,7 +9,7 @@ import pandas as pd
 
 from logitlab.checks.finding import Finding
 from logitlab.checks.study import Study
-from logitlab.data.name_words import name_words
+from logitlab.data.formats.raw_table import name_words
 from logitlab.data.read_log import MOST_ROWS_NAMED
 from logitlab.data.table import Table
 from logitlab.errors import counted, listing, override

@@ -4,7 +4,7 @@ import uvicorn
 
 from logitlab.ports import LOOPBACK, require_free_port
 from logitlab.scoring.model import Model
-from logitlab.scoring.server.app import scoring_app
+from logitlab.scoring.server import scoring_app
 
 
 def serve(model: Model, port: int) -> None:

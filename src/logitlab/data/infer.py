@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.data import identifiers
-from logitlab.data.date_formats import infer_date_format
-from logitlab.data.dates import look_like_dates
+from logitlab.data.dates import infer_date_format, look_like_dates
 from logitlab.data.labels import as_text, missing_among_numbers
 from logitlab.data.levels import infer_category
 from logitlab.data.measurements import Measurements, read_measurements, read_plain_columns

@@ -14,13 +14,12 @@ from logitlab.data.derived import (
     cells_for_functions,
     derivers,
     holds_labels,
+    needed_columns,
+    require_rows_stand_alone,
     rows_for_functions,
     with_derived,
 )
-from logitlab.data.derived_trials import needed_columns, require_rows_stand_alone
-from logitlab.data.feature_file import FeatureFile
-from logitlab.data.formats.names import match_names, name_key
-from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable, match_names, name_key
 from logitlab.data.identifiers import is_identifier, is_long_code, is_personal
 from logitlab.data.infer import Guess, category_of, infer_source
 from logitlab.data.labels import as_labels, as_text, label_key
@@ -30,6 +29,7 @@ from logitlab.data.read_log import ReadLog
 from logitlab.data.schema import Column, Derivation, Schema, SourceSummary
 from logitlab.data.table import has_enough_subjects
 from logitlab.data.training_file import TrainingFile
+from logitlab.data.user_code import FeatureFile
 from logitlab.errors import UserError, quoted
 
 # These `data` settings may name a derived column.

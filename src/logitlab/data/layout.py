@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Mask
-from logitlab.data.formats.raw_table import RawTable
-from logitlab.data.name_words import name_words
+from logitlab.data.formats.raw_table import RawTable, name_words
 from logitlab.data.read_log import MatchedSets
 from logitlab.data.table import Table
 

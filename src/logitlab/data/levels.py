@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.data import trials
-from logitlab.data.formats.blanks import MISSING_ANYWHERE
-from logitlab.data.formats.names import tidy
+from logitlab.data import roles as trials
+from logitlab.data.formats.raw_table import MISSING_ANYWHERE, tidy
 from logitlab.data.labels import (
+    AFFIRMING,
+    DENYING,
     MISSING,
+    affirming_label,
     as_labels,
     as_text,
     by_label,
@@ -18,7 +20,6 @@ from logitlab.data.labels import (
     in_order,
     label_key,
 )
-from logitlab.data.meanings import AFFIRMING, DENYING, affirming_label
 from logitlab.data.roles import read_weights
 from logitlab.data.schema import Column, Schema
 from logitlab.data.table import has_enough_subjects

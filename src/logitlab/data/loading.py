@@ -10,28 +10,31 @@ import pyarrow as pa
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.config import DataSettings
-from logitlab.data.feature_file import FeatureFile
-from logitlab.data.formats.names import find_column, match_names
-from logitlab.data.formats.raw_table import RawTable, ReadOptions
+from logitlab.data.formats.raw_table import RawTable, ReadOptions, find_column, match_names
 from logitlab.data.formats.reading import estimated_cells, read_cells
-from logitlab.data.gaps import note_emptied, note_gaps
-from logitlab.data.identifiers import find_subjects
+from logitlab.data.identifiers import find_subjects, find_units, note_subjects
 from logitlab.data.infer import infer_columns
 from logitlab.data.infer_derived import split_settings, with_derived_columns
 from logitlab.data.labels import MISSING, as_text
 from logitlab.data.layout import note_layout
 from logitlab.data.levels import infer_outcome
 from logitlab.data.numbers import Numbers
-from logitlab.data.parse import parse_outcomes, parse_predictors
-from logitlab.data.read_log import ReadLog
-from logitlab.data.roles import read_times, read_weights, subject_names
+from logitlab.data.parse import Typed, parse_outcomes, parse_predictors
+from logitlab.data.read_log import ReadLog, Stray
+from logitlab.data.roles import (
+    by_outcome,
+    infer_weight_kind,
+    read_events,
+    read_times,
+    read_trials,
+    read_weights,
+    subject_names,
+)
 from logitlab.data.schema import Schema
 from logitlab.data.table import Table
 from logitlab.data.training_file import TrainingFile
-from logitlab.data.trials import by_outcome, read_events, read_trials
-from logitlab.data.units import find_units, note_subjects
-from logitlab.data.weight_kind import infer_weight_kind
-from logitlab.errors import UserError, listing
+from logitlab.data.user_code import FeatureFile
+from logitlab.errors import UserError, counted, listing
 from logitlab.memory import require_memory
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
@@ -211,3 +214,58 @@ def _kept_rows(cells: RawTable, reasons_to_drop: dict[str, Mask], read_log: Read
 
 def _only(cells: RawTable, rows: Mask) -> RawTable:
     return cells if rows.all() else replace(cells, frame=cells.frame[rows])
+
+
+# MERGED: Note each column's gaps, and the text that stood where a number should have.
+
+MOST_TOKENS = 20  # of one column, the commonest first
+ROWS_A_TOKEN = 5  # enough to find it in the file
+
+
+def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
+    """Write a notice for each column with gaps, and record its stray text for the checks."""
+    columns = typed.all_columns
+    gaps = {name: count for name, count in typed.gap_counts().items() if count}
+    names_in_file = match_names(gaps, cells.frame.columns.tolist())
+    for name in gaps:
+        is_gap = pd.isna(columns[name].array)
+        token_rows = {}
+        if name in names_in_file:  # A derived column has no cells.
+            given = as_text(cells.frame[names_in_file[name]])
+            is_token = is_gap & np.asarray(given.array != "")
+            if name in typed.strays:  # Notices are stored, and stray text may be personal.
+                is_token &= ~given.index.isin(typed.strays[name].index)
+            token_rows = _first_rows(given[is_token]) if is_token.any() else {}
+        if name in typed.strays:
+            strays = typed.strays[name]
+            share = len(strays) / (len(is_gap) - gaps[name] + len(strays))
+            read_log.strays[name] = Stray(share=share, count=len(strays), rows=_first_rows(strays))
+        message = f'Column "{name}" has no value in {counted(gaps[name], "row")}'
+        if token_rows:
+            examples = (f'"{token}" (first in row {rows[0]})' for token, rows in token_rows.items())
+            message += f", counting {listing(examples, 3)}"
+        read_log.note(
+            "data_quality", [name], f"{message}.", missing=gaps[name], token_rows=token_rows
+        )
+
+
+def note_emptied(features: pd.DataFrame, keep: Mask, unit: Ints, read_log: ReadLog) -> None:
+    """Record the levels, and the values of yes-or-no columns, that only dropped rows had."""
+    for name, column in features.items():
+        is_category = column.dtype == "category"
+        if is_category or (column[keep].min() == column[keep].max() and column.nunique() == 2):
+            is_lost = (column.notna() & ~column.isin(column[keep].unique())).to_numpy()
+            subjects = pd.Series(unit[is_lost]).groupby(as_text(column[is_lost]).to_numpy())
+            if is_lost.any():
+                read_log.emptied[str(name)] = subjects.nunique().to_dict()
+
+
+def _first_rows(tokens: pd.Series) -> dict[str, list[int]]:
+    """Return the first rows of each of the commonest tokens, leaving out blank cells."""
+    codes, spellings = tokens.array.factorize(use_na_sentinel=False)
+    rows = tokens.index.to_numpy()
+    first_rows: dict[str, list[int]] = {}
+    for code in np.argsort(-np.bincount(codes), kind="stable")[:MOST_TOKENS]:
+        if token := str(spellings[code]).strip():
+            first_rows.setdefault(token, rows[codes == code][:ROWS_A_TOKEN].tolist())
+    return first_rows

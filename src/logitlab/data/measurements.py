@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.data import lookalikes
-from logitlab.data.batches import Reading, batches, end_to_end, parse_number_columns
-from logitlab.data.formats.cell_error import cell_error
+from logitlab.data import number_formats as lookalikes
+from logitlab.data.formats.raw_table import cell_error
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.labels import as_text
 from logitlab.data.number_formats import infer_number_format, plain_formats
@@ -17,8 +16,12 @@ from logitlab.data.numbers import (
     BELOW,
     NumberFormat,
     Numbers,
+    Reading,
+    batches,
     bound_limits,
+    end_to_end,
     normalised,
+    parse_number_columns,
     parse_numbers,
 )
 from logitlab.data.training_file import TrainingFile

@@ -5,9 +5,11 @@ format alone. `number_formats.py` finds the format, in training.
 """
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,12 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Mask
-from logitlab.data.formats.arrow_text import TEXT, bytes_of
-from logitlab.data.formats.blanks import MISSING_AMONG_NUMBERS
-from logitlab.data.formats.raw_table import Decimal
+from logitlab.data.formats.cells import TEXT, bytes_of
+from logitlab.data.formats.raw_table import MISSING_AMONG_NUMBERS, Decimal, MixedCells
+from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.labels import FLAG_DIGITS, as_text, label_key, missing_among_numbers
-from logitlab.data.stored import MixedCells
-from logitlab.data.unknown_mark import has_two_readings, likely_values
 
 _EXPONENT = r"([eE][+-]?[0-9]+)?"
 # Commas group by threes or, as in India, by twos before the last three.
@@ -273,3 +273,124 @@ def _codes(missing: tuple[str, ...], decimal: Decimal) -> Floats:
 
 def _names_infinity(missing: Sequence[str]) -> bool:
     return any(token.lower().lstrip("+-") in ("inf", "infinity") for token in missing)
+
+
+# MERGED: Decide between 1.048 and 1048 for a version 1 model, which did not store its decimal mark.
+#
+# Such a model did store each column's ends and deciles. They settle most cells, and no other row of
+# the scored file has a say.
+
+# One mark before the last three digits may start the decimals, or may group the thousands.
+HAS_TWO_READINGS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}([^0-9.,eE][^.,]*|[eE][^0-9+-]*)?$"
+# A reading is ruled out if it is this many times smaller or larger than every training value.
+IMPLAUSIBLE_FACTOR = 10
+
+
+def has_two_readings(text: pd.Series) -> Mask:
+    """Mark the cells, such as 1,048 and $1.048, whose value depends on the decimal mark."""
+    return text.str.fullmatch(HAS_TWO_READINGS).to_numpy(bool)
+
+
+def likely_values(by_point: Floats, by_comma: Floats, training_quantiles: Floats) -> Floats:
+    """Choose each cell's value from its two readings. It is NaN if the choice stays open.
+
+    `training_quantiles` are the lowest training value, the deciles, and the highest.
+    """
+    has_point = np.abs(by_point) < np.abs(by_comma)
+    fraction = np.where(has_point, by_point, by_comma)
+    thousands = np.where(has_point, by_comma, by_point)
+
+    sizes = np.abs(training_quantiles)
+    spans_zero = training_quantiles[0] < 0 < training_quantiles[-1]
+    least = 0.0 if spans_zero else sizes.min() / IMPLAUSIBLE_FACTOR
+    most = sizes.max() * IMPLAUSIBLE_FACTOR
+    may_be_fraction = np.abs(fraction) >= least
+    may_be_thousands = (np.abs(thousands) >= least) & (np.abs(thousands) <= most)
+
+    if _had_three_decimals(training_quantiles):
+        may_be_thousands &= ~may_be_fraction
+    else:
+        # Programs write 1.048 for a fraction, so it takes more evidence to read that as 1048.
+        is_new_record = np.abs(thousands) > sizes.max()
+        may_be_thousands &= ~(may_be_fraction & has_point & is_new_record)
+        is_unusually_small = np.abs(fraction) < sizes[1:-1].min()
+        if _fit_decimals(training_quantiles, 2):
+            may_be_fraction &= ~(may_be_thousands & (is_unusually_small | ~has_point))
+
+    values = np.where(may_be_fraction, fraction, thousands)
+    return np.where(may_be_fraction != may_be_thousands, values, np.nan)
+
+
+def _had_three_decimals(quantiles: Floats) -> bool:
+    """The ends are training values. A decile lies between two, and may have one decimal more."""
+    return not (_fit_decimals(quantiles[[0, -1]], 2) and _fit_decimals(quantiles, 3))
+
+
+def _fit_decimals(values: Floats, decimals: int) -> bool:
+    return bool(np.allclose(values, values.round(decimals), rtol=1e-12, atol=1e-9))
+
+
+# MERGED: Read many short columns as one long one, since a call for each would cost more than its cells.
+#
+# This is sound because a cell's value depends only on that cell and its column's format.
+
+CELLS_IN_A_BATCH = 200_000  # These outweigh the cost of a call, and still fit the cache.
+LONG_COLUMN = 10_000  # With so many rows, copying a column costs more than a call for it.
+
+
+class Reading(NamedTuple):
+    """This is all that decides the values of a column's cells."""
+
+    written: NumberFormat
+    missing: tuple[str, ...]
+
+
+def batches(frame: pd.DataFrame, keys: Mapping[str, Hashable]) -> Iterator[list[str]]:
+    """Group the named columns into batches that each have one key and one dtype."""
+    dtypes = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    groups = defaultdict(list)
+    for name, key in keys.items():
+        groups[key, dtypes[name]].append(name)
+    width = max(1, CELLS_IN_A_BATCH // max(1, len(frame)))
+    for (_, dtype), names in groups.items():
+        if dtype.kind in "iuf" and len(frame) >= LONG_COLUMN:  # Joining them would only copy them.
+            yield from ([name] for name in names)
+            continue
+        for start in range(0, len(names), width):
+            yield names[start : start + width]
+
+
+def end_to_end(frame: pd.DataFrame, names: list[str]) -> pd.Series:
+    """Return the cells of some columns that have one dtype, with one column after another."""
+    first = frame[names[0]]
+    if len(names) == 1:
+        return first
+    if isinstance(first.array, pd.arrays.ArrowExtensionArray):  # text, or integers with gaps
+        columns = [frame[name].array.__arrow_array__() for name in names]
+        chunks = [chunk for column in columns for chunk in column.chunks]
+        is_long = len(frame) >= LONG_COLUMN
+        joined = pa.chunked_array(chunks) if is_long else pa.concat_arrays(chunks)
+        return pd.Series(first.dtype.__from_arrow__(joined), copy=False)
+    if names != frame.columns.tolist():
+        frame = frame.take([frame.columns.get_loc(name) for name in names], axis=1)
+    cells = frame.to_numpy().ravel(order="F")
+    return pd.Series(cells, dtype=first.dtype, copy=False)
+
+
+def parse_number_columns(
+    frame: pd.DataFrame, readings: Mapping[str, Reading]
+) -> dict[str, Numbers]:
+    """Read each of the named columns as `parse_numbers` would."""
+
+    def parse(names: list[str]) -> dict[str, Numbers]:
+        numbers = parse_numbers(end_to_end(frame, names), *readings[names[0]])
+        shape = (len(names), len(frame))
+        by_column = map(Numbers, numbers.values.reshape(shape), numbers.stray.reshape(shape))
+        return dict(zip(names, by_column, strict=True))
+
+    is_small = len(frame) * len(readings) < CELLS_IN_A_BATCH
+    map_over = map if is_small else map_in_threads
+    parsed: dict[str, Numbers] = {}
+    for batch in map_over(parse, batches(frame, readings)):
+        parsed |= batch
+    return parsed

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Ints
-from logitlab.data.batches import LONG_COLUMN, Reading, parse_number_columns
 from logitlab.data.dates import DateFormat, parse_dates
 from logitlab.data.derived import (
     Deriver,
@@ -19,11 +18,9 @@ from logitlab.data.derived import (
     rows_for_functions,
     with_derived,
 )
-from logitlab.data.formats.cell_error import cell_error
-from logitlab.data.formats.names import match_names
-from logitlab.data.formats.raw_table import Decimal, RawTable
+from logitlab.data.formats.raw_table import Decimal, RawTable, cell_error, match_names
 from logitlab.data.labels import as_labels, as_text, differ_only_in_spelling, missing_among_numbers
-from logitlab.data.numbers import NumberFormat, Numbers
+from logitlab.data.numbers import LONG_COLUMN, NumberFormat, Numbers, Reading, parse_number_columns
 from logitlab.data.schema import Column, Derivation, Schema
 from logitlab.errors import UserError, quoted
 

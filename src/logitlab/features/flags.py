@@ -1,10 +1,13 @@
 """A flag marks the rows whose score rests on a guess, such as a filled gap."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
-from logitlab.arrays import Mask
+from logitlab.arrays import Floats, Mask
+from logitlab.features.stored import Stored, require
 
 IMPUTED = "imputed"
 OUT_OF_RANGE = "outside the training range"
@@ -36,3 +39,36 @@ def flag_text(problem: str, column: str) -> str:
 def imputed(column: str, rows: Mask) -> Flag:
     """Flag rows in which the column is blank."""
     return Flag(IMPUTED, column, rows)
+
+
+# MERGED: The range of the training values shows when a new value is too far out to be trusted.
+
+# New rows often pass the training extremes by a little, and that is harmless. So a value is
+# flagged only if it lies beyond an end by more than this share of the range.
+TOLERATED_SHARE_OF_RANGE = 0.5
+
+
+class TrainingRange(Stored):
+    """The lowest and the highest value in the training rows."""
+
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        require(self.low <= self.high, "low is above high")
+        return self
+
+    @property
+    def tolerated(self) -> tuple[float, float]:
+        """These are the lowest and the highest value that raise no flag."""
+        margin = TOLERATED_SHARE_OF_RANGE * (self.high - self.low)
+        return self.low - margin, self.high + margin
+
+    def flag(self, column: str, values: Floats) -> Flag:
+        """Flag the rows that have a value far outside. `values` is one column, or several."""
+        lowest, highest = self.tolerated
+        is_far = (values < lowest) | (values > highest)
+        if is_far.ndim > 1:
+            is_far = np.asarray(is_far.any(axis=1))
+        return Flag(OUT_OF_RANGE, column, is_far)

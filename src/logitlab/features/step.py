@@ -1,8 +1,4 @@
-"""Every step follows the protocol in this file.
-
-To add a step, write one file in `steps/` with a subclass of `Step` or `ColumnStep`, and name the
-class as `STEP` at the end of that file. Its fields are its stored form in `model.json`.
-"""
+"""A term is one column of the design matrix, and has one coefficient in each logit."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,21 +7,117 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.data.formats.names import match_names
+from logitlab.data.formats.raw_table import match_names
 from logitlab.data.read_log import Notice
 from logitlab.data.schema import Column
-from logitlab.data.table import Table
+from logitlab.data.table import Table, float_columns
 from logitlab.errors import UserError, suggestion
-from logitlab.features.columns import Columns
 from logitlab.features.flags import Flag
-from logitlab.features.number_summaries import NumberSummary, summarise_numbers
+from logitlab.features.quantiles import NumberSummary, summarise_numbers
 from logitlab.features.stored import Stored, require
-from logitlab.features.terms import Term
 
-if TYPE_CHECKING:  # a served model has no settings
+if TYPE_CHECKING:
     from logitlab.config import FeatureSettings
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term's name, the table's columns from which it is made, and its kind.
+
+    The step that makes a term names its kind: "number", "spline", "indicator", "interaction",
+    "pixel" or "word". An interaction has two columns, and the other kinds have one.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    kind: str
+
+
+# MERGED: Steps read the rows through this class, which remembers what earlier steps have changed.
+
+MOST_VALUES_TO_LIST = 20  # Listing so few is quicker than picking some of them.
+
+
+class Columns:
+    """The typed rows as the steps so far have left them. The caller's frame is never changed."""
+
+    def __init__(self, features: pd.DataFrame, is_sparse: bool = False) -> None:
+        self.original = features
+        self.is_sparse = is_sparse  # whether terms that are mostly zeros should be made as CSR
+        self._changed_numbers: dict[str, Floats] = {}
+        self._categories: dict[str, pd.Categorical] = {}
+        self._codes: dict[tuple[str, str], int] = {}
+        self._main_effects: dict[str, Callable[[Columns], Matrix]] = {}
+
+    @cached_property
+    def _original_numbers(self) -> dict[str, Floats]:
+        return float_columns(self.original)
+
+    def __len__(self) -> int:
+        return len(self.original)
+
+    def numbers(self, name: str) -> Floats:
+        """Return a column of numbers or dates. A gap that is not yet filled is NaN."""
+        if name in self._changed_numbers:
+            return self._changed_numbers[name]
+        return self.original_numbers(name)
+
+    def original_numbers(self, name: str) -> Floats:
+        """Return a column of numbers or dates as the caller gave it, with NaN in every gap."""
+        if name not in self._original_numbers:
+            self._original_numbers[name] = self.original[name].to_numpy(float)
+        return self._original_numbers[name]
+
+    def category(self, name: str) -> pd.Categorical:
+        """Return a column of labels. A gap has the code -1."""
+        if name not in self._categories:
+            self._categories[name] = cast(pd.Categorical, self.original[name].array)
+        return self._categories[name]
+
+    def code_of(self, name: str, label: str) -> int:
+        """Return the code of one label of a category, or a code that no row has."""
+        if (name, label) not in self._codes:
+            labels = self.category(name).categories
+            code = labels.get_loc(label) if label in labels else len(labels)
+            self._codes[name, label] = cast(int, code)
+        return self._codes[name, label]
+
+    def labels(self, name: str) -> tuple[list[str], Ints]:
+        """Return a category's values, and each row's position among them, which is -1 in a gap.
+
+        A few rows give only the values that they hold, which may be far fewer than the levels.
+        """
+        cells = self.category(name)
+        categories = pa.array(cells.categories.array)  # Arrow lists them far sooner than pandas.
+        if len(categories) <= max(len(cells), MOST_VALUES_TO_LIST):
+            return categories.to_pylist(), cells.codes
+        values = categories.take(np.maximum(cells.codes, 0)).to_pylist()
+        return values, np.where(cells.codes < 0, -1, np.arange(len(cells)))
+
+    def update(self, numbers: Mapping[str, Floats]) -> None:
+        """Replace or add columns of numbers, for the steps that follow."""
+        self._changed_numbers.update(numbers)
+
+    def main_effect(self, name: str) -> Matrix:
+        """Return the first terms that were made from a column: its value, or its indicators."""
+        return self._main_effects[name](self)
+
+    def offer_main_effect(self, name: str, transform: Callable[["Columns"], Matrix]) -> None:
+        """Remember how to make a column's terms, unless an earlier step has done so.
+
+        The terms themselves are not kept, because that would double the design's memory.
+        """
+        self._main_effects.setdefault(name, transform)
+
+
+# MERGED: Every step follows the protocol in this file.
+#
+# To add a step, write one file in `steps/` with a subclass of `Step` or `ColumnStep`, and name the
+# class as `STEP` at the end of that file. Its fields are its stored form in `model.json`.
 
 NUMERIC_KINDS = ("number", "date")  # a typed date is a number of days
 

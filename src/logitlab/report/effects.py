@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 
 from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.arrays import Floats
-from logitlab.data.formats.images import pixel_grid
+from logitlab.data.formats.folders import pixel_grid
 from logitlab.errors import listing
 from logitlab.report.classes import note_on_classes, recall_by_class, worst_classes
 from logitlab.report.figures import COLOURS_IN_CYCLE, Panel, as_uri, short

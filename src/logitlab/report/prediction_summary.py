@@ -8,17 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.analysis.evaluation.drift import Drift
-from logitlab.data.formats.names import match_names
-from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.labels import as_text
 from logitlab.data.parse import Typed
 from logitlab.errors import counted, listing, quoted
 from logitlab.report.formats import labelled
-from logitlab.scoring.estimated_means import columns_with_rough_means
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import FLAG_SEPARATOR
-from logitlab.scoring.reasons import Reasons
-from logitlab.scoring.unreadable import OPEN_MARK_ADVICE, columns_with_open_mark
+from logitlab.scoring.reasons import Reasons, columns_with_rough_means
+from logitlab.scoring.refusals import OPEN_MARK_ADVICE, columns_with_open_mark
 
 # Flags and spellings hold the cells' text, so there may be one for each row. They are no longer
 # collected once there are this many, which keeps the memory level.

@@ -8,17 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Ints
-from logitlab.data.formats.arrow_text import TEXT
-from logitlab.data.formats.names import match_names
-from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.formats.cells import TEXT
+from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.parse import Typed, parse_predictors
 from logitlab.features.flags import UNREADABLE, Flag
-from logitlab.scoring.blank import FEWEST_ROWS_TO_REFUSE, BlankColumns
 from logitlab.scoring.model import Model, decide
-from logitlab.scoring.other_mark import OtherDecimalMark
 from logitlab.scoring.reasons import Reasons
-from logitlab.scoring.sources import source_flags
-from logitlab.scoring.unreadable import UnreadableCells
+from logitlab.scoring.refusals import (
+    FEWEST_ROWS_TO_REFUSE,
+    BlankColumns,
+    OtherDecimalMark,
+    UnreadableCells,
+    source_flags,
+)
 
 FLAG_SEPARATOR = "; "
 NO_FLAGS = pa.scalar("", pa.large_string())

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from logitlab.data.formats.frames import frame_cells
+from logitlab.data.formats.cells import frame_cells
 from logitlab.errors import UserError
-from logitlab.scoring.damage import may_be_damaged, require_undamaged
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import needed_columns, score, typed_for
+from logitlab.scoring.predictor import may_be_damaged, require_undamaged
 
 DAMAGE_ADVICE = (
     'Send its cells as JSON strings, with "" for a gap, '

@@ -11,7 +11,7 @@ from scipy.special import log_softmax, logit, stdtrit
 from logitlab.analysis.evaluation.estimates import Z_95, Estimate, undefined, wilson_interval
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.features.splines import spline_basis, spline_knots
+from logitlab.features.steps.spline import spline_basis, spline_knots
 from logitlab.model.losses import log_sigmoid, sigmoid
 from logitlab.model.objective import Objective
 from logitlab.model.optimizers import Training

@@ -20,7 +20,7 @@ from logitlab.analysis.explanation.risks import Risks
 from logitlab.analysis.explanation.rubin import Intervals
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Ints, Mask, Matrix, significant
-from logitlab.features.terms import Term
+from logitlab.features.step import Term
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments, Scaling
 from logitlab.model.strategies import strategy_for

@@ -8,7 +8,7 @@ import pandas as pd
 
 from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
-from logitlab.data.formats.names import match_names
+from logitlab.data.formats.raw_table import match_names
 from logitlab.data.labels import MISSING
 from logitlab.data.table import Table
 from logitlab.errors import UserError, suggestion

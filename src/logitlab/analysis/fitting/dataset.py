@@ -18,7 +18,7 @@ from logitlab.arrays import Floats, Matrix
 from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings
 from logitlab.data.table import Table
 from logitlab.features.recipe import Recipe
-from logitlab.features.words import as_word_lists
+from logitlab.features.steps.text import as_word_lists
 from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
 from logitlab.model.rows import AnyRows

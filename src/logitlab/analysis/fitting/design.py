@@ -15,7 +15,7 @@ from logitlab.config import FeatureSettings
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe, learn_recipe, size_without_words
-from logitlab.features.terms import Term
+from logitlab.features.step import Term
 from logitlab.memory import require_memory
 from logitlab.model import kernels
 from logitlab.model.firth import objective_for

@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.data.formats.arrow_text import as_frame, split_columns
+from logitlab.data.formats.cells import as_frame, split_columns
 from logitlab.data.formats.locator import TableLocator
-from logitlab.data.formats.names import tidy
-from logitlab.data.formats.quoting import joined_lines
-from logitlab.data.formats.raw_table import DeclaredLevels, RawTable, ReadOptions
-from logitlab.data.formats.text_file import open_text, read_lines
+from logitlab.data.formats.raw_table import DeclaredLevels, RawTable, ReadOptions, tidy
+from logitlab.data.formats.text_file import joined_lines, open_text, read_lines
 from logitlab.errors import UserError
 
 PIECE_CHARACTERS = 1 << 21

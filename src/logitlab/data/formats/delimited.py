@@ -1,8 +1,12 @@
-"""Read CSV and its kin a piece at a time. Only the first, last and irregular rows reach Python."""
+"""How a text file is written. The right separator is the one under which it has the header."""
 
+import csv
+import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -11,28 +15,114 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.data.formats.arff import read_arff
-from logitlab.data.formats.arrow_text import as_frame, split_columns
-from logitlab.data.formats.dialect import SEPARATORS, Dialect, find_dialect
-from logitlab.data.formats.headers import HEAD_ROWS, Row
+from logitlab.data.formats.cells import as_frame, split_columns
 from logitlab.data.formats.locator import (
     BLANK,
     FOOT_ROWS,
+    HEAD_ROWS,
     REPEATED_HEADER,
     ROWS_ABOVE_FOOT,
+    Row,
     TableLocator,
+    count_filled,
+    find_header,
+    matches,
 )
-from logitlab.data.formats.quoting import StrayQuote, row_ends
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
 from logitlab.data.formats.text_file import (
     HEAD_BYTES,
     OPENERS,
+    StrayQuote,
     encoding_notes,
     open_bytes,
     open_text,
     read_lines,
+    row_ends,
+    with_literal_quotes,
+    without_padding,
 )
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.errors import UserError
+
+# The likeliest comes first, among those that split a file equally well. Commas and spaces come
+# last because they are common inside cells.
+SEPARATORS = "\t;|, "
+NO_SEPARATOR = "\x1f"  # a control character that text does not hold
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    is_padded: bool = False  # spaces come before cells
+    tabs: int = 0  # in a whole line of a tab-separated file
+
+    def standard(self, text: str, following: str = "") -> str:
+        """Rewrite whole lines with the quoting and spacing that a CSV reader expects."""
+        if self.is_padded:
+            text = without_padding(text, self.separator)
+        if self.tabs:
+            text = with_literal_quotes(text, self.tabs, following)
+        return text
+
+    def split(self, text: str) -> list[Row]:
+        """Split the first rows of standard text into cells."""
+        return list(islice(csv.reader(io.StringIO(text), delimiter=self.separator), HEAD_ROWS))
+
+    def head_rows(self, head: str) -> list[Row]:
+        return self.split(self.standard(head))
+
+
+def find_dialect(head: str, options: ReadOptions) -> Dialect:
+    """Choose the dialect from the first lines of a file."""
+    declared = re.match(r'"?sep=(.)', head)
+    separator = options.separator or (declared[1] if declared else None)
+    if separator:
+        if not separator.isascii() or separator in '"\r\n\0':
+            raise UserError(f"{separator!r} cannot separate cells. Set another data.separator.")
+        return _dialect(head, separator)
+
+    candidates = [_dialect(head, sign) for sign in SEPARATORS if sign in head or sign == ","]
+    if options.for_scoring and len(options.wanted) == 1:
+        # A file of one column has no separator, whatever its cells hold.
+        candidates.append(Dialect(NO_SEPARATOR))
+    if len(candidates) == 1:
+        return candidates[0]
+    return max(candidates, key=lambda dialect: _merit(dialect, head, options))
+
+
+def _dialect(head: str, separator: str) -> Dialect:
+    sign = re.escape(separator)
+    outside_quotes = re.sub(rf'(?<![^{sign}\n])"(?:[^"]|"")*+"', "", head)
+    has_padded_quote = re.search(rf'{sign} +"[^"]*"(?:{sign}|\n)', outside_quotes)
+    tabs = 0
+    if separator == "\t":
+        tabs = max(line.count("\t") for line in head.split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    return Dialect(separator, separator == " " or bool(has_padded_quote), tabs)
+
+
+def _merit(dialect: Dialect, head: str, options: ReadOptions) -> tuple[bool, int, float, bool]:
+    """Rank a dialect by the wanted names in its header, and by the rows that fit that header."""
+    rows = [row for row in dialect.head_rows(head) if count_filled(row)]
+    if not rows:
+        return False, 0, 0.0, dialect.separator == ","
+    position = find_header(rows, options.wanted)
+    header = rows[position]
+    names_matched = matches(rows[position : position + 2], options.wanted)[0]
+    if len(header) == 1 and not names_matched:
+        return False, 0, 0.0, dialect.separator == ","
+    # R leaves the column of row names out of the header, and other programs end rows in a sign.
+    spare_cells = 1 if len(header) > 1 else 0
+    fits = [
+        count_filled(header) <= len(row) and not count_filled(row[len(header) + spare_cells :])
+        for row in rows[position:]
+    ]
+    share_fitting = sum(fits) / len(fits)
+    is_regular = share_fitting > 0.5 or names_matched == len(options.wanted) > 1
+    return is_regular, names_matched, share_fitting, len(header) == 1 and dialect.separator == ","
+
+
+# MERGED: Read CSV and its kin a piece at a time. Only the first, last and irregular rows reach Python.
 
 FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
 MOST_PIECE_CHARACTERS = 1 << 25

@@ -10,9 +10,16 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from logitlab.data.formats.arrow_cells import cells_of, column_names
-from logitlab.data.formats.names import match_names, same_columns, tidy
-from logitlab.data.formats.raw_table import DeclaredLevels, RawTable, ReadOptions, rows_at_a_time
+from logitlab.data.formats.cells import cells_of, column_names
+from logitlab.data.formats.raw_table import (
+    DeclaredLevels,
+    RawTable,
+    ReadOptions,
+    match_names,
+    rows_at_a_time,
+    same_columns,
+    tidy,
+)
 from logitlab.errors import UserError
 
 SUFFIXES = {".parquet", ".pq"}

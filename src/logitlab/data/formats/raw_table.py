@@ -1,10 +1,19 @@
 """What a reader gives: named columns of cells, before anything is known of their meaning."""
 
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from logitlab.arrays import Floats, Mask
+from logitlab.errors import UserError, quoted, suggestion
 
 Decimal = Literal["point", "comma"]
 # A category's labels in their declared order, each with its code if the file ranks them by one.
@@ -65,3 +74,133 @@ class RawTable:
     separator: str = ","  # of a delimited file; semicolons often go with decimal commas
     stored: pa.Table | None = None  # a Parquet piece in its own types, if read for scoring
     levels: dict[str, DeclaredLevels] = field(default_factory=dict)  # by column
+
+
+# MERGED: The ways in which programs and people write a cell that holds nothing, in lower case.
+
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING_ANYWHERE = {"", "?", "n/a", "nan", "null", "<na>", "\\n", *SPREADSHEET_ERRORS}
+# Among words, "NA" may be North America and "none" is an ordinary answer.
+MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"na", "n.a.", "none", "missing", ".", "-", "--"}
+MISSING_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
+
+
+# MERGED: A cell may be personal, so an error that quotes one has a second wording for what is stored.
+
+
+class CellError(UserError):
+    """The message quotes cells, and only the terminal may show it."""
+
+    def __init__(self, message: str, without_cells: str) -> None:
+        super().__init__(message, without_cells)  # Pickle rebuilds an error from these.
+        self.message = message
+        self.without_cells = without_cells
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def cell_error(place: str, message: str) -> CellError:
+    """Make the error for cells that cannot be read. `place` names their column or their row."""
+    return CellError(message, f"{place} cannot be read. Only the terminal quotes the cells.")
+
+
+# MERGED: Decide when two spellings are the same column name.
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
+
+
+def tidy(text: str) -> str:
+    """Return the text without invisible characters and extra spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
+
+
+@lru_cache(maxsize=1 << 15)  # Every piece of a file, and every request, has the same names.
+def name_key(name: str) -> str:
+    """Return a key that is the same for "Blood pressure" and "blood_pressure"."""
+    return re.sub(r"[ _]+", "_", unicodedata.normalize("NFKC", tidy(name)).casefold())
+
+
+def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
+    """Map each wanted name to itself if it is among `names`, or else to its only other spelling."""
+    wanted = list(wanted)
+    names = list(names)
+    if set(names).issuperset(wanted):
+        return {name: name for name in wanted}
+    spellings_by_key = defaultdict(list)
+    for name in names:
+        spellings_by_key[name_key(name)].append(name)
+    matched = {}
+    for name in wanted:
+        spellings = spellings_by_key[name_key(name)]
+        if name in spellings:
+            matched[name] = name
+        elif len(spellings) == 1:
+            matched[name] = spellings[0]
+    return matched
+
+
+def find_column(name: str, names: list[str], source: str) -> str:
+    """Return the name as the file spells it, or stop with a suggestion."""
+    matched = match_names([name], names)
+    if name not in matched:
+        raise UserError(f'{source} has no column "{name}". {suggestion(name, names)}')
+    return matched[name]
+
+
+def same_columns(expected: list[str], names: list[str], source: str) -> list[str]:
+    """Return a file's names in the order of the files before it, or stop if they differ."""
+    if expected == names:
+        return names
+    matched = match_names(expected, names)
+    absent = set(expected) - set(matched)
+    extra = set(names) - set(matched.values())
+    if odd := sorted(absent | extra):
+        raise UserError(f"{source} and the files before it differ in {quoted(odd)}.")
+    return list(matched.values())
+
+
+# MERGED: A column's name is split into words, so that a rule can look for one in any style of name.
+
+
+def name_words(name: str, with_digits: bool = False) -> str:
+    """Return the words in lower case with spaces between them: RestingBP2 gives "resting bp"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    word = r"[^\W_]+" if with_digits else r"[^\W\d_]+"
+    return " ".join(re.findall(word, spaced.lower()))
+
+
+# MERGED: Tell apart the text, numbers and percentages of a column that mixes them, as in a workbook.
+
+_type_of = np.frompyfunc(type, 1, 1)
+
+
+@dataclass(frozen=True)
+class MixedCells:
+    """Each cell of a column is either in `text` or in `numbers`."""
+
+    text: pd.Series  # "" where the file stores a number
+    numbers: Floats  # NaN where the file stores text
+    is_percent: Mask
+
+    @classmethod
+    def of(cls, cells: pd.Series) -> "MixedCells":
+        """Split a column of the dtype object."""
+        objects = cells.to_numpy()
+        types = _type_of(objects)
+        is_text = np.equal(types, np.array(str, object))
+        return cls(
+            text=pd.Series(np.where(is_text, objects, ""), cells.index, "str", cells.name),
+            numbers=np.where(is_text, np.nan, objects).astype(float),
+            is_percent=np.equal(types, np.array(Percent, object)),
+        )
+
+    @property
+    def shown(self) -> Floats:
+        """Return the numbers as the workbook shows them, so that 50% is 50."""
+        shown = self.numbers.copy()
+        # A workbook keeps 15 digits. Without rounding to them, 7% would be 7.000000000000001.
+        shown[self.is_percent] = np.char.mod("%.15g", 100 * shown[self.is_percent]).astype(float)
+        return shown

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.data.formats import delimited, images, parquet, statistics_files, workbooks
+from logitlab.data.formats import delimited, parquet, statistics_files, workbooks
+from logitlab.data.formats import folders as images
 from logitlab.data.formats.folders import files_below
-from logitlab.data.formats.names import same_columns
 from logitlab.data.formats.parquet import ParquetPart
-from logitlab.data.formats.raw_table import RawTable, ReadOptions
+from logitlab.data.formats.raw_table import RawTable, ReadOptions, same_columns
 from logitlab.errors import UserError
 from logitlab.progress import Progress
 

@@ -9,9 +9,16 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.data.formats.arrow_cells import cells_of, column_names
-from logitlab.data.formats.names import match_names, name_key, tidy
-from logitlab.data.formats.raw_table import DeclaredLevels, RawTable, ReadOptions, rows_at_a_time
+from logitlab.data.formats.cells import cells_of, column_names
+from logitlab.data.formats.raw_table import (
+    DeclaredLevels,
+    RawTable,
+    ReadOptions,
+    match_names,
+    name_key,
+    rows_at_a_time,
+    tidy,
+)
 from logitlab.errors import UserError, listing
 
 READERS = {

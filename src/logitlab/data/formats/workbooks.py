@@ -1,12 +1,14 @@
-"""Read one sheet of an Excel or OpenDocument workbook, as it looks on the screen."""
+"""A workbook stores a merged cell's value in its first cell only, but shows it in all of them."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from warnings import catch_warnings
+from xml.etree.ElementTree import Element, ParseError, iterparse
 from zipfile import ZipFile, is_zipfile
 
 import pandas as pd
@@ -18,11 +20,80 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from logitlab.data.formats import open_document
 from logitlab.data.formats.locator import HEAD_ROWS, locate_table, matches
-from logitlab.data.formats.merged_cells import Grid, Merge, spread_merged_cells
 from logitlab.data.formats.raw_table import Percent, RawTable, ReadOptions
 from logitlab.errors import UserError, counted, quoted, suggestion
+
+Grid = list[list[Any]]
+
+
+class Merge(NamedTuple):
+    """These are the first and last rows and columns of a merged cell, counted from 0."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+def spread_merged_cells(rows: Grid, merges: list[Merge], options: ReadOptions) -> int:
+    """Fill in the merged cells below the header, and return how many there were.
+
+    Titles and footnotes are left in one cell, so that they are not taken for a header or for data.
+    """
+    merges = [merge for merge in merges if _holds_a_value(rows, merge)]
+    if not merges:
+        return 0
+    header = _join_header_rows(rows, merges, options.wanted) if options.header else -1
+    spread_count = 0
+    for merge in merges:
+        if merge.top <= header:
+            continue
+        value = rows[merge.top][merge.left]
+        spanned_rows = rows[merge.top : merge.bottom + 1]
+        data_rows = [row for row in spanned_rows if _has_other_cells(row, merge)]
+        for row in data_rows:
+            for column in range(merge.left, min(merge.right + 1, len(row))):
+                row[column] = value
+        if data_rows:
+            spread_count += 1
+    return spread_count
+
+
+def _holds_a_value(rows: Grid, merge: Merge) -> bool:
+    is_inside = 0 <= merge.top < len(rows) and 0 <= merge.left < len(rows[0])
+    return is_inside and rows[merge.top][merge.left] != ""
+
+
+def _has_other_cells(row: list[Any], merge: Merge) -> bool:
+    return any(cell != "" for cell in row[: merge.left] + row[merge.right + 1 :])
+
+
+def _join_header_rows(rows: Grid, merges: list[Merge], wanted: tuple[str, ...]) -> int:
+    """Return the header's last row, after moving there the names that are merged down to it.
+
+    A header of two rows has "Pressure" above "systolic" and "diastolic", and "age" across both.
+    """
+    head = [list(row) for row in rows[:HEAD_ROWS]]
+    for merge in merges:
+        for row in head[merge.top + 1 : merge.bottom + 1]:
+            row[merge.left] = head[merge.top][merge.left]
+    match_counts = matches(head, wanted)
+    if not any(match_counts):
+        return -1
+    first = match_counts.index(max(match_counts))
+    tall_names = [merge for merge in merges if merge.top <= first <= merge.bottom]
+    last = min(max((merge.bottom for merge in tall_names), default=first), len(rows) - 1)
+    first = min((merge.top for merge in tall_names), default=first)
+    for upper_row in reversed(rows[first:last]):
+        for column, name in enumerate(upper_row):
+            if rows[last][column] == "":
+                rows[last][column] = name
+            upper_row[column] = ""
+    return last
+
+
+# MERGED: Read one sheet of an Excel or OpenDocument workbook, as it looks on the screen.
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 LARGEST_EXACT_INTEGER = 2**53  # of a float
@@ -47,7 +118,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     if is_excel:
         merges = _merges(sheet)
     else:
-        merges = open_document.apply_layout(rows, path, name, sheet.start or (0, 0))
+        merges = apply_layout(rows, path, name, sheet.start or (0, 0))
     if _has_percent_style(path):
         _mark_percentages(rows, path, sheet)
     spread_count = spread_merged_cells(rows, merges, options)
@@ -158,3 +229,49 @@ def _in_one_type(cells: pd.Series) -> pd.Series:
     if types <= {int, float}:
         return pd.to_numeric(cells.mask(is_gap))
     return cells
+
+
+# MERGED: Find an OpenDocument sheet's merged cells and percentages, which Calamine does not give.
+
+TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+
+
+def apply_layout(rows: Grid, path: Path, sheet: str, start: tuple[int, int]) -> list[Merge]:
+    """Mark the percentages in `rows`, and return the merged cells. The rows begin at `start`."""
+    merges = []
+    top = -start[0]
+    for row in _row_elements(path, sheet):
+        row_places = range(top, top + _count(row, "number-rows-repeated"))
+        left = -start[1]
+        for cell in row:
+            column_places = range(left, left + _count(cell, "number-columns-repeated"))
+            bottom = top + _count(cell, "number-rows-spanned") - 1
+            right = left + _count(cell, "number-columns-spanned") - 1
+            if bottom > top or right > left:
+                merges.append(Merge(top, left, bottom, right))
+            if cell.get(VALUE_TYPE) == "percentage":
+                for row_place, column_place in product(row_places, column_places):
+                    rows[row_place][column_place] = Percent(rows[row_place][column_place])
+            left = column_places.stop
+        top = row_places.stop
+    return merges
+
+
+def _row_elements(path: Path, sheet: str) -> Iterator[Element]:
+    is_in_sheet = False
+    with ZipFile(path) as archive, archive.open("content.xml") as content:
+        try:
+            for event, element in iterparse(content, ("start", "end")):
+                if element.tag == f"{TABLE}table":
+                    is_in_sheet = event == "start" and element.get(f"{TABLE}name") == sheet
+                elif element.tag == f"{TABLE}table-row" and event == "end":
+                    if is_in_sheet:
+                        yield element
+                    element.clear()
+        except ParseError as error:
+            raise UserError(f"{path.name} cannot be read as a workbook: {error}") from None
+
+
+def _count(element: Element, attribute: str) -> int:
+    return int(element.get(f"{TABLE}{attribute}", 1))

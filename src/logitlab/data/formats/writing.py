@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from logitlab.data.formats.arrow_text import bytes_of
+from logitlab.data.formats.cells import bytes_of
 from logitlab.data.formats.threads import in_background
 from logitlab.errors import UserError, listing
 from logitlab.files import replacing, write_text, writing_to

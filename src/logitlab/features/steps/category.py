@@ -15,14 +15,10 @@ from logitlab.data.read_log import Notice
 from logitlab.data.schema import Column
 from logitlab.data.table import Table
 from logitlab.errors import counted, quoted
-from logitlab.features.columns import Columns
-from logitlab.features.flags import Flag, imputed
-from logitlab.features.regression import Regression
-from logitlab.features.regression_sample import MOST_LEVELS, RegressionSample
-from logitlab.features.step import ColumnStep, StepInputs, StepsByColumn
+from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.regression import MOST_LEVELS, Regression, RegressionSample
+from logitlab.features.step import Columns, ColumnStep, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
-from logitlab.features.terms import Term
-from logitlab.features.training_range import TrainingRange
 
 # A row in no level has a share in every level, and so many entries. It is kept to this many
 # levels if the category has more than MOST_LEVELS_TO_AVERAGE, or if the gaps in training would

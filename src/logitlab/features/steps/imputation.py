@@ -7,13 +7,10 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.data.schema import Column
-from logitlab.features.columns import Columns
-from logitlab.features.flags import Flag, imputed
-from logitlab.features.regression import Regression
-from logitlab.features.regression_sample import RegressionSample
-from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs, StepsByColumn
+from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.regression import Regression, RegressionSample
+from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import require
-from logitlab.features.training_range import TrainingRange
 
 
 class Imputation(ColumnStep):

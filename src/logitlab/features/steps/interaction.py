@@ -9,11 +9,9 @@ from scipy import sparse
 from logitlab.arrays import Matrix
 from logitlab.data.schema import Column
 from logitlab.errors import UserError
-from logitlab.features.columns import Columns
 from logitlab.features.quantiles import is_flag
-from logitlab.features.step import NUMERIC_KINDS, Step, StepInputs, StepsByColumn
+from logitlab.features.step import NUMERIC_KINDS, Columns, Step, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import Stored, require
-from logitlab.features.terms import Term
 
 SETTING = "features.interactions"
 

@@ -5,9 +5,7 @@ from typing import Self
 
 from logitlab.arrays import Floats
 from logitlab.data.labels import MISSING
-from logitlab.features.columns import Columns
-from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
-from logitlab.features.terms import Term
+from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, Term
 
 
 class MissingIndicator(ColumnStep):

@@ -4,11 +4,8 @@ from collections.abc import Iterator
 from typing import Self
 
 from logitlab.arrays import Floats
-from logitlab.features.columns import Columns
-from logitlab.features.flags import Flag
-from logitlab.features.step import NUMERIC_KINDS, ColumnStep, StepInputs
-from logitlab.features.terms import Term
-from logitlab.features.training_range import TrainingRange
+from logitlab.features.flags import Flag, TrainingRange
+from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, Term
 
 # A column this many ranges from zero has a variance of which uncentred sums lose six digits.
 FAR_RANGES_FROM_ZERO = 200

@@ -8,12 +8,9 @@ from pydantic import model_validator
 
 from logitlab.arrays import Floats
 from logitlab.data.schema import Column
-from logitlab.features.columns import Columns
-from logitlab.features.flags import Flag, imputed
-from logitlab.features.step import Step, StepInputs, StepsByColumn
+from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.step import Columns, Step, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import require
-from logitlab.features.terms import Term
-from logitlab.features.training_range import TrainingRange
 
 NAME_IN_FLAGS = "pixels"  # a flag for each pixel would be too many to read
 

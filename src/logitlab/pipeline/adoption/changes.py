@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from logitlab.data.formats.names import match_names
+from logitlab.data.formats.raw_table import match_names
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, quoted
 from logitlab.files import md5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitlab.config import Settings
-from logitlab.data.formats.names import match_names, name_key
+from logitlab.data.formats.raw_table import match_names, name_key
 from logitlab.data.formats.reading import stream_cells
 from logitlab.data.loading import reading_for
 from logitlab.errors import UserError

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from logitlab.config import Settings
-from logitlab.data.formats.names import match_names
+from logitlab.data.formats.raw_table import match_names
 from logitlab.errors import UserError, override, quoted
 from logitlab.pipeline.adoption.changes import describe_changes
 from logitlab.pipeline.adoption.copying import copy_into_data, describe_copy, path_setting

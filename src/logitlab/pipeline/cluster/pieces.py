@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.data.formats.names import match_names
-from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.formats.reading import Part, read_part, table_parts
 from logitlab.data.loading import NoRows, labelled_table, reading_for, subject_names
 from logitlab.data.read_log import ReadLog

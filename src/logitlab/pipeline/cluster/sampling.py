@@ -13,7 +13,6 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Mask
 from logitlab.config import ComputeSettings, DataSettings
-from logitlab.data.feature_file import FeatureFile
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
 from logitlab.data.formats.reading import (
     Part,
@@ -27,6 +26,7 @@ from logitlab.data.formats.reading import (
 from logitlab.data.infer_derived import split_settings
 from logitlab.data.loading import reading_for, spelt_as_in, table_from
 from logitlab.data.table import Table
+from logitlab.data.user_code import FeatureFile
 from logitlab.errors import UserError
 from logitlab.pipeline.cluster.census import Census
 from logitlab.pipeline.cluster.counting import count_all_rows

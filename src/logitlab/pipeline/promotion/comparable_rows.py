@@ -7,15 +7,12 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Ints, Mask
-from logitlab.data.date_formats import infer_date_format
-from logitlab.data.dates import look_like_dates, parse_dates
-from logitlab.data.formats.names import match_names
-from logitlab.data.formats.raw_table import RawTable
+from logitlab.data.dates import infer_date_format, look_like_dates, parse_dates
+from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.labels import FLAG_DIGITS, as_text, missing_among_numbers
 from logitlab.data.parse import parse_columns, parse_outcomes
-from logitlab.data.roles import read_numbers
+from logitlab.data.roles import read_events, read_numbers
 from logitlab.data.schema import Schema
-from logitlab.data.trials import read_events
 from logitlab.errors import UserError
 
 MOST_COLUMNS = 100  # This many predictors, and as many other columns, tell any rows apart.

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from logitlab.checks.finding import Stopped
 from logitlab.config import Settings
-from logitlab.data.formats.cell_error import CellError
+from logitlab.data.formats.raw_table import CellError
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.stages import STAGES, Build, LatestResults, Stage

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from logitlab.config import Settings
-from logitlab.data.feature_file import FeatureFile
 from logitlab.data.loading import read_table
 from logitlab.data.table import Table
+from logitlab.data.user_code import FeatureFile
 from logitlab.pipeline.cluster.sampling import sampled_table
 from logitlab.pipeline.cluster.shared import cluster_for
 from logitlab.pipeline.stages import Build, Result

@@ -15,7 +15,7 @@ from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
-from logitlab.data.formats.cell_error import CellError
+from logitlab.data.formats.raw_table import CellError
 from logitlab.errors import UserError, is_disk_full, listing
 from logitlab.files import read_json, write_json
 from logitlab.pipeline.stages.cache import Cache

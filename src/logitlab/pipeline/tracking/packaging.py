@@ -16,7 +16,7 @@ from logitlab.data.schema import Schema as TableSchema
 from logitlab.errors import UserError
 from logitlab.files import read_json
 from logitlab.pipeline.tracking.store import Store
-from logitlab.scoring.migrations import migrated
+from logitlab.scoring.model import migrated
 
 PACKAGE = Path(__file__).parents[2]
 LOADER = "logitlab.recipe.serving"

@@ -9,9 +9,8 @@ from sqlglot import exp
 from logitlab.data.dates import MONTHS
 from logitlab.data.labels import label_key
 from logitlab.data.schema import Column
-from logitlab.scoring.sql.flags import trimmed_text, unreadable_flag
 from logitlab.scoring.sql.formula import Formula, case, coalesce, joined, switch
-from logitlab.scoring.sql.query import Query
+from logitlab.scoring.sql.query import Query, trimmed_text, unreadable_flag
 
 DAYS_BEFORE_1970 = 719_468  # from 1 March of the year 0
 SECONDS_A_DAY = 86_400.0

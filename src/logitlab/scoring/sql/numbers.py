@@ -9,13 +9,11 @@ import pandas as pd
 from sqlglot import exp
 
 from logitlab.data.labels import FLAG_DIGITS, label_key
-from logitlab.data.numbers import NumberFormat, parse_numbers
+from logitlab.data.numbers import NumberFormat, likely_values, parse_numbers
 from logitlab.data.schema import Column
-from logitlab.data.unknown_mark import likely_values
 from logitlab.scoring.sql.dialects import Dialect
-from logitlab.scoring.sql.flags import trimmed_text, unreadable_flag
 from logitlab.scoring.sql.formula import NULL, Formula, case, coalesce, joined, switch
-from logitlab.scoring.sql.query import Query
+from logitlab.scoring.sql.query import Query, trimmed_text, unreadable_flag
 
 # PostgreSQL stops at an overflow or an underflow, and no product of values within these sizes has
 # one. A larger value has already made a probability 0 or 1, and a smaller one has no effect.

@@ -1,12 +1,15 @@
 """The whole query gives the columns of `input`, and then those that `predict` adds."""
 
+from itertools import combinations
+
+from sqlglot import exp
+
 from logitlab.errors import UserError, override, quoted
+from logitlab.model.strategies import Binary, OneVsOne, OneVsRest, Softmax, Strategy
 from logitlab.scoring.model import Model
 from logitlab.scoring.sql.dialects import Dialect
-from logitlab.scoring.sql.flags import has_score, without_first_separator
-from logitlab.scoring.sql.formula import case, joined
-from logitlab.scoring.sql.probabilities import prediction_of, probabilities_of
-from logitlab.scoring.sql.query import Query
+from logitlab.scoring.sql.formula import Formula, case, formula, greatest, joined, total
+from logitlab.scoring.sql.query import Query, has_score, without_first_separator
 from logitlab.scoring.sql.steps import Steps
 
 
@@ -52,3 +55,90 @@ def _require_distinct_names(model: Model, dialect: Dialect, added_names: list[st
                 "training data, and train again."
             )
         name_by_key[key] = name
+
+
+# MERGED: A query turns logits into probabilities as the model's strategy does, and never overflows.
+
+# PostgreSQL stops if exp(x) overflows or underflows. This limit moves a probability by 1e-304.
+LARGEST_EXPONENT = 700.0
+# The coupling squares its probabilities, and they must not underflow either.
+LARGEST_PAIRWISE_LOGIT = 100.0
+
+
+def probabilities_of(query: Query, strategy: Strategy, logits: list[Formula]) -> list[Formula]:
+    """Return each class's probability."""
+    if isinstance(strategy, Binary):
+        (logit,) = logits
+        return [query.let("probability", _sigmoid(z)) for z in (-logit, logit)]
+    if isinstance(strategy, Softmax):
+        return _softmax(query, logits)
+    if isinstance(strategy, OneVsRest):
+        return _softmax(query, [query.let("log_chance", _log_sigmoid(z)) for z in logits])
+    if isinstance(strategy, OneVsOne):
+        coupled = _shares(query, _coupled(query, logits, strategy.classes))
+        return _shares(query, [p.clip(strategy.SMALLEST_PROBABILITY, None) for p in coupled])
+    raise UserError(
+        f'SQL cannot express the strategy "{strategy.name}". Score with `logitlab predict`.'
+    )
+
+
+def prediction_of(
+    query: Query, probabilities: list[Formula], classes: list[str], threshold: float
+) -> Formula:
+    """Of two classes it is the event from the threshold up. Of more, it is the likeliest."""
+    if len(classes) == 2:
+        return case((probabilities[1] >= threshold, classes[1]), otherwise=classes[0])
+    highest = query.let("highest", greatest(probabilities))
+    is_highest = [probability.equals(highest) for probability in probabilities]
+    return case(*zip(is_highest, classes, strict=True))
+
+
+def _exp(z: Formula, limit: float = LARGEST_EXPONENT) -> Formula:
+    return z.clip(-limit, limit).apply(exp.Exp)
+
+
+def _sigmoid(z: Formula, limit: float = LARGEST_EXPONENT) -> Formula:
+    return formula(1.0) / (_exp(-z, limit) + 1.0)
+
+
+def _log_sigmoid(z: Formula) -> Formula:
+    return z.clip(None, 0.0) - (_exp(-z.apply(exp.Abs)) + 1.0).apply(exp.Ln)
+
+
+def _softmax(query: Query, logits: list[Formula]) -> list[Formula]:
+    highest = query.let("highest", greatest(logits))
+    return _shares(query, [_exp(z - highest) for z in logits])
+
+
+def _shares(query: Query, weights: list[Formula]) -> list[Formula]:
+    weights = [query.let("weight", weight) for weight in weights]
+    whole = query.let("total", total(weights))
+    return [query.let("probability", weight / whole) for weight in weights]
+
+
+def _coupled(query: Query, logits: list[Formula], classes: int) -> list[Formula]:
+    """Solve (Q + 1) x = 1 for the matrix Q of `model/coupling.py`, by Gaussian elimination.
+
+    The matrix is symmetric, so only the cells on and above its diagonal are kept.
+    """
+    pairs = list(combinations(range(classes), 2))
+    r = {}  # r[i, j] is the probability of class i against class j
+    for (earlier, later), z in zip(pairs, logits, strict=True):
+        r[later, earlier] = _sigmoid(z, LARGEST_PAIRWISE_LOGIT)
+        r[earlier, later] = _sigmoid(-z, LARGEST_PAIRWISE_LOGIT)
+    A = {(i, j): query.let("cell", formula(1.0) - r[i, j] * r[j, i]) for i, j in pairs}
+    for j in range(classes):
+        squares = [r[i, j] * r[i, j] for i in range(classes) if i != j]
+        A[j, j] = query.let("cell", total([1.0, *squares]))
+
+    x = [formula(1.0)] * classes
+    for pivot in range(classes):
+        for i in range(pivot + 1, classes):
+            factor = A[pivot, i] / A[pivot, pivot]
+            x[i] = query.let("solution", x[i] - factor * x[pivot])
+            for j in range(i, classes):
+                A[i, j] = query.let("cell", A[i, j] - factor * A[pivot, j])
+    for i in reversed(range(classes)):
+        known_part = total([A[i, j] * x[j] for j in range(i + 1, classes)])
+        x[i] = query.let("solution", (x[i] - known_part) / A[i, i])
+    return x

@@ -9,9 +9,8 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.data.schema import Column, Schema
 from logitlab.errors import UserError, quoted
-from logitlab.features.flags import IMPUTED, OUT_OF_RANGE
+from logitlab.features.flags import IMPUTED, OUT_OF_RANGE, TrainingRange
 from logitlab.features.regression import Regression
-from logitlab.features.splines import spline_terms
 from logitlab.features.step import Step
 from logitlab.features.steps.category import Category
 from logitlab.features.steps.imputation import Imputation
@@ -19,15 +18,13 @@ from logitlab.features.steps.interaction import Factor, Interaction
 from logitlab.features.steps.missing_indicator import MissingIndicator
 from logitlab.features.steps.number import Number
 from logitlab.features.steps.pixels import NAME_IN_FLAGS, Pixels
-from logitlab.features.steps.spline import Spline
-from logitlab.features.training_range import TrainingRange
+from logitlab.features.steps.spline import Spline, spline_terms
 from logitlab.scoring.model import Model
 from logitlab.scoring.sql.categories import CodedCategory
 from logitlab.scoring.sql.dates import read_date
-from logitlab.scoring.sql.flags import flag
 from logitlab.scoring.sql.formula import Formula, any_of, case, coalesce, total
 from logitlab.scoring.sql.numbers import read_number
-from logitlab.scoring.sql.query import Query
+from logitlab.scoring.sql.query import Query, flag
 
 # An effect sums a step's terms, each times its coefficient.
 Effect = Callable[[Floats], Formula]

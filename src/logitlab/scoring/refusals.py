@@ -1,0 +1,333 @@
+"""Refuse a file in which a column is not written as it was in training.
+
+An unreadable cell counts as a gap, and is flagged. But if most of a column is unreadable, it is
+not the column that the model learnt from. The cells are counted over the whole file, so that the
+verdict does not depend on where its pieces are cut.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arrays import Floats, Ints, Mask
+from logitlab.data.derived import as_days
+from logitlab.data.formats.raw_table import MixedCells, RawTable, match_names
+from logitlab.data.labels import MISSING
+from logitlab.data.numbers import IMPLAUSIBLE_FACTOR, has_two_readings
+from logitlab.data.parse import Typed
+from logitlab.data.schema import Column, Schema, SourceSummary
+from logitlab.data.table import float_columns
+from logitlab.errors import UserError, counted, quoted
+from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.steps.text import Text
+from logitlab.scoring.model import Model
+from logitlab.scoring.reasons import word_shares
+
+# One or two unreadable cells may be slips, even in a batch that has no other rows.
+STRAYS_ALWAYS_TOLERATED = 2
+OPEN_MARK_ADVICE = (
+    "This model is from logitlab 0.1, which stored no decimal mark, and its training values do not "
+    "show whether a cell such as 1,048 or 1.048 is near one or over a thousand. Put "
+    "data.decimal=point or data.decimal=comma after the file's name, or train again."
+)
+
+
+def columns_with_open_mark(schema: Schema, typed: Typed) -> set[str]:
+    """Name the columns with cells that are unreadable only for want of a decimal mark."""
+    if not typed.strays:
+        return set()
+    lack_a_mark = {column.name for column in schema.inputs if column.training_quantiles}
+    return {
+        name
+        for name, strays in typed.strays.items()
+        if name in lack_a_mark and has_two_readings(strays).any()
+    }
+
+
+class UnreadableCells:
+    """The count of each column's unreadable cells, in the pieces that have been seen so far."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.readable = Counter[str]()
+        self.unreadable = Counter[str]()
+        self.first_example: dict[str, tuple[str, int, str]] = {}  # the file, the row and the cell
+        self.with_open_mark: set[str] = set()
+
+    def add(self, typed: Typed, source: str) -> None:
+        """Count one piece of the file that is named `source`."""
+        rows = len(typed.features)
+        self.readable.update({name: rows - gaps for name, gaps in typed.gap_counts().items()})
+        self.with_open_mark |= columns_with_open_mark(self.schema, typed)
+        for name, strays in typed.strays.items():
+            self.unreadable[name] += len(strays)
+            self.first_example.setdefault(name, (source, strays.index[0], strays.iloc[0]))
+
+    def require_few(self) -> None:
+        """Raise a UserError for the first column that is mostly unreadable."""
+        for column in self.schema.inputs:
+            unreadable = self.unreadable[column.name]
+            if unreadable > max(STRAYS_ALWAYS_TOLERATED, self.readable[column.name]):
+                source, row, cell = self.first_example[column.name]
+                advice = _date_advice(column) if column.kind == "date" else _number_advice(column)
+                if column.name in self.with_open_mark:
+                    advice = OPEN_MARK_ADVICE
+                raise UserError(
+                    f'{source}: column "{column.name}" cannot be read as it was in training, in '
+                    f'{counted(unreadable, "row")}. Row {row} has "{cell}".\n{advice}'
+                )
+
+
+def _date_advice(column: Column) -> str:
+    if column.dayfirst is None:
+        order = "that did not show whether the day or the month comes first"
+    elif column.dayfirst:
+        order = "with the day first, as in 31/01/2024"
+    else:
+        order = "with the month first, as in 01/31/2024"
+    return (
+        f"In training it held dates {order}. "
+        "Dates that start with the year, as in 2024-01-31, are always read."
+    )
+
+
+def _number_advice(column: Column) -> str:
+    example = "12,5" if column.decimal == "comma" else "12.5"
+    if column.unit == "%":
+        written = (
+            f"percentages, as in {example}%. A bare 0.5 could be on either percent scale (0.5% or "
+            "50%), so write the % sign, or give the cells a percent format in a workbook"
+        )
+    elif column.unit:
+        written = f'numbers such as {example} with the unit "{column.unit}". No other is converted'
+    else:
+        written = f"numbers with no unit or % sign, as in {example}"
+    if column.decimal is None:
+        return f"In training it held {written}."
+    other_mark = "point" if column.decimal == "comma" else "comma"
+    return (
+        f"In training it held {written}. The decimal mark was a {column.decimal}. If this file "
+        f"has a decimal {other_mark}, put data.decimal={other_mark} after its name."
+    )
+
+
+# MERGED: Refuse a cell whose value is in doubt, because it may have the other decimal mark.
+#
+# A model that was trained on 39.1 reads 39,1 too, since that has only one meaning. But beside such a
+# cell 3.750 most likely means 3750, and the model would read it as 3.75. A row is judged by its own
+# cells and the training values, so it is refused alone as it is in a file. Other rows can only add a
+# refusal, and never change a score.
+
+ROWS_THAT_SHOW_THE_MARK = 100
+ROUNDING_NOISE = 1e-12
+NEAR_FACTOR = 2  # The other reading casts doubt only if it comes this near the training values.
+# Three digits after a mark may be thousands, so they show nothing unless a zero comes before.
+SHOWS_MARK = r"[0-9]{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})(?:[^0-9.,]|$)|(?:^|[^0-9])0{0}[0-9]"
+SHOWS = {"point": SHOWS_MARK.format(r"\."), "comma": SHOWS_MARK.format(",")}
+OTHER_MARK = {"point": "comma", "comma": "point"}
+
+
+class OtherDecimalMark:
+    """Every piece of a file is searched for a cell in doubt."""
+
+    def __init__(self, model: Model) -> None:
+        self.profiles = model.profiles
+        self.columns_by_mark: dict[str, dict[str, Column]] = {}
+        for column in model.data.inputs:
+            # A model that stored no mark judges each cell by the training values instead.
+            if column.kind == "number" and not column.training_quantiles:
+                self.columns_by_mark.setdefault(column.decimal or "point", {})[column.name] = column
+        self.rewritten: set[str] | None = None  # the marks for which the first rows have the other
+
+    def require_no_doubt(self, cells: RawTable, typed: Typed) -> None:
+        """Look at the next piece of the file."""
+        if cells.decimal:
+            return
+        if all(dtype.kind in "iuf" for dtype in cells.frame.dtypes.tolist()):
+            return
+        if self.rewritten is None:
+            self.rewritten = self._rewritten_marks(cells.frame)
+        numbers = float_columns(typed.all_columns)
+        for mark, columns in self.columns_by_mark.items():
+            for name, name_in_file in match_names(columns, cells.frame.columns.tolist()).items():
+                if mark in self.rewritten:
+                    text = _written_text(cells.frame[name_in_file])
+                    rows: Ints = np.flatnonzero(has_two_readings(text))
+                else:
+                    rows = self._rows_in_doubt(columns[name], numbers[name], cells, name_in_file)
+                if len(rows):
+                    raise _two_readings(cells.source, cells.frame[name_in_file].iloc[rows], mark)
+
+    def _rewritten_marks(self, frame: pd.DataFrame) -> set[str]:
+        if len(frame) <= STRAYS_ALWAYS_TOLERATED:
+            return set()
+        first_rows = frame.iloc[:ROWS_THAT_SHOW_THE_MARK]
+        shown = {mark: self._other_marks(first_rows, mark).sum() for mark in self.columns_by_mark}
+        return {mark for mark in shown if shown[mark] > STRAYS_ALWAYS_TOLERATED}
+
+    def _rows_in_doubt(self, column: Column, values: Floats, cells: RawTable, name: str) -> Ints:
+        """Find the rows in which the column's cell may well have its other reading."""
+        sizes = np.abs(values)
+        other_sizes = np.where(sizes < 1000, sizes * 1000, sizes / 1000)
+        may_be_other = (sizes >= 1) & self._is_plausible(column, other_sizes, NEAR_FACTOR)
+        rows: Ints = np.flatnonzero(may_be_other)
+        if len(rows):
+            rows = rows[has_two_readings(_written_text(cells.frame[name].iloc[rows]))]
+        if not len(rows):
+            return rows
+        other_marks = self._other_marks(cells.frame.iloc[rows], column.decimal or "point")
+        is_implausible = ~self._is_plausible(column, sizes[rows], IMPLAUSIBLE_FACTOR)
+        return rows[(other_marks > 0) | ((other_marks == 0) & is_implausible)]
+
+    def _is_plausible(self, column: Column, sizes: Floats, factor: float) -> Mask:
+        """Mark the sizes within a factor of the training values. Without a profile, all are."""
+        profile = self.profiles.get(column.name)
+        if not profile or not (spread := profile.spread):
+            return np.isfinite(sizes)
+        known = np.abs([spread.low, *spread.deciles, spread.high])
+        least = 0.0 if spread.low < 0 < spread.high else known.min() / factor
+        is_plausible = (sizes >= least) & (sizes <= known.max() * factor)
+        if column.groups_thousands and not _has_third_decimal(known).any():
+            is_plausible &= ~_has_third_decimal(sizes)
+        return is_plausible
+
+    def _other_marks(self, rows: pd.DataFrame, mark: str) -> Ints:
+        """Count in each row the numbers that show the other mark, less those that show this one."""
+        names = match_names(self.columns_by_mark[mark], rows.columns.tolist()).values()
+        written = rows[list(names)].select_dtypes(exclude="number")
+        text = pd.Series(written.to_numpy(object).ravel(), dtype="str")
+        with_other = text.str.contains(SHOWS[OTHER_MARK[mark]]).to_numpy(int)
+        with_this = text.str.contains(SHOWS[mark]).to_numpy(int)
+        return (with_other - with_this).reshape(written.shape).sum(axis=1)
+
+
+def _has_third_decimal(sizes: Floats) -> Mask:
+    return np.abs(sizes - sizes.round(2)) > ROUNDING_NOISE * sizes
+
+
+def _written_text(cells: pd.Series) -> pd.Series:
+    """Return the cells that are text. A number that is stored as such has no mark to read."""
+    if cells.dtype == object:
+        return MixedCells.of(cells).text
+    return cells if cells.dtype.kind not in "iuf" else pd.Series("", cells.index, "str")
+
+
+def _two_readings(source: str, in_doubt: pd.Series, mark: str) -> UserError:
+    other = OTHER_MARK[mark]
+    return UserError(
+        f"{source} seems to have a decimal {other}, and the training file had a decimal {mark}. "
+        f'So "{in_doubt.iloc[0]}" in row {in_doubt.index[0]} of column "{in_doubt.name}" could be '
+        f"read in two ways.\nPut data.decimal={other} or data.decimal={mark} after the file's name."
+    )
+
+
+# MERGED: Refuse a large batch in which a predictor, or a source of one, is wholly blank.
+#
+# A gap is filled and flagged. But a column of nothing but gaps was most likely lost on its way here,
+# and every score would be wrong. The whole file is judged, wherever its pieces are cut.
+
+# Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
+FEWEST_ROWS_TO_REFUSE = 100
+# A batch is refused if gaps at the training rate would fill it less often than this.
+SMALLEST_CHANCE = 1e-6
+# A column with this share of gaps records something rare, which even a large batch may not have.
+NEARLY_ALWAYS_BLANK = 0.95
+
+
+class BlankColumns:
+    """This finds the predictors that have no value in any of the pieces seen so far."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.rows = 0
+        self.sources: set[str] = set()
+        sources = summarised_sources(model.data)
+        self.gap_shares = {column.name: summary.gap_share for column, summary in sources}
+        self.blank = [*model.data.columns, *(column for column, _ in sources)]
+
+    def add(self, features: pd.DataFrame, source: str) -> None:
+        """Look at one piece of the file that is named `source`."""
+        self.rows += len(features)
+        self.sources.add(source)
+        if not self.blank:
+            return
+        # The first row clears most columns, which spares a wide table a call for each.
+        starts_with_gap = set(features.columns[features.iloc[:1].isna().all().to_numpy()])
+        still_blank = []
+        for column in self.blank:
+            if column.kind == "text":
+                is_blank = (features[column.name].fillna("").str.strip() == "").all()
+            else:
+                is_blank = column.name in starts_with_gap and features[column.name].isna().all()
+            if is_blank:
+                still_blank.append(column)
+        self.blank = still_blank
+
+    def require_none(self) -> None:
+        """Raise a UserError if a predictor is blank in more rows than chance can explain."""
+        if self.rows < FEWEST_ROWS_TO_REFUSE:
+            return
+        lost = [column.name for column in self.blank if self._is_lost(column.name)]
+        if not lost:
+            return
+        source = min(self.sources) if len(self.sources) == 1 else "The folder"
+        problem = f"column {quoted(lost)} is" if len(lost) == 1 else f"columns {quoted(lost)} are"
+        advice = "Restore the values, or train a model without them by setting data.exclude."
+        derived = self.model.data.derived
+        if derived and not set(lost).isdisjoint([*derived.names, *self.gap_shares]):
+            advice = f"Restore the values from which {derived.file} derives its columns."
+        raise UserError(
+            f"{source}: {problem} blank in all {counted(self.rows, 'row')}, which the gaps in "
+            f"training cannot explain.\n{advice} If the rows were chosen for their gaps, score "
+            "them together with the other rows."
+        )
+
+    def _is_lost(self, name: str) -> bool:
+        share = self.gap_shares.get(name) or _training_share_of_gaps(self.model, name)
+        return share < NEARLY_ALWAYS_BLANK and share**self.rows < SMALLEST_CHANCE
+
+
+def _training_share_of_gaps(model: Model, name: str) -> float:
+    """Return the share of a predictor's training cells that were blank."""
+    if profile := model.profiles.get(name):
+        levels = model.recipe.levels(name) or []
+        return profile.shares[levels.index(MISSING) if MISSING in levels else -1]
+    for step in model.recipe.steps:
+        if isinstance(step, Text) and step.column == name:
+            # Text has no profile. At most, the rows without its commonest word were blank.
+            return 1 - float(word_shares(model, step).max(initial=0.0))
+    return 0.0  # An image has all its pixels, and any other source had no gaps.
+
+
+# MERGED: A column that only serves to derive others gets the flags that a predictor would get.
+
+
+def summarised_sources(schema: Schema) -> list[tuple[Column, SourceSummary]]:
+    """List the sources that are no predictors. A model of an earlier format describes none."""
+    if not schema.derived:
+        return []
+    predictors = {column.name for column in schema.columns}
+    summaries = schema.derived.summaries
+    return [
+        (column, summaries[column.name])
+        for column in schema.derived.sources
+        if column.name in summaries and column.name not in predictors
+    ]
+
+
+def source_flags(schema: Schema, sources: pd.DataFrame) -> Iterator[Flag]:
+    """Flag the gaps, the unknown levels and the values far outside the training range."""
+    for column, summary in summarised_sources(schema):
+        values = sources[column.name]
+        is_gap = values.isna().to_numpy()
+        yield imputed(column.name, is_gap)
+        if summary.range:
+            numbers = as_days(values) if column.kind == "date" else values.to_numpy()
+            low, high = summary.range
+            yield TrainingRange(low=low, high=high).flag(column.name, numbers)
+        elif summary.unknown_level:
+            is_unknown = ~is_gap & ~values.isin(column.levels).to_numpy()
+            cells = values[is_unknown].to_numpy(object)
+            yield Flag(summary.unknown_level, column.name, is_unknown, cells)

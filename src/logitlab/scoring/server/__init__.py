@@ -1,1 +1,0 @@
-"""This package is the HTTP application behind `logitlab serve`."""

@@ -17,7 +17,7 @@ stages:
     cmd: python src/stage.py prepare
     deps:
       [data, generated, build/source.md5, build/features.md5, src/logitlab/pipeline/stages/prepare.py,
-       src/logitlab/pipeline/stages/group.py, src/logitlab/pipeline/cluster, src/logitlab/data/formats, src/logitlab/data,
+       src/logitlab/pipeline/stages/prepare.py, src/logitlab/pipeline/cluster, src/logitlab/data/formats, src/logitlab/data,
        src/logitlab/pipeline/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
     params:
       [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation,
@@ -28,7 +28,7 @@ stages:
     desc: Check the model's assumptions.
     cmd: python src/stage.py check
     deps:
-      [build/prepare, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/prepared.py, src/logitlab/checks,
+      [build/prepare, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/check.py, src/logitlab/checks,
        src/logitlab/features, src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring,
        src/logitlab/data, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
     params: [features, checks, seed, inference.errors]
@@ -38,9 +38,9 @@ stages:
     desc: Estimate odds ratios, settle the penalty, validate, fit all rows, and compare with scikit-learn.
     cmd: python src/stage.py train
     deps:
-      [build/prepare, build/check, src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/datasets.py,
-       src/logitlab/pipeline/stages/explain.py, src/logitlab/pipeline/stages/prepared.py, src/logitlab/pipeline/stages/reference.py,
-       src/logitlab/pipeline/stages/tune.py, src/logitlab/pipeline/stages/validate.py, src/logitlab/checks,
+      [build/prepare, build/check, src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/train.py,
+       src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/train.py,
+       src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/train.py, src/logitlab/checks,
        src/logitlab/pipeline/cluster, src/logitlab/analysis/evaluation, src/logitlab/analysis/explanation, src/logitlab/features,
        src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring, src/logitlab/data,
        src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]

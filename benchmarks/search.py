@@ -12,10 +12,9 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from logitlab.analysis.evaluation.leaderboard import Entry, leaderboard, ranked
-from logitlab.pipeline.stages.cache import Cache
+from logitlab.pipeline.sweep.plan import Space
 from logitlab.pipeline.sweep.search import open_search
-from logitlab.pipeline.sweep.space import Space
-from logitlab.pipeline.sweep.trial import Trial
+from logitlab.pipeline.sweep.trial import Cache, Trial
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.settings import Request
 

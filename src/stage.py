@@ -8,8 +8,7 @@ import sys
 
 from logitlab.errors import exit_status
 from logitlab.pipeline.stages.under_dvc import run_stage
-from logitlab.processes import avoid_idle_work
-from logitlab.terminal import print_any_character
+from logitlab.processes import avoid_idle_work, print_any_character
 
 if __name__ == "__main__":
     print_any_character()

@@ -11,7 +11,8 @@ import psutil
 from support import patients
 
 from logitlab.pipeline.stages import Stage
-from logitlab.pipeline.sweep import search, spare_cores
+from logitlab.pipeline.sweep import search
+from logitlab.pipeline.sweep import search as spare_cores
 from logitlab.processes import worker_processes
 
 HOLDS_A_WORKER = """

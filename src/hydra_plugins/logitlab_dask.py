@@ -26,8 +26,8 @@ class DaskLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
-        from logitlab.pipeline.cluster.jobs import run_jobs
         from logitlab.pipeline.cluster.session import connected
+        from logitlab.pipeline.sweep.search import run_jobs
 
         jobs = list(enumerate(job_overrides, initial_job_idx))
         with connected(self.address, self.workers) as client:

@@ -1,46 +1,148 @@
-"""The command line.
+"""The arguments that commands take: how each is spelt, and what value the command receives.
 
-The command NAME is the function NAME in `commands/NAME.py`. To add one, write that file and give it
-a line in `COMMANDS`. A command's file is imported only when it runs, so that help is instant.
+`logitlab --help` imports this module, so anything slow to import is imported where it is used.
 """
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from logitlab.arguments import (
-    CHALLENGER,
-    DRIFT,
-    EXPERIMENT,
-    FILE,
-    FORCE,
-    MODEL,
-    MODEL_NAME,
-    NAME,
-    NEW_FOLDER,
-    ON,
-    OUT,
-    OUTPUT,
-    OVERRIDES,
-    PROJECT,
-    QUERY_FILE,
-    READING,
-    READING_AND_SCORING,
-    REASONS,
-    REQUEST,
-    RUNS,
-    SQL,
-    WORDS,
-    Argument,
-    out_below_outputs,
-    port,
-)
-from logitlab.errors import exit_status
+from logitlab.errors import UserError, exit_status
 from logitlab.pipeline.workspace.project import Project
-from logitlab.processes import avoid_idle_work
+from logitlab.processes import avoid_idle_work, print_any_character
 from logitlab.progress import Progress
-from logitlab.terminal import print_any_character
+
+if TYPE_CHECKING:
+    from logitlab.data.formats.raw_table import ReadOptions
+    from logitlab.pipeline.workspace.settings import Request
+    from logitlab.scoring.model import Model
+
+# These settings describe a file. Every other setting is frozen in the model that scores it.
+READING_KEYS = ("data.decimal", "data.encoding", "data.separator", "data.header", "data.sheet")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument supplies one parameter of a command's function."""
+
+    flags: dict[str, dict[str, Any]]  # each name or flag, with its options for `add_argument`
+    read: Callable[[Project, Namespace], Any]
+
+
+def plain(flag: str, **options: Any) -> Argument:
+    """Make an argument whose value reaches the command just as argparse read it."""
+    attribute = flag.removeprefix("--").replace("-", "_")
+    return Argument({flag: options}, lambda project, parsed: getattr(parsed, attribute))
+
+
+def port(default: int) -> Argument:
+    return plain("--port", type=int, default=default)
+
+
+def out_below_outputs(name: str) -> Argument:
+    """Make an `--out` whose default is the folder `outputs/NAME` of the project."""
+    return Argument(OUT.flags, lambda project, parsed: parsed.out or project.outputs / name)
+
+
+def _read_request(project: Project, parsed: Namespace) -> "Request":
+    """Sort the words into at most one data file and any number of Hydra overrides."""
+    from logitlab.pipeline.workspace.settings import Request, with_lists_added_up
+
+    overrides = []
+    data = {}
+    if parsed.target is not None:
+        data["target"] = parsed.target
+    for word in parsed.words:
+        path = Path(word)
+        looks_like_override = "=" in word or word.startswith("~")
+        if looks_like_override and not path.exists():
+            overrides.append(word)
+        elif "path" in data:
+            raise UserError(f'Cannot use "{word}": give one FILE, and settings as KEY=VALUE.')
+        elif word.endswith("."):
+            data["path"] = str(path.resolve())  # "." and ".." have no name until they are resolved
+        else:
+            data["path"] = str(path.absolute())
+    return Request(with_lists_added_up(overrides), data)
+
+
+def _read_model(project: Project, parsed: Namespace) -> "Model":
+    from logitlab.pipeline.workspace.models import find_model
+
+    return find_model(project, parsed.model)
+
+
+def reading(*further_keys: str) -> Argument:
+    """Make the argument that says how a file is read. The command reads any further keys itself."""
+    keys = ", ".join([*READING_KEYS, *further_keys])
+    flags = {"words": {"nargs": "*", "metavar": "KEY=VALUE", "help": keys}}
+    return Argument(flags, lambda project, parsed: _read_file_options(parsed.words, further_keys))
+
+
+def _read_file_options(words: list[str], further_keys: tuple[str, ...]) -> "ReadOptions":
+    from logitlab.config import FileSettings
+    from logitlab.data.formats.raw_table import ReadOptions
+
+    keys = [*READING_KEYS, *further_keys]
+    options: dict[str, Any] = {}
+    for word in words:
+        key, _, value = word.partition("=")
+        if key not in keys:
+            raise UserError(f"Give one FILE and, if need be, {', '.join(keys)}, as KEY=VALUE.")
+        if key in READING_KEYS:
+            options[key.removeprefix("data.")] = value.strip('"')
+    return ReadOptions(**FileSettings.parse(options).model_dump())
+
+
+PROJECT = Argument({}, lambda project, parsed: project)
+REQUEST = Argument(
+    {
+        "words": {"nargs": "*", "metavar": "FILE | KEY=VALUE", "help": "data and overrides"},
+        "--target": {"metavar": "COLUMN", "help": "the column to predict"},
+    },
+    _read_request,
+)
+MODEL_NAME = plain("--model", help="a results folder, its model.json, or an MLflow URI")
+MODEL = Argument(MODEL_NAME.flags, _read_model)
+OVERRIDES = plain("words", nargs="*", metavar="KEY=VALUE", help="settings, such as decision.recall")
+READING = reading()
+READING_AND_SCORING = reading(
+    "decision.threshold",
+    "decision.costs",
+    "decision.recall",
+    "decision.precision",
+    "evaluation.by",
+    "data.categorical",
+)
+WORDS = Argument({}, lambda project, parsed: parsed.words)  # of an argument that declares them
+FILE = plain("file", type=Path, metavar="FILE")
+OUT = plain("--out", type=Path, metavar="DIR", help="the folder for the results")
+OUTPUT = plain("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")
+REASONS = plain("--reasons", type=int, metavar="N", help="name the N columns behind each score")
+DRIFT = plain("--drift", type=Path, metavar="FILE", help="write each column's drift as JSON")
+NEW_FOLDER = plain("--out", type=Path, required=True, metavar="DIR", help="the new model's folder")
+SQL = plain(
+    "--sql",
+    required=True,
+    metavar="DIALECT",
+    help="sqlite, postgres, duckdb, bigquery or snowflake",
+)
+QUERY_FILE = plain("--output", type=Path, default=Path("model.sql"), metavar="FILE")
+RUNS = plain("runs", nargs="*", metavar="RUN", help="ids of runs or sweeps")
+EXPERIMENT = plain("--experiment", help="by default, tracking.experiment")
+CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id or a results folder")
+NAME = plain("--name", default="logitlab", help="the name of the registered model")
+FORCE = plain("--force", action="store_true", help="promote it even if it is unconverged or worse")
+ON = plain("--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored")
+
+
+# MERGED: The command line.
+#
+# The command NAME is the function NAME in `commands/NAME.py`. To add one, write that file and give it
+# a line in `COMMANDS`. A command's file is imported only when it runs, so that help is instant.
 
 
 @dataclass(frozen=True)

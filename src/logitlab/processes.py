@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -61,3 +63,16 @@ def _exit_when_closed(pipe: "Connection") -> None:
         pipe.poll(timeout=None)
     finally:  # Windows reports a closed pipe as an error
         os._exit(0)
+
+
+# MERGED: Make printing work on every terminal.
+
+
+def print_any_character() -> None:
+    """Print an escape code for a character that the terminal's code page lacks.
+
+    A class may be named "≥50", which Windows-1252 cannot write, and Python would raise an error.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

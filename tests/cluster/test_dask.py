@@ -97,7 +97,7 @@ def test_one_run_joins_the_cluster_once_and_repeats_no_pass(cli, dask, monkeypat
         passes.append(pickle.dumps(question))
         return map_in_order(client, function, files, encoded, question)
 
-    monkeypatch.setattr("logitlab.pipeline.cluster.shared.connected", counted_connection)
+    monkeypatch.setattr("logitlab.pipeline.cluster.session.connected", counted_connection)
     monkeypatch.setattr("logitlab.pipeline.cluster.rows.map_in_order", counted_pass)
     cli.fit(patients(2000)[["age", "ill"]].dropna(), "ill", *dask)
     assert len(connections) == 1

@@ -7,8 +7,8 @@ from support import patients, settings_for
 
 from logitlab.data.table import Table
 from logitlab.pipeline.stages import STAGES, Build, Stage
-from logitlab.pipeline.stages.cache import Cache, code_version
 from logitlab.pipeline.stages.in_memory import run_all_stages
+from logitlab.pipeline.sweep.trial import Cache, code_version
 from logitlab.pipeline.workspace.project import Project
 
 DATA = ["data.target=ill", "data.positive=yes"]

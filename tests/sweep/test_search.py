@@ -8,7 +8,7 @@ from support import load, patients
 
 from logitlab.errors import UserError
 from logitlab.pipeline.stages import Stage
-from logitlab.pipeline.sweep.proposals import Proposer
+from logitlab.pipeline.sweep.adaptive import Proposer
 from logitlab.pipeline.workspace.settings import split_overrides
 
 FIXED = ["validation=holdout", "tracking.enabled=false", "penalty.strength=0.01"]

@@ -88,7 +88,7 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert [trained(), trained()] == [2, 0]
     patients(1200, seed=1).to_csv("train.csv", index=False)
     assert trained() == 2
-    monkeypatch.setattr("logitlab.pipeline.stages.cache.code_version", lambda: "other")
+    monkeypatch.setattr("logitlab.pipeline.sweep.trial.code_version", lambda: "other")
     assert trained() == 2
 
 

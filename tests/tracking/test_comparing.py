@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import patients
 
-from logitlab.pipeline.tracking.names import shortened
+from logitlab.pipeline.tracking.runs import shortened
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.tracking.ui import ranked_page
 

@@ -9,9 +9,13 @@ from pristine import template
 from support import ROOT, Clone
 
 from logitlab.errors import UserError
-from logitlab.pipeline.workspace.data_folder import STATE_FILE, fill_data_folder, undo_rewind
-from logitlab.pipeline.workspace.data_versions import described_version
-from logitlab.pipeline.workspace.dvc_hashes import dvc_md5
+from logitlab.pipeline.workspace.data_folder import (
+    STATE_FILE,
+    described_version,
+    dvc_md5,
+    fill_data_folder,
+    undo_rewind,
+)
 from logitlab.pipeline.workspace.project import Project
 
 

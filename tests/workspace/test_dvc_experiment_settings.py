@@ -6,8 +6,12 @@ import pytest
 from dvc.utils.hydra import compose_and_dump
 from pristine import template
 
-from logitlab.pipeline.workspace.conf_files import chosen_files, store_settings
-from logitlab.pipeline.workspace.experiment_settings import read_values, store_experiment
+from logitlab.pipeline.workspace.conf_files import (
+    chosen_files,
+    read_values,
+    store_experiment,
+    store_settings,
+)
 from logitlab.pipeline.workspace.project import Project
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from logitlab.errors import UserError, quoted
 from logitlab.files import fingerprint, write_text
-from logitlab.pipeline.workspace.destinations import require_outside_project_data
+from logitlab.pipeline.workspace.ownership import require_outside_project_data
 from logitlab.scoring.model import Model
 from logitlab.scoring.sql.dialects import dialect_named
 from logitlab.scoring.sql.query import TABLE

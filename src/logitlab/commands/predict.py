@@ -10,9 +10,13 @@ from logitlab.data.formats.reading import stream_cells
 from logitlab.data.formats.writing import output_format, table_writer
 from logitlab.data.labels import as_text
 from logitlab.errors import UserError, shell_word
-from logitlab.pipeline.workspace.destinations import require_apart, require_outside_project_data
 from logitlab.pipeline.workspace.models import reading_for
-from logitlab.pipeline.workspace.ownership import is_as_sealed, seal
+from logitlab.pipeline.workspace.ownership import (
+    is_as_sealed,
+    require_apart,
+    require_outside_project_data,
+    seal,
+)
 from logitlab.pipeline.workspace.privacy import (
     is_tracked,
     keep_out_of_git,

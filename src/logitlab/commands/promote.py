@@ -4,7 +4,7 @@ from pathlib import Path
 
 from logitlab.errors import UserError, shell_word
 from logitlab.pipeline.promotion.decision import judge
-from logitlab.pipeline.promotion.rules import Verdict
+from logitlab.pipeline.promotion.rules import Ruling
 from logitlab.pipeline.tracking import registry
 from logitlab.pipeline.tracking.history import find_run_id
 from logitlab.pipeline.tracking.store import Store
@@ -28,28 +28,28 @@ def promote(project: Project, run: str | None, name: str, force: bool, on: Path 
         champion = registry.champion(store, name)
         if champion and champion.run_id == run_id:
             version = champion.version
-            verdicts = [Verdict(True, "It was the champion already.")]
+            rulings = [Ruling(True, "It was the champion already.")]
         else:
-            verdicts = judge(project, store, challenger, champion, on)
-            if not force and not _all_passed(verdicts):
+            rulings = judge(project, store, challenger, champion, on)
+            if not force and not _all_passed(rulings):
                 raise UserError(
-                    f"Run {run_id} was not promoted.\n{_reasons(verdicts)}\n"
+                    f"Run {run_id} was not promoted.\n{_reasons(rulings)}\n"
                     "To promote it anyway, add --force."
                 )
             version = registry.make_champion(store, name, challenger)
 
     print(f"Run {run_id} is version {version} of {name}, and the champion.")
-    if not _all_passed(verdicts):
+    if not _all_passed(rulings):
         print("It was promoted only because of --force.")
     uri = shell_word(f"models:/{name}@{registry.CHAMPION}")
-    print(f"{_reasons(verdicts)}\n")
+    print(f"{_reasons(rulings)}\n")
     print(f"  logitlab predict FILE --model {uri}")
     print(f"  logitlab serve --model {uri}")
 
 
-def _all_passed(verdicts: list[Verdict]) -> bool:
-    return all(verdict.passed for verdict in verdicts)
+def _all_passed(rulings: list[Ruling]) -> bool:
+    return all(ruling.passed for ruling in rulings)
 
 
-def _reasons(verdicts: list[Verdict]) -> str:
-    return "\n".join(f"  {verdict.reason}" for verdict in verdicts)
+def _reasons(rulings: list[Ruling]) -> str:
+    return "\n".join(f"  {ruling.reason}" for ruling in rulings)

@@ -20,8 +20,7 @@ from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, shell_word
 from logitlab.files import md5
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
-from logitlab.pipeline.promotion.seen_rows import without_seen_rows
-from logitlab.pipeline.promotion.training_files import read_for
+from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
 from logitlab.pipeline.source_model import NO_DECISION, Source
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule

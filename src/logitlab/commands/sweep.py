@@ -4,14 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from logitlab.pipeline.stages.cache import Cache
 from logitlab.pipeline.sweep.conclusion import conclude
-from logitlab.pipeline.sweep.folder import TRIALS_FOLDER, sweep_lock
 from logitlab.pipeline.sweep.logbook import open_logbook
-from logitlab.pipeline.sweep.plan import plan_sweep
+from logitlab.pipeline.sweep.plan import TRIALS_FOLDER, Space, plan_sweep, sweep_lock
 from logitlab.pipeline.sweep.search import open_search
-from logitlab.pipeline.sweep.space import Space
-from logitlab.pipeline.sweep.trial import Trial
+from logitlab.pipeline.sweep.trial import Cache, Trial
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import require_publishable
 from logitlab.pipeline.workspace.settings import Request

@@ -1,9 +1,7 @@
 """`logitlab use` stores settings in `conf/`, and makes a file the project's data."""
 
 from logitlab.errors import UserError
-from logitlab.pipeline.adoption.earlier_data import EarlierData, earlier_version
-from logitlab.pipeline.adoption.new_data import adopt
-from logitlab.pipeline.adoption.refresh import refresh
+from logitlab.pipeline.adoption import EarlierData, adopt, earlier_version, refresh
 from logitlab.pipeline.workspace.conf_files import COLUMN_KEYS, columns_file, store_settings
 from logitlab.pipeline.workspace.data_folder import fill_data_folder
 from logitlab.pipeline.workspace.preflight import preflight

@@ -18,12 +18,9 @@ from logitlab.model.folds import FoldWeights
 from logitlab.model.objective import Objective
 from logitlab.model.rows import AnyRows
 from logitlab.model.tuning import choose_strength
-from logitlab.pipeline.cluster.census import Census
-from logitlab.pipeline.cluster.holdout import Holdout
-from logitlab.pipeline.cluster.pieces import File, Pieces
-from logitlab.pipeline.cluster.rows import ClusterRows, EncodedSelection, Selection
-from logitlab.pipeline.cluster.session import map_in_order
-from logitlab.pipeline.cluster.shared import Cluster, cluster_for
+from logitlab.pipeline.cluster.pieces import Census, File, Pieces
+from logitlab.pipeline.cluster.rows import ClusterRows, EncodedSelection, Holdout, Selection
+from logitlab.pipeline.cluster.session import Cluster, cluster_for, map_in_order
 from logitlab.scoring.model import Model
 
 

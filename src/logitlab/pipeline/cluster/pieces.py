@@ -1,21 +1,40 @@
-"""A folder's files are read as small typed tables, on the worker that needs them."""
+"""The census is what the survey of a folder learnt about reading all its rows again."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from logitlab.config import DataSettings
 from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.formats.reading import Part, read_part, table_parts
 from logitlab.data.loading import NoRows, labelled_table, reading_for, subject_names
 from logitlab.data.read_log import ReadLog
-from logitlab.data.schema import Schema
+from logitlab.data.schema import Record, Schema
 from logitlab.data.table import Table
-from logitlab.pipeline.cluster.census import Census
+from logitlab.files import read_json, write_json
+
+
+class Census(Record):
+    data: DataSettings  # with the columns spelt as in the files
+    offsets: list[int]  # the number of rows before each file
+    equal_rows_are_copies: bool  # rather than alike by chance
+    mean_weight: float  # of the sample, by which every file divides its sampling weights
+    fraction: float = 1.0  # the sample's share of all observations
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "census.json", self.model_dump())
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**read_json(folder / "census.json"))
+
+
+# MERGED: A folder's files are read as small typed tables, on the worker that needs them.
 
 
 class File(NamedTuple):

@@ -22,25 +22,25 @@ USE_A_FILE = "Give labelled rows that are new to both models, with --on FILE."
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A verdict says whether one rule lets the challenger pass, and why, in whole sentences."""
+class Ruling:
+    """A ruling says whether one rule lets the challenger pass, and why, in whole sentences."""
 
     passed: bool
     reason: str
 
 
-def convergence(challenger: Entry) -> list[Verdict]:
+def convergence(challenger: Entry) -> list[Ruling]:
     """Object to a fit that has not converged."""
     status = challenger.record.status
     if status == "converged":
         return []
-    return [Verdict(False, f'It has not converged: it ended as "{status}".')]
+    return [Ruling(False, f'It has not converged: it ended as "{status}".')]
 
 
-def skill_in_validation(challenger: Entry) -> Verdict:
+def skill_in_validation(challenger: Entry) -> Ruling:
     """Judge by the run's own validation whether it beats a model with no predictors."""
     if not challenger.is_scored:
-        return Verdict(
+        return Ruling(
             False,
             "It has no out-of-sample score to show that it beats a model with no predictors. "
             "Train it with validation, or give new labelled rows with --on FILE.",
@@ -53,26 +53,26 @@ def skill_in_validation(challenger: Entry) -> Verdict:
     return _skill(metrics, widening, "In validation")
 
 
-def skill_on_rows(challenger: Entry, model: Model, predictions: Predictions) -> Verdict:
+def skill_on_rows(challenger: Entry, model: Model, predictions: Predictions) -> Ruling:
     """Judge on new rows whether the model beats one with no predictors.
 
     If the rows favour the model but are too few to be sure, the run's validation may settle it.
     """
     if independent_observations(predictions) < FEWEST_OBSERVATIONS:
         reason = f"Fewer than {FEWEST_OBSERVATIONS} independent rows or groups cannot show much."
-        return Verdict(False, f"{reason} Give a larger file with --on FILE.")
+        return Ruling(False, f"{reason} Give a larger file with --on FILE.")
     metrics = score(predictions, model.data.classes, model.threshold).flat()
     unaided = baseline(predictions, model.class_counts)
     metrics["baseline_log_loss"] = float(np.average(unaided.losses, weights=unaided.weight))
-    verdict = _skill(metrics, 1.0, "On these rows")
-    if not verdict.passed and metrics["log_loss"] < metrics["baseline_log_loss"]:
+    ruling = _skill(metrics, 1.0, "On these rows")
+    if not ruling.passed and metrics["log_loss"] < metrics["baseline_log_loss"]:
         validated = skill_in_validation(challenger)
         if validated.passed:
             return validated
-    return verdict
+    return ruling
 
 
-def contest_on_folds(challenger: Entry, champion: Entry) -> Verdict:
+def contest_on_folds(challenger: Entry, champion: Entry) -> Ruling:
     """Compare two runs by their validation, which is fair only if they had the same folds."""
     if challenger.has_folds_of(champion):
         return _contest(challenger.log_loss, challenger.minus(champion), "on the same folds")
@@ -84,10 +84,10 @@ def contest_on_folds(challenger: Entry, champion: Entry) -> Verdict:
         obstacle = "neither was validated"
     else:
         obstacle = "they were validated on different folds"
-    return Verdict(False, f"It cannot be compared with the champion: {obstacle}. {USE_A_FILE}")
+    return Ruling(False, f"It cannot be compared with the champion: {obstacle}. {USE_A_FILE}")
 
 
-def contest_with_old_model(challenger: Entry) -> Verdict:
+def contest_with_old_model(challenger: Entry) -> Ruling:
     """Compare a recalibration with the model that it was made from, which scored the same rows."""
     change = challenger.record.log_loss_change
     assert change
@@ -95,17 +95,17 @@ def contest_with_old_model(challenger: Entry) -> Verdict:
     return _contest(challenger.log_loss, difference, "on the rows of its recalibration")
 
 
-def contest_on_rows(challenger: Predictions, champion: Predictions) -> Verdict:
+def contest_on_rows(challenger: Predictions, champion: Predictions) -> Ruling:
     """Compare two models' predictions of the same rows. Their classes may be in any order."""
     pairs = set(zip(challenger.y.tolist(), champion.y.tolist(), strict=True))
     classes_pair_off = len(pairs) == len(set(challenger.y)) == len(set(champion.y))
     if len(challenger.log_p) != len(champion.log_p) or not classes_pair_off:
-        return Verdict(False, "It cannot be compared with the champion: their classes differ.")
+        return Ruling(False, "It cannot be compared with the champion: their classes differ.")
     log_loss = float(np.average(challenger.losses, weights=challenger.weight))
     return _contest(log_loss, on_rows(challenger, champion.losses), "on the same rows")
 
 
-def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Verdict:
+def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Ruling:
     """Require a lower log-loss than the classes' shares give, and a ranking beyond chance.
 
     The log-loss of a model of noise is often lower by a hair. The ROC AUC has a known value under
@@ -116,18 +116,18 @@ def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Verdict
     losses = f"its log-loss is {log_loss:.4f} against {unaided_loss:.4f}"
     failure = f"{where} it does not beat a model with no predictors"
     if log_loss >= unaided_loss:
-        return Verdict(False, f"{failure}: {losses}.")
+        return Ruling(False, f"{failure}: {losses}.")
     auc = metrics.get("roc_auc", np.nan)
     if np.isnan(auc):
-        return Verdict(False, f"{failure} for certain, since the scored rows have only one class.")
+        return Ruling(False, f"{failure} for certain, since the scored rows have only one class.")
     lowest_auc = auc - widening * (auc - metrics["roc_auc_low"])
     if lowest_auc <= CHANCE_AUC:
         luck = f"its ROC AUC of {auc:.3f} is within noise of {CHANCE_AUC}"
-        return Verdict(False, f"{failure} by more than luck: {losses}, and {luck}.")
-    return Verdict(True, f"{where} it beats a model with no predictors: {losses}.")
+        return Ruling(False, f"{failure} by more than luck: {losses}, and {luck}.")
+    return Ruling(True, f"{where} it beats a model with no predictors: {losses}.")
 
 
-def _contest(log_loss: float, difference: Difference, where: str) -> Verdict:
+def _contest(log_loss: float, difference: Difference, where: str) -> Ruling:
     """Keep the champion unless the challenger is at least as good."""
     is_worse = difference.value > ROUNDING
     standing = "worse than" if is_worse else "no worse than"
@@ -140,4 +140,4 @@ def _contest(log_loss: float, difference: Difference, where: str) -> Verdict:
     )
     if difference.low <= 0 <= difference.high:
         reason += " That is within noise."
-    return Verdict(not is_worse, reason)
+    return Ruling(not is_worse, reason)

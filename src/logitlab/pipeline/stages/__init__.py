@@ -92,8 +92,9 @@ class Stage:
         build[self.name].mkdir(parents=True, exist_ok=True)
         visible_folders = {name: build[name] for name in (self.name, *self.needs)}
         with Progress(self.doing):
-            module = import_module(f"{__name__}.{self.name}")
-            module.run(settings.only(self.reads), replace(build, folders=visible_folders))
+            (module,) = (name for name, steps in DVC_STAGES.items() if self.name in steps)
+            run = getattr(import_module(f"{__name__}.{module}"), f"run_{self.name}")
+            run(settings.only(self.reads), replace(build, folders=visible_folders))
 
 
 _RECIPE = ("features", "strategy", "seed")

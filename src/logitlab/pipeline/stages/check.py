@@ -1,13 +1,14 @@
 """Check the model's assumptions, and stop on an error."""
 
+from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.checks import run_checks
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
+from logitlab.data.table import Table
 from logitlab.pipeline.stages import Build
-from logitlab.pipeline.stages.prepared import prepared_rows
 
 
-def run(settings: Settings, build: Build) -> None:
+def run_check(settings: Settings, build: Build) -> None:
     dataset = prepared_rows(settings, build)
     findings = run_checks(dataset.table, settings, build.project_root, dataset)
     # Later stages must see the rounded numbers of checks.json, whether or not they read the file.
@@ -17,3 +18,13 @@ def run(settings: Settings, build: Build) -> None:
     for finding in findings:
         if finding.quoting_message:  # The summary is made of what is stored, which quotes no cell.
             print(f"{dataset.table.source}: {finding.for_terminal()}\n", flush=True)
+
+
+# MERGED: The stages of one process share the prepared table and its design.
+
+
+def prepared_rows(settings: Settings, build: Build) -> MemoryDataset:
+    """Return the prepared table as a dataset, so that its design is learnt only once."""
+    key = (build.key("prepare"), settings.features)
+    table = build.read("prepare", Table)
+    return build.latest.get(MemoryDataset, key, lambda: MemoryDataset(table, settings.features))

@@ -7,7 +7,7 @@ from threading import Thread
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
 from logitlab.files import md5, writing_to
-from logitlab.pipeline.cluster.shared import one_cluster
+from logitlab.pipeline.cluster.session import one_cluster
 from logitlab.pipeline.stages import STAGES, Build
 from logitlab.pipeline.workspace.project import Project
 

@@ -1,18 +1,21 @@
 """Read the data file into a typed table."""
 
+from functools import cache
 from pathlib import Path
 
 from logitlab.config import Settings
-from logitlab.data.loading import read_table
+from logitlab.data.formats.reading import read_cells
+from logitlab.data.grouping import group_for_table_one, group_rows
+from logitlab.data.loading import read_table, reading_for
 from logitlab.data.table import Table
 from logitlab.data.user_code import FeatureFile
 from logitlab.pipeline.cluster.sampling import sampled_table
-from logitlab.pipeline.cluster.shared import cluster_for
+from logitlab.pipeline.cluster.session import cluster_for
 from logitlab.pipeline.stages import Build, Result
 from logitlab.pipeline.workspace.project import Project
 
 
-def run(settings: Settings, build: Build) -> None:
+def run_prepare(settings: Settings, build: Build) -> None:
     for result in _read(build.source, settings, build.project_root):
         build.write("prepare", result)
 
@@ -35,3 +38,14 @@ def _read(
     with cluster_for(compute) as cluster:
         path = source.absolute()
         return sampled_table(cluster.client, path, settings.data, missing, compute, code)
+
+
+# MERGED: Group the rows for subgroups and Table 1. Only the report reads the groups, and no fit does.
+
+
+def run_group(settings: Settings, build: Build) -> None:
+    table = build.read("prepare", Table)
+    options = reading_for(settings.data)
+    read_file = cache(lambda: read_cells(build.source, options))
+    build.write("group", group_rows(table, settings, read_file))
+    build.write("group", group_for_table_one(table, settings, read_file))

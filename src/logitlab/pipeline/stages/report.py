@@ -23,7 +23,7 @@ from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 
 
-def run(settings: Settings, build: Build) -> None:
+def run_report(settings: Settings, build: Build) -> None:
     """A fit that failed leaves its curves and its reason, and no model."""
     folder = build["report"]
     table = build.read("prepare", Table)

@@ -1,17 +1,89 @@
-"""Fit the delivered model on all rows."""
+"""Estimate odds ratios and risk differences, without shrinkage."""
 
+from functools import partial
+
+from logitlab.analysis.evaluation.reference import compare
+from logitlab.analysis.evaluation.resampling import Validation, fit_resamples
+from logitlab.analysis.explanation.explain import explain
 from logitlab.analysis.fitting.coefficients import coefficients
+from logitlab.analysis.fitting.dataset import Dataset
 from logitlab.analysis.fitting.fit import fit_model
-from logitlab.analysis.fitting.penalty import PenaltyChoice
+from logitlab.analysis.fitting.penalty import (
+    PenaltyChoice,
+    ResamplePenalties,
+    choose_penalty,
+    for_resample,
+    is_separated,
+)
 from logitlab.analysis.fitting.result import TrainingResult
+from logitlab.checks.finding import Findings, Stopped
+from logitlab.checks.separation import with_separation_as_error
 from logitlab.config import Settings
+from logitlab.errors import UserError
 from logitlab.files import round_for_hashing
+from logitlab.model.threads import one_blas_thread
 from logitlab.pipeline.stages import Build
-from logitlab.pipeline.stages.datasets import dataset_of
+from logitlab.pipeline.stages.check import prepared_rows
 from logitlab.progress import Progress
 
 
-def run(settings: Settings, build: Build) -> None:
+def run_explain(settings: Settings, build: Build) -> None:
+    with dataset_of(settings, build).opened(settings.compute) as dataset:
+        explanation = explain(dataset, settings)
+    build.write("explain", explanation)
+
+
+# MERGED: Settle the penalty, for all rows and for each resample. No optimiser setting affects it.
+
+
+def run_tune(settings: Settings, build: Build) -> None:
+    dataset = dataset_of(settings, build)
+    with Progress("Choosing the penalty", unit="fits") as progress:
+        choice = choose_penalty(dataset, settings, progress.tick)
+        _require_an_estimate(choice, dataset, settings, build)
+        resample_choices = [
+            for_resample(choice, dataset, split, settings, progress.tick)
+            for split in dataset.splits(settings.validation, settings.seed)
+        ]
+    build.write("tune", choice)
+    build.write("tune", ResamplePenalties(choices=resample_choices))
+
+
+def _require_an_estimate(
+    choice: PenaltyChoice, dataset: Dataset, settings: Settings, build: Build
+) -> None:
+    """Stop the run if these data have no estimate under the chosen penalty."""
+    design = dataset.design
+    strategy = settings.strategy.name
+    design.objective(strategy, choice.penalty)  # This refuses a penalty that the data rule out.
+    if not choice.penalty.is_none:
+        return
+    if settings.penalty.name == "auto" and settings.penalty.strength is None:
+        return  # The automatic choice has tested for separation already.
+    if dataset.table.is_sample:
+        return  # A sample may be separated where all rows are not.
+    if is_separated(design, strategy):
+        findings = with_separation_as_error(build.read("check", Findings), design, strategy)
+        raise Stopped(dataset.table.source, findings)
+
+
+# MERGED: Run the whole recipe on each resample, and predict the rows that it left out.
+
+
+def run_validate(settings: Settings, build: Build) -> None:
+    penalties = [choice.penalty for choice in build.read("tune", ResamplePenalties).choices]
+    if penalties:
+        with dataset_of(settings, build).opened(settings.compute) as dataset:
+            validation = fit_resamples(dataset, settings, penalties)
+    else:
+        validation = Validation(predictions=None, curve=[], failure="")
+    build.write("validate", validation)
+
+
+# MERGED: Fit the delivered model on all rows.
+
+
+def run_train(settings: Settings, build: Build) -> None:
     penalty = build.read("tune", PenaltyChoice).penalty
     with (
         dataset_of(settings, build).opened(settings.compute) as dataset,
@@ -31,3 +103,36 @@ def run(settings: Settings, build: Build) -> None:
         curve=round_for_hashing(losses),
     )
     build.write("train", result)
+
+
+# MERGED: Fit scikit-learn to the same objective, and fail if a converged fit disagrees with it.
+
+
+def run_reference(settings: Settings, build: Build) -> None:
+    design = prepared_rows(settings, build).design
+    model = build.read("train", TrainingResult).model
+    penalty = build.read("tune", PenaltyChoice).penalty
+    with one_blas_thread():  # these problems are small, and a busy core would stall a second thread
+        comparison = compare(design, model, penalty, settings)
+    build.write("reference", comparison)
+    if comparison.verdict == "disagrees":
+        raise UserError(
+            "The fit claims to have converged, but it disagrees with scikit-learn: by "
+            f"{comparison.objective_gap:.2g} of the objective and up to "
+            f"{comparison.probability_gap:.2g} in probability. Try optimizer=newton."
+        )
+
+
+# MERGED: A stage finds its rows in the prepared table, or in the files that the table was drawn from.
+
+
+def dataset_of(settings: Settings, build: Build) -> Dataset:
+    """Return the dataset of all rows. This is the one place that chooses between its two kinds."""
+    in_memory = prepared_rows(settings, build)
+    if in_memory.table.all_rows is None:
+        return in_memory
+    from logitlab.pipeline.cluster.dataset import (
+        DaskDataset,  # it brings in the readers of all formats
+    )
+
+    return DaskDataset.of(in_memory, build.source.absolute(), partial(build.read, "prepare"))

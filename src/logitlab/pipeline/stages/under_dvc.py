@@ -9,9 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from logitlab.files import file_state, md5, write_text
+from logitlab.files import file_state, fingerprint, md5, read_json, write_json, write_text
 from logitlab.pipeline.stages import DVC_STAGES, STAGES, Build
-from logitlab.pipeline.stages.receipts import read_receipt, write_receipt
 from logitlab.pipeline.stages.selected_files import SelectedFiles
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.project import PACKAGE, Project
@@ -102,8 +101,11 @@ def _source_md5(project: Project, setting: str) -> str:
 
     It is read only if one of its files has been touched since the last time.
     """
-    from logitlab.pipeline.workspace.dvc_hashes import dvc_md5, versioned_files
-    from logitlab.pipeline.workspace.user_stages import require_stage_runs_first
+    from logitlab.pipeline.workspace.data_folder import (
+        dvc_md5,
+        require_stage_runs_first,
+        versioned_files,
+    )
 
     path = Path(setting).expanduser()
     if project.is_generated(path):
@@ -121,7 +123,7 @@ def _source_md5(project: Project, setting: str) -> str:
 
 def _keep_overrides(project: Project) -> None:
     """Store an experiment's overrides in `conf/`, or the next `dvc repro` would undo them."""
-    from logitlab.pipeline.workspace.experiment_settings import read_values, store_experiment
+    from logitlab.pipeline.workspace.conf_files import read_values, store_experiment
 
     if keys := store_experiment(project, read_values(project.root / "params.yaml")):
         print(
@@ -134,7 +136,7 @@ def _keep_overrides(project: Project) -> None:
 
 def _build(project: Project, name: str) -> None:
     """Run a stage in `build/`. The report goes to `results/` only once it is whole."""
-    from logitlab.pipeline.cluster.shared import one_cluster
+    from logitlab.pipeline.cluster.session import one_cluster
     from logitlab.pipeline.workspace.results import (
         keeping_findings,
         publish,
@@ -214,3 +216,25 @@ def _store_state(project: Project) -> object:
     files = [project.home / STORE_FILE, project.home / f"{STORE_FILE}-wal"]
     states = {str(file): file_state(file) for file in files if file.exists()}
     return [os.environ.get("MLFLOW_TRACKING_URI"), states]
+
+
+# MERGED: DVC runs `setup` and `track` every time. A receipt lets them skip work that is already done.
+#
+# A receipt holds the result of some work, and a hash of the state of all that the work depends on.
+
+
+def read_receipt(project: Project, work: str, state: object) -> str | None:
+    """Return the result that the work gave in this state, or None if it must be done again."""
+    file = _receipt_file(project, work)
+    if not file.exists():
+        return None
+    receipt = read_json(file)
+    return receipt["result"] if receipt["state"] == fingerprint(state) else None
+
+
+def write_receipt(project: Project, work: str, state: object, result: str) -> None:
+    write_json(_receipt_file(project, work), {"state": fingerprint(state), "result": result})
+
+
+def _receipt_file(project: Project, work: str) -> Path:
+    return project.root / "build" / "receipts" / f"{work}.json"

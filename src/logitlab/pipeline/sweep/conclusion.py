@@ -5,10 +5,9 @@ from tempfile import TemporaryDirectory
 
 from logitlab.analysis.evaluation.leaderboard import ranked
 from logitlab.errors import UserError, shell_word
-from logitlab.pipeline.stages.cache import Cache
 from logitlab.pipeline.sweep.leaderboard import Leaderboard
 from logitlab.pipeline.sweep.logbook import Logbook
-from logitlab.pipeline.sweep.trial import Outcome
+from logitlab.pipeline.sweep.trial import Cache, Outcome
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import publish, result_files
 from logitlab.progress import Progress

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5
-from logitlab.pipeline.stages.cache import code_version
 from logitlab.pipeline.stages.selected_files import code_md5
 from logitlab.pipeline.stages.track import NOTHING_LOST, provenance
 from logitlab.pipeline.sweep.leaderboard import Leaderboard
-from logitlab.pipeline.sweep.trial import FEATURES_MD5, Destination, Outcome
+from logitlab.pipeline.sweep.trial import FEATURES_MD5, Destination, Outcome, code_version
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.settings import Request
 from logitlab.progress import Progress

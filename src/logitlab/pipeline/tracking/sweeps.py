@@ -9,11 +9,10 @@ from mlflow.entities import Run, RunTag
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.files import fingerprint
-from logitlab.pipeline.tracking.names import shortened
-from logitlab.pipeline.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT
+from logitlab.pipeline.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT, shortened
 from logitlab.pipeline.tracking.runs import IDENTITY as TRIAL_IDENTITY
 from logitlab.pipeline.tracking.store import Store
-from logitlab.pipeline.tracking.views import MACHINE_LEARNING, save_view, view_page
+from logitlab.pipeline.tracking.ui import MACHINE_LEARNING, save_view, view_page
 from logitlab.ports import LOOPBACK
 
 PLACE = "logitlab.sweep.place"  # a hash of the machine and the results folder

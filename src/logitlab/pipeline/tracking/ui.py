@@ -1,12 +1,114 @@
-"""Serve MLflow's web interface on this machine alone."""
+"""Store a view of MLflow's table of runs: ranked by log-loss, with the loss curves charted first.
 
+The interface reads a shared view from a tag of the experiment, which its address names.
+"""
+
+import json
 import os
+from typing import Any
 
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
+from logitlab.pipeline.tracking.runs import UNNAMED_SETTINGS
 from logitlab.pipeline.tracking.store import Store
-from logitlab.pipeline.tracking.views import runs_page, save_view
 from logitlab.ports import LOOPBACK, require_free_port
+
+VIEW_TAG = "mlflow.sharedViewState."
+MACHINE_LEARNING = "workflowType=machine_learning"  # the other mode hides the model registry
+OTHER_SCORES = ["roc_auc", "brier"]
+CURVES = ["val_log_loss", "train_log_loss"]
+MOST_SETTINGS = 6  # more columns would not fit on a screen
+NAME_PIXELS = 270
+COLUMN_PIXELS = 125
+
+
+def save_view(
+    store: Store, experiment: str, key: str, runs: list[Run], search_filter: str = ""
+) -> str:
+    """Store a view that suits these runs, and return its address without the server's part."""
+    name_column = _column("attributes", "Run Name")
+    columns = [_column("metrics", "log_loss")]
+    columns += [_column("params", name) for name in _varying_settings(runs)]
+    columns += [_column("metrics", name) for name in OTHER_SCORES]
+    columns += [_column("tags", "status")]
+    view = {
+        "searchFilter": search_filter,
+        "orderByKey": _column("metrics", "log_loss"),
+        "orderByAsc": True,
+        "selectedColumns": [*columns, _column("attributes", "Dataset")],
+        "columnOrder": [name_column, *columns],
+        "columnWidths": {name_column: NAME_PIXELS} | dict.fromkeys(columns, COLUMN_PIXELS),
+        **_grouping(runs),
+        **_charts(),
+    }
+    store.client.set_experiment_tag(experiment, VIEW_TAG + key, json.dumps(view))
+    return view_page(experiment, key)
+
+
+def view_page(experiment: str, key: str) -> str:
+    """Return the address of a stored view, without the server's part."""
+    return f"{runs_page(experiment)}&viewStateShareKey={key}"
+
+
+def runs_page(experiment: str) -> str:
+    return f"/#/experiments/{experiment}/runs?{MACHINE_LEARNING}"
+
+
+def _column(kind: str, name: str) -> str:
+    return f"{kind}.`{name}`"
+
+
+def _varying_settings(runs: list[Run]) -> list[str]:
+    """Name the settings in which the runs differ, those with the most values first."""
+    settings = [run.data.params for run in runs if run.data.params]
+    keys = sorted({key for values in settings for key in values} - set(UNNAMED_SETTINGS))
+    counts = {key: len({values.get(key) for values in settings}) for key in keys}
+    varying = [key for key in keys if counts[key] > 1]
+    return sorted(varying, key=lambda key: -counts[key])[:MOST_SETTINGS]
+
+
+def _grouping(runs: list[Run]) -> dict[str, Any]:
+    """Rank the runs of each data set apart, because their scores do not compare."""
+    inputs = [run.inputs for run in runs if run.inputs]
+    digests = {used.dataset.digest for of_run in inputs for used in of_run.dataset_inputs}
+    if len(digests) <= 1:
+        return {}
+    by_dataset = {"mode": "dataset", "groupByData": "dataset"}
+    return {
+        "groupBy": {"aggregateFunction": "min", "groupByKeys": [by_dataset]},
+        "useGroupedValuesInCharts": False,
+    }
+
+
+def _charts() -> dict[str, Any]:
+    """Put the curves in the first section. The interface adds the other metrics below them."""
+    section = {"uuid": "curves", "name": "Loss curves", "display": True, "isReordered": True}
+    charts = [
+        {
+            "uuid": metric,
+            "type": "LINE",
+            "metricSectionId": section["uuid"],
+            "metricKey": metric,
+            "selectedMetricKeys": [metric],
+            "xAxisKey": "step",
+            "xAxisScaleType": "linear",
+            "scaleType": "linear",
+            "lineSmoothness": 0,
+            "runsCountToCompare": 10,
+            "isGenerated": False,
+            "deleted": False,
+        }
+        for metric in CURVES
+    ]
+    return {
+        "compareRunSections": [section | {"columns": len(charts)}],
+        "compareRunCharts": charts,
+        "isAccordionReordered": True,
+    }
+
+
+# MERGED: Serve MLflow's web interface on this machine alone.
 
 # With its job runners and four workers, MLflow would start sixteen processes.
 LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}

@@ -6,14 +6,19 @@ stood at its last run.
 """
 
 import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import yaml
+from pathspec import GitIgnoreSpec
+
 from logitlab.errors import UserError
-from logitlab.files import fingerprint, read_json, write_json
-from logitlab.pipeline.workspace import data_versions
-from logitlab.pipeline.workspace.dvc_hashes import dvc_md5, file_hashes, versioned_files
-from logitlab.pipeline.workspace.project import SAMPLES, Project, is_in_git_repository
+from logitlab.files import fingerprint, folder_md5, md5, read_json, write_json, write_text
+from logitlab.pipeline.workspace.project import SAMPLES, USER_STAGES, Project, is_in_git_repository
 
 STATE_FILE = Path(".dvc", "tmp", "logitlab_data.json")  # git ignores this folder
 
@@ -48,7 +53,7 @@ def fill_data_folder(project: Project) -> None:
         now = _current_state(root, previous)
         if now.in_folder != now.described and project.has_git and _is_outdated(root, now, previous):
             assert now.described is not None
-            data_versions.check_out(root, now.described)
+            check_out(root, now.described)
             print("data.dvc has changed, so data/ now holds the data that it describes.")
         previous = now
     if project.home.resolve() == root.resolve():  # not the temporary copy of an experiment
@@ -58,23 +63,23 @@ def fill_data_folder(project: Project) -> None:
 def undo_rewind(project: Project) -> None:
     """Put back a pulled `data.dvc`, which `dvc exp run` overwrites before any stage starts."""
     root = project.root
-    described = data_versions.described_version(root)
-    at_head = data_versions.version_at_head(root)
+    described = described_version(root)
+    at_head = version_at_head(root)
     if described is None or at_head in (None, described):
         return
     previous = _previous_state(project)
     if previous and at_head not in (previous.in_folder, previous.described, previous.at_head):
-        data_versions.restore_data_dvc(root)
+        restore_data_dvc(root)
         return
     edited_since_last_run = previous is not None and described != previous.in_folder
-    if not edited_since_last_run and data_versions.was_committed(root, described):
-        data_versions.restore_data_dvc(root)
+    if not edited_since_last_run and was_committed(root, described):
+        restore_data_dvc(root)
 
 
 def _fill_empty_folder(root: Path) -> None:
-    version = data_versions.described_version(root)
+    version = described_version(root)
     if version is not None and version != dvc_md5(root, SAMPLES):
-        data_versions.check_out(root, version)
+        check_out(root, version)
         return
     draft = root / "build" / "samples"
     shutil.rmtree(draft, ignore_errors=True)
@@ -91,7 +96,7 @@ def _is_outdated(root: Path, now: DataState, previous: DataState | None) -> bool
     """Tell whether `data.dvc` moved, and not `data/`. Stop if both did."""
     if now.described is None:
         return False
-    if data_versions.was_committed(root, now.in_folder):
+    if was_committed(root, now.in_folder):
         # The user may also go back to a committed version by hand, as by deleting a new file.
         went_back_by_hand = (
             previous is not None
@@ -111,17 +116,17 @@ def _edit_builds_on_described(root: Path, now: DataState, previous: DataState | 
             return True
         # An earlier edit is still waiting, unless it was committed and git then went back.
         same_description = now.described == previous.described
-        if same_description and not data_versions.was_committed(root, previous.in_folder):
+        if same_description and not was_committed(root, previous.in_folder):
             return True
     elif now.described == dvc_md5(root, SAMPLES):
         return True
-    described_files = data_versions.cached_files(root, now.described)
+    described_files = cached_files(root, now.described)
     if described_files is None:
         return False
     if previous is None:
         return _folder_changed_last(root)
     # After `dvc pull`, the folder already has every change that came with the new data.dvc.
-    earlier_files = data_versions.cached_files(root, previous.in_folder) or {}
+    earlier_files = cached_files(root, previous.in_folder) or {}
     folder_files = file_hashes(root, root / "data")
     return all(
         folder_files.get(name) == described_files.get(name)
@@ -154,7 +159,145 @@ def _current_state(root: Path, previous: DataState | None) -> DataState:
         in_folder = dvc_md5(root, root / "data")
     return DataState(
         in_folder=in_folder,
-        described=data_versions.described_version(root),
-        at_head=data_versions.version_at_head(root) if is_in_git_repository(root) else None,
+        described=described_version(root),
+        at_head=version_at_head(root) if is_in_git_repository(root) else None,
         file_stats=file_stats,
     )
+
+
+# MERGED: Ask git and DVC about the versions of `data/`. A version is named by the folder's hash.
+
+
+def described_version(root: Path) -> str | None:
+    """Read the version that `data.dvc` describes now."""
+    return _version_in((root / "data.dvc").read_text(encoding="utf-8"))
+
+
+def version_at_head(root: Path) -> str | None:
+    text = _data_dvc_at_head(root)
+    return _version_in(text) if text else None
+
+
+def restore_data_dvc(root: Path) -> None:
+    # `git checkout` can overlook a change that kept the size and came within the same second.
+    write_text(root / "data.dvc", _data_dvc_at_head(root))
+
+
+def was_committed(root: Path, version: str) -> bool:
+    """Tell whether a commit describes this version, so that git can lead back to it."""
+    history = ["HEAD", "--branches", "--remotes", "--tags", "--full-history", "-m"]
+    search = _run(root, "git", "log", *history, "-1", f"-S{version}", "--", "data.dvc")
+    return bool(search.stdout)
+
+
+def cached_files(root: Path, version: str | None) -> dict[str, str] | None:
+    """List a version's hashes by file name, or give None unless DVC's cache has all of it."""
+    from dvc.repo import Repo  # slow to import, and most runs do not need it
+
+    if version is None:
+        return None
+    with Repo(str(root)) as repo:
+        cache = repo.cache.local
+        if not cache.exists(version):
+            return None
+        listing = read_json(Path(cache.oid_to_path(version)))
+        hashes = {entry["relpath"]: entry["md5"] for entry in listing}
+        return hashes if all(map(cache.exists, hashes.values())) else None
+
+
+def check_out(root: Path, version: str) -> None:
+    """Make `data/` the version that `data.dvc` describes, from the cache or else the remote."""
+    dvc = [sys.executable, "-m", "dvc"]
+    # A checkout that lacks a file deletes the whole folder, so everything is fetched first.
+    if cached_files(root, version) is None:
+        fetch = _run(root, *dvc, "fetch", "data.dvc")
+        if cached_files(root, version) is None:
+            raise UserError(
+                "data.dvc describes data that this clone does not have. Where the data is, run "
+                "`dvc push`, after `dvc remote add -d NAME PLACE` if there is no remote yet; "
+                f"then try again.\n{fetch.stderr.strip()}"
+            )
+    checkout = _run(root, *dvc, "checkout", "data.dvc")
+    if checkout.returncode != 0:
+        raise UserError(
+            "DVC could not give data/ the files that data.dvc describes. Move data/ out of the "
+            f"project, and try again.\n{checkout.stderr.strip()}"
+        )
+
+
+def _data_dvc_at_head(root: Path) -> str:
+    return _run(root, "git", "show", "HEAD:./data.dvc").stdout
+
+
+def _version_in(text: str) -> str | None:
+    version: str | None = yaml.load(text, yaml.BaseLoader)["outs"][0].get("md5")
+    return version
+
+
+def _run(root: Path, *command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=root,
+        stdin=subprocess.DEVNULL,  # DVC would ask its questions where nobody sees them
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+
+
+# MERGED: Hash files and folders as DVC does, which leaves out what `.dvcignore` names.
+
+ALWAYS_IGNORED = [".git", ".hg/", ".dvc/"]
+
+
+def versioned_files(root: Path, folder: Path) -> dict[str, Path]:
+    """List the files below a folder that DVC would version, by their names within it."""
+    ignore_file = root / ".dvcignore"
+    patterns = ignore_file.read_text(encoding="utf-8").splitlines() if ignore_file.exists() else []
+    ignored = GitIgnoreSpec.from_lines([*ALWAYS_IGNORED, *patterns])
+    prefix = folder.relative_to(root) if folder.is_relative_to(root) else Path()
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return {name: folder / name for name in sorted(names) if not ignored.match_file(prefix / name)}
+
+
+def file_hashes(root: Path, folder: Path) -> dict[str, str]:
+    return {name: md5(path) for name, path in versioned_files(root, folder).items()}
+
+
+def dvc_md5(root: Path, path: Path) -> str:
+    """Compute the hash that DVC would record for a file or folder in the project at `root`."""
+    if not path.is_dir():
+        return md5(path)
+    return folder_md5(file_hashes(root, path))
+
+
+# MERGED: DVC runs a user's stage before `prepare` only if `prepare` depends on what the stage writes.
+
+
+def require_stage_runs_first(project: Project, data_path: Path) -> None:
+    """Refuse data outside `generated/` if a stage writes it."""
+    source = (project.root / data_path).resolve()
+    if source.is_relative_to((project.root / "data").resolve()):
+        return  # data.dvc owns this folder, so DVC lets no stage write to it.
+    for name, output in _stage_outputs(project):
+        if source.is_relative_to(output) or output.is_relative_to(source):
+            raise UserError(
+                f'The stage "{name}" writes {data_path}, but DVC may run it after training, which '
+                f"would leave a stale model. Make it write to generated/, and set data.path to "
+                'the file there. See "A stage that makes the data" in docs/extending.md.'
+            )
+
+
+def _stage_outputs(project: Project) -> Iterator[tuple[str, Path]]:
+    """Yield each stage's name with each of its outputs. DVC itself reports a damaged file."""
+    for file in (project.root / "dvc.yaml", project.root / USER_STAGES):
+        if not file.is_file():
+            continue
+        with suppress(yaml.YAMLError, AttributeError):
+            stages = yaml.load(file.read_bytes(), yaml.BaseLoader).get("stages", {})
+            for name, stage in stages.items():
+                folder = file.parent / stage.get("wdir", ".")
+                for entry in stage.get("outs", []):
+                    # An output with options is a dictionary, whose one key is the path.
+                    path = entry if isinstance(entry, str) else next(iter(entry))
+                    yield name, (folder / path).resolve()

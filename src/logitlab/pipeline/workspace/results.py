@@ -1,5 +1,6 @@
 """A results folder changes only when a run has succeeded, and then all at once."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,9 +13,12 @@ from filelock import FileLock
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.errors import UserError, listing
 from logitlab.files import md5, read_json, write_json
-from logitlab.pipeline.workspace import transaction
-from logitlab.pipeline.workspace.destinations import require_apart, require_outside_project_data
-from logitlab.pipeline.workspace.ownership import MANIFEST, our_files
+from logitlab.pipeline.workspace.ownership import (
+    MANIFEST,
+    our_files,
+    require_apart,
+    require_outside_project_data,
+)
 
 # Every assessment writes these files, whether or not it trained the model.
 SCORE_FILES = [
@@ -73,9 +77,9 @@ def require_publishable(out: Path, names: Iterable[str], source: Path | None = N
 
 def recover(out: Path) -> None:
     """Bring the earlier results back if a run was killed while it published its own."""
-    if transaction.is_unfinished(out):
+    if is_unfinished(out):
         with _explaining(out), FileLock(out / LOCK_FILE):
-            transaction.undo_unfinished(out)
+            undo_unfinished(out)
 
 
 def publish(files: list[Path], out: Path, keep: Callable[[str], bool] = lambda _: False) -> None:
@@ -123,7 +127,7 @@ def _publish(files: list[Path], out: Path, keep: Callable[[str], bool]) -> None:
     with TemporaryDirectory() as scratch:
         write_json(Path(scratch, MANIFEST), manifest)
         outdated = ours.keys() - manifest.keys()
-        transaction.change_together(out, [*files, Path(scratch, MANIFEST)], outdated)
+        change_together(out, [*files, Path(scratch, MANIFEST)], outdated)
 
 
 def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
@@ -139,7 +143,7 @@ def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
 def _locked(out: Path) -> Iterator[None]:
     """Wait until no other process is publishing, and undo what a killed one left half done."""
     with _explaining(out), FileLock(out / LOCK_FILE):
-        transaction.undo_unfinished(out)
+        undo_unfinished(out)
         yield
 
 
@@ -154,11 +158,84 @@ def _explaining(out: Path) -> Iterator[None]:
             is_result = out.absolute() in Path(file).absolute().parents
             reason += f" ({Path(file).name if is_result else file})"
         state = "Earlier results are untouched."
-        if transaction.is_unfinished(out):
+        if is_unfinished(out):
             state = (
                 "The folder is incomplete. The earlier results are safe in "
-                f"{out / transaction.WORK_FOLDER / 'old'}, and the next run puts them back."
+                f"{out / WORK_FOLDER / 'old'}, and the next run puts them back."
             )
         if isinstance(error, PermissionError):
             state += " If another program has the file open, close it and run again."
         raise UserError(f"Cannot write to {out}: {reason}. {state}") from None
+
+
+# MERGED: Change several files of a folder together: afterwards all are new, or all are as they were.
+#
+# The new files and copies of the old ones are first gathered in a hidden folder. A journal is then
+# written, and removed after the last rename. A journal that is still there marks a change that was
+# cut short, and says how to undo it. The caller holds the folder's lock.
+
+WORK_FOLDER = ".logitlab-publishing"
+# The model leaves first and arrives last, so it never stands beside another run's files.
+MODEL = "model.json"
+
+
+def change_together(folder: Path, new_files: list[Path], outdated: set[str]) -> None:
+    """Copy `new_files` into the folder and delete the names in `outdated`, or else do neither."""
+    work = folder / WORK_FOLDER
+    new_hashes = {file.name: md5(file) for file in new_files}
+    journal = {
+        name: {"old": _hash_if_present(folder / name), "new": new_hashes.get(name)}
+        for name in [*new_hashes, *sorted(outdated)]
+    }
+    try:
+        (work / "new").mkdir(parents=True)
+        (work / "old").mkdir()
+        for file in new_files:
+            shutil.copyfile(file, work / "new" / file.name)
+        for name in journal:
+            if (folder / name).exists():
+                shutil.copy2(folder / name, work / "old" / name)
+        write_json(work / "journal", journal)
+        if MODEL in journal:
+            (folder / MODEL).unlink(missing_ok=True)
+        for name in _model_last(journal):
+            if name in new_hashes:
+                (work / "new" / name).replace(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
+        (work / "journal").unlink()
+    finally:
+        undo_unfinished(folder)
+
+
+def is_unfinished(folder: Path) -> bool:
+    """Say whether a change has begun, and has been neither completed nor undone."""
+    return os.access(folder / WORK_FOLDER / "journal", os.F_OK)  # `exists` can itself be refused
+
+
+def undo_unfinished(folder: Path) -> None:
+    """Put the old files back if a change was cut short, and clear away the hidden folder."""
+    work = folder / WORK_FOLDER
+    if is_unfinished(folder):
+        journal = read_json(work / "journal")
+        for name in _model_last(journal):
+            file = folder / name
+            present = _hash_if_present(file)
+            if present == journal[name]["old"]:
+                continue
+            if present not in (None, journal[name]["new"]):
+                continue  # someone has put another file there since
+            if (work / "old" / name).exists():
+                (work / "old" / name).replace(file)
+            elif journal[name]["old"] is None:
+                file.unlink()
+        (work / "journal").unlink()
+    shutil.rmtree(work, ignore_errors=True)
+
+
+def _hash_if_present(file: Path) -> str | None:
+    return md5(file) if file.exists() else None
+
+
+def _model_last(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: name == MODEL)

@@ -1,6 +1,8 @@
 """The table of effects has a row for each class and term, as `odds_ratios.csv` shows them.
 
-A row never shows an odds ratio that would be taken for the column's overall effect if it is not.
+An adjusted odds ratio comes from the study's model, and a crude one from a model of its column
+alone. A row never shows an odds ratio that would be taken for the column's overall effect if it
+is not.
 """
 
 from dataclasses import dataclass, replace
@@ -31,6 +33,8 @@ MOST_SE_FOR_DELTA_METHOD = 2.0
 
 Cells = dict[str, Floats | float]  # by column of the table: a number for each class, or for all
 
+MOST_DENSE_CELLS = 1_000_000  # Up to here, indicators are quicker to fit as a dense matrix.
+
 
 @dataclass(frozen=True)
 class Results:
@@ -38,7 +42,7 @@ class Results:
 
     adjusted: Intervals
     complete_case: Intervals | None
-    crude: dict[str, CrudeModel]
+    crude: dict[str, "CrudeModel"]
     risks: Risks
     separates: Mask
 
@@ -142,11 +146,6 @@ def _risk_cells(risks: Risks, position: int, is_vague: Mask) -> Cells:
             "risk_ratio_low": where_ratio_valid * np.exp(log_ratio.low[:, position]),
             "risk_ratio_high": where_ratio_valid * np.exp(log_ratio.high[:, position]),
         }
-
-
-# MERGED: A crude odds ratio comes from a model of one column alone.
-
-MOST_DENSE_CELLS = 1_000_000  # Up to here, indicators are quicker to fit as a dense matrix.
 
 
 class CrudeModel:

@@ -1,4 +1,8 @@
-"""Find text among numbers and codes for missing, and report what was done to the columns."""
+"""Find text among numbers and codes for missing, and report what was done to the columns.
+
+A code for missing has a customary form, and lies at one end of its column, apart from the real
+values. It can lie below them (-9), above them (99), or at zero.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +26,40 @@ MOST_TEXT_FOR_A_SLIP = 0.05
 LEVEL_FOR_A_ZERO = 0.05
 
 MOST_COLUMNS_DESCRIBED = 3  # Further columns with the same code are only named.
+
+# These are the customary forms, such as -1 to -9, 7, 8, 9, 77, 88, 97, 99, 998, -999 and 999.9.
+CODE_PATTERN = re.compile(r"-[1-9]|[789]|-?(9+[6-9]|88+|77+)(\.9+)?|-9[0-9]")
+
+# A code from this size up is so plain that one row is enough. A single 99 may be a true outlier.
+PLAIN_CODE = 999
+PLAIN_NEGATIVE_CODE = -77
+
+# With fewer values than this, a column's range is too uncertain to call any value far from it.
+FEWEST_VALUES = 10
+# A value that several rows share is a heap. A thin tail has none.
+FEWEST_ROWS_OF_A_HEAP = 5
+# A value in most rows has a meaning, such as "never".
+LARGEST_SHARE_OF_CODES = 2 / 3
+
+MOST_LOW_CODES = 9  # as with -9 to -1
+
+LONGEST_SCALE = 31  # A question asks for up to the days of a month.
+RATING_TOPS = range(4, 11)  # Beside a shorter scale, -1 may be a step, as in -1, 0, 1.
+# A count thins out towards its top, and may skip a value there. The top of a scale is well used.
+LEAST_SHARE_AT_TOP = 0.03
+WIDE_GAP = 4  # No thin tail skips this many values, and then has a heap.
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """These values of one column may stand for missing."""
+
+    codes: list[float]  # the lowest first
+    severity: Severity | None  # None leaves it to the outcome to show whether they matter
+
+    @property
+    def tokens(self) -> list[str]:
+        return [f"{code:.15g}" for code in self.codes]
 
 
 def check(study: Study) -> Iterator[Finding]:
@@ -180,46 +218,6 @@ def _constant_terms(study: Study) -> Iterator[Finding]:
         message = f"Left out as constant: {quoted(term.name for term in constant)}."
         columns = [term.columns[0] for term in constant]
         yield Finding("ok", message, "", columns, {"notice": True})
-
-
-# MERGED: Find numbers that stand for missing. This is part of the `data_quality` check.
-#
-# Such a code has a customary form, and lies at one end of its column, apart from the real values.
-# It can lie below them (-9), above them (99), or at zero.
-
-# These are the customary forms, such as -1 to -9, 7, 8, 9, 77, 88, 97, 99, 998, -999 and 999.9.
-CODE_PATTERN = re.compile(r"-[1-9]|[789]|-?(9+[6-9]|88+|77+)(\.9+)?|-9[0-9]")
-
-# A code from this size up is so plain that one row is enough. A single 99 may be a true outlier.
-PLAIN_CODE = 999
-PLAIN_NEGATIVE_CODE = -77
-
-# With fewer values than this, a column's range is too uncertain to call any value far from it.
-FEWEST_VALUES = 10
-# A value that several rows share is a heap. A thin tail has none.
-FEWEST_ROWS_OF_A_HEAP = 5
-# A value in most rows has a meaning, such as "never".
-LARGEST_SHARE_OF_CODES = 2 / 3
-
-MOST_LOW_CODES = 9  # as with -9 to -1
-
-LONGEST_SCALE = 31  # A question asks for up to the days of a month.
-RATING_TOPS = range(4, 11)  # Beside a shorter scale, -1 may be a step, as in -1, 0, 1.
-# A count thins out towards its top, and may skip a value there. The top of a scale is well used.
-LEAST_SHARE_AT_TOP = 0.03
-WIDE_GAP = 4  # No thin tail skips this many values, and then has a heap.
-
-
-@dataclass(frozen=True)
-class Suspects:
-    """These values of one column may stand for missing."""
-
-    codes: list[float]  # the lowest first
-    severity: Severity | None  # None leaves it to the outcome to show whether they matter
-
-    @property
-    def tokens(self) -> list[str]:
-        return [f"{code:.15g}" for code in self.codes]
 
 
 def missing_codes(table: Table) -> dict[str, Suspects]:

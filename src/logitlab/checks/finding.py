@@ -1,4 +1,4 @@
-"""A check reports findings, and a run keeps all of them in `checks.json`."""
+"""A check reports findings. A run keeps all of them in `checks.json`, and an error stops it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -115,9 +115,6 @@ def notices(table: "Table", check: str) -> Iterator[Finding]:
     for notice in table.read_log.notices:
         if notice.check == check:
             yield Finding.from_notice(notice)
-
-
-# MERGED: A check ends a run by raising `Stopped`.
 
 
 class Stopped(CellError):

@@ -1,4 +1,10 @@
-"""Check that rows are independent: not copies, and not clustered in subjects or sites."""
+"""Check that rows are independent: not copies, not clustered, and not overdispersed counts.
+
+Clusters are found by jumps. The risk at one age lies between those of the ages beside it, however
+the effect bends. The risk of hospital 7 has nothing to do with those of hospitals 6 and 8. So the
+mean residual of each value is compared with the line between its two neighbours, and we call the
+difference a jump.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +16,7 @@ from scipy.special import chdtrc, chdtri, expit, softmax
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.checks.finding import Finding
 from logitlab.checks.linearity import MOST_CODES
-from logitlab.checks.refits import Test, significant
+from logitlab.checks.refits import SIGNIFICANCE_LEVEL, Test, significant
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
@@ -23,13 +29,27 @@ REPEATS_FOR_AN_ERROR = 0.5
 # Up to this share of the rows, copies make the standard errors only a few percent too small.
 COPIES_FOR_A_WARNING = 0.05
 
+MOST_ROWS = 100_000  # A sample of this size shows clusters, and keeps the check quick.
+MOST_CLASSES = 3  # Only the commonest classes are examined.
+# A real effect may have a step or a spike, as at the age of retirement. That makes this many jumps.
+JUMPS_IGNORED = 3
+# Neighbouring jumps are correlated by -2/3 and 1/6, so this many are worth one independent jump.
+JUMPS_PER_DF = 1 + 2 * ((2 / 3) ** 2 + (1 / 6) ** 2)
+# The clusters' log-odds must have this standard deviation. A smooth effect leaves less.
+NOTICEABLE_SPREAD = 0.2
+
+# Up to this dispersion, the standard errors are less than a tenth too small.
+NOTICEABLE_DISPERSION = 1.2
+# A row that the model predicts with certainty, as under separation, has no variance to compare.
+LEAST_VARIANCE = 1e-6
+
 
 def check(study: Study) -> Iterator[Finding]:
     table = study.table
     has_copies = table.read_log.copy_count > 0
     repeated_subjects = [] if table.schema.group else list(_repeated_subjects(study))
     identifiers = [name for finding in repeated_subjects for name in finding.columns]
-    clusters = list(clustering(study, known=identifiers))
+    clusters = list(_clustering(study, known=identifiers))
 
     yield from repeated_subjects
     yield from clusters
@@ -43,7 +63,7 @@ def check(study: Study) -> Iterator[Finding]:
             f"repeats in over {REPEATS_FOR_A_WARNING:.0%} of the rows."
         )
         yield Finding("ok", message, values={"duplicate_rows": 0})
-    yield from overdispersion(study)
+    yield from _overdispersion(study)
 
 
 def _repeated_subjects(study: Study) -> Iterator[Finding]:
@@ -88,22 +108,6 @@ def _declared_subjects(study: Study, group: str) -> Finding:
     return Finding("ok", message, "", [group], values)
 
 
-# MERGED: Find a column by whose values the outcomes cluster. This is part of `independence`.
-#
-# The risk at one age lies between those of the ages beside it, however the effect bends. The risk
-# of hospital 7 has nothing to do with those of hospitals 6 and 8. So the mean residual of each value
-# is compared with the line between its two neighbours. We call the difference a jump.
-
-MOST_ROWS = 100_000  # A sample of this size shows clusters, and keeps the check quick.
-MOST_CLASSES = 3  # Only the commonest classes are examined.
-# A real effect may have a step or a spike, as at the age of retirement. That makes this many jumps.
-JUMPS_IGNORED = 3
-# Neighbouring jumps are correlated by -2/3 and 1/6, so this many are worth one independent jump.
-JUMPS_PER_DF = 1 + 2 * ((2 / 3) ** 2 + (1 / 6) ** 2)
-# The clusters' log-odds must have this standard deviation. A smooth effect leaves less.
-NOTICEABLE_SPREAD = 0.2
-
-
 @dataclass(frozen=True)
 class Residuals:
     """These are the residuals of some rows, and what is known of how the rows depend."""
@@ -114,7 +118,7 @@ class Residuals:
     is_whole: Mask  # false where the weight counts independent observations
 
 
-def clustering(study: Study, known: list[str]) -> Iterator[Finding]:
+def _clustering(study: Study, known: list[str]) -> Iterator[Finding]:
     """Test every column but the `known` ones, which have been reported as identifiers."""
     if study.no_likelihood:
         return
@@ -262,16 +266,7 @@ def _test_jumps(
     return test | {"groups": len(x), "is_widespread": bool(is_widespread)}
 
 
-# MERGED: Find counts that vary more than independent trials can. This is part of `independence`.
-
-SIGNIFICANCE_LEVEL = 0.01
-# Up to this dispersion, the standard errors are less than a tenth too small.
-NOTICEABLE_DISPERSION = 1.2
-# A row that the model predicts with certainty, as under separation, has no variance to compare.
-LEAST_VARIANCE = 1e-6
-
-
-def overdispersion(study: Study) -> Iterator[Finding]:
+def _overdispersion(study: Study) -> Iterator[Finding]:
     """Compare the counts with the fit by Pearson's statistic, unless the errors are clustered."""
     table = study.table
     schema = table.schema

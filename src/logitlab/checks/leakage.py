@@ -16,7 +16,7 @@ from logitlab.features.quantiles import quantiles
 
 # A column leaks if it tells the class of this share of every class. The share is below 1 because
 # even a copy of the outcome has a few slips in it.
-NEARLY_ALL = 0.98
+LEAKING_SHARE = 0.98
 
 # Two percent of a common class can outnumber a rare one. So the rows that a leak gets wrong must
 # also be no more than this share of the rarest class.
@@ -48,7 +48,9 @@ def check(study: Study) -> Iterator[Finding]:
     if near_leaks:
         yield _near_leak(study, near_leaks)
     if not clues and not near_leaks:
-        message = f"No single predictor tells the class of {NEARLY_ALL:.0%} of every class's rows."
+        message = (
+            f"No single predictor tells the class of {LEAKING_SHARE:.0%} of every class's rows."
+        )
         if len(examined) < len(columns):
             message += " This check does not apply to words and pixels."
         yield Finding("ok", message)
@@ -57,7 +59,7 @@ def check(study: Study) -> Iterator[Finding]:
 def _leak(study: Study, clues: dict[str, str]) -> Finding:
     message = " ".join(
         f'Column "{name}" gives "{study.table.schema.target}" away: {clue} tells the class of at '
-        f"least {NEARLY_ALL:.0%} of the rows of every class."
+        f"least {LEAKING_SHARE:.0%} of the rows of every class."
         for name, clue in clues.items()
     )
     subject = "it is" if len(clues) == 1 else "they are"
@@ -160,7 +162,7 @@ def _levels_tell_the_class(level_codes: Ints, table: Table) -> bool:
 
     right = (counts * is_predicted).sum(axis=0)
     mistakes = class_totals.sum() - right.sum()
-    tells_every_class = (right >= NEARLY_ALL * class_totals).all()
+    tells_every_class = (right >= LEAKING_SHARE * class_totals).all()
     return bool(tells_every_class and mistakes <= MOST_MISTAKES * class_totals.min())
 
 
@@ -173,7 +175,7 @@ def _two_classes_surround_the_mean(values: Floats, table: Table) -> bool:
     totals = table.class_weights
     sides = np.bincount(2 * table.y + is_above, table.weight * is_known, 2 * len(totals))
     # A range ends at most one observation inside its tail.
-    surrounds = sides.reshape(-1, 2).min(axis=1) >= (1 - NEARLY_ALL) * totals + 2
+    surrounds = sides.reshape(-1, 2).min(axis=1) >= (1 - LEAKING_SHARE) * totals + 2
     return bool(surrounds.sum() >= 2)
 
 
@@ -187,7 +189,7 @@ def _ranges_tell_the_class(values: Floats, table: Table) -> bool:
         is_mostly_missing = table.weight[rows].sum() < class_total / 2
         if is_mostly_missing:
             return False
-        tail_share = min(1 - NEARLY_ALL, MOST_MISTAKES * table.class_weights.min() / class_total)
+        tail_share = min(1 - LEAKING_SHARE, MOST_MISTAKES * table.class_weights.min() / class_total)
         # A tail is a whole number of observations, so a small class is not trimmed at all.
         tail = np.floor(tail_share * class_total) / max(class_total - 1, 1)
         low, high = quantiles(values[rows], table.weight[rows], np.array([tail, 1 - tail]))

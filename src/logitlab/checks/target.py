@@ -1,4 +1,7 @@
-"""Check that the outcome is discrete, and that every class has enough rows to learn from."""
+"""Check that the outcome is discrete, and that every class has enough rows to learn from.
+
+It also finds outcomes that need another kind of model, such as an ordered scale.
+"""
 
 import re
 from collections.abc import Iterator
@@ -29,10 +32,27 @@ MOST_FRACTIONAL_CLASSES = 10
 # Below this rate of events, few rows reach the default threshold of 0.5.
 RARE_EVENT_RATE = 0.1
 
+FEWEST_STEPS = 3  # two classes are the same model in either order
+SCALE_NAME = re.compile(
+    r"\b(rating|grade|stage|severity|score|quality|level|satisfaction|stars|rank|scale|likert)\b"
+)
+SCALE_LABEL = re.compile(
+    r"((very|strongly|somewhat|slightly|extremely) )?"
+    r"(no|none|absent|normal|minimal|mild|moderate|marked|severe|critical|low|mid|med|medium|middle"
+    r"|high|small|large|bad|poor|fair|average|good|excellent|never|rarely|seldom|sometimes|some"
+    r"|often|usually|always|(dis)?agree|neutral|neither.*|(dis|un)?satisfied|(un)?likely"
+    r"|negative|positive)|(stage|grade|level)( (i+|iv|v))?|i+|iv|v"
+)
+
+# Three numbered classes lie in order by chance one time in three, and four one time in twelve.
+FEWEST_STEPS_WITHOUT_A_NAME = 4
+# The classes lie along a line if it holds this share of the differences between their means.
+SHARE_ALONG_A_LINE = 0.8
+
 
 def check(study: Study) -> Iterator[Finding]:
     table = study.table
-    if layout_error := wrong_layout(study):
+    if layout_error := _wrong_layout(study):
         yield layout_error
         if "target" not in study.settings.checks.accept:
             return  # The remedies below would mend classes that are not classes.
@@ -46,7 +66,7 @@ def check(study: Study) -> Iterator[Finding]:
         counts = _class_counts(table)
         message = f'Column "{table.schema.target}" has {_described(counts)}.'
         yield Finding("ok", message, "", [table.schema.target], {"class_counts": counts})
-        yield from ordered_scale(table)
+        yield from _ordered_scale(table)
     yield from study.notices("target")
 
 
@@ -169,27 +189,7 @@ def _described(counts: dict[str, float]) -> str:
     return listing((f'"{label}" ({count:,.0f})' for label, count in counts.items()), 10)
 
 
-# MERGED: Find outcomes that need another kind of model. This is part of the `target` check.
-
-FEWEST_STEPS = 3  # two classes are the same model in either order
-SCALE_NAME = re.compile(
-    r"\b(rating|grade|stage|severity|score|quality|level|satisfaction|stars|rank|scale|likert)\b"
-)
-SCALE_LABEL = re.compile(
-    r"((very|strongly|somewhat|slightly|extremely) )?"
-    r"(no|none|absent|normal|minimal|mild|moderate|marked|severe|critical|low|mid|med|medium|middle"
-    r"|high|small|large|bad|poor|fair|average|good|excellent|never|rarely|seldom|sometimes|some"
-    r"|often|usually|always|(dis)?agree|neutral|neither.*|(dis|un)?satisfied|(un)?likely"
-    r"|negative|positive)|(stage|grade|level)( (i+|iv|v))?|i+|iv|v"
-)
-
-# Three numbered classes lie in order by chance one time in three, and four one time in twelve.
-FEWEST_STEPS_WITHOUT_A_NAME = 4
-# The classes lie along a line if it holds this share of the differences between their means.
-SHARE_ALONG_A_LINE = 0.8
-
-
-def wrong_layout(study: Study) -> Finding | None:
+def _wrong_layout(study: Study) -> Finding | None:
     """Return an error if the rows are matched sets, or if the target counts among trials."""
     target = study.table.schema.target
     read_log = study.table.read_log
@@ -219,7 +219,7 @@ def wrong_layout(study: Study) -> Finding | None:
     return None
 
 
-def ordered_scale(table: Table) -> Iterator[Finding]:
+def _ordered_scale(table: Table) -> Iterator[Finding]:
     """Yield a warning if the classes seem to have an order, which the model does not use."""
     if not _looks_ordered(table):
         return

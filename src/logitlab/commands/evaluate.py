@@ -10,6 +10,7 @@ import numpy as np
 from logitlab.analysis.evaluation.assessment import Assessment, assess, log_probabilities
 from logitlab.analysis.evaluation.drift import Drift
 from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.recalibration.results import Source
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, Settings
 from logitlab.data.formats.raw_table import ReadOptions
@@ -22,7 +23,7 @@ from logitlab.errors import UserError, counted, listing, shell_word
 from logitlab.files import md5
 from logitlab.memory import require_memory
 from logitlab.pipeline.promotion.seen_rows import without_seen_rows
-from logitlab.pipeline.source_model import Source
+from logitlab.pipeline.source_model import find_source
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.models import reading_for
 from logitlab.pipeline.workspace.ownership import is_leaderboard_file
@@ -61,7 +62,7 @@ def evaluate(
     """Write the scores, the drift and the report to `out`, and print a summary."""
     # The run of a lone model.json may be in the project's store, but none is made for the search.
     has_store = (project.home / STORE_FILE).exists()
-    source = Source.find(project, model_name, searches_store=has_store)
+    source = find_source(project, model_name, searches_store=has_store)
     model = source.model
     keep_out_of_git(file)
     recover(out)

@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.analysis.recalibration.results import (
     READING_KEYS,
+    Source,
     assess_recalibration,
     require_enough_rows,
     warning,
-    write_folder,
 )
 from logitlab.checks.finding import Finding
 from logitlab.commands.evaluate import findings_on_new_rows
@@ -21,7 +21,7 @@ from logitlab.errors import UserError, counted, shell_word
 from logitlab.files import md5
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
-from logitlab.pipeline.source_model import NO_DECISION, Source
+from logitlab.pipeline.source_model import NO_DECISION, find_source
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
 from logitlab.pipeline.workspace.privacy import keep_out_of_git
@@ -30,7 +30,7 @@ from logitlab.pipeline.workspace.results import FILES, publish, recover, require
 from logitlab.pipeline.workspace.settings import Request, load_settings, split_overrides
 from logitlab.progress import Progress
 from logitlab.report.command import path_from, program
-from logitlab.report.recalibration import summary_text
+from logitlab.report.recalibration import summary_text, write_folder
 from logitlab.scoring.prediction import typed_for
 
 # These settings may be given. Every other one is frozen in the model.
@@ -46,7 +46,7 @@ def recalibrate(
         raise UserError(f"There is no file {file}. Give a file of labelled rows.")
     keep_out_of_git(file)
     settings = _load_settings(project, file, overrides)
-    source = Source.find(project, model_name, searches_store=settings.tracking.enabled)
+    source = find_source(project, model_name, searches_store=settings.tracking.enabled)
     settings = _with_target_and_decision(settings, source, overrides)
     recover(out)
     _require_no_model_is_lost(out, source)

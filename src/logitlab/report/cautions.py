@@ -27,6 +27,10 @@ POOR_RECALL = 0.5  # below this, the model misses a class more often than it fin
 WIDEST_INTERVALS = {"roc_auc": 0.15, "recall": 0.3, "accuracy": 0.2}
 MOST_NAMED = 5  # of classes or subgroups, so that one caution does not fill the screen
 
+# With many rows even a harmless miscalibration is significant, so it must be both clear and large.
+NOTABLE_MISCALIBRATION = 0.1  # of the slope, of the intercept, or of a group's observed rate
+MOST_CLASSES_NAMED = 3  # a fault may stand in the headline
+
 
 @dataclass(frozen=True)
 class Caution:
@@ -194,11 +198,11 @@ def _subgroups_served_worse(assessment: Assessment) -> Iterator[Caution]:
 
 
 def _poor_calibration(assessment: Assessment) -> Iterator[Caution]:
-    if faults := " and ".join(calibration_faults(assessment)):
+    if faults := " and ".join(_calibration_faults(assessment)):
         yield Caution(
             "Calibration",
             f"The model's probabilities are {faults}.",
-            f"Its probabilities are {faults}. {calibration_numbers(assessment)}",
+            f"Its probabilities are {faults}. {_calibration_numbers(assessment)}",
         )
 
 
@@ -237,16 +241,7 @@ def _no_better_than_commonest(assessment: Assessment) -> Iterator[Caution]:
     yield Caution("Accuracy", headline, message)
 
 
-# MERGED: These rules say in what way a model's probabilities cannot be taken at face value.
-#
-# With many rows even a harmless miscalibration is significant. So a fault must be both clear and
-# large.
-
-NOTABLE_MISCALIBRATION = 0.1  # of the slope, of the intercept, or of a group's observed rate
-MOST_CLASSES_NAMED = 3  # a fault may stand in the headline
-
-
-def calibration_faults(assessment: Assessment) -> list[str]:
+def _calibration_faults(assessment: Assessment) -> list[str]:
     """Return phrases that complete "The probabilities are ...", or none if they seem right."""
     slope = assessment.scores.metric("calibration_slope")
     intercept = assessment.scores.metric("calibration_intercept")
@@ -260,7 +255,7 @@ def calibration_faults(assessment: Assessment) -> list[str]:
     return faults or _faults_of_curve(assessment)
 
 
-def calibration_numbers(assessment: Assessment) -> str:
+def _calibration_numbers(assessment: Assessment) -> str:
     slope = formats.estimate(*assessment.scores.metric("calibration_slope"))
     intercept = formats.estimate(*assessment.scores.metric("calibration_intercept"))
     return f"The calibration slope is {slope} and the intercept {intercept}; 1 and 0 are ideal."

@@ -1,7 +1,7 @@
 """The report shows what the model has learnt, in the form that suits each kind of term.
 
-This file lists the strongest terms and words, and maps the pixels' weights. The curves of splines
-and interactions are in `effect_plots.py`.
+It lists the strongest terms and words, and maps the pixels' weights. A spline or an interaction has
+no single odds ratio, so its effect is drawn as curves.
 """
 
 from collections.abc import Iterator
@@ -28,6 +28,11 @@ MOST_WORDS = 15  # a longer list would not be read at a glance
 # The colours end at this quantile of the weights, so that one extreme pixel cannot pale the rest.
 COLOUR_LIMIT_QUANTILE = 0.99
 MAP_INCHES = (1.5, 1.5)
+
+MOST_PANELS = 12  # each picture adds to the page's size and to the time that it takes
+MOST_LEVELS = 6  # more labels or lines could not be told apart in a small picture
+CURVE_POINTS = 80  # these are enough for a curve to look smooth
+LONGEST_AXIS_LABEL = 50  # in characters
 
 
 @dataclass(frozen=True)
@@ -131,14 +136,6 @@ def logits_in_view(assessment: Assessment, table: pd.DataFrame) -> tuple[list[st
         labels = worst_first[:MOST_PANELS]
         note = f"Only the {len(labels)} classes with the lowest recall are shown."
     return labels, f"{note} All weights are in coefficients.csv."
-
-
-# MERGED: A spline or an interaction has no single odds ratio, so its effect is drawn as curves.
-
-MOST_PANELS = 12  # each picture adds to the page's size and to the time that it takes
-MOST_LEVELS = 6  # more labels or lines could not be told apart in a small picture
-CURVE_POINTS = 80  # these are enough for a curve to look smooth
-LONGEST_AXIS_LABEL = 50  # in characters
 
 
 def effect_plots(assessment: Assessment, with_splines: bool) -> list[Panel]:

@@ -12,11 +12,15 @@ from logitlab.data.formats.writing import write_csv
 from logitlab.files import round_for_hashing, write_json, write_text
 from logitlab.report.cautions import facts_with_cautions
 
+DIGITS = 8  # as in metrics.json
+# The ends of a smooth curve are so loosely fitted that later digits differ between processors.
+CALIBRATION_DIGITS = 5
+
 
 def write_results(assessment: Assessment, folder: Path) -> None:
     """Write every file but the report. Evaluating a frozen model gives only its scores."""
     write_json(folder / "metrics.json", assessment.metrics())
-    for name, table in score_tables(assessment).items():
+    for name, table in _score_tables(assessment).items():
         write_csv(table, folder / name)
     if assessment.training:
         assessment.model.save(folder / "model.json")
@@ -46,14 +50,7 @@ def write_report(assessment: Assessment, command: str, folder: Path) -> None:
     write_text(folder / "report.html", Page(assessment, command).html())
 
 
-# MERGED: These tables hold the numbers behind the report's curves, as the result files have them.
-
-DIGITS = 8  # as in metrics.json
-# The ends of a smooth curve are so loosely fitted that later digits differ between processors.
-CALIBRATION_DIGITS = 5
-
-
-def score_tables(assessment: Assessment) -> dict[str, pd.DataFrame]:
+def _score_tables(assessment: Assessment) -> dict[str, pd.DataFrame]:
     """Return each table by its file's name. One that does not apply has only its header."""
     subgroups = subgroup_table(assessment.subgroups, in_sample=assessment.out_of_sample is None)
     return {

@@ -1,4 +1,4 @@
-"""Numbers are written here as journals print them, for the page and for the terminal."""
+"""Numbers are written here as journals print them, and printed results as lines with a label."""
 
 import math
 import textwrap
@@ -16,6 +16,14 @@ MOST_DECIMALS = 6
 LONGEST_WHOLE_NUMBER = 1e15  # a float has no more digits than this to write out
 ROUNDING = 1e-9  # two shares that are closer than this differ only by rounding
 UNKNOWN = "\N{EN DASH}"
+
+LABEL_WIDTH = 10
+LINE_WIDTH = 100
+# More notes or classes than these would push the scores off the screen.
+MOST_NOTES = 8
+MOST_CLASSES = 10
+
+Lines = list[tuple[str, str]]
 
 
 def is_known(value: float | None) -> bool:
@@ -125,17 +133,6 @@ def _ratio(value: float | None, decimals: int) -> str:
     if value >= LARGE_RATIO:
         return f"{value:,.0f}"
     return f"{value:.{decimals}f}"
-
-
-# MERGED: Commands print their results as lines, each with a label on the left and a text.
-
-LABEL_WIDTH = 10
-LINE_WIDTH = 100
-# More notes or classes than these would push the scores off the screen.
-MOST_NOTES = 8
-MOST_CLASSES = 10
-
-Lines = list[tuple[str, str]]
 
 
 def data_lines(source: str, rows: int, target: str, classes: list[str]) -> Lines:

@@ -1,4 +1,4 @@
-"""DVC shows a few scores, from a file that is small enough to read in a pull request."""
+"""The headline scores sum up a run: in the terminal, and in the small file that DVC shows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +18,6 @@ def write_headline(results: Path, file: Path) -> None:
         names = [f"train_{name}" for name in SCORES]
     headline = {name: metrics[name] for name in [*names, "baseline_log_loss"] if name in metrics}
     write_json(file, round_for_hashing(headline, DIGITS))
-
-
-# MERGED: The headline scores are the few numbers of `metrics.json` that sum up a run.
 
 
 @dataclass(frozen=True)

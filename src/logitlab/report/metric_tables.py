@@ -1,4 +1,4 @@
-"""These tables give the scores: of all rows, of each class, and of each tenth of risk."""
+"""These tables give the scores: of all rows, of each class, tenth of risk and subgroup."""
 
 import math
 from itertools import groupby
@@ -12,6 +12,10 @@ from logitlab.report.tables import MOST_LEVELS, TextTable
 
 CLASS_METRICS = ("recall", "precision", "specificity", "f1", "roc_auc")
 
+OF_PROBABILITIES = ("roc_auc", "log_loss", "calibration_slope", "observed_expected")
+OF_TWO_CLASS_DECISIONS = ("flagged", "recall", "specificity", "precision", "npv")
+OF_OTHER_DECISIONS = ("accuracy", "recall", "precision")
+
 
 def metric_tables(assessment: Assessment) -> list[TextTable]:
     tables = [_overall_table(assessment), _optimism_table(assessment)]
@@ -20,7 +24,7 @@ def metric_tables(assessment: Assessment) -> list[TextTable]:
     return [table for table in tables if table is not None]
 
 
-def score_cell(metric: Metric) -> str:
+def _score_cell(metric: Metric) -> str:
     """Write a score above its interval, if it has one."""
     if not formats.is_known(metric.low):
         return formats.number(metric.value)
@@ -73,7 +77,7 @@ def _class_table(assessment: Assessment) -> TextTable:
     class_sizes = scores.confusion.sum(axis=1)
     rows = []
     for label, size in zip(assessment.model.data.classes, class_sizes, strict=True):
-        cells = [score_cell(scores.metric_of_class(name, label)) for name in CLASS_METRICS]
+        cells = [_score_cell(scores.metric_of_class(name, label)) for name in CLASS_METRICS]
         rows.append([label, formats.amount(size), *cells])
     size_title = "Rows" if assessment.predictions.are_counts else "Weight"
     header = ["Class", size_title, *(NAMES[name] for name in CLASS_METRICS)]
@@ -99,13 +103,6 @@ def gains_table(assessment: Assessment) -> TextTable | None:
         percentages = [formats.percent(share, decimals=1) for share in shares]
         rows.append([str(line[first_column]), *percentages, formats.number(line["lift"], ".2f")])
     return TextTable(caption, header, rows, [])
-
-
-# MERGED: Each column of `evaluation.by` has a table of its probabilities, and one of its decisions.
-
-OF_PROBABILITIES = ("roc_auc", "log_loss", "calibration_slope", "observed_expected")
-OF_TWO_CLASS_DECISIONS = ("flagged", "recall", "specificity", "precision", "npv")
-OF_OTHER_DECISIONS = ("accuracy", "recall", "precision")
 
 
 def subgroup_tables(assessment: Assessment) -> list[TextTable]:
@@ -153,4 +150,4 @@ def _auc(group: Subgroup) -> float:
 def _cells(group: Subgroup, names: tuple[str, ...]) -> list[str]:
     if group.scores is None:
         return [formats.UNKNOWN] * len(names)
-    return [score_cell(group.scores.metric(name)) for name in names]
+    return [_score_cell(group.scores.metric(name)) for name in names]

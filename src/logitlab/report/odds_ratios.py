@@ -1,4 +1,7 @@
-"""The tables of odds ratios are made from the explanation alone, never from a shrunken fit."""
+"""The tables of odds ratios are made from the explanation alone, never from a shrunken fit.
+
+A forest plot shows the same odds ratios and their intervals on a logarithmic axis.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +35,34 @@ GAPS_HEADER = [
 ]
 MOST_INTERACTIONS = 12  # each has a table of its own
 Effect = dict[str, Any]  # a row of `Explanation.effects`
+
+# The axis runs from 1/r to r. The least r leaves room for the ticks at 0.5 and 2, and the
+# greatest keeps one huge interval from squeezing all the others.
+NARROWEST_AXIS = 2.2
+WIDEST_AXIS = 100
+AXIS_PADDING = 1.05  # this keeps the longest interval clear of the edge
+TICKS = (0.02, 0.1, 0.5, 1, 2, 10, 50)
+LAST_TICK_SHARE = 0.95  # a label that is nearer to the edge would stick out
+# On an axis that reaches this ratio, the labels of these ticks would touch the label of 1.
+CROWDED_AXIS = 20
+CROWDED_TICKS = (0.5, 2)
+
+
+@dataclass(frozen=True)
+class ForestRow:
+    """A row has the places of an estimate and of its interval's ends, in percent of the axis."""
+
+    name: str
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Forest:
+    rows: list[ForestRow]
+    ticks: dict[str, float]  # each tick's label and place
+    note: str  # says what the plot leaves out
 
 
 @dataclass(frozen=True)
@@ -218,37 +249,6 @@ def _interaction_table(interaction: InteractionEffect, model: Model) -> TextTabl
         )
     caption = f"Odds ratios of {' and '.join(interaction.columns)}, each within the other"
     return TextTable(caption, ["Comparison", "Adjusted odds ratio (95% CI)", "p"], rows, notes)
-
-
-# MERGED: The forest plot shows odds ratios and their intervals on a logarithmic axis.
-
-# The axis runs from 1/r to r. The least r leaves room for the ticks at 0.5 and 2, and the
-# greatest keeps one huge interval from squeezing all the others.
-NARROWEST_AXIS = 2.2
-WIDEST_AXIS = 100
-AXIS_PADDING = 1.05  # this keeps the longest interval clear of the edge
-TICKS = (0.02, 0.1, 0.5, 1, 2, 10, 50)
-LAST_TICK_SHARE = 0.95  # a label that is nearer to the edge would stick out
-# On an axis that reaches this ratio, the labels of these ticks would touch the label of 1.
-CROWDED_AXIS = 20
-CROWDED_TICKS = (0.5, 2)
-
-
-@dataclass(frozen=True)
-class ForestRow:
-    """A row has the places of an estimate and of its interval's ends, in percent of the axis."""
-
-    name: str
-    estimate: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Forest:
-    rows: list[ForestRow]
-    ticks: dict[str, float]  # each tick's label and place
-    note: str  # says what the plot leaves out
 
 
 def forest(names: list[str], effects: pd.DataFrame) -> Forest:

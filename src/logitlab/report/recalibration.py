@@ -1,14 +1,27 @@
-"""The printed summary of a recalibration sets the old model's scores beside the new one's."""
+"""A recalibration's files and printed summary set the old model's scores beside the new one's."""
+
+from pathlib import Path
 
 from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.metrics import NAMES
 from logitlab.analysis.evaluation.run_facts import Bounded
+from logitlab.files import write_json
 from logitlab.report import formats
+from logitlab.report.folder import write_report, write_results
 from logitlab.report.formats import MOST_CLASSES, Lines, labelled
 from logitlab.report.summary import Summary
 
 COMPARED = ["log_loss", "brier", "roc_auc", "calibration_slope", "calibration_intercept"]
 COMPARED_AT_THRESHOLD = ["recall", "specificity"]
+
+
+def write_folder(assessment: Assessment, command: str, folder: Path) -> None:
+    """Write the usual results. The metrics gain the line, and the old model's scores."""
+    recalibration = assessment.facts.recalibration
+    assert recalibration
+    write_results(assessment, folder)
+    write_json(folder / "metrics.json", assessment.metrics() | recalibration.metrics())
+    write_report(assessment, command, folder)
 
 
 def summary_text(assessment: Assessment) -> str:

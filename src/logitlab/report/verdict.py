@@ -1,4 +1,7 @@
-"""The verdict says in plain words how good the model is. It praises only if nothing is amiss."""
+"""The verdict says in plain words how good the model is. It praises only if nothing is amiss.
+
+A study is headlined by its associations, allowing for the number of columns that were tested.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +19,12 @@ GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well"}
 # These labels say nothing without the name of their column.
 BARE_LABELS = ("1", "true", "yes")
 
+SIGNIFICANCE = 0.05
+# The strongest of many columns is overestimated because it was picked, so a headline names columns
+# only in a small study, and only if it can name all that are clear.
+MOST_COLUMNS_TO_PICK_FROM = 10
+MOST_COLUMNS_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -30,7 +39,7 @@ def plain_words(assessment: Assessment, cautions: list[Caution]) -> Verdict:
         return Verdict(cautions[0].headline, [])
     sentences = [_log_loss_sentence(assessment), _decision_sentence(assessment)]
     explanation = assessment.explanation
-    if auc.low <= AUC_OF_GUESSING and explanation and (columns := clear_columns(explanation)):
+    if auc.low <= AUC_OF_GUESSING and explanation and (columns := _clear_columns(explanation)):
         sentences.append(
             f"Single rows are hard to predict, yet the outcome is associated with "
             f"{listing(columns)}: see the odds ratios."
@@ -46,7 +55,7 @@ def plain_words(assessment: Assessment, cautions: list[Caution]) -> Verdict:
 
 def study_verdict(explanation: Explanation, model: Model) -> Verdict:
     """Say what is associated with the outcome, however well or badly it can be predicted."""
-    return Verdict(*headline_and_sentences(explanation, model))
+    return Verdict(*_headline_and_sentences(explanation, model))
 
 
 def _may_leak(assessment: Assessment) -> bool:
@@ -106,16 +115,7 @@ def _calibration_sentence(assessment: Assessment) -> str:
     return "There is no clear sign that its probabilities are off."
 
 
-# MERGED: A study is headlined by its associations, allowing for the number of columns that were tested.
-
-SIGNIFICANCE = 0.05
-# The strongest of many columns is overestimated because it was picked, so a headline names columns
-# only in a small study, and only if it can name all that are clear.
-MOST_COLUMNS_TO_PICK_FROM = 10
-MOST_COLUMNS_NAMED = 3
-
-
-def clear_columns(explanation: Explanation) -> list[str]:
+def _clear_columns(explanation: Explanation) -> list[str]:
     """Return the columns whose tests pass Holm's correction, the smallest p-value first."""
     p_values = _p_values(explanation)
     clear = []
@@ -126,14 +126,14 @@ def clear_columns(explanation: Explanation) -> list[str]:
     return clear
 
 
-def headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str, list[str]]:
+def _headline_and_sentences(explanation: Explanation, model: Model) -> tuple[str, list[str]]:
     p_values = _p_values(explanation)
     if explanation.effects.empty:
         return "These data give no odds ratios.", [explanation.method]
     if not p_values:
         return "The odds ratios have no valid tests.", [explanation.method]
 
-    clear = clear_columns(explanation)
+    clear = _clear_columns(explanation)
     tested = len(p_values)
     outcome = _outcome(model)
     sentences = ["An association need not be a cause, and every interval is a 95% interval."]

@@ -1,4 +1,8 @@
-"""Calibration asks whether, of the rows given a probability of 30%, about 30% are events."""
+"""Calibration asks whether, of the rows given a probability of 30%, about 30% are events.
+
+A slope and an intercept answer in numbers. Two curves answer in a picture: one by groups of risk,
+and a smooth one, which is a logistic regression of the outcome on a spline of the logit.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,14 +31,30 @@ LOG_ODDS_ROUNDING = 1e-9  # log-odds that are closer than this count as tied
 NEGLIGIBLE_RIDGE = Penalty("ridge", 1e-14)
 CERTAIN_LOG_ODDS = 50  # beyond these log-odds, a probability is 0 or 1 to within rounding
 SMALLEST_CURVATURE = 1e-100  # prevents a division by zero when every prediction is certain
-SHIFT_TOLERANCE = 1e-11  # of the calibration intercept, in log-odds
-MOST_SHIFT_STEPS = 1100  # Bisection alone narrows any range of floats in fewer steps.
+SHIFT_TOLERANCE = 1e-13  # of the calibration intercept, in log-odds
+MOST_SHIFT_STEPS = 5000  # An absurd logit makes a range that takes over a thousand halvings.
 
 # A calibration curve is drawn by tenths of risk. Small data get fewer groups, because the
 # observed rate of under 20 rows is mostly noise, but three are needed to show a bend.
 MOST_GROUPS = 10
 FEWEST_GROUPS = 3
 ROWS_PER_GROUP = 20
+
+MOST_SLOPE_STEPS = 100
+MOST_HALVINGS = 50
+STEP_TOLERANCE = 1e-7  # Newton's method squares the error, so the next step would be rounding.
+LOSS_ROUNDING = 1e-12
+# With less information for each observation, the predictions are constant or separate the classes.
+LEAST_INFORMATION = 1e-12
+
+SMOOTH_POINTS = 100
+DRAWN_SHARES = (0.005, 0.995)  # Beyond these quantiles, a few rows would decide the curve.
+MOST_REPEATS = 5  # More repeats predict the same rows again, and hardly move the curve.
+MOST_ROWS_FOR_KNOTS = 20_000  # evenly spaced; more would not move the knots visibly
+SUREST = 1e-9  # A probability is kept this far from 0 and 1, so that its logit is finite.
+# These are the fewest rows of the rarer outcome for a curve, and for one with a second bend.
+FEWEST_OUTCOMES = 15
+OUTCOMES_FOR_FOUR_KNOTS = 100
 
 
 def calibration_slope(log_odds: Floats, is_event: Mask, weight: Floats) -> Estimate:
@@ -76,6 +96,52 @@ def _classes_overlap(log_odds: Floats, is_event: Mask) -> bool:
     return not (events_are_above or events_are_below)
 
 
+def common_slope(log_p: Floats, y: Ints, weight: Floats) -> Estimate:
+    """Fit softmax(intercepts + slope * log_p) by Newton's method, and return the slope.
+
+    `log_p` is shaped (classes, rows). With two classes, this is the usual calibration slope.
+    A mean of each class's own slope would not serve. A rare or nearly separated class can have a
+    slope of 50 by chance, and a wholly separated one has none.
+    """
+    class_weights = np.bincount(y, weight, minlength=len(log_p))
+    is_present = class_weights > 0  # An absent class has an intercept of minus infinity.
+    log_p = log_p[is_present]
+    y = np.maximum(np.cumsum(is_present) - 1, 0)[y]
+    class_weights = class_weights[is_present]
+    truth = (y, np.arange(len(y)))
+
+    def recalibrated(theta: Floats) -> tuple[float, Floats, Floats]:
+        log_q = log_softmax(theta[:-1, None] + theta[-1] * log_p, axis=0)
+        return -np.average(log_q[truth], weights=weight), theta, log_q
+
+    as_predicted = np.append(np.zeros(len(log_p)), 1.0)
+    without_predictors = np.append(np.log(class_weights), 0.0)
+    starts = map(recalibrated, (as_predicted, without_predictors))
+    loss, theta, log_q = min(starts, key=lambda start: start[0])
+    for _ in range(MOST_SLOPE_STEPS):
+        q = np.exp(log_q)
+        centred = log_p - (q * log_p).sum(axis=0)
+        expected = q @ weight
+        # The Hessian has a block of the intercepts, their coupling to the slope, and a corner.
+        inverse = np.linalg.pinv(np.diag(expected) - (q * weight) @ q.T, 1e-12, hermitian=True)
+        coupling = (q * centred) @ weight
+        shifts = inverse @ coupling  # how far the intercepts fall as the slope rises by 1
+        information = ((q * centred**2) @ weight).sum() - coupling @ shifts
+        if not information > LEAST_INFORMATION * weight.sum():
+            break
+        influence = (centred[truth] - shifts[y] + shifts @ q) / information
+        slope_step = weight @ influence
+        step = np.append(inverse @ (class_weights - expected) - shifts * slope_step, slope_step)
+        if np.abs(step).max() < STEP_TOLERANCE * (1 + abs(theta[-1])):
+            return Estimate(float(theta[-1] + slope_step), influence, "any")
+        for halvings in range(MOST_HALVINGS):
+            trial = recalibrated(theta + step / 2**halvings)
+            if trial[0] <= loss + LOSS_ROUNDING:
+                break
+        loss, theta, log_q = trial
+    return undefined(len(y))
+
+
 def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> Estimate:
     """Estimate the shift of all log-odds that makes the mean prediction equal the event rate.
 
@@ -83,22 +149,18 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
     """
     if is_event.all() or not is_event.any():
         return undefined(len(log_odds))
-    high = np.abs(log_odds).max() + CERTAIN_LOG_ODDS
-    low = -high
-    shift = 0.0
-    # This is Newton's method. A step that leaves the bracket of the root gives way to bisection.
-    for _ in range(MOST_SHIFT_STEPS):
-        p = sigmoid(log_odds + shift)
-        unexpected_events = weight @ (is_event - p)
-        curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
-        step = float(unexpected_events / curvature)
-        if min(abs(step), high - low) < SHIFT_TOLERANCE:
-            break
-        if step > 0:
-            low = shift
-        else:
-            high = shift
-        shift = shift + step if low < shift + step < high else (low + high) / 2
+    from scipy.optimize import brentq  # slow to import, so only on use
+
+    def unexpected_events(shift: float) -> float:
+        return float(weight @ (is_event - sigmoid(log_odds + shift)))
+
+    # A shift of this size makes every prediction 0, or every prediction 1.
+    reach = 2 * np.abs(log_odds).max() + CERTAIN_LOG_ODDS
+    # The search starts at 0, so that predictions that are certain and right get no shift.
+    end = reach if unexpected_events(0.0) > 0 else -reach
+    shift = brentq(unexpected_events, 0.0, end, xtol=SHIFT_TOLERANCE, maxiter=MOST_SHIFT_STEPS)
+    p = sigmoid(log_odds + shift)
+    curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
     return Estimate(float(shift), (is_event - p) / curvature, "any")
 
 
@@ -112,7 +174,7 @@ class CalibrationCurve:
     high: Floats
 
 
-def forecasts(predictions: Predictions) -> tuple[Floats, Mask]:
+def _forecasts(predictions: Predictions) -> tuple[Floats, Mask]:
     """Return each row's probability of the event, and whether that came true.
 
     With several classes, a row's likeliest class takes the place of the event.
@@ -125,7 +187,7 @@ def forecasts(predictions: Predictions) -> tuple[Floats, Mask]:
 
 def calibration_curve(predictions: Predictions) -> CalibrationCurve:
     """Compute the curve in groups of about equal size."""
-    probability, came_true = forecasts(predictions)
+    probability, came_true = _forecasts(predictions)
     weight = predictions.weight
     group = _risk_groups(probability, weight)
     is_filled = np.bincount(group, weight) > 0
@@ -177,75 +239,6 @@ def _risk_groups(probability: Floats, weight: Floats) -> Ints:
     return edges.searchsorted(probability)
 
 
-# MERGED: Several classes share one calibration slope: the factor by which all logits should be scaled.
-#
-# A mean of each class's own slope would not serve. A rare or nearly separated class can have a slope
-# of 50 by chance, and a wholly separated one has none. Here every row counts by what it can tell.
-
-MOST_STEPS = 100
-MOST_HALVINGS = 50
-STEP_TOLERANCE = 1e-7  # Newton's method squares the error, so the next step would be rounding.
-LOSS_ROUNDING = 1e-12
-# With less information for each observation, the predictions are constant or separate the classes.
-LEAST_INFORMATION = 1e-12
-
-
-def common_slope(log_p: Floats, y: Ints, weight: Floats) -> Estimate:
-    """Fit softmax(intercepts + slope * log_p) by Newton's method, and return the slope.
-
-    `log_p` is shaped (classes, rows). With two classes, this is the usual calibration slope.
-    """
-    class_weights = np.bincount(y, weight, minlength=len(log_p))
-    is_present = class_weights > 0  # An absent class has an intercept of minus infinity.
-    log_p = log_p[is_present]
-    y = np.maximum(np.cumsum(is_present) - 1, 0)[y]
-    class_weights = class_weights[is_present]
-    truth = (y, np.arange(len(y)))
-
-    def recalibrated(theta: Floats) -> tuple[float, Floats, Floats]:
-        log_q = log_softmax(theta[:-1, None] + theta[-1] * log_p, axis=0)
-        return -np.average(log_q[truth], weights=weight), theta, log_q
-
-    as_predicted = np.append(np.zeros(len(log_p)), 1.0)
-    without_predictors = np.append(np.log(class_weights), 0.0)
-    starts = map(recalibrated, (as_predicted, without_predictors))
-    loss, theta, log_q = min(starts, key=lambda start: start[0])
-    for _ in range(MOST_STEPS):
-        q = np.exp(log_q)
-        centred = log_p - (q * log_p).sum(axis=0)
-        expected = q @ weight
-        # The Hessian has a block of the intercepts, their coupling to the slope, and a corner.
-        inverse = np.linalg.pinv(np.diag(expected) - (q * weight) @ q.T, 1e-12, hermitian=True)
-        coupling = (q * centred) @ weight
-        shifts = inverse @ coupling  # how far the intercepts fall as the slope rises by 1
-        information = ((q * centred**2) @ weight).sum() - coupling @ shifts
-        if not information > LEAST_INFORMATION * weight.sum():
-            break
-        influence = (centred[truth] - shifts[y] + shifts @ q) / information
-        slope_step = weight @ influence
-        step = np.append(inverse @ (class_weights - expected) - shifts * slope_step, slope_step)
-        if np.abs(step).max() < STEP_TOLERANCE * (1 + abs(theta[-1])):
-            return Estimate(float(theta[-1] + slope_step), influence, "any")
-        for halvings in range(MOST_HALVINGS):
-            trial = recalibrated(theta + step / 2**halvings)
-            if trial[0] <= loss + LOSS_ROUNDING:
-                break
-        loss, theta, log_q = trial
-    return undefined(len(y))
-
-
-# MERGED: A smooth calibration curve is a logistic regression of the outcome on a spline of the logit.
-
-POINTS = 100
-DRAWN_SHARES = (0.005, 0.995)  # Beyond these quantiles, a few rows would decide the curve.
-MOST_REPEATS = 5  # More repeats predict the same rows again, and hardly move the curve.
-MOST_ROWS_FOR_KNOTS = 20_000  # evenly spaced; more would not move the knots visibly
-SUREST = 1e-9  # A probability is kept this far from 0 and 1, so that its logit is finite.
-# These are the fewest rows of the rarer outcome for a curve, and for one with a second bend.
-FEWEST_OUTCOMES = 15
-OUTCOMES_FOR_FOUR_KNOTS = 100
-
-
 def smooth_calibration(repeats: Iterable[Predictions]) -> CalibrationCurve | None:
     """Fit the curve with its 95% band, to each repeat of a validation, and average the logits.
 
@@ -264,9 +257,9 @@ def smooth_calibration(repeats: Iterable[Predictions]) -> CalibrationCurve | Non
     # The knots go where outcomes are uncertain. Elsewhere all rows may have the same outcome.
     information = weight * sigmoid(sample) * sigmoid(-sample)
     knots = spline_knots(sample, information, 4 if rarer_outcomes >= OUTCOMES_FOR_FOUR_KNOTS else 3)
-    predicted = np.linspace(sigmoid(lowest), sigmoid(highest), POINTS)
+    predicted = np.linspace(sigmoid(lowest), sigmoid(highest), SMOOTH_POINTS)
     with one_blas_thread():
-        fits = [_fit(repeat, knots, logit(predicted)) for repeat in used]
+        fits = [_fit_smooth_curve(repeat, knots, logit(predicted)) for repeat in used]
     curves = [fit for fit in fits if fit is not None]
     if not curves:
         return None
@@ -279,15 +272,17 @@ def smooth_calibration(repeats: Iterable[Predictions]) -> CalibrationCurve | Non
 
 
 def _log_odds_and_outcomes(predictions: Predictions) -> tuple[Floats, Mask]:
-    probability, came_true = forecasts(predictions)
+    probability, came_true = _forecasts(predictions)
     return logit(probability.clip(SUREST, 1 - SUREST)), came_true
 
 
-def _fit(predictions: Predictions, knots: list[float], at: Floats) -> tuple[Floats, Floats] | None:
+def _fit_smooth_curve(
+    predictions: Predictions, knots: list[float], at: Floats
+) -> tuple[Floats, Floats] | None:
     """Return the observed log-odds at these predicted ones, and their standard errors."""
     log_odds, came_true = _log_odds_and_outcomes(predictions)
     weight = predictions.weight
-    terms = _terms(log_odds, knots)
+    terms = _spline_terms(log_odds, knots)
     rows = Rows(np.ascontiguousarray(terms[1:].T), came_true.astype(int), weight, Binary(2))
     objective = Objective(rows, Penalty("none"), centring(rows))
     fit = train(objective, Training())
@@ -300,7 +295,7 @@ def _fit(predictions: Predictions, knots: list[float], at: Floats) -> tuple[Floa
     influence = model_covariance @ (terms * (came_true - p))
     # One more step of Newton's method settles the last digits.
     beta = beta + influence @ weight
-    points = _terms(at, knots)
+    points = _spline_terms(at, knots)
     # The sandwich allows for subjects and sampling weights, but is too small where events are few.
     variances = [
         (points * (covariance @ points)).sum(axis=0)
@@ -309,7 +304,7 @@ def _fit(predictions: Predictions, knots: list[float], at: Floats) -> tuple[Floa
     return beta @ points, np.sqrt(np.max(variances, axis=0))
 
 
-def _terms(log_odds: Floats, knots: list[float]) -> Floats:
+def _spline_terms(log_odds: Floats, knots: list[float]) -> Floats:
     """Return a constant, the log-odds and their spline terms, shaped (terms, rows)."""
     line = [np.ones(len(log_odds)), log_odds]
     if not knots:

@@ -1,7 +1,8 @@
 """An estimate is a statistic with each row's influence on it, from which its interval follows.
 
 A row's influence is the derivative of the statistic by the row's weight. The sum of the squared
-influences estimates the statistic's variance, so no resampling is needed.
+influences estimates the statistic's variance, so no resampling is needed. A difference between two
+models is estimated on paired rows, or on blocks of them.
 """
 
 from dataclasses import dataclass, replace
@@ -128,9 +129,6 @@ class RunningMean:
         return replace(
             total, value=total.value / self._count, influence=total.influence / self._count
         )
-
-
-# MERGED: Estimate the paired difference between two models' log-losses on the same rows.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A ranking shows how well a score puts the events above the other rows."""
+"""A ranking shows how well a score puts the events above the other rows, and what that gains."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,8 @@ import pandas as pd
 from logitlab.analysis.evaluation.estimates import Estimate, undefined
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Mask
+
+TENTHS = 10
 
 
 class Ranking:
@@ -111,11 +113,6 @@ def _delong_divisor(count: float) -> float:
 
 def _sum_from_here_down(by_rank: Floats) -> Floats:
     return by_rank[::-1].cumsum()[::-1]
-
-
-# MERGED: A gains table shows how many of the events lie among the rows of the highest risk.
-
-TENTHS = 10
 
 
 def gains_table(ranking: Ranking, rows: float) -> pd.DataFrame:

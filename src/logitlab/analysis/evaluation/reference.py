@@ -1,4 +1,7 @@
-"""scikit-learn fits the same design to the same objective, as an independent check of our fit."""
+"""scikit-learn fits the same design to the same objective, as an independent check of our fit.
+
+The loss and each model's rows are written out again, so that a fault in ours cannot hide itself.
+"""
 
 import math
 import warnings
@@ -45,7 +48,7 @@ SMALLEST_OBJECTIVE_GAP = 10.0**-OBJECTIVE_DECIMALS
 SMALLEST_PROBABILITY_GAP = 10.0**-PROBABILITY_DECIMALS
 GAP_DIGITS = 3
 
-Verdict = Literal["agrees", "fits at least as well", "disagrees", "stopped early"]
+Agreement = Literal["agrees", "fits at least as well", "disagrees", "stopped early"]
 # A fit that diverged may have no finite gap. That is NaN in memory, and null in JSON.
 Gap = Annotated[
     float,
@@ -54,11 +57,17 @@ Gap = Annotated[
     PlainSerializer(lambda gap: gap if math.isfinite(gap) else None),
 ]
 
+MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
+MOST_HESSIAN_WORK = 3e9  # products for one Hessian; this many take about a fifth of a second
+MOST_ITERATIONS = 500
+# A lasso is first solved on the columns whose gradient reaches this share of its strength.
+NEARLY_ENTERING = 0.95
+
 
 class ReferenceComparison(Record):
     """This record says how close our fit is to scikit-learn's."""
 
-    verdict: Verdict
+    verdict: Agreement
     rows: int
     subsample: bool
     objective_gap: Gap  # our objective less scikit-learn's, as a share of scikit-learn's
@@ -139,7 +148,7 @@ def _fit_with_scikit_learn(
     X: Matrix, design: Design, strategy: Strategy, penalty: Penalty, ours: Floats
 ) -> tuple[Floats, float]:
     """Return scikit-learn's coefficients, and the share by which our objective exceeds theirs."""
-    problems = reference_problems(X, design.table.y, design.table.weight, strategy, penalty)
+    problems = _reference_problems(X, design.table.y, design.table.weight, strategy, penalty)
     our_objective = 0.0
     their_objective = 0.0
     theirs = []
@@ -160,7 +169,7 @@ def _probabilities(strategy: Strategy, X: Matrix, beta: Floats) -> Floats:
 
 def _verdict(
     status: str, objective_gap: float, probability_gap: float, tolerance: float
-) -> Verdict:
+) -> Agreement:
     if status != Status.CONVERGED:
         return "stopped early"
     if objective_gap > max(OBJECTIVE_LIMIT, TOLERANCES_ALLOWED * tolerance):
@@ -170,17 +179,6 @@ def _verdict(
     # Two fits this close in a convex objective can differ only where it is flat, or where
     # scikit-learn stopped short.
     return "fits at least as well"
-
-
-# MERGED: Our objective is restated here as problems that scikit-learn can solve.
-#
-# The loss and each model's rows are written out again, so that a fault in ours cannot hide itself.
-
-MOST_PARAMETERS_FOR_CHOLESKY = 1000  # factorising a larger Hessian at each step is too slow
-MOST_HESSIAN_WORK = 3e9  # products for one Hessian; this many take about a fifth of a second
-MOST_ITERATIONS = 500
-# A lasso is first solved on the columns whose gradient reaches this share of its strength.
-NEARLY_ENTERING = 0.95
 
 
 @dataclass(frozen=True)
@@ -290,7 +288,7 @@ class ReferenceProblem:
         )
 
 
-def reference_problems(
+def _reference_problems(
     X: Matrix, y: Ints, weight: Floats, strategy: Strategy, penalty: Penalty
 ) -> Iterator[ReferenceProblem]:
     """Yield a problem for each model of the strategy, in the order of its logits."""

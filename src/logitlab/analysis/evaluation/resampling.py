@@ -1,4 +1,10 @@
-"""Validation repeats the whole recipe inside each resample, and predicts the other rows."""
+"""Validation repeats the whole recipe inside each resample, and predicts the other rows.
+
+The bootstrap gives Harrell's estimate, which is the in-sample score less its optimism. That
+correction is too small for a model that overfits badly, because each resample's model has seen 63%
+of the rows on which it is tested. Such a model is scored out of bag: on the rows that a resample
+did not draw.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +15,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.evaluation import resampling as bootstrap
 from logitlab.analysis.evaluation.metrics import (
     CLASS_METRICS,
     NAMES,
@@ -37,6 +42,17 @@ from logitlab.scoring.model import Model
 
 LOG_P_DECIMALS = 8  # Later decimals differ between processors, and would change DVC's hashes.
 
+OUT_OF_BAG_SHARE = float(np.exp(-1))  # the chance that a resample misses an observation
+# More predictions of each row take longer to score, and hardly change the mean.
+MOST_REPEATS = 30
+# These limits come from simulated models whose scores on new rows were known. Within them,
+# Harrell's ROC AUC is about 0.01 too high. Beyond them, it is 0.06 too high on average.
+MOST_SHARE_OF_GAIN = 0.5  # The optimism of noise is about all of its gain in log-loss.
+MOST_SHARE_OF_LOSS = 0.25  # A model that memorises its rows has hardly any loss on them.
+# A strong penalty keeps every loss near the baseline, but the ranking can still overfit.
+MOST_SHARE_OF_AUC_GAIN = 0.25
+MOST_AUC_OPTIMISM = 0.065
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -50,21 +66,20 @@ class Validation:
     def corrects_optimism(self) -> bool:
         """Say whether the scores are Harrell's estimates, and not those of held-out rows."""
         assert self.predictions
-        is_bootstrap = bootstrap.is_bootstrap(self.predictions)
-        return is_bootstrap and not bootstrap.overfits_badly(self.predictions)
+        return _is_bootstrap(self.predictions) and not _overfits_badly(self.predictions)
 
     def held_out(self) -> Predictions:
         """Return the predictions of observations that their model was not trained on."""
         assert self.predictions
-        if bootstrap.is_bootstrap(self.predictions):
-            return bootstrap.out_of_bag(self.predictions)
+        if _is_bootstrap(self.predictions):
+            return _out_of_bag(self.predictions)
         return self.predictions
 
     def repeats(self) -> Iterator[Predictions]:
         """Yield sets of held-out predictions, each of which holds an observation only once."""
         assert self.predictions
-        if bootstrap.is_bootstrap(self.predictions):
-            return bootstrap.out_of_bag_repeats(self.predictions)
+        if _is_bootstrap(self.predictions):
+            return out_of_bag_repeats(self.predictions)
         return self.predictions.repeats()
 
     def scores(
@@ -79,7 +94,7 @@ class Validation:
         held_out = mean_scores(by_repeat, classes, self.predictions.has_whole_counts)
         if not self.corrects_optimism:
             return held_out
-        return bootstrap.less_optimism(apparent, held_out, self.predictions, classes)
+        return _less_optimism(apparent, held_out, self.predictions, classes)
 
     def save(self, folder: Path) -> None:
         if self.predictions:
@@ -132,7 +147,7 @@ def describe(validation: Validation, name: str, table: Table) -> str:
     rows = validation.predictions.rows
     repeats = rows["repeat"].nunique()
     fits = rows["fold"].nunique()
-    if name == "bootstrap" and bootstrap.is_bootstrap(validation.predictions):
+    if name == "bootstrap" and _is_bootstrap(validation.predictions):
         resamples = f"{repeats} bootstrap resamples"
         if not validation.corrects_optimism:
             return f"on the rows left out of {resamples}, since the model overfits"
@@ -158,29 +173,11 @@ def _test_predictions(dataset: Dataset, split: Split, fold: int, model: Model) -
     return pieces
 
 
-# MERGED: The bootstrap's predictions are turned into scores here.
-#
-# Harrell's estimate is the in-sample score less its optimism. That correction is too small for a
-# model that overfits badly, because each resample's model has seen 63% of the rows on which it is
-# tested. Such a model is scored out of bag: on the rows that a resample did not draw.
-
-OUT_OF_BAG_SHARE = float(np.exp(-1))  # the chance that a resample misses an observation
-# More predictions of each row take longer to score, and hardly change the mean.
-MOST_REPEATS = 30
-# These limits come from simulated models whose scores on new rows were known. Within them,
-# Harrell's ROC AUC is about 0.01 too high. Beyond them, it is 0.06 too high on average.
-MOST_SHARE_OF_GAIN = 0.5  # The optimism of noise is about all of its gain in log-loss.
-MOST_SHARE_OF_LOSS = 0.25  # A model that memorises its rows has hardly any loss on them.
-# A strong penalty keeps every loss near the baseline, but the ranking can still overfit.
-MOST_SHARE_OF_AUC_GAIN = 0.25
-MOST_AUC_OPTIMISM = 0.065
-
-
-def is_bootstrap(predictions: Predictions) -> bool:
+def _is_bootstrap(predictions: Predictions) -> bool:
     return bool(predictions.rows["drawn"].any())
 
 
-def overfits_badly(predictions: Predictions) -> bool:
+def _overfits_badly(predictions: Predictions) -> bool:
     """Say whether the optimism is so large that Harrell's estimate would flatter the model."""
     drawn = predictions.rows["drawn"].to_numpy()
     loss = np.average(predictions.losses, weights=drawn)
@@ -200,7 +197,7 @@ def _roc_auc(predictions: Predictions) -> float:
     return float(np.nanmean([ranking.roc_auc().value for ranking in rankings]))
 
 
-def out_of_bag(predictions: Predictions) -> Predictions:
+def _out_of_bag(predictions: Predictions) -> Predictions:
     """Return the predictions of all observations that their resample did not draw."""
     weights = _out_of_bag_weights(predictions)
     reweighted = Predictions(predictions.log_p, predictions.rows.assign(weight=weights))
@@ -229,7 +226,7 @@ def out_of_bag_repeats(predictions: Predictions) -> Iterator[Predictions]:
         yield Predictions(predictions.log_p[:, positions], chosen.assign(weight=weight, fold=0))
 
 
-def less_optimism(
+def _less_optimism(
     apparent: Scores, held_out: Scores, predictions: Predictions, classes: list[str]
 ) -> Scores:
     """Correct the in-sample scores of the probabilities for their optimism, as Harrell does.

@@ -1,4 +1,9 @@
-"""Each group of `evaluation.by` is scored as all rows are, on the same predictions."""
+"""Each group of `evaluation.by` is scored as all rows are, and compared with the other groups.
+
+A disparity is a group that the model serves clearly worse than the other groups of its column.
+Every group is tested on each measure, and all those tests share one chance of a false alarm
+(Bonferroni). None of the measures changes merely because events are rarer in a group.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,6 +33,10 @@ from logitlab.scoring.model import decide
 FEWEST_FOR_INTERVALS = 5
 
 Decided = tuple[Predictions, float | Floats]  # with one threshold, or one for each row
+
+FALSE_ALARM_CHANCE = 0.05
+# With fewer events or non-events, the normal approximation of a test fails far out in its tail.
+FEWEST_FOR_A_TEST = 10
 
 
 @dataclass(frozen=True)
@@ -137,16 +146,6 @@ def subgroup_table(subgroups: list[Subgroup], in_sample: bool) -> pd.DataFrame:
     if not lines:
         return pd.DataFrame(columns=["column", "level", "rows", "events", *NAMES])
     return pd.DataFrame(lines)
-
-
-# MERGED: A disparity is a group that the model serves clearly worse than the other groups of its column.
-#
-# Every group is tested on each measure, and all those tests share one chance of a false alarm
-# (Bonferroni). None of the measures changes merely because events are rarer in a group.
-
-FALSE_ALARM_CHANCE = 0.05
-# With fewer events or non-events, the normal approximation of a test fails far out in its tail.
-FEWEST_OUTCOMES = 10
 
 
 @dataclass(frozen=True)
@@ -266,7 +265,7 @@ def _is_testable(group: Subgroup, measure: Measure, k: int, label: str | None) -
     if not group.scores:
         return False
     evidence = group.evidence[k]
-    has_enough = min(evidence.events, evidence.non_events) >= FEWEST_OUTCOMES
+    has_enough = min(evidence.events, evidence.non_events) >= FEWEST_FOR_A_TEST
     return has_enough and bool(np.isfinite(_tested(group, measure, k, label)).all())
 
 

@@ -1,4 +1,8 @@
-"""The threshold is the probability from which the event is predicted. It is chosen here."""
+"""The threshold is the probability from which the event is predicted.
+
+It is chosen here. A lower one finds more events and raises more false alarms, and the table of
+thresholds and the decision curve show how many.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +22,11 @@ FLAGS_NOTHING = 1.0
 GOAL_ROUNDING = 1e-12  # 9 hits of 10 must reach a goal of 0.9, however the sums were rounded
 STORED_DIGITS = 10  # later digits differ between processors, and would change the model's hash
 THRESHOLD_FOLDS = 5  # of rows that were held out together; four fifths then choose each threshold
+
+TABLE_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+SHOWN_DIGITS = 3  # Thresholds that agree in this many digits look like one in the report.
+# The curve ends at 0.95, because the odds of a threshold grow without limit towards 1.
+CURVE_THRESHOLDS = np.linspace(0.01, 0.95, 95)
 
 
 class ThresholdChoice(NamedTuple):
@@ -133,14 +142,6 @@ def _threshold_for_goal(predictions: Predictions, decision: DecisionSettings) ->
     scores = np.append(ranking.scores, 0.0)
     halfway = (scores[rank] + scores[rank + 1]) / 2
     return float(f"{halfway:.{STORED_DIGITS}g}")
-
-
-# MERGED: A lower threshold finds more events and raises more false alarms. This module shows how many.
-
-TABLE_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-SHOWN_DIGITS = 3  # Thresholds that agree in this many digits look like one in the report.
-# The curve ends at 0.95, because the odds of a threshold grow without limit towards 1.
-CURVE_THRESHOLDS = np.linspace(0.01, 0.95, 95)
 
 
 @dataclass(frozen=True)

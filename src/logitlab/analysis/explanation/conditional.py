@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from logitlab.analysis.explanation.joint_tests import JointTests
-from logitlab.analysis.explanation.predictors import Predictor, Values
+from logitlab.analysis.explanation.predictors import StudiedColumn, Values
 from logitlab.analysis.explanation.result import (
     ConditionalOddsRatio,
     InteractionEffect,
@@ -29,7 +29,7 @@ CURVE_RANGE = [0.01, 0.99]  # Beyond these quantiles, the band would dwarf the c
 class ConditionalEffects:
     """This states the effects that depend on a value of the column itself, or of a partner."""
 
-    predictors: dict[str, Predictor]
+    predictors: dict[str, StudiedColumn]
     estimates: Estimates
     tests: JointTests
     labels: list[str]  # of the classes but the first
@@ -78,7 +78,9 @@ class ConditionalEffects:
                 non_linearity=self.tests.of(bending_terms),
             )
 
-    def _within(self, predictor: Predictor, partner: Predictor) -> Iterator[ConditionalOddsRatio]:
+    def _within(
+        self, predictor: StudiedColumn, partner: StudiedColumn
+    ) -> Iterator[ConditionalOddsRatio]:
         """Yield the column's odds ratios at each level or stated value of the partner."""
         name = predictor.name
         if predictor.levels:
@@ -108,12 +110,12 @@ class ConditionalEffects:
                     p=portable(change.p[k, i]),
                 )
 
-    def _change(self, predictor: Predictor, before: Values, after: Values) -> Intervals:
+    def _change(self, predictor: StudiedColumn, before: Values, after: Values) -> Intervals:
         changes = predictor.encode(after) - predictor.encode(before)
         changes[~predictor.can_estimate(before, after)] = np.nan
         return self.estimates.contrasts(predictor.terms, changes)
 
-    def _held_partners(self, predictor: Predictor) -> Values:
+    def _held_partners(self, predictor: StudiedColumn) -> Values:
         return {name: np.array([self.predictors[name].typical]) for name in predictor.partners}
 
     def _described(self, values: Values) -> str:
@@ -122,7 +124,7 @@ class ConditionalEffects:
         return ", ".join(parts)
 
 
-def _stated_values(partner: Predictor) -> Floats | Ints:
+def _stated_values(partner: StudiedColumn) -> Floats | Ints:
     """Return every level of a partner, every value if it has few, or else its quartiles."""
     if partner.levels:
         return np.arange(len(partner.levels))
@@ -136,13 +138,13 @@ def _stated_values(partner: Predictor) -> Floats | Ints:
     return np.union1d(quartiles, np.quantile(distinct, QUARTILES, method="nearest"))
 
 
-def _quantiles(predictor: Predictor, levels: list[float]) -> Floats:
+def _quantiles(predictor: StudiedColumn, levels: list[float]) -> Floats:
     """Return quantiles that are values of the column."""
     values, weight = known_values(predictor.design.table, predictor.name)
     return np.quantile(values, levels, weights=weight, method="inverted_cdf")
 
 
-def _written(predictor: Predictor, value: float) -> str:
+def _written(predictor: StudiedColumn, value: float) -> str:
     if predictor.levels:
         return predictor.levels[int(value)]
     kinds = {column.name: column.kind for column in predictor.design.table.schema.columns}

@@ -16,7 +16,7 @@ from scipy import sparse
 from logitlab.analysis.explanation.binning import condensed
 from logitlab.analysis.explanation.completed import Completed
 from logitlab.analysis.explanation.fits import NoFit, PooledFits, ProfileRule
-from logitlab.analysis.explanation.predictors import Predictor
+from logitlab.analysis.explanation.predictors import StudiedColumn
 from logitlab.analysis.explanation.result import CSV_COLUMNS, DETAIL_COLUMNS, DIGITS
 from logitlab.analysis.explanation.risks import Risks
 from logitlab.analysis.explanation.rubin import Intervals
@@ -48,7 +48,7 @@ class Results:
 
 
 def effects_table(
-    predictors: dict[str, Predictor], labels: list[str], results: Results
+    predictors: dict[str, StudiedColumn], labels: list[str], results: Results
 ) -> pd.DataFrame:
     design = next(iter(predictors.values())).design
     observations = design.table.effective_counts.sum()
@@ -94,7 +94,7 @@ def _named(prefix: str, cells: Cells) -> Cells:
     return {f"{prefix}_{name}": value for name, value in cells.items()}
 
 
-def _step_of(term: Term, predictors: dict[str, Predictor]) -> float:
+def _step_of(term: Term, predictors: dict[str, StudiedColumn]) -> float:
     if term.kind == "spline":
         return np.nan
     if term.kind == "indicator":
@@ -102,7 +102,7 @@ def _step_of(term: Term, predictors: dict[str, Predictor]) -> float:
     return prod(predictors[name].per for name in term.columns)
 
 
-def _reading(term: Term, predictor: Predictor) -> tuple[bool, str]:
+def _reading(term: Term, predictor: StudiedColumn) -> tuple[bool, str]:
     """Say whether a term's row has an odds ratio, and what the reader must know about it."""
     if term.kind == "interaction":
         return True, "This is a ratio of odds ratios, and not the effect of either column."
@@ -152,7 +152,11 @@ class CrudeModel:
     """This collects the fits of one column to each completion."""
 
     def __init__(
-        self, predictor: Predictor, is_imputed: bool, wants_firth: bool, wants_profiles: ProfileRule
+        self,
+        predictor: StudiedColumn,
+        is_imputed: bool,
+        wants_firth: bool,
+        wants_profiles: ProfileRule,
     ) -> None:
         self.predictor = predictor
         self.fits = PooledFits(wants_firth, wants_profiles)

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.explanation.completed import Completed, Completion
-from logitlab.analysis.explanation.predictors import Predictor, predictors_of
+from logitlab.analysis.explanation.predictors import StudiedColumn, predictors_of
 from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.data.labels import MISSING
@@ -149,7 +149,7 @@ class _GappyColumn:
     Rows that share a value have one owner: a subject, or a row of the file that counts trials.
     """
 
-    def __init__(self, predictor: Predictor, incomplete: Ints) -> None:
+    def __init__(self, predictor: StudiedColumn, incomplete: Ints) -> None:
         self.predictor = predictor
         self.name = predictor.name
         table = predictor.design.table

@@ -25,7 +25,7 @@ LEAST_UNSUPPORTED_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
-class Predictor:
+class StudiedColumn:
     design: Design
     name: str
     chosen_per: float | None
@@ -191,10 +191,10 @@ class Predictor:
         return [positions[self.design.terms[term]] for term in self.terms]
 
 
-def predictors_of(design: Design, steps: dict[str, float]) -> dict[str, Predictor]:
+def predictors_of(design: Design, steps: dict[str, float]) -> dict[str, StudiedColumn]:
     """Return every column's predictor, by name."""
     names = [column.name for column in design.table.schema.columns]
-    return {name: Predictor(design, name, steps.get(name)) for name in names}
+    return {name: StudiedColumn(design, name, steps.get(name)) for name in names}
 
 
 def chosen_steps(table: Table, per: dict[str, float]) -> dict[str, float]:

@@ -114,7 +114,7 @@ class SplineEffect(Record):
     non_linearity: JointTest | None
 
 
-class Summary(Record):
+class ExplanationRecord(Record):
     """These are the parts of an explanation that are not tables."""
 
     estimator: str
@@ -178,7 +178,9 @@ class Explanation:
     def save(self, folder: Path) -> None:
         self.effects.to_parquet(folder / "effects.parquet")
         self.table_one.to_parquet(folder / "table_one.parquet")
-        summary = Summary(**{name: getattr(self, name) for name in Summary.model_fields})
+        summary = ExplanationRecord(
+            **{name: getattr(self, name) for name in ExplanationRecord.model_fields}
+        )
         write_json(folder / "explanation.json", summary.model_dump())
 
     @classmethod
@@ -186,5 +188,5 @@ class Explanation:
         return cls(
             effects=pd.read_parquet(folder / "effects.parquet"),
             table_one=pd.read_parquet(folder / "table_one.parquet"),
-            **dict(Summary(**read_json(folder / "explanation.json"))),
+            **dict(ExplanationRecord(**read_json(folder / "explanation.json"))),
         )

@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 
 from logitlab.analysis.explanation.completed import Completed
-from logitlab.analysis.explanation.predictors import Predictor
+from logitlab.analysis.explanation.predictors import StudiedColumn
 from logitlab.analysis.explanation.rubin import Intervals, pool
 from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
@@ -116,7 +116,7 @@ class _Population:
 class RiskDifferences:
     """This collects each term's risk differences and risk ratios in each completion."""
 
-    def __init__(self, predictors: dict[str, Predictor], seed: int) -> None:
+    def __init__(self, predictors: dict[str, StudiedColumn], seed: int) -> None:
         self.predictors = predictors
         self.seed = seed
         self.sampled_rows = 0  # zero if all rows are averaged
@@ -200,7 +200,7 @@ class RiskDifferences:
             yield from zip([BASELINE, *main_terms], states, strict=True)
 
     def _settings(
-        self, predictor: Predictor, main_terms: Ints, completed: Design
+        self, predictor: StudiedColumn, main_terms: Ints, completed: Design
     ) -> Iterable[Floats]:
         """Give the column's terms before any change, and after that of each main term."""
         features = completed.table.features
@@ -221,7 +221,7 @@ class RiskDifferences:
         return (predictor.encode({**partners, predictor.name: each}) for each in values)
 
 
-def _is_plain_number(predictor: Predictor) -> bool:
+def _is_plain_number(predictor: StudiedColumn) -> bool:
     """Say whether a step of the column raises one term, and changes nothing else."""
     if predictor.levels or predictor.is_flag or predictor.lacks_products:
         return False

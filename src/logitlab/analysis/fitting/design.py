@@ -1,4 +1,8 @@
-"""A design is a table made ready for the mathematics: a matrix of terms, and how to scale them."""
+"""A design is a table made ready for the mathematics: a matrix of terms, and how to scale them.
+
+Two kinds of term can have no estimate, and both are found here. An alias is a linear combination
+of other terms, and is dropped. A level in which some class never occurs separates the data.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,6 +36,16 @@ from logitlab.model.training import Fit, train
 BYTES_A_CELL = 3 * 8.0  # A number has 8 bytes, and building a matrix holds three copies of it.
 JOINT_STRATEGY = "softmax"  # One model sees each row once, so its blocks are only views of X.
 
+MOST_TERMS_FOR_ALIASES = 2000  # The time that the search takes grows with the cube of the terms.
+MOST_TERMS_OF_A_NUMBER = 7  # its value, a spline's terms and the indicator of its gaps
+LEAST_PART_IN_ALIAS = 1e-6  # A smaller coefficient in a linear combination is rounding error.
+# A term of which the others leave this share unexplained is far from being their combination.
+CLEARLY_INDEPENDENT = 1e-6
+# Terms that are independent in some rows are independent in all, so a sample is tried first. It
+# has this many rows for each term, and is tried only if it is a small part of the rows.
+SAMPLED_ROWS_A_TERM = 100
+FEWEST_ROWS_A_SAMPLED_ROW = 5
+
 
 @dataclass(frozen=True)
 class Design:
@@ -53,7 +67,7 @@ class Design:
         rows = rows_of(X, table, JOINT_STRATEGY)
         with one_blas_thread():
             moments = Moments.of(rows)
-            aliases = find_aliases(rows, terms, moments)
+            aliases = _find_aliases(rows, terms, moments)
         is_dropped = moments.low == moments.high
         if aliases:
             is_dropped |= np.array([term in aliases for term in terms], bool)
@@ -186,20 +200,7 @@ def _scales(terms: list[Term], moments: Moments) -> Floats:
     return scales
 
 
-# MERGED: An alias is a term that is a linear combination of others, so that it can have no estimate.
-
-MOST_TERMS_FOR_ALIASES = 2000  # The time that the search takes grows with the cube of the terms.
-MOST_TERMS_OF_A_NUMBER = 7  # its value, a spline's terms and the indicator of its gaps
-LEAST_PART_IN_ALIAS = 1e-6  # A smaller coefficient in a linear combination is rounding error.
-# A term of which the others leave this share unexplained is far from being their combination.
-CLEARLY_INDEPENDENT = 1e-6
-# Terms that are independent in some rows are independent in all, so a sample is tried first. It
-# has this many rows for each term, and is tried only if it is a small part of the rows.
-SAMPLED_ROWS_A_TERM = 100
-FEWEST_ROWS_A_SAMPLED_ROW = 5
-
-
-def find_aliases(rows: Rows, terms: list[Term], moments: Moments) -> dict[Term, list[Term]]:
+def _find_aliases(rows: Rows, terms: list[Term], moments: Moments) -> dict[Term, list[Term]]:
     """Return each term that is a linear combination of others, together with those others.
 
     With more terms than rows, any choice would be arbitrary, and a penalty deals with them.
@@ -278,9 +279,6 @@ def _keeping_order(term: Term) -> tuple[bool, int, str]:
     """Prefer plain terms and then short names, so that the columns' order does not matter."""
     is_derived = term.kind in ("spline", "interaction")
     return is_derived, len(term.columns[0]), term.name
-
-
-# MERGED: A level in which some class never occurs separates the data.
 
 
 def counts_show_separation(design: Design) -> bool:

@@ -1,4 +1,7 @@
-"""`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here."""
+"""`fit_model` turns a dataset and settings into a model. Every fit of the pipeline is made here.
+
+The model also stores what its reasons need: each term's training mean, and how aliases share.
+"""
 
 from dataclasses import dataclass
 
@@ -37,6 +40,13 @@ EARLY_STOPPING_SHARE = 0.2
 PORTABLE_DECIMALS = 11
 PORTABLE_DIGITS = 12
 
+# A mean keeps this many digits of its term's range. Later ones differ between processors. Its own
+# size is no guide, because the mean of a centred column is nothing but rounding error.
+DIGITS_OF_RANGE = 9
+# The mean of 512 prices can lie exactly between two rounded values, where its last bit would
+# choose. So it is first rounded to this many more digits, which removes that bit.
+GUARD_DIGITS = 3
+
 
 @dataclass(frozen=True)
 class FittedModel:
@@ -59,7 +69,7 @@ class FittedModel:
             class_counts=self.design.table.totals,
             with_profiles=with_profiles,
         )
-        return with_reasons(model, self.design, self.objective.rows) if with_profiles else model
+        return _with_reasons(model, self.design, self.objective.rows) if with_profiles else model
 
 
 def fit_model(
@@ -151,17 +161,7 @@ def _portable_coefficients(theta: Floats, scaling: Scaling) -> Floats:
     return np.column_stack([intercepts, slopes]) + 0.0  # Adding zero turns -0.0 into 0.0.
 
 
-# MERGED: A model stores what its reasons need: each term's training mean, and how aliases share.
-
-# A mean keeps this many digits of its term's range. Later ones differ between processors. Its own
-# size is no guide, because the mean of a centred column is nothing but rounding error.
-DIGITS_OF_RANGE = 9
-# The mean of 512 prices can lie exactly between two rounded values, where its last bit would
-# choose. So it is first rounded to this many more digits, which removes that bit.
-GUARD_DIGITS = 3
-
-
-def with_reasons(model: Model, design: Design, rows: AnyRows) -> Model:
+def _with_reasons(model: Model, design: Design, rows: AnyRows) -> Model:
     """Return the model with all that it needs to give reasons."""
     means = term_means(design, rows)
     shared = _shared_coefficients(model, design, means) if design.aliases else None

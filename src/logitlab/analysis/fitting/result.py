@@ -1,4 +1,4 @@
-"""The result of the train stage: the delivered model, and what is known about its fit."""
+"""The result of a fit: the delivered model, how the fit ended, and its log-loss at each step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +15,11 @@ from logitlab.model.rows import AnyRows
 from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Status
 from logitlab.scoring.model import Model
+
+Tick = Callable[[], object]  # is called as work goes on, so that progress can be shown
+
+# Steps wait, so that one pass over the rows scores many of them. This many take 8 MB.
+MOST_WAITING_COEFFICIENTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -51,14 +56,6 @@ class TrainingResult:
             statistics=fit["statistics"],
             curve=fit["curve"],
         )
-
-
-# MERGED: A loss curve records the log-loss at each step of a fit.
-
-Tick = Callable[[], object]  # is called as work goes on, so that progress can be shown
-
-# Steps wait, so that one pass over the rows scores many of them. This many take 8 MB.
-MOST_WAITING_COEFFICIENTS = 1_000_000
 
 
 @dataclass

@@ -1,6 +1,10 @@
-"""A refit becomes an assessment, from which the files of any results folder are written."""
+"""A refit becomes an assessment, from which the files of any results folder are written.
+
+Its findings say whether the rows can bear a recalibration, and whether it helped.
+"""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +13,7 @@ from logitlab.analysis.evaluation.estimates import Difference
 from logitlab.analysis.evaluation.metrics import score
 from logitlab.analysis.evaluation.resampling import Validation, describe
 from logitlab.analysis.evaluation.run_facts import Bounded, Recalibration, RunFacts
+from logitlab.analysis.evaluation.run_record import Origin
 from logitlab.analysis.fitting.coefficients import estimates
 from logitlab.analysis.fitting.result import TrainingResult
 from logitlab.analysis.recalibration.refit import Refit, refit
@@ -16,13 +21,27 @@ from logitlab.checks.finding import Finding, Findings
 from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, quoted
-from logitlab.files import fingerprint, md5, round_for_hashing, write_json
+from logitlab.files import fingerprint, md5, round_for_hashing
 from logitlab.model.training import Status
-from logitlab.pipeline.source_model import Source
-from logitlab.report.folder import write_report, write_results
+from logitlab.scoring.model import Model
 
 READING_KEYS = [f"data.{name}" for name in FileSettings.model_fields]
 NO_ERRORS = "There are no standard errors, because those of the old fit no longer hold."
+
+CHECK = "recalibration"
+FEWEST_OF_A_CLASS = 5  # one for each of the usual folds
+FEWEST_EVENTS = 10  # With fewer, the slope is noise, and its interval's approximation fails.
+ADVISED_EVENTS = 100  # for estimating calibration (Vergouwe and others, 2005)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that comes without its run, such as a lone model.json, has no known past."""
+
+    model: Model
+    md5: str  # of its model.json
+    origins: list[Origin]  # the training file, which is {} if unknown, and each recalibration's
+    decision: DecisionSettings  # the rule by which it got its threshold
 
 
 def assess_recalibration(
@@ -61,18 +80,9 @@ def assess_recalibration(
         earlier_files=source.origins,
         recalibration=_recalibration(source, refitted),
     )
-    all_findings = Findings([*findings_on(refitted, table), *findings])
+    all_findings = Findings([*_findings_on(refitted, table), *findings])
     training = TrainingRun(result, validation, settings.decision)
     return assess(model, table, all_findings, facts, training)
-
-
-def write_folder(assessment: Assessment, command: str, folder: Path) -> None:
-    """Write the usual results. The metrics gain the line, and the old model's scores."""
-    recalibration = assessment.facts.recalibration
-    assert recalibration
-    write_results(assessment, folder)
-    write_json(folder / "metrics.json", assessment.metrics() | recalibration.metrics())
-    write_report(assessment, command, folder)
 
 
 def _settings_used(settings: Settings, table: Table) -> dict[str, Any]:
@@ -110,14 +120,6 @@ def _bounded(estimate: Difference) -> Bounded:
     return Bounded(value=estimate.value, **round_for_hashing(numbers))
 
 
-# MERGED: These checks say whether the rows can bear a recalibration, and whether it helped.
-
-CHECK = "recalibration"
-FEWEST_OF_A_CLASS = 5  # one for each of the usual folds
-FEWEST_EVENTS = 10  # With fewer, the slope is noise, and its interval's approximation fails.
-ADVISED_EVENTS = 100  # for estimating calibration (Vergouwe and others, 2005)
-
-
 def require_enough_rows(table: Table) -> None:
     """Refuse rows from which some class's intercept, or the slope, cannot be learnt."""
     classes = table.schema.classes
@@ -135,7 +137,7 @@ def require_enough_rows(table: Table) -> None:
     )
 
 
-def findings_on(refit: Refit, table: Table) -> list[Finding]:
+def _findings_on(refit: Refit, table: Table) -> list[Finding]:
     """Warn of whatever makes the new model doubtful."""
     findings = []
     if table.class_counts.round().min() < ADVISED_EVENTS:

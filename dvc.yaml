@@ -1,9 +1,10 @@
-# Each stage lists the code, the inputs and the settings that it reads, and nothing else.
+# Each stage lists its inputs, its own code and the settings that it reads.
+# build/shared_code.md5 stands for the rest of the code, so that an edit there reruns the stages too.
 # Settings are edited in conf/. The setup stage composes them into params.yaml.
 # Stages of your own go in src/project/dvc.yaml. Those that write to generated/ run before prepare.
 stages:
   setup:
-    desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected files.
+    desc: Compose conf/, bring data/ in step with data.dvc, and hash the selected files and the shared code.
     cmd: python src/stage.py setup
     always_changed: true
     outs:
@@ -11,14 +12,14 @@ stages:
       - build/data.stamp: {cache: false}
       - build/source.md5: {cache: false}
       - build/features.md5: {cache: false}
+      - build/shared_code.md5: {cache: false}
 
   prepare:
     desc: Read the data file into a typed table, and group its rows for subgroups and Table 1.
     cmd: python src/stage.py prepare
     deps:
-      [data, generated, build/source.md5, build/features.md5, src/logitlab/pipeline/stages/prepare.py,
-       src/logitlab/pipeline/stages/prepare.py, src/logitlab/pipeline/cluster, src/logitlab/data/formats, src/logitlab/data,
-       src/logitlab/pipeline/workspace, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
+      [data, generated, build/source.md5, build/features.md5,
+       src/logitlab/data, build/shared_code.md5]
     params:
       [data, features.missing, features.derived, features.file, features.min_level_rows, compute, evaluation,
        report.table_one_by]
@@ -28,9 +29,8 @@ stages:
     desc: Check the model's assumptions.
     cmd: python src/stage.py check
     deps:
-      [build/prepare, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/check.py, src/logitlab/checks,
-       src/logitlab/features, src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring,
-       src/logitlab/data, src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py, src/project]
+      [build/prepare,
+       src/logitlab/checks, src/logitlab/analysis, src/logitlab/model, src/project, build/shared_code.md5]
     params: [features, checks, seed, inference.errors]
     outs: [build/check]
 
@@ -38,12 +38,8 @@ stages:
     desc: Estimate odds ratios, settle the penalty, validate, fit all rows, and compare with scikit-learn.
     cmd: python src/stage.py train
     deps:
-      [build/prepare, build/check, src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/train.py,
-       src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/check.py, src/logitlab/pipeline/stages/train.py,
-       src/logitlab/pipeline/stages/train.py, src/logitlab/pipeline/stages/train.py, src/logitlab/checks,
-       src/logitlab/pipeline/cluster, src/logitlab/analysis/evaluation, src/logitlab/analysis/explanation, src/logitlab/features,
-       src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/scoring, src/logitlab/data,
-       src/logitlab/arrays.py, src/logitlab/config.py, src/logitlab/files.py]
+      [build/prepare, build/check,
+       src/logitlab/features, src/logitlab/model, src/logitlab/analysis, build/shared_code.md5]
     params: [features, strategy, seed, optimizer, compute, penalty, validation, inference, report.per, report.purpose]
     outs: [build/train]
 
@@ -52,10 +48,7 @@ stages:
     cmd: python src/stage.py report
     deps:
       [generated, build/source.md5, build/prepare, build/group, build/check, build/train,
-       src/logitlab/pipeline/stages/report.py, src/logitlab/checks, src/logitlab/analysis/evaluation, src/logitlab/analysis/explanation,
-       src/logitlab/features, src/logitlab/analysis/fitting, src/logitlab/data/formats, src/logitlab/model, src/logitlab/report,
-       src/logitlab/scoring, src/logitlab/data, src/logitlab/pipeline/workspace, src/logitlab/arrays.py,
-       src/logitlab/config.py, src/logitlab/files.py]
+       src/logitlab/report, src/logitlab/analysis, src/logitlab/model, build/shared_code.md5]
     params:
       [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,
        evaluation, checks, report]

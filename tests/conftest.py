@@ -24,14 +24,14 @@ settings.load_profile("seeded")
 
 # A file runs whole on one worker. These start first, so that no worker ends on a long one alone.
 SLOWEST_FILES = [
-    "stages/test_dvc_two_months.py",
+    "pipeline/stages/test_dvc_two_months.py",
     "test_readme.py",
-    "stages/test_dvc_sample.py",
+    "pipeline/stages/test_dvc_sample.py",
     "test_upgrade.py",
     "test_project.py",
-    "sweep/test_sweep.py",
-    "cluster/test_dask.py",
-    "tracking/test_models.py",
+    "pipeline/sweep/test_sweep.py",
+    "pipeline/cluster/test_dask.py",
+    "pipeline/tracking/test_models.py",
 ]
 
 

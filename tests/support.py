@@ -1,5 +1,6 @@
 """These helpers run the product as a user does, and supply data for it."""
 
+import io
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -173,6 +174,12 @@ class Clone:
         )
         assert (done.returncode == 0) == ok, done.stdout + done.stderr
         return done.stdout if command[0] == "git" else done.stdout + done.stderr
+
+    def logitlab(self, *words):
+        """Run a command in this process, which is quicker, and return what it printed."""
+        with chdir(self.root), redirect_stdout(io.StringIO()) as printed:
+            assert main([str(word) for word in words]) == 0
+        return printed.getvalue()
 
     def commit(self):
         self.sh("git", "add", "--all")

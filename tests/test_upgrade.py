@@ -1,4 +1,4 @@
-"""A project made with the first release pulls today's template, by the steps in the manual."""
+"""A project made with an earlier release pulls today's template, by the steps in the manual."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 from pristine import ROOT, template
 from support import Clone, Terminal, coefficients, load, patients
 
-RELEASE = "caa059c"
+FORMAT_BY_RELEASE = {"caa059c": 1, "f057106": 2}  # the version of model.json that each one wrote
 STORED_SETTINGS = [
     "optimizer=gd",
     "optimizer.lr=1",
@@ -31,6 +31,11 @@ class Installed(Clone):
         variables["PYTHONPATH"] = f"{self.root / 'src'}{os.pathsep}{variables['PYTHONPATH']}"
         return variables
 
+    def commands(self, *lines):
+        """Run several commands in one process, which loads the libraries once."""
+        calls = "".join(f"assert not main({line!r})\n" for line in lines)
+        self.sh("python", "-c", f"from logitlab.cli import main\n{calls}")
+
 
 @dataclass
 class Upgrade:
@@ -42,13 +47,13 @@ class Upgrade:
     old_predictions: pd.DataFrame
 
 
-def template_at_the_release(root):
-    has_release = ["git", "cat-file", "-e", f"{RELEASE}^{{commit}}"]
+def template_at_the_release(root, release):
+    has_release = ["git", "cat-file", "-e", f"{release}^{{commit}}"]
     if subprocess.run(has_release, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"the first release ({RELEASE}) is not in this repository's history")
+        pytest.skip(f"the release {release} is not in this repository's history")
     upstream = Clone(root)
     Clone(ROOT).sh("git", "clone", "--quiet", "--shared", "--no-checkout", ".", root)
-    upstream.sh("git", "checkout", "--quiet", "-B", "main", RELEASE)
+    upstream.sh("git", "checkout", "--quiet", "-B", "main", release)
     return upstream
 
 
@@ -66,10 +71,10 @@ def steps_in_the_manual(containing):
     return steps.replace("uv run ", "")
 
 
-@pytest.fixture(scope="module")
-def upgrade(tmp_path_factory):
+@pytest.fixture(scope="module", params=FORMAT_BY_RELEASE)
+def upgrade(tmp_path_factory, request):
     desk = tmp_path_factory.mktemp("upgrade")
-    upstream = template_at_the_release(desk / "template")
+    upstream = template_at_the_release(desk / "template", request.param)
     project = Installed(desk / "project")
     upstream.sh("git", "clone", "--quiet", ".", project.root)
     patients(rows=200).to_csv(desk / "patients.csv", index=False)
@@ -77,10 +82,10 @@ def upgrade(tmp_path_factory):
 
     project.sh("logitlab", "use", "../patients.csv", "--target", "ill", *STORED_SETTINGS)
     project.repro()
-    project.sh("logitlab", "promote")
-    project.sh("logitlab", "predict", "../later.csv", "--output", "../old.csv")
+    project.commands(["promote"], ["predict", "../later.csv", "--output", "../old.csv"])
     project.commit()
-    assert load(project.root / "results/model.json")["format_version"] == 1
+    old_model = load(project.root / "results/model.json")
+    assert old_model["format_version"] == FORMAT_BY_RELEASE[request.param]
     (old_run,) = project.runs()
     old_coefficients = coefficients(project.root / "results")
 

@@ -1,6 +1,7 @@
-"""The arguments that commands take: how each is spelt, and what value the command receives.
+"""The command line: the commands, how their arguments are spelt, and what values they receive.
 
-`logitlab --help` imports this module, so anything slow to import is imported where it is used.
+The command NAME is the function NAME in `commands/NAME.py`. To add one, write that file and give it
+a line in `COMMANDS`. Anything slow to import is imported where it is used, so that help is instant.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -137,12 +138,6 @@ CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id or a results fol
 NAME = plain("--name", default="logitlab", help="the name of the registered model")
 FORCE = plain("--force", action="store_true", help="promote it even if it is unconverged or worse")
 ON = plain("--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored")
-
-
-# MERGED: The command line.
-#
-# The command NAME is the function NAME in `commands/NAME.py`. To add one, write that file and give it
-# a line in `COMMANDS`. A command's file is imported only when it runs, so that help is instant.
 
 
 @dataclass(frozen=True)

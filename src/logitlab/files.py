@@ -93,11 +93,11 @@ def round_for_hashing(content: Any, digits: int = 8) -> Any:
 def md5(path: Path, pattern: str = "*") -> str:
     """Hash a file, or the matching files below a folder, in the way that DVC does."""
     if path.is_dir():
-        return folder_md5({name: _file_md5(file) for name, file in _files_below(path, pattern)})
+        return folder_md5({name: _file_md5(file) for name, file in files_below(path, pattern)})
     return _file_md5(path)
 
 
-def _files_below(folder: Path, pattern: str) -> Iterator[tuple[str, Path]]:
+def files_below(folder: Path, pattern: str) -> Iterator[tuple[str, Path]]:
     """Give each matching file with its name within the folder. `rglob` is several times slower."""
     for parent, _, names in os.walk(folder):
         prefix = "".join(f"{part}/" for part in Path(parent).parts[len(folder.parts) :])

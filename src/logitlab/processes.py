@@ -1,4 +1,4 @@
-"""Start worker processes that never outlive their command, and keep a process quick to start."""
+"""Set a process up to start quickly and print safely, and start workers that never outlive it."""
 
 import atexit
 import gc
@@ -27,6 +27,16 @@ def avoid_idle_work() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", BLAS_SPIN_EXPONENT)
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # the search on the way out would free nothing that matters
+
+
+def print_any_character() -> None:
+    """Print an escape code for a character that the terminal's code page lacks.
+
+    A class may be named "≥50", which Windows-1252 cannot write, and Python would raise an error.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def usable_cores() -> int:
@@ -63,16 +73,3 @@ def _exit_when_closed(pipe: "Connection") -> None:
         pipe.poll(timeout=None)
     finally:  # Windows reports a closed pipe as an error
         os._exit(0)
-
-
-# MERGED: Make printing work on every terminal.
-
-
-def print_any_character() -> None:
-    """Print an escape code for a character that the terminal's code page lacks.
-
-    A class may be named "≥50", which Windows-1252 cannot write, and Python would raise an error.
-    """
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")

@@ -21,7 +21,7 @@ def sweep(project: Project, request: Request, out: Path) -> None:
     plan = plan_sweep(project, request)
     require_publishable(out, plan.file_names, plan.source)
     space = Space.read(project.conf, request)
-    cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project_root=project.root)
+    cache = Cache(out.absolute() / TRIALS_FOLDER, attempt=uuid4().hex, project=project)
     trial = Trial(project, request, cache, destination=None, fixed_keys=space.fixed_keys)
     with (
         sweep_lock(out),

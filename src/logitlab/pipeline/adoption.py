@@ -1,4 +1,8 @@
-"""Recognise a file as a later version of data that the project has used."""
+"""Bring a file into the project, as new data or as a later version of data that it has.
+
+`earlier_version` tells which of the two a file is. `adopt` writes a config for new data. `refresh`
+keeps the config of the earlier data, and says what has changed. Both copy the file into `data/`.
+"""
 
 import re
 import shutil
@@ -25,6 +29,22 @@ from logitlab.report.formats import Lines, data_lines, labelled, note_lines
 
 # A later export gains or loses a few columns. Other data shares only a few, such as age and sex.
 SHARE_OF_COLUMNS_KEPT = 0.5
+
+# These are written even when they are empty, so that the user sees that they can be set.
+ALWAYS_WRITTEN = ("features", "weight", "weight_kind", "trials", "group", "time")
+
+# A column can leave these settings without changing how any other column is used.
+SETTINGS_OF_COLUMNS = (
+    "exclude",
+    "categorical",
+    "numeric",
+    "text",
+    "reference",
+    "missing_in",
+    "zero_in",
+)
+
+MOST_COLUMNS_NAMED = 20  # more than in other messages, because a new column may be a leak
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,47 @@ def earlier_version(project: Project, file: Path, target: str | None) -> Earlier
     return None
 
 
+def adopt(project: Project, settings: Settings) -> str:
+    """Copy the data in, write its config, and return the config's name."""
+    source = project.data_file(settings.data.path)
+    table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
+    copy = _copy_into_data(project, source)
+    path = _path_setting(project, copy)
+    text = _comments(table) + as_yaml(_values(settings, table, path))
+    config_file = _place_for_config(text, project.conf / "data", _config_name(copy))
+    write_text(config_file, text)
+
+    lines = _describe_copy(path, table)
+    lines.append(("Settings", "This data is new to the project, so it has a config of its own."))
+    print(labelled(lines) + "\n")
+    return config_file.stem
+
+
+def refresh(
+    project: Project, earlier: EarlierData, settings: Settings, given_keys: set[str]
+) -> dict[str, Any]:
+    """Copy the data in, and return the settings that change, by dotted key.
+
+    The keys in `given_keys` were set on the command line, and stay as the user gave them.
+    """
+    source = project.data_file(settings.data.path)
+    updates = _without_lost_columns(earlier, settings, source, given_keys)
+    data_settings = settings.data.model_copy(update=updates)
+    settings = settings.model_copy(update={"data": data_settings})
+    table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
+    copy = _copy_into_data(project, source)
+    path = _path_setting(project, copy)
+
+    lines = _describe_copy(path, table)
+    lines.append(("Settings", f"Those in conf/data/{earlier.name}.yaml are kept."))
+    lines += [
+        ("Changed", sentence) for sentence in _describe_changes(project, earlier, copy, table)
+    ]
+    print(labelled(lines) + "\n")
+    updates["path"] = path
+    return {f"data.{key}": value for key, value in updates.items()}
+
+
 def column_names(file: Path, settings: Settings) -> list[str] | None:
     """Read a file's header by these settings. Return None if they cannot read it."""
     try:
@@ -68,7 +129,7 @@ def column_names(file: Path, settings: Settings) -> list[str] | None:
     return list(first_piece.frame)
 
 
-def absent_from(known: list[str], names: list[str]) -> list[str]:
+def _absent_from(known: list[str], names: list[str]) -> list[str]:
     """Return the names that match none of the known ones."""
     present = match_names(names, known)
     return [name for name in names if name not in present]
@@ -90,28 +151,6 @@ def _configs(project: Project, selected: str) -> Iterator[EarlierData]:
         except UserError:
             columns = None
         yield EarlierData(path.stem, settings, columns)
-
-
-# MERGED: Adopt a file that is new to the project, and write a config for it in `conf/data/`.
-
-# These are written even when they are empty, so that the user sees that they can be set.
-ALWAYS_WRITTEN = ("features", "weight", "weight_kind", "trials", "group", "time")
-
-
-def adopt(project: Project, settings: Settings) -> str:
-    """Copy the data in, write its config, and return the config's name."""
-    source = project.data_file(settings.data.path)
-    table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
-    copy = copy_into_data(project, source)
-    path = path_setting(project, copy)
-    text = _comments(table) + as_yaml(_values(settings, table, path))
-    config_file = _place_for_config(text, project.conf / "data", _config_name(copy))
-    write_text(config_file, text)
-
-    lines = describe_copy(path, table)
-    lines.append(("Settings", "This data is new to the project, so it has a config of its own."))
-    print(labelled(lines) + "\n")
-    return config_file.stem
 
 
 def _config_name(copy: Path) -> str:
@@ -163,43 +202,6 @@ def _comments(table: Table) -> str:
     return "".join(f"# {line}\n" for line in lines)
 
 
-# MERGED: Bring in a later version of the project's data, and keep the settings that it has.
-
-# A column can leave these settings without changing how any other column is used.
-SETTINGS_OF_COLUMNS = (
-    "exclude",
-    "categorical",
-    "numeric",
-    "text",
-    "reference",
-    "missing_in",
-    "zero_in",
-)
-
-
-def refresh(
-    project: Project, earlier: EarlierData, settings: Settings, given_keys: set[str]
-) -> dict[str, Any]:
-    """Copy the data in, and return the settings that change, by dotted key.
-
-    The keys in `given_keys` were set on the command line, and stay as the user gave them.
-    """
-    source = project.data_file(settings.data.path)
-    updates = _without_lost_columns(earlier, settings, source, given_keys)
-    data_settings = settings.data.model_copy(update=updates)
-    settings = settings.model_copy(update={"data": data_settings})
-    table = prepared(source, settings)  # this comes first, so that a bad file changes nothing
-    copy = copy_into_data(project, source)
-    path = path_setting(project, copy)
-
-    lines = describe_copy(path, table)
-    lines.append(("Settings", f"Those in conf/data/{earlier.name}.yaml are kept."))
-    lines += [("Changed", sentence) for sentence in describe_changes(project, earlier, copy, table)]
-    print(labelled(lines) + "\n")
-    updates["path"] = path
-    return {f"data.{key}": value for key, value in updates.items()}
-
-
 def _without_lost_columns(
     earlier: EarlierData, settings: Settings, file: Path, given_keys: set[str]
 ) -> dict[str, Any]:
@@ -219,9 +221,9 @@ def _without_lost_columns(
             updates[key] = list(present)
 
     # An excluded column that was only renamed would slip into the model.
-    added = absent_from(earlier.columns or [], columns)
+    added = _absent_from(earlier.columns or [], columns)
     if "exclude" in updates and added:
-        lost = absent_from(columns, settings.data.exclude)
+        lost = _absent_from(columns, settings.data.exclude)
         raise UserError(
             f"{file.name} lacks the excluded column {quoted(lost)}, and has the new column "
             f"{quoted(added)}. If that is a new name for it, add "
@@ -231,12 +233,9 @@ def _without_lost_columns(
     return updates
 
 
-# MERGED: Say in sentences how a later version of the data differs from the last one.
-
-MOST_COLUMNS_NAMED = 20  # more than in other messages, because a new column may be a leak
-
-
-def describe_changes(project: Project, earlier: EarlierData, file: Path, table: Table) -> list[str]:
+def _describe_changes(
+    project: Project, earlier: EarlierData, file: Path, table: Table
+) -> list[str]:
     """Compare the new file, and its table, with the file that the config names."""
     try:
         last_file = project.data_file(earlier.settings.data.path)
@@ -259,13 +258,13 @@ def _table_differences(
             f"It has {counted(after.read_log.rows_used, 'row')}, "
             f"where the last file had {before.read_log.rows_used:,}."
         )
-    if added := absent_from(old_columns, new_columns):
+    if added := _absent_from(old_columns, new_columns):
         sentences.append(f"New columns: {quoted(added, MOST_COLUMNS_NAMED)}.")
         if used := list(match_names(added, after.features)):
             sentences.append(
                 f"The model will use {quoted(used, MOST_COLUMNS_NAMED)}, unless you exclude them."
             )
-    if lost := absent_from(new_columns, old_columns):
+    if lost := _absent_from(new_columns, old_columns):
         sentences.append(f"Columns that are gone: {quoted(lost, MOST_COLUMNS_NAMED)}.")
     if _class_shares(before) != _class_shares(after):
         sentences.append(
@@ -282,9 +281,9 @@ def _column_differences(before: Table, name: str, after: Table, new_name: str) -
     if kind != old_kind:
         yield f'Column "{new_name}" was {old_kind}, and is now {kind}.'
         return
-    if added := absent_from(old_levels, levels):
+    if added := _absent_from(old_levels, levels):
         yield f'Column "{new_name}" has new levels: {quoted(added)}.'
-    if lost := absent_from(levels, old_levels):
+    if lost := _absent_from(levels, old_levels):
         yield f'Column "{new_name}" no longer has {quoted(lost)}.'
 
 
@@ -301,10 +300,7 @@ def _class_shares(table: Table) -> str:
     return ", ".join(f'"{label}" ({share:.0%})' for label, share in by_class)
 
 
-# MERGED: Copy a file or folder into the project's `data/`, and describe the copy.
-
-
-def copy_into_data(project: Project, source: Path) -> Path:
+def _copy_into_data(project: Project, source: Path) -> Path:
     """Copy the source into `data/` and return the copy. No other file is ever replaced.
 
     What a stage of the user's writes stays where it is, since a copy would go stale.
@@ -330,12 +326,12 @@ def copy_into_data(project: Project, source: Path) -> Path:
     return copy
 
 
-def path_setting(project: Project, copy: Path) -> str:
+def _path_setting(project: Project, copy: Path) -> str:
     """Give the copy's `data.path`, which is the same in every clone."""
     return copy.relative_to(project.root).as_posix()
 
 
-def describe_copy(path: str, table: Table) -> Lines:
+def _describe_copy(path: str, table: Table) -> Lines:
     """Give the lines that say what the copy holds, and what was decided while it was read."""
     rows = table.read_log.rows_used
     lines = data_lines(path, rows, table.schema.target, table.schema.classes)

@@ -1,4 +1,4 @@
-"""The census is what the survey of a folder learnt about reading all its rows again."""
+"""A folder's files are read as small typed tables, on the worker that needs them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +20,8 @@ from logitlab.files import read_json, write_json
 
 
 class Census(Record):
+    """The census is what the survey of a folder learnt about reading all its rows again."""
+
     data: DataSettings  # with the columns spelt as in the files
     offsets: list[int]  # the number of rows before each file
     equal_rows_are_copies: bool  # rather than alike by chance
@@ -32,9 +34,6 @@ class Census(Record):
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(**read_json(folder / "census.json"))
-
-
-# MERGED: A folder's files are read as small typed tables, on the worker that needs them.
 
 
 class File(NamedTuple):

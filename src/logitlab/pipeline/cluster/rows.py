@@ -1,4 +1,7 @@
-"""On a cluster, whether a row is held out follows from that row alone."""
+"""Workers select and encode the rows of their files, and run the same kernels as memory does.
+
+The files' sums are then added, so a fit cannot tell these rows from rows in memory.
+"""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -28,9 +31,14 @@ from logitlab.pipeline.cluster.session import Cluster, map_in_order
 Side = Literal["train", "test"]
 MOST_HELD_OUT_PROBABILITIES = 4_000_000  # They all come back to one machine to be scored.
 
+SumOverRows = Callable[[Rows], Sums]
+MOST_BYTES_OF_KEPT_SUMS = 100_000_000  # enough for the Hessians of one fit with 2,000 terms
+
 
 @dataclass(frozen=True)
 class Holdout:
+    """On a cluster, whether a row is held out follows from that row alone."""
+
     share: float
     seed: int
     last_training_time: float | None  # None unless the holdout is by time
@@ -64,12 +72,6 @@ class Holdout:
         """Return for each row a number from 0 to 1 that depends only on its unit and the seed."""
         salt = pd.util.hash_array(np.array([self.seed]))
         return pd.util.hash_array(table.unit.view(np.uint64) ^ salt) / 2.0**64
-
-
-# MERGED: Workers run the same kernels on their files as memory does, and their sums are added.
-
-SumOverRows = Callable[[Rows], Sums]
-MOST_BYTES_OF_KEPT_SUMS = 100_000_000  # enough for the Hessians of one fit with 2,000 terms
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 Each row gets a random key, and the rows with the lowest keys are the sample. So a worker can
 choose from its own file, a piece at a time, without knowing the others.
+Workers then count all rows, so that the counts that the user sees are never those of a sample.
 """
 
 from collections import Counter, defaultdict
@@ -43,7 +44,7 @@ MOST_WORDS_WITH_EXAMPLES = 1000  # Examples of more levels than this would swamp
 ROWS_TO_JUDGE_A_COLUMN = 2000  # These are enough to show whether a column has few values.
 LETTER = r"[^\W\de]"  # The letter e is left out, since a number such as 1e5 has it.
 # If this share of the rows differ, two equal rows are more likely copies than alike by chance.
-NEARLY_ALL = 0.99
+DISTINCT_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def sampled_table(
     cells = _draw_sample(surveys, offsets, path.name, compute)
     sample = table_from(cells, data, missing, code)
     of_file, _ = split_settings(cells, data, code)
-    nearly_all_differ = len(sample.features.drop_duplicates()) > NEARLY_ALL * len(sample)
+    nearly_all_differ = len(sample.features.drop_duplicates()) > DISTINCT_SHARE * len(sample)
     census = Census(
         data=spelt_as_in(cells, of_file).model_copy(update={"path": path.name}),
         offsets=offsets,
@@ -84,7 +85,7 @@ def sampled_table(
         equal_rows_are_copies=nearly_all_differ or sample.read_log.copy_count > 0,
     )
     pieces = Pieces(path, sample.schema, census, missing)
-    return count_all_rows(client, pieces.with_hashed_units(sample, cells), pieces)
+    return _count_all_rows(client, pieces.with_hashed_units(sample, cells), pieces)
 
 
 def _survey_files(
@@ -174,9 +175,6 @@ def _is_example(frame: pd.DataFrame, most_values: dict[str, int]) -> Mask:
     return is_example
 
 
-# MERGED: Workers count all rows, so that the counts that the user sees are never those of a sample.
-
-
 @dataclass
 class _Counts:
     """These are the observations in one file or in several, and what reading them met."""
@@ -195,7 +193,7 @@ class _Counts:
         self.read_log.include(other.read_log)
 
 
-def count_all_rows(client: Any, sample: Table, pieces: Pieces) -> tuple[Table, Census]:
+def _count_all_rows(client: Any, sample: Table, pieces: Pieces) -> tuple[Table, Census]:
     """Return the sample with the totals of all rows, and the census with the sample's share."""
     counts = _Counts()
     for file_counts in map_in_order(client, _count_file, pieces.files, pieces):

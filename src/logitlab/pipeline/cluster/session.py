@@ -1,4 +1,7 @@
-"""Join a Dask cluster, or start one that listens on this machine alone."""
+"""Join a Dask cluster, or start one that listens on this machine alone, and send it tasks.
+
+The stages of one command share the cluster, its encoded files, and the passes already made.
+"""
 
 import logging
 import pickle
@@ -13,11 +16,11 @@ from uuid import uuid4
 
 from logitlab.errors import UserError
 from logitlab.pipeline.cluster.scratch import remove_scratch
+from logitlab.ports import LOOPBACK
 
 if TYPE_CHECKING:
     from logitlab.config import ComputeSettings
 
-LOOPBACK = "127.0.0.1"
 SECONDS_TO_JOIN = 5  # A running scheduler answers at once, so a wrong address should fail soon.
 SECONDS_TO_START = 60  # New workers must first import their libraries.
 SECONDS_TO_REPLACE = 30  # Dask restarts a worker that has died, which takes a few seconds.
@@ -25,6 +28,62 @@ SECONDS_BETWEEN_LOOKS = 2  # While a task is under way, we look this often for a
 MOST_TASKS_AT_ONCE = 256  # Results wait for their turn, and this bounds the memory that they take.
 
 Answer = TypeVar("Answer")
+
+
+@dataclass
+class Cluster:
+    """A running cluster, and what has been left on it."""
+
+    client: Any
+    scratch: str  # the name of a folder in each machine's temporary folder
+    sums_by_request: dict[str, bytes] = field(default_factory=dict)  # the latest passes, pickled
+
+
+@dataclass
+class _Sharing:
+    stack: ExitStack
+    cluster: Cluster | None = None
+
+
+_sharing: ContextVar[_Sharing | None] = ContextVar("sharing", default=None)
+
+
+@contextmanager
+def one_cluster() -> Iterator[None]:
+    """Keep the first cluster that is asked for until the end of this block.
+
+    The data and the settings must stay the same throughout.
+    """
+    with ExitStack() as stack:
+        stack.callback(_sharing.reset, _sharing.set(_Sharing(stack)))
+        yield
+
+
+@contextmanager
+def cluster_for(compute: "ComputeSettings") -> Iterator[Cluster]:
+    """Give the shared cluster or, outside `one_cluster`, one for this block alone."""
+    sharing = _sharing.get()
+    if sharing is None:
+        with _started(compute) as cluster:
+            yield cluster
+        return
+    if sharing.cluster is None:
+        sharing.cluster = sharing.stack.enter_context(_started(compute))
+    yield sharing.cluster
+
+
+@contextmanager
+def _started(compute: "ComputeSettings") -> Iterator[Cluster]:
+    scratch = f"logitlab-{uuid4().hex}"
+    with connected(compute.address, compute.workers, compute.memory_limit) as client:
+        try:
+            yield Cluster(client, scratch)
+        finally:
+            # If the cluster is gone, that error matters more, and its workers tidy up as they end.
+            if client.status == "running":
+                with suppress(OSError):
+                    client.run(remove_scratch, scratch, on_error="ignore")
+            remove_scratch(scratch)
 
 
 @contextmanager
@@ -140,62 +199,3 @@ def _local_cluster(workers: int | None, memory: str | None) -> Iterator[Any]:
         ) as cluster,
     ):
         yield cluster
-
-
-# MERGED: The stages of one command share a cluster, the encoded files, and the passes already made.
-
-
-@dataclass
-class Cluster:
-    """A running cluster, and what has been left on it."""
-
-    client: Any
-    scratch: str  # the name of a folder in each machine's temporary folder
-    sums_by_request: dict[str, bytes] = field(default_factory=dict)  # the latest passes, pickled
-
-
-@dataclass
-class _Sharing:
-    stack: ExitStack
-    cluster: Cluster | None = None
-
-
-_sharing: ContextVar[_Sharing | None] = ContextVar("sharing", default=None)
-
-
-@contextmanager
-def one_cluster() -> Iterator[None]:
-    """Keep the first cluster that is asked for until the end of this block.
-
-    The data and the settings must stay the same throughout.
-    """
-    with ExitStack() as stack:
-        stack.callback(_sharing.reset, _sharing.set(_Sharing(stack)))
-        yield
-
-
-@contextmanager
-def cluster_for(compute: "ComputeSettings") -> Iterator[Cluster]:
-    """Give the shared cluster or, outside `one_cluster`, one for this block alone."""
-    sharing = _sharing.get()
-    if sharing is None:
-        with _started(compute) as cluster:
-            yield cluster
-        return
-    if sharing.cluster is None:
-        sharing.cluster = sharing.stack.enter_context(_started(compute))
-    yield sharing.cluster
-
-
-@contextmanager
-def _started(compute: "ComputeSettings") -> Iterator[Cluster]:
-    scratch = f"logitlab-{uuid4().hex}"
-    with connected(compute.address, compute.workers, compute.memory_limit) as client:
-        try:
-            yield Cluster(client, scratch)
-        finally:
-            # If the cluster is gone, that error matters more, and its workers tidy up as they end.
-            if client.status == "running":
-                with suppress(OSError):
-                    client.run(remove_scratch, scratch, on_error="ignore")
-            remove_scratch(scratch)

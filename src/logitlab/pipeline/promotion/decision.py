@@ -1,4 +1,7 @@
-"""Gather the evidence on a challenger, and put it before each rule of promotion."""
+"""Gather the evidence on a challenger, and put it before each rule of promotion.
+
+The evidence is its validation, or those rows of a labelled file on which no model was trained.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +29,9 @@ from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.workspace.project import Project
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import typed_for
+
+CHALLENGER = "the challenger"
+CHAMPION = "the champion"
 
 
 def judge(
@@ -77,17 +83,11 @@ def _by_file(
     contestants = [Contestant(CHALLENGER, model, challenger.origins)]
     if champion:
         contestants.append(Contestant(CHAMPION, champion.load(store), champion.origins))
-    predictions, rulings = score_new_rows(project, file, contestants)
+    predictions, rulings = _score_new_rows(project, file, contestants)
     rulings.append(rules.skill_on_rows(challenger.entry, model, predictions[0]))
     if champion:
         rulings.append(rules.contest_on_rows(*predictions))
     return rulings
-
-
-# MERGED: Score models on those rows of a labelled file that none of them was trained on.
-
-CHALLENGER = "the challenger"
-CHAMPION = "the champion"
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Contestant:
         return read_for(self.model, file, options_of(self.origins[-1]))
 
 
-def score_new_rows(
+def _score_new_rows(
     project: Project, file: Path, contestants: list[Contestant]
 ) -> tuple[list[Predictions], list[Ruling]]:
     """Return each contestant's predictions of the same rows, and what is known of those rows."""

@@ -1,4 +1,19 @@
-"""Code the cells of two files so that equal values are equal numbers, whatever the formats."""
+"""Find the rows of a new file that a model was trained on, though some cells may have changed.
+
+The cells of both files are first coded, so that equal values are equal numbers in any format.
+A key is a set of columns by which new rows are paired with training rows. The keys are tried in
+turn, each on the rows that are still unpaired:
+
+1. an identifier
+2. all columns
+3. the columns in which the most alike rows agree
+4. the row's position, counted from the start and from the end
+5. all columns but one, if there are few
+
+A key counts only if chance cannot explain its pairs. Paired rows are seen rows, unless they have
+new outcomes. That is judged for all pairs together, because leaving out just the rows whose
+outcome has stayed the same would distort every score.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +35,21 @@ from logitlab.errors import UserError
 MOST_COLUMNS = 100  # This many predictors, and as many other columns, tell any rows apart.
 ROWS_THAT_SHOW_A_TYPE = 200
 LONGEST_EXACT_NUMBER = 15  # A float would round a longer run of digits.
+
+# Where this share of the training rows has a key of its own, a new row seldom shares one by chance.
+UNIQUE_SHARE = 0.95
+# Below this share, leaving out every equal row would leave out most of the new rows too.
+MOST = 0.5
+NEGLIGIBLE_CHANCE = 1e-6
+CHANCE_DEVIATIONS = 4  # Equal rows are put down to chance up to this many standard deviations.
+# Outcomes are the old ones if a class keeps this share of the rows that chance would take from it.
+# That allows for corrections, and for events that have been added since.
+KEPT_BY_OLD_OUTCOMES = 0.8
+FEWEST_ROWS_OF_A_CLASS = 5
+ROWS_COMPARED = 1000  # of each file, in one search for the most alike rows
+FEW_COLUMNS = 8
+MOST_SEARCHES = 12
+MOST_FRUITLESS_SEARCHES = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +74,25 @@ class ComparableRows:
     may_identify: Mask  # by column: whether it is neither a predictor nor a measurement
 
 
+def trained_on(
+    new: RawTable, training: RawTable, schema: Schema, time: str | None = None
+) -> Mask | None:
+    """Mark the new rows that are training rows, or return None if rows cannot be told apart.
+
+    `time` is the setting `data.time` of the training. Only rows with an outcome are compared,
+    since a row that was still waiting for one taught nothing.
+    """
+    is_labelled = outcomes_in(new, schema) >= 0
+    is_seen = np.zeros(len(is_labelled), bool)
+    if not is_labelled.any():
+        return is_seen
+    training = only(training, outcomes_in(training, schema) >= 0)
+    pairing = _Pairing(_comparable(training, only(new, is_labelled), schema, time))
+    pairing.try_all_keys()
+    is_seen[is_labelled] = pairing.is_seen
+    return is_seen if pairing.can_tell or is_seen.any() else None
+
+
 def outcomes_in(cells: RawTable, schema: Schema) -> Ints:
     """Return each row's class, or its events under `data.trials`, and -1 where it has none."""
     return read_events(schema, cells) if schema.trials else parse_outcomes(schema, cells)
@@ -53,7 +102,7 @@ def only(cells: RawTable, rows: Mask) -> RawTable:
     return cells if rows.all() else replace(cells, frame=cells.frame[rows])
 
 
-def comparable(old: RawTable, new: RawTable, schema: Schema, time: str | None) -> ComparableRows:
+def _comparable(old: RawTable, new: RawTable, schema: Schema, time: str | None) -> ComparableRows:
     """Code two tables of labelled rows. Columns that the model does not use count too."""
     # A predictor that the new file lacks is reported when the rows are scored.
     present = match_names((column.name for column in schema.plain_columns), new.frame)
@@ -130,56 +179,6 @@ def _spellings(cells: RawTable, name: str) -> pd.Series:
     return text.str.replace(r"^0*([0-9]+)(?:\.0)?$", r"\1", regex=True)
 
 
-# MERGED: Find the rows of a new file that a model was trained on, though some cells may have changed.
-#
-# A key is a set of columns by which new rows are paired with training rows. The keys are tried in
-# turn, each on the rows that are still unpaired:
-#
-# 1. an identifier
-# 2. all columns
-# 3. the columns in which the most alike rows agree
-# 4. the row's position, counted from the start and from the end
-# 5. all columns but one, if there are few
-#
-# A key counts only if chance cannot explain its pairs. Paired rows are seen rows, unless they have
-# new outcomes. That is judged for all pairs together, because leaving out just the rows whose
-# outcome has stayed the same would distort every score.
-
-# Where this share of the training rows has a key of its own, a new row seldom shares one by chance.
-NEARLY_ALL = 0.95
-# Below this share, leaving out every equal row would leave out most of the new rows too.
-MOST = 0.5
-NEGLIGIBLE_CHANCE = 1e-6
-CHANCE_DEVIATIONS = 4  # Equal rows are put down to chance up to this many standard deviations.
-# Outcomes are the old ones if a class keeps this share of the rows that chance would take from it.
-# That allows for corrections, and for events that have been added since.
-KEPT_BY_OLD_OUTCOMES = 0.8
-FEWEST_ROWS_OF_A_CLASS = 5
-ROWS_COMPARED = 1000  # of each file, in one search for the most alike rows
-FEW_COLUMNS = 8
-MOST_SEARCHES = 12
-MOST_FRUITLESS_SEARCHES = 3
-
-
-def trained_on(
-    new: RawTable, training: RawTable, schema: Schema, time: str | None = None
-) -> Mask | None:
-    """Mark the new rows that are training rows, or return None if rows cannot be told apart.
-
-    `time` is the setting `data.time` of the training. Only rows with an outcome are compared,
-    since a row that was still waiting for one taught nothing.
-    """
-    is_labelled = outcomes_in(new, schema) >= 0
-    is_seen = np.zeros(len(is_labelled), bool)
-    if not is_labelled.any():
-        return is_seen
-    training = only(training, outcomes_in(training, schema) >= 0)
-    pairing = _Pairing(comparable(training, only(new, is_labelled), schema, time))
-    pairing.try_all_keys()
-    is_seen[is_labelled] = pairing.is_seen
-    return is_seen if pairing.can_tell or is_seen.any() else None
-
-
 class _Pairing:
     """This holds which rows of the two files have been paired so far."""
 
@@ -194,14 +193,14 @@ class _Pairing:
         shares = (np.bincount(codes) / len(codes) for codes in self.old.cells)
         self.information: Floats = np.array([-np.log(share @ share) for share in shares])
         # An identifier may be a row number, so it is no evidence within a larger key.
-        is_unique = self.old.cells.max(axis=1) + 1 >= NEARLY_ALL * len(self.old)
+        is_unique = self.old.cells.max(axis=1) + 1 >= UNIQUE_SHARE * len(self.old)
         by_information = np.argsort(-self.information, kind="stable")
         self.columns: Ints = by_information[~(self.may_identify & is_unique)[by_information]]
 
     def try_all_keys(self) -> None:
         for column in np.flatnonzero(self.may_identify).tolist():
             old_keys, new_keys = self._keys(np.array([column]))
-            if _is_alone(old_keys).mean() >= NEARLY_ALL:
+            if _is_alone(old_keys).mean() >= UNIQUE_SHARE:
                 self.can_tell = True
                 self._pair_by_name(old_keys, new_keys, fewest_agreeing=0)
         self._pair_by_values(self.columns)
@@ -264,7 +263,7 @@ class _Pairing:
             return False
         old_keys, new_keys = self._keys(columns)
         share_alone = _is_alone(old_keys).mean()
-        if share_alone < NEARLY_ALL and self._pair_whole_file(old_keys, new_keys):
+        if share_alone < UNIQUE_SHARE and self._pair_whole_file(old_keys, new_keys):
             return True
         if share_alone < MOST:
             return False

@@ -1,6 +1,7 @@
 """`promote --on`, `recalibrate` and `evaluate` all learn here which rows a model has seen.
 
-A model stores nothing of its rows. The files that it learnt from are found and read again.
+A model stores nothing of its rows. The files that it learnt from are found by their recorded path
+and md5, and are read again.
 """
 
 import hashlib
@@ -54,7 +55,7 @@ def seen_rows(
     lost_files = []
     are_too_alike = False
     for position, origin in enumerate(origins):
-        training = read_origin(project, model, origin, file)
+        training = _read_origin(project, model, origin, file)
         if training is None:
             lost_files.append(position)
         elif (seen := trained_on(cells, training, model.data, origin.get("data.time"))) is None:
@@ -96,9 +97,6 @@ def _has_replaced(project: Project, file: Path, origin: Origin) -> bool:
     return bool(path and (project.home / Path(path).expanduser()).resolve() == file.resolve())
 
 
-# MERGED: Find and read again a file that a model learnt from, by its recorded path and md5.
-
-
 def options_of(origin: Origin) -> ReadOptions:
     """Return the options with which the file of this origin was read."""
     return ReadOptions(
@@ -117,7 +115,7 @@ def read_for(model: Model, file: Path, options: ReadOptions, for_scoring: bool =
     return read_cells(file, reading)
 
 
-def read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:
+def _read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:
     """Read the file that an origin describes, or return None if it cannot be had."""
     if "data.md5" not in origin:
         return None

@@ -1,6 +1,8 @@
-"""The stages. Each is a module whose `run` reads earlier stages' results and gives its own.
+"""The stages of `dvc.yaml`, one module each, and the steps that they are made of.
 
-`dvc.yaml` declares the same settings and inputs, and a test keeps the two in step.
+The step NAME is the function `run_NAME`, which reads earlier steps' results and gives its own.
+`under_dvc.py`, `in_memory.py` and a sweep's trials are three ways to take the same steps.
+`dvc.yaml` declares the same settings and inputs, and a test keeps the two alike.
 """
 
 from collections.abc import Callable

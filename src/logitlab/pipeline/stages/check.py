@@ -20,9 +20,6 @@ def run_check(settings: Settings, build: Build) -> None:
             print(f"{dataset.table.source}: {finding.for_terminal()}\n", flush=True)
 
 
-# MERGED: The stages of one process share the prepared table and its design.
-
-
 def prepared_rows(settings: Settings, build: Build) -> MemoryDataset:
     """Return the prepared table as a dataset, so that its design is learnt only once."""
     key = (build.key("prepare"), settings.features)

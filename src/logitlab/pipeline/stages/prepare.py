@@ -1,4 +1,4 @@
-"""Read the data file into a typed table."""
+"""Read the data file into a typed table, and group its rows for subgroups and Table 1."""
 
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,15 @@ def run_prepare(settings: Settings, build: Build) -> None:
         build.write("prepare", result)
 
 
+def run_group(settings: Settings, build: Build) -> None:
+    """Group the rows. Only the report reads the groups, so other groups refit nothing."""
+    table = build.read("prepare", Table)
+    options = reading_for(settings.data)
+    read_file = cache(lambda: read_cells(build.source, options))
+    build.write("group", group_rows(table, settings, read_file))
+    build.write("group", group_for_table_one(table, settings, read_file))
+
+
 def prepared(source: Path, settings: Settings) -> Table:
     """Return the table that this stage would make of a file."""
     return _read(source, settings)[0]
@@ -38,14 +47,3 @@ def _read(
     with cluster_for(compute) as cluster:
         path = source.absolute()
         return sampled_table(cluster.client, path, settings.data, missing, compute, code)
-
-
-# MERGED: Group the rows for subgroups and Table 1. Only the report reads the groups, and no fit does.
-
-
-def run_group(settings: Settings, build: Build) -> None:
-    table = build.read("prepare", Table)
-    options = reading_for(settings.data)
-    read_file = cache(lambda: read_cells(build.source, options))
-    build.write("group", group_rows(table, settings, read_file))
-    build.write("group", group_for_table_one(table, settings, read_file))

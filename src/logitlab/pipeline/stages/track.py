@@ -1,8 +1,6 @@
 """Log a results folder to MLflow, with where it came from."""
 
 import os
-import shutil
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
+from logitlab.pipeline.workspace.privacy import git_output
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import result_files
 from logitlab.processes import usable_cores, worker_processes
@@ -64,19 +63,11 @@ def _load_mlflow(project: Project, scratch: str) -> None:
 def provenance(project: Project) -> dict[str, str]:
     """Return the tags that say which commit made a run, and whether files had changed since."""
     tags = {"mlflow.source.name": "logitlab"}
-    if commit := _git(project.home, "rev-parse", "--verify", "HEAD"):
-        changes = _git(project.home, "status", "--porcelain", "--untracked-files=no")
+    if commit := git_output(project.home, "rev-parse", "--verify", "HEAD").strip():
+        changes = git_output(project.home, "status", "--porcelain", "--untracked-files=no")
         tags["mlflow.source.git.commit"] = commit
         tags["git.uncommitted_changes"] = str(bool(changes))
     return tags
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    """Return what git prints, which is nothing if there is no git or no repository."""
-    if not shutil.which("git"):
-        return ""
-    command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
 
 
 def _run_name(settings: Settings) -> str:

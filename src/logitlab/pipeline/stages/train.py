@@ -1,4 +1,4 @@
-"""Estimate odds ratios and risk differences, without shrinkage."""
+"""These are the steps that fit models, in the order in which they run."""
 
 from functools import partial
 
@@ -28,15 +28,14 @@ from logitlab.progress import Progress
 
 
 def run_explain(settings: Settings, build: Build) -> None:
+    """Estimate odds ratios and risk differences, without shrinkage."""
     with dataset_of(settings, build).opened(settings.compute) as dataset:
         explanation = explain(dataset, settings)
     build.write("explain", explanation)
 
 
-# MERGED: Settle the penalty, for all rows and for each resample. No optimiser setting affects it.
-
-
 def run_tune(settings: Settings, build: Build) -> None:
+    """Settle the penalty, for all rows and for each resample. No optimiser setting affects it."""
     dataset = dataset_of(settings, build)
     with Progress("Choosing the penalty", unit="fits") as progress:
         choice = choose_penalty(dataset, settings, progress.tick)
@@ -49,28 +48,8 @@ def run_tune(settings: Settings, build: Build) -> None:
     build.write("tune", ResamplePenalties(choices=resample_choices))
 
 
-def _require_an_estimate(
-    choice: PenaltyChoice, dataset: Dataset, settings: Settings, build: Build
-) -> None:
-    """Stop the run if these data have no estimate under the chosen penalty."""
-    design = dataset.design
-    strategy = settings.strategy.name
-    design.objective(strategy, choice.penalty)  # This refuses a penalty that the data rule out.
-    if not choice.penalty.is_none:
-        return
-    if settings.penalty.name == "auto" and settings.penalty.strength is None:
-        return  # The automatic choice has tested for separation already.
-    if dataset.table.is_sample:
-        return  # A sample may be separated where all rows are not.
-    if is_separated(design, strategy):
-        findings = with_separation_as_error(build.read("check", Findings), design, strategy)
-        raise Stopped(dataset.table.source, findings)
-
-
-# MERGED: Run the whole recipe on each resample, and predict the rows that it left out.
-
-
 def run_validate(settings: Settings, build: Build) -> None:
+    """Run the whole recipe on each resample, and predict the rows that it left out."""
     penalties = [choice.penalty for choice in build.read("tune", ResamplePenalties).choices]
     if penalties:
         with dataset_of(settings, build).opened(settings.compute) as dataset:
@@ -80,10 +59,8 @@ def run_validate(settings: Settings, build: Build) -> None:
     build.write("validate", validation)
 
 
-# MERGED: Fit the delivered model on all rows.
-
-
 def run_train(settings: Settings, build: Build) -> None:
+    """Fit the delivered model on all rows."""
     penalty = build.read("tune", PenaltyChoice).penalty
     with (
         dataset_of(settings, build).opened(settings.compute) as dataset,
@@ -105,10 +82,8 @@ def run_train(settings: Settings, build: Build) -> None:
     build.write("train", result)
 
 
-# MERGED: Fit scikit-learn to the same objective, and fail if a converged fit disagrees with it.
-
-
 def run_reference(settings: Settings, build: Build) -> None:
+    """Fit scikit-learn to the same objective, and fail if a converged fit disagrees with it."""
     design = prepared_rows(settings, build).design
     model = build.read("train", TrainingResult).model
     penalty = build.read("tune", PenaltyChoice).penalty
@@ -123,16 +98,29 @@ def run_reference(settings: Settings, build: Build) -> None:
         )
 
 
-# MERGED: A stage finds its rows in the prepared table, or in the files that the table was drawn from.
-
-
 def dataset_of(settings: Settings, build: Build) -> Dataset:
     """Return the dataset of all rows. This is the one place that chooses between its two kinds."""
     in_memory = prepared_rows(settings, build)
     if in_memory.table.all_rows is None:
         return in_memory
-    from logitlab.pipeline.cluster.dataset import (
-        DaskDataset,  # it brings in the readers of all formats
-    )
+    from logitlab.pipeline.cluster.dataset import DaskDataset  # it is slow to import
 
     return DaskDataset.of(in_memory, build.source.absolute(), partial(build.read, "prepare"))
+
+
+def _require_an_estimate(
+    choice: PenaltyChoice, dataset: Dataset, settings: Settings, build: Build
+) -> None:
+    """Stop the run if these data have no estimate under the chosen penalty."""
+    design = dataset.design
+    strategy = settings.strategy.name
+    design.objective(strategy, choice.penalty)  # This refuses a penalty that the data rule out.
+    if not choice.penalty.is_none:
+        return
+    if settings.penalty.name == "auto" and settings.penalty.strength is None:
+        return  # The automatic choice has tested for separation already.
+    if dataset.table.is_sample:
+        return  # A sample may be separated where all rows are not.
+    if is_separated(design, strategy):
+        findings = with_separation_as_error(build.read("check", Findings), design, strategy)
+        raise Stopped(dataset.table.source, findings)

@@ -1,5 +1,7 @@
 """Under DVC each stage is a process, which takes its settings from `params.yaml`.
 
+DVC runs `setup` and `track` every time, and a receipt lets them skip work that is already done.
+It holds the result of some work, and a hash of the state of all that the work depends on.
 Imports stand inside the functions, so that a stage does not wait for what only others need.
 """
 
@@ -7,17 +9,50 @@ import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from logitlab.files import file_state, fingerprint, md5, read_json, write_json, write_text
+from logitlab.files import (
+    file_state,
+    files_below,
+    fingerprint,
+    folder_md5,
+    md5,
+    read_json,
+    write_json,
+    write_text,
+)
 from logitlab.pipeline.stages import DVC_STAGES, STAGES, Build
-from logitlab.pipeline.stages.selected_files import SelectedFiles
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.project import PACKAGE, Project
 from logitlab.progress import Progress
 
 if TYPE_CHECKING:
     from logitlab.config import Settings
+
+
+# An edit in these folders need not rerun every stage. `dvc.yaml` names the first three where a
+# stage uses them, and the others decide no stage's output. All other code is hashed as shared.
+UNSHARED_FOLDERS = (
+    "model",
+    "analysis",
+    "report",
+    "commands",
+    "pipeline/promotion",
+    "pipeline/sweep",
+    "pipeline/tracking",
+)
+
+
+class SelectedFiles(NamedTuple):
+    """`prepare` reads these files. They may lie anywhere, so DVC is given a hash of each."""
+
+    data: str
+    features: str | None  # None if no column is derived
+
+    @classmethod
+    def of(cls, settings: "Settings") -> Self:
+        features = settings.features
+        return cls(settings.data.path, features.file if features.derived else None)
 
 
 def run_stage(name: str) -> None:
@@ -41,7 +76,7 @@ def _settings(project: Project) -> "Settings":
 
 
 def _setup(project: Project) -> None:
-    """Write `params.yaml`, fill `data/`, and hash the files that the settings select."""
+    """Write `params.yaml`, fill `data/`, and hash the selected files and the shared code."""
     from logitlab.pipeline.workspace.data_folder import fill_data_folder, undo_rewind
 
     # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
@@ -57,7 +92,8 @@ def _setup(project: Project) -> None:
         selected = _compose_if_changed(project)
     fill_data_folder(project)
     write_text(project.root / "build" / "source.md5", _source_md5(project, selected.data))
-    write_text(project.root / "build" / "features.md5", selected.features_md5(project.root))
+    write_text(project.root / "build" / "features.md5", project.features_md5(selected.features))
+    write_text(project.root / "build" / "shared_code.md5", _shared_code_md5())
     if is_experiment:
         _keep_overrides(project)
 
@@ -76,11 +112,11 @@ def _compose_if_changed(project: Project) -> SelectedFiles:
     # An interpolation may read the environment, and so change while the files stay the same.
     has_interpolation = any(b"${" in file.read_bytes() for file in project.conf.rglob("*.yaml"))
     if params.exists() and not has_interpolation:
-        paths = read_receipt(project, "compose", [sources, md5(params)])
+        paths = _read_receipt(project, "compose", [sources, md5(params)])
         if paths is not None:
             return SelectedFiles(*json.loads(paths))
     selected = SelectedFiles.of(_compose_params(project))
-    write_receipt(project, "compose", [sources, md5(params)], json.dumps(selected))
+    _write_receipt(project, "compose", [sources, md5(params)], json.dumps(selected))
     return selected
 
 
@@ -114,11 +150,22 @@ def _source_md5(project: Project, setting: str) -> str:
     source = project.data_file(setting)
     files = versioned_files(project.root, source).values() if source.is_dir() else [source]
     state = {str(file): file_state(file) for file in files}
-    digest = read_receipt(project, "source", state)
+    digest = _read_receipt(project, "source", state)
     if digest is None:
         digest = dvc_md5(project.root, source)
-        write_receipt(project, "source", state, digest)
+        _write_receipt(project, "source", state, digest)
     return digest
+
+
+def shared_code() -> dict[str, Path]:
+    """Return the source files on which every stage depends, by their names within the package."""
+    unshared = tuple(f"{folder}/" for folder in UNSHARED_FOLDERS)
+    files = files_below(PACKAGE, "*.py")
+    return {name: file for name, file in files if not name.startswith(unshared)}
+
+
+def _shared_code_md5() -> str:
+    return folder_md5({name: md5(file) for name, file in shared_code().items()})
 
 
 def _keep_overrides(project: Project) -> None:
@@ -179,14 +226,14 @@ def _state_of_results(project: Project) -> list[str]:
 def _overview(project: Project, sources: list[str]) -> str:
     """Return the notices and the summary, from a receipt as long as the results are the same."""
     state = [sources, str(project.results)]
-    overview = read_receipt(project, "overview", state)
+    overview = _read_receipt(project, "overview", state)
     if overview is None:
         from logitlab.report.summary import summary
 
         notices = _require_sound(_settings(project), project)
         lines = [*notices, "", summary(project.results), "", f"Results: {project.results}"]
         overview = "\n".join(lines)
-        write_receipt(project, "overview", state, overview)
+        _write_receipt(project, "overview", state, overview)
     return overview
 
 
@@ -196,7 +243,7 @@ def _track(project: Project) -> None:
     print(_overview(project, sources), flush=True)
     # Nothing on this machine shows whether a store elsewhere has changed.
     if not os.environ.get("MLFLOW_TRACKING_URI"):
-        whereabouts = read_receipt(project, "track", [sources, _store_state(project)])
+        whereabouts = _read_receipt(project, "track", [sources, _store_state(project)])
         if whereabouts is not None:
             print(whereabouts)
             return
@@ -208,7 +255,7 @@ def _track(project: Project) -> None:
         whereabouts = track(project, settings, project.results)
     print(whereabouts)
     next_time = whereabouts.replace(" is now in ", " is already in ", 1)
-    write_receipt(project, "track", [sources, _store_state(project)], next_time)
+    _write_receipt(project, "track", [sources, _store_state(project)], next_time)
 
 
 def _store_state(project: Project) -> object:
@@ -218,12 +265,7 @@ def _store_state(project: Project) -> object:
     return [os.environ.get("MLFLOW_TRACKING_URI"), states]
 
 
-# MERGED: DVC runs `setup` and `track` every time. A receipt lets them skip work that is already done.
-#
-# A receipt holds the result of some work, and a hash of the state of all that the work depends on.
-
-
-def read_receipt(project: Project, work: str, state: object) -> str | None:
+def _read_receipt(project: Project, work: str, state: object) -> str | None:
     """Return the result that the work gave in this state, or None if it must be done again."""
     file = _receipt_file(project, work)
     if not file.exists():
@@ -232,7 +274,7 @@ def read_receipt(project: Project, work: str, state: object) -> str | None:
     return receipt["result"] if receipt["state"] == fingerprint(state) else None
 
 
-def write_receipt(project: Project, work: str, state: object, result: str) -> None:
+def _write_receipt(project: Project, work: str, state: object, result: str) -> None:
     write_json(_receipt_file(project, work), {"state": fingerprint(state), "result": result})
 
 

@@ -1,4 +1,7 @@
-"""Search a sweep that has an `interval(...)`, choosing each trial from the ones before it."""
+"""Search a sweep that has an `interval(...)`, choosing each trial from the ones before it.
+
+Optuna's Parzen estimator (TPE) proposes the settings from the losses so far.
+"""
 
 import math
 
@@ -23,6 +26,11 @@ PROPOSALS_PER_TRIAL = 10
 # These always change what is scored. Other settings may do so, which only their trials can show.
 KEYS_THAT_SPLIT_THE_RANKING = ("data", "data.path", "data.target", "validation")
 SEED_LIMIT = 2**32  # NumPy's generator in Optuna takes no larger seed
+
+DIGITS = 3  # more digits change no model, and make a setting hard to read and to type
+# Optuna's default of ten random trials would use up most of a small budget. The number does not
+# follow the budget, so that a longer search begins with the trials of a shorter one.
+RANDOM_TRIALS = 6
 
 
 class AdaptiveSearch:
@@ -80,14 +88,6 @@ def _cannot_be_ranked(keys: list[str]) -> UserError:
         "kind of validation, so a search cannot rank them together.\n"
         "Run one search for each value, or replace each interval(...) with a list of values."
     )
-
-
-# MERGED: Propose each trial's settings from the losses so far, with Optuna's Parzen estimator (TPE).
-
-DIGITS = 3  # more digits change no model, and make a setting hard to read and to type
-# Optuna's default of ten random trials would use up most of a small budget. The number does not
-# follow the budget, so that a longer search begins with the trials of a shorter one.
-RANDOM_TRIALS = 6
 
 
 class Proposer:

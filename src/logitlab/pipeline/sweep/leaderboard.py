@@ -27,6 +27,12 @@ from logitlab.pipeline.workspace.results import publish
 SETTING_PLOT_INCHES = (5.5, 3.6)
 MOST_SUMMARY_LINES = 10  # more would push the rest of an MLflow page out of sight
 
+MOST_ROWS = 20  # this fits on one screen, and leaderboard.csv has every row
+MOST_FAILURES = 3  # trials that fail mostly fail for the same few reasons
+ID_LENGTH = 8  # `promote` and `compare` accept the start of an id
+CONSOLE_WIDTH = 400  # wide enough that Rich never wraps a cell
+FAILED_STATUSES = ["failed", "diverged", "separated"]
+
 
 @dataclass(frozen=True)
 class Leaderboard:
@@ -42,7 +48,7 @@ class Leaderboard:
 
     def __str__(self) -> str:
         parts = [
-            ranked_list_as_text(group, distinct_heading(group, self.groups))
+            _ranked_list_as_text(group, distinct_heading(group, self.groups))
             for group in self.groups
         ]
         if len(parts) > 1:
@@ -122,16 +128,7 @@ def _label(entry: Entry, keys: list[str]) -> str:
     return " ".join(f"{key}={entry.keys.get(key)}" for key in keys) or "the run"
 
 
-# MERGED: Lay out one ranked list of runs for the terminal.
-
-MOST_ROWS = 20  # this fits on one screen, and leaderboard.csv has every row
-MOST_FAILURES = 3  # trials that fail mostly fail for the same few reasons
-ID_LENGTH = 8  # `promote` and `compare` accept the start of an id
-CONSOLE_WIDTH = 400  # wide enough that Rich never wraps a cell
-FAILED_STATUSES = ["failed", "diverged", "separated"]
-
-
-def ranked_list_as_text(group: list[Entry], title: str) -> str:
+def _ranked_list_as_text(group: list[Entry], title: str) -> str:
     """Give the heading, the table of the best runs, and remarks on the rest."""
     keys = varying_keys(group)
     board = leaderboard(group, keys)

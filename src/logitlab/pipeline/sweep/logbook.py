@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5
-from logitlab.pipeline.stages.selected_files import code_md5
 from logitlab.pipeline.stages.track import NOTHING_LOST, provenance
 from logitlab.pipeline.sweep.leaderboard import Leaderboard
 from logitlab.pipeline.sweep.trial import FEATURES_MD5, Destination, Outcome, code_version
@@ -21,8 +20,6 @@ from logitlab.progress import Progress
 
 if TYPE_CHECKING:  # MLflow is slow to import, and a sweep without tracking does not need it
     from logitlab.pipeline.tracking.sweeps import Parent
-
-LONGEST_NAME = 200  # MLflow's table of runs has room for a name of 250 characters
 
 
 @dataclass
@@ -108,7 +105,7 @@ def _open_parent(
     def has_current_features(trial_run: Any) -> bool:
         logged_md5 = trial_run.data.tags.get(FEATURES_MD5)
         file = trial_run.data.params.get("features.file")
-        return logged_md5 is None or file is None or logged_md5 == code_md5(project.root, file)
+        return logged_md5 is None or file is None or logged_md5 == project.features_md5(file)
 
     def is_current(trial_run: Any) -> bool:
         """Each trial is asked, since the files that it reads may be swept too."""
@@ -116,7 +113,7 @@ def _open_parent(
 
     # Hydra's own settings, such as the launcher, do not change the results.
     words = [word for word in request.overrides if not word.startswith("hydra")]
-    name = " ".join(["sweep", *words])[:LONGEST_NAME]
+    name = " ".join(["sweep", *words])
     tags = origin_tags | {
         sweeps.PLACE: fingerprint([socket.gethostname(), str(out.resolve())]),
         sweeps.IDENTITY: fingerprint([words, request.data, code_version(), md5(project.conf)]),

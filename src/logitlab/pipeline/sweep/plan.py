@@ -1,4 +1,7 @@
-"""Work out what is known of a sweep before its first trial, so that mistakes are found early."""
+"""Work out what is known of a sweep before its first trial, so that mistakes are found early.
+
+That is which settings it varies, what its trials have in common, and that its folder is free.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +24,11 @@ from logitlab.pipeline.workspace.ownership import LEADERBOARD_FILES, plot_name
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import FILES
 from logitlab.pipeline.workspace.settings import Request, composed, hydra_errors
+
+# Hydra would otherwise write a log and a copy of the settings for each trial.
+QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
+
+TRIALS_FOLDER = ".trials"
 
 
 @dataclass(frozen=True)
@@ -66,12 +74,6 @@ def source_of(project: Project, request: Request, config: DictConfig) -> Path | 
     if not path:
         return None
     return project.root / Path(str(path)).expanduser()
-
-
-# MERGED: Read which settings a sweep varies, from the command line and from `conf/sweep/`.
-
-# Hydra would otherwise write a log and a copy of the settings for each trial.
-QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
 
 
 @dataclass(frozen=True)
@@ -125,11 +127,6 @@ def initialized_hydra(conf: Path) -> Iterator[Hydra]:
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
         yield hydra
-
-
-# MERGED: A sweep keeps its trials' stages in its results folder, and has that folder to itself.
-
-TRIALS_FOLDER = ".trials"
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""Spare cores work ahead on a sweep's trials, and leave each stage's results in the cache.
+"""A search chooses the settings to try, and where. It takes a `Trial` and returns every `Outcome`.
 
-The command itself still takes every trial, and finds some of them done. So it alone prints and
-logs, no worker loads MLflow, and a worker that is slow to start or that dies costs no result.
+Nothing else in a sweep knows how the settings were chosen. A grid is run by this process with the
+help of spare cores, or by one of Hydra's launchers, such as the one for a Dask cluster.
 """
 
 import os
@@ -38,21 +38,44 @@ MOST_PROCESSES = 16  # more would only wait for the one process that logs
 _trials_by_attempt: dict[str, Trial] = {}  # in a worker, which keeps its table between trials
 
 
-def process_count(trials: int, sources: set[Path]) -> int:
-    """Choose how many processes fit trials, counting the command's own."""
-    data_bytes = max(map(_size, sources), default=0)
-    free_bytes = min(psutil.virtual_memory().available, memory_limit())
-    fit_in_memory = int(free_bytes // (LIBRARY_BYTES + BYTES_PER_FILE_BYTE * data_bytes))
-    return max(min(trials, usable_cores(), fit_in_memory, MOST_PROCESSES), 1)
+Job = tuple[int, Sequence[str]]  # its number and its overrides
+_one_at_a_time = threading.Lock()  # Hydra keeps a job's state in globals.
 
 
-def _size(source: Path) -> int:
-    files = source.rglob("*") if source.is_dir() else [source]
-    return sum(file.stat().st_size for file in files if file.is_file())
+Search = Callable[[Trial], list[Outcome]]
+
+
+@dataclass(frozen=True)
+class GridPoint:
+    """A point holds one trial's composed settings, and the overrides that gave them."""
+
+    config: DictConfig
+    overrides: list[str]
+
+
+@contextmanager
+def open_search(space: Space, trial: Trial) -> Iterator[Search]:
+    """Give the search that suits the swept values. Spare cores start on a grid at once."""
+    if space.has_interval and not space.has_chosen("sweeper"):
+        from logitlab.pipeline.sweep.adaptive import AdaptiveSearch  # Optuna is slow to import
+
+        yield AdaptiveSearch(space)
+    elif space.has_chosen("launcher") or space.has_chosen("sweeper"):
+        yield _search_with_launcher
+    else:
+        points = _grid_points(space)
+        configs = [point.config for point in points]
+        with SpareCores() as spare_cores:
+            spare_cores.start(trial, configs, _processes_for(trial, configs))
+            yield partial(_search_here, points, spare_cores)
 
 
 class SpareCores(ExitStack):
-    """Workers take the trials from the last one back, while the command starts at the first."""
+    """Workers take the trials from the last one back, while the command starts at the first.
+
+    They leave each stage's results in the cache, and the command still takes every trial. So it
+    alone prints and logs, no worker loads MLflow, and a worker that dies costs no result.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -97,38 +120,17 @@ def _work_ahead(trial: Trial, config: DictConfig, threads: int) -> None:
         trial.fill_cache(config)
 
 
-# MERGED: A search chooses the settings to try. It takes a `Trial` and returns every `Outcome`.
-#
-# Nothing else in a sweep knows how the settings were chosen.
-
-Search = Callable[[Trial], list[Outcome]]
-
-
-@dataclass(frozen=True)
-class GridPoint:
-    """A point holds one trial's composed settings, and the overrides that gave them."""
-
-    config: DictConfig
-    overrides: list[str]
+def process_count(trials: int, sources: set[Path]) -> int:
+    """Choose how many processes fit trials, counting the command's own."""
+    data_bytes = max(map(_size, sources), default=0)
+    free_bytes = min(psutil.virtual_memory().available, memory_limit())
+    fit_in_memory = int(free_bytes // (LIBRARY_BYTES + BYTES_PER_FILE_BYTE * data_bytes))
+    return max(min(trials, usable_cores(), fit_in_memory, MOST_PROCESSES), 1)
 
 
-@contextmanager
-def open_search(space: Space, trial: Trial) -> Iterator[Search]:
-    """Give the search that suits the swept values. Spare cores start on a grid at once."""
-    if space.has_interval and not space.has_chosen("sweeper"):
-        from logitlab.pipeline.sweep.adaptive import (
-            AdaptiveSearch,  # a grid does not wait for Optuna
-        )
-
-        yield AdaptiveSearch(space)
-    elif space.has_chosen("launcher") or space.has_chosen("sweeper"):
-        yield _search_with_launcher
-    else:
-        points = _grid_points(space)
-        configs = [point.config for point in points]
-        with SpareCores() as spare_cores:
-            spare_cores.start(trial, configs, _processes_for(trial, configs))
-            yield partial(_search_here, points, spare_cores)
+def _size(source: Path) -> int:
+    files = source.rglob("*") if source.is_dir() else [source]
+    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 def _grid_points(space: Space) -> list[GridPoint]:
@@ -161,14 +163,8 @@ def _search_with_launcher(trial: Trial) -> list[Outcome]:
     return [job.return_value for batch in batches for job in batch]
 
 
-# MERGED: Run Hydra's jobs on a cluster's workers.
-
-Job = tuple[int, Sequence[str]]  # its number and its overrides
-_one_at_a_time = threading.Lock()  # Hydra keeps a job's state in globals.
-
-
 def run_jobs(client: Any, context: Any, config: Any, task: Any, jobs: list[Job]) -> list[JobReturn]:
-    """Run the task for each job, once it has agreed to the machines that the workers are on."""
+    """Run Hydra's jobs on a Dask cluster, once the task has agreed to the workers' machines."""
     hosts = set(client.run(socket.gethostname).values())
     task.require_reach(hosts)
     run_one = partial(_run_on_worker, context, config, task, Singleton.get_state())

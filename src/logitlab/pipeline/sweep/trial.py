@@ -1,4 +1,8 @@
-"""A sweep names each stage's folder after all that went into it, so that trials share work."""
+"""Run one trial of a sweep. A launcher may do this in another process, or on another machine.
+
+Each stage's folder is named after all that went into it. So trials share their work, and a sweep
+that was killed goes on where it stopped.
+"""
 
 import re
 import shutil
@@ -23,7 +27,6 @@ from logitlab.data.formats.raw_table import CellError
 from logitlab.errors import UserError, is_disk_full, listing
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.stages import STAGES, Build, LatestResults, Stage
-from logitlab.pipeline.stages.selected_files import SelectedFiles, code_md5
 from logitlab.pipeline.workspace.ownership import UnsafeDestination, require_apart
 from logitlab.pipeline.workspace.preflight import preflight
 from logitlab.pipeline.workspace.project import PACKAGE, Project
@@ -36,18 +39,7 @@ if TYPE_CHECKING:
 ENTRY_NAME = re.compile(r"[a-z_]+-[0-9a-f]{32}(\.\w+)?")  # a stage, its key, and perhaps an ending
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn")  # Their versions can change a result.
 
-
-def code_version() -> str:
-    """Return a hash of all code that decides a result: ours, the libraries' and the project's."""
-    project_code = Project.find().root / "src" / "project"
-    project_version = md5(project_code, "*.py") if project_code.is_dir() else ""
-    return fingerprint([_package_version(), project_version])
-
-
-@cache
-def _package_version() -> str:
-    page_files = md5(PACKAGE / "report", "*.html"), md5(PACKAGE / "report", "*.css")
-    return fingerprint([md5(PACKAGE, "*.py"), *page_files, *map(version, LIBRARIES)])
+FEATURES_MD5 = "features.md5"  # this tag tells a later sweep whether `features.file` was edited
 
 
 @dataclass(frozen=True)
@@ -59,16 +51,17 @@ class Cache:
 
     root: Path
     attempt: str = ""  # A refusal is remembered for one attempt, and a result for good.
-    project_root: Path = field(default_factory=lambda: Project.find().root)
+    project: Project = field(default_factory=Project.find)
     code: str = field(default_factory=lambda: code_version())
     latest: LatestResults = field(default_factory=LatestResults, compare=False)
 
     def build(self, source: Path, settings: Settings, with_page: bool = True) -> Build:
         """Run each stage whose folder is not there yet."""
         build = Build(
-            source, project_root=self.project_root, with_page=with_page, latest=self.latest
+            source, project_root=self.project.root, with_page=with_page, latest=self.latest
         )
-        features_md5 = SelectedFiles.of(settings).features_md5(self.project_root)
+        features = settings.features
+        features_md5 = self.project.features_md5(features.file if features.derived else None)
         # The project's other code is first run by `check`, so an edit there rereads no data.
         outside_inputs = {
             "prepare": [_package_version(), md5(source), features_md5],
@@ -114,27 +107,6 @@ class Cache:
             _save_refusal(refusal_file, error)
             raise
         draft.rename(folder)
-
-
-def _save_refusal(path: Path, error: UserError) -> None:
-    if isinstance(error, Stopped):
-        write_json(path, {"source": error.source, "findings": error.findings})
-    elif isinstance(error, CellError):
-        write_json(path, {"message": error.without_cells})
-    else:
-        write_json(path, {"message": str(error)})
-
-
-def _load_refusal(path: Path) -> UserError:
-    refusal = read_json(path)
-    if "findings" in refusal:
-        return Stopped(refusal["source"], refusal["findings"])
-    return UserError(refusal["message"])
-
-
-# MERGED: Run one trial of a sweep. A launcher may do this in another process, or on another machine.
-
-FEATURES_MD5 = "features.md5"  # this tag tells a later sweep whether `features.file` was edited
 
 
 @dataclass(frozen=True)
@@ -217,7 +189,7 @@ class Trial:
         settings = self.request.settings(config)
         outcome.settings = settings
         if settings.features.derived:
-            outcome.features_md5 = code_md5(self.project.root, settings.features.file)
+            outcome.features_md5 = self.project.features_md5(settings.features.file)
         outcome.notices = preflight(settings, self.project)
         source = self.project.data_file(settings.data.path)
         require_apart(self.cache.root.parent, source)
@@ -267,3 +239,32 @@ def _open_store(uri: str, attempt: str) -> "Store":
     from logitlab.pipeline.tracking.store import Store
 
     return Store(uri)
+
+
+def code_version() -> str:
+    """Return a hash of all code that decides a result: ours, the libraries' and the project's."""
+    project_code = Project.find().root / "src" / "project"
+    project_version = md5(project_code, "*.py") if project_code.is_dir() else ""
+    return fingerprint([_package_version(), project_version])
+
+
+@cache
+def _package_version() -> str:
+    page_files = md5(PACKAGE / "report", "*.html"), md5(PACKAGE / "report", "*.css")
+    return fingerprint([md5(PACKAGE, "*.py"), *page_files, *map(version, LIBRARIES)])
+
+
+def _save_refusal(path: Path, error: UserError) -> None:
+    if isinstance(error, Stopped):
+        write_json(path, {"source": error.source, "findings": error.findings})
+    elif isinstance(error, CellError):
+        write_json(path, {"message": error.without_cells})
+    else:
+        write_json(path, {"message": str(error)})
+
+
+def _load_refusal(path: Path) -> UserError:
+    refusal = read_json(path)
+    if "findings" in refusal:
+        return Stopped(refusal["source"], refusal["findings"])
+    return UserError(refusal["message"])

@@ -1,4 +1,7 @@
-"""Log a results folder as one complete MLflow run."""
+"""Log a results folder as one complete MLflow run.
+
+A run is named by what sets it apart, and briefly, because MLflow's table cuts a long name off.
+"""
 
 import json
 import math
@@ -33,6 +36,16 @@ LONGEST_PARAMETER = 6000
 LONGEST_TAG = 5000
 LONGEST_METRIC_NAME = 250
 
+RUN_NAME = "mlflow.runName"
+LONGEST_NAME = 200  # MLflow's table of runs has room for a name of 250 characters
+LONGEST_VALUE = 40
+# The key of a setting such as `optimizer.lr=0.1`, with its section apart.
+SECTIONED_KEY = re.compile(r"(?<!\S)\+*(\w+)\.([\w.]+)=")
+# A search draws numbers with many more digits than a reader needs.
+LONG_NUMBER = re.compile(r"(?<==)-?\d+\.\d{8,}(e-?\d+)?(?!\S)")
+# These follow from the fit, or say only where the file was.
+UNNAMED_SETTINGS = ("data.path", "penalty.used")
+
 
 def as_entry(run: Run) -> Entry:
     """Read back from the store what a leaderboard needs."""
@@ -63,7 +76,9 @@ def log_run(
         if PARENT in tags:
             name = shortened(name)
         else:
-            name = distinct_name(store, experiment, name, _chosen_settings(record), record.data_md5)
+            name = _distinct_name(
+                store, experiment, name, _chosen_settings(record), record.data_md5
+            )
         run = store.client.create_run(experiment, tags=tags, run_name=name)
         status = "KILLED"
         try:
@@ -178,19 +193,6 @@ def _check_tags(files: dict[str, Path]) -> dict[str, str]:
     return tags
 
 
-# MERGED: Name a run by what sets it apart, briefly, because MLflow's table cuts a long name off.
-
-RUN_NAME = "mlflow.runName"
-LONGEST_NAME = 200  # MLflow's table of runs has room for a name of 250 characters
-LONGEST_VALUE = 40
-# The key of a setting such as `optimizer.lr=0.1`, with its section apart.
-SECTIONED_KEY = re.compile(r"(?<!\S)\+*(\w+)\.([\w.]+)=")
-# A search draws numbers with many more digits than a reader needs.
-LONG_NUMBER = re.compile(r"(?<==)-?\d+\.\d{8,}(e-?\d+)?(?!\S)")
-# These follow from the fit, or say only where the file was.
-UNNAMED_SETTINGS = ("data.path", "penalty.used")
-
-
 def shortened(name: str) -> str:
     """Turn "optimizer.lr=0.123456789" into "lr=0.1235". Keys that would clash stay whole."""
     endings = [match[2] for match in SECTIONED_KEY.finditer(name)]
@@ -203,7 +205,7 @@ def shortened(name: str) -> str:
     return name[:LONGEST_NAME]
 
 
-def distinct_name(
+def _distinct_name(
     store: Store, experiment: str, name: str, settings: dict[str, str], data_md5: str | None
 ) -> str:
     """While an earlier run has the name, add the settings in which this run differs from it."""

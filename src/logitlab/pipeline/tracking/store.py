@@ -1,14 +1,16 @@
 """Open the MLflow store: `MLFLOW_TRACKING_URI`, or else a SQLite file in the project's folder."""
 
+import hashlib
 import os
 import re
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, chdir, closing, contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,13 +22,14 @@ from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path, path_to_local_sqlite_uri
 from mlflow.utils.uri import is_local_uri, resolve_uri_if_local
+from platformdirs import user_cache_path
 from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import configure_mappers
 
 from logitlab.errors import UserError
+from logitlab.files import replacing
 from logitlab.pipeline.tracking import STORE_FILE
-from logitlab.pipeline.tracking.new_database import create_database, empty_database
 
 # MLflow's search filters have no way to escape these characters.
 UNQUOTABLE = re.compile(r"['`\\]")
@@ -38,6 +41,23 @@ ADVICE_BY_STATUS = {
     403: "denies you permission. Ask its administrator for access to the experiment or the "
     "model, or choose another, as with tracking.experiment=NAME.",
 }
+
+ARTIFACTS = "mlartifacts"  # the folder beside the store's file
+KIND_TAG = "mlflow.experimentKind"
+KIND = "custom_model_development"  # the interface then opens on runs, and not on LLM traces
+
+# Each table with a path: its column, and the condition that picks one experiment's rows.
+IN_EXPERIMENT = "experiment_id = :experiment"
+PATH_COLUMNS = [
+    ("experiments", "artifact_location", IN_EXPERIMENT),
+    ("runs", "artifact_uri", IN_EXPERIMENT),
+    ("logged_models", "artifact_location", IN_EXPERIMENT),
+    (
+        "model_versions",
+        "storage_location",
+        f"run_id IN (SELECT run_uuid FROM runs WHERE {IN_EXPERIMENT})",
+    ),
+]
 
 
 class StoreError(UserError):
@@ -70,8 +90,8 @@ class Store:
                 self._require_answer()
             if self.file:
                 if not self.file.exists():
-                    create_database(self.file)
-                mend_paths(self.file)
+                    _create_database(self.file)
+                _mend_paths(self.file)
             self.client = mlflow.MlflowClient(self.uri, self.uri)
         self.make_default()
 
@@ -150,7 +170,7 @@ class Store:
 
     def experiments(self) -> list[str]:
         """Return the id of every experiment that is not deleted."""
-        experiments = every_page(self.client.search_experiments)
+        experiments = _every_page(self.client.search_experiments)
         return [experiment.experiment_id for experiment in experiments]
 
     def runs(self, experiments: list[str], tags: dict[str, str]) -> list[Run]:
@@ -160,11 +180,11 @@ class Store:
             for key, value in tags.items()
             if not UNQUOTABLE.search(key + value)
         ]
-        runs = every_page(partial(self.client.search_runs, experiments, " and ".join(conditions)))
+        runs = _every_page(partial(self.client.search_runs, experiments, " and ".join(conditions)))
         return [run for run in runs if tags.items() <= run.data.tags.items()]
 
     def _in_plain_words(self, error: Exception) -> str:
-        if advice := ADVICE_BY_STATUS.get(http_status(error)):
+        if advice := ADVICE_BY_STATUS.get(_http_status(error)):
             return f"The MLflow server at {self} {advice}"
         if isinstance(error, requests.RequestException):
             return (
@@ -221,7 +241,7 @@ class Store:
         )
 
 
-def http_status(error: Exception) -> int:
+def _http_status(error: Exception) -> int:
     """Return the status with which a server refused a call, or 0 for any other failure."""
     if isinstance(error, MlflowException):
         return int(error.get_http_status_code())
@@ -230,7 +250,7 @@ def http_status(error: Exception) -> int:
     return 0
 
 
-def every_page(search: Callable[..., Any]) -> list[Any]:
+def _every_page(search: Callable[..., Any]) -> list[Any]:
     """Collect all the results of an MLflow search, which answers one page at a time."""
     page = search()
     results = list(page)
@@ -247,33 +267,56 @@ def warm_up(project: Path) -> None:
     import_module("mlflow.store.tracking.sqlalchemy_store")
     configure_mappers()
     if not (project / STORE_FILE).exists():
-        empty_database()
+        _empty_database()
 
 
-# MERGED: Mend the artifact paths of a SQLite store whose folder was moved or copied.
-#
-# MLflow stores absolute paths and has no call that changes them, so this edits its tables.
-
-ARTIFACTS = "mlartifacts"  # the folder beside the store's file
-KIND_TAG = "mlflow.experimentKind"
-KIND = "custom_model_development"  # the interface then opens on runs, and not on LLM traces
-
-# Each table with a path: its column, and the condition that picks one experiment's rows.
-IN_EXPERIMENT = "experiment_id = :experiment"
-PATH_COLUMNS = [
-    ("experiments", "artifact_location", IN_EXPERIMENT),
-    ("runs", "artifact_uri", IN_EXPERIMENT),
-    ("logged_models", "artifact_location", IN_EXPERIMENT),
-    (
-        "model_versions",
-        "storage_location",
-        f"run_id IN (SELECT run_uuid FROM runs WHERE {IN_EXPERIMENT})",
-    ),
-]
+def _create_database(file: Path) -> None:
+    """Write the database beside its place, so that a kill leaves no half-made database there."""
+    content = _empty_database()
+    with replacing(file) as draft, draft.open("wb") as opened:
+        opened.write(content)
+        opened.flush()
+        os.fsync(opened.fileno())
 
 
-def mend_paths(file: Path) -> None:
-    """Point each of logitlab's experiments that has moved at the folder beside `file`."""
+@cache
+def _empty_database() -> bytes:
+    """Return the content of an empty store for the installed version of MLflow.
+
+    MLflow makes its tables by replaying all its migrations, which is a quarter of a small first
+    run. So the result is kept in the user's cache folder, and later projects start from a copy.
+    """
+    kept = user_cache_path("logitlab") / f"empty-mlflow-{mlflow.__version__}"
+    with suppress(OSError):
+        checksum, _, content = kept.read_bytes().partition(b"\n")
+        if checksum == _checksum(content):
+            return content
+    content = _migrated_database()
+    with suppress(OSError), replacing(kept) as draft:  # a container may have no home to write to
+        draft.write_bytes(_checksum(content) + b"\n" + content)
+    return content
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _migrated_database() -> bytes:
+    """Make the tables as the command `mlflow db upgrade` does."""
+    from mlflow.db import upgrade
+
+    # MLflow keeps the file open, so Windows may refuse to delete it.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        file = Path(scratch, "empty.db")
+        upgrade.main([path_to_local_sqlite_uri(file)], standalone_mode=False)
+        return file.read_bytes()
+
+
+def _mend_paths(file: Path) -> None:
+    """Point each of logitlab's experiments that has moved at the folder beside `file`.
+
+    MLflow stores absolute paths and has no call that changes them, so this edits its tables.
+    """
     new = file.with_name(ARTIFACTS).as_uri()
     with closing(sqlite3.connect(file, timeout=60)) as database, database:
         locations = database.execute("SELECT experiment_id, artifact_location FROM experiments")

@@ -1,4 +1,7 @@
-"""Write settings into the files of `conf/`, keeping the user's comments and order."""
+"""Write settings into the files of `conf/`, keeping the user's comments and order.
+
+They come from `logitlab use`, or from a DVC experiment, whose commit must reproduce its model.
+"""
 
 import io
 import re
@@ -36,6 +39,16 @@ COLUMNS_HEADING = (
     "# @package _global_\n"
     "# These settings name columns, so they hold only for the data of this file's name.\n"
 )
+
+# For each group, this is the key that tells its files apart.
+GROUP_IDENTITY = {
+    "data": "path",
+    "optimizer": "name",
+    "penalty": "name",
+    "strategy": "name",
+    "validation": "name",
+    "compute": "name",
+}
 
 
 def columns_file(conf: Path, data_name: str) -> Path:
@@ -144,25 +157,12 @@ def _dumped(document: Any) -> str:
     return text.getvalue()
 
 
-# MERGED: Store the settings of a DVC experiment in `conf/`, so that its commit reproduces its model.
-#
-# `dvc exp run -S` writes its overrides to `params.yaml` alone, which the next `dvc repro` composes
-# afresh from `conf/`. DVC does not tell a stage what the overrides were, so they are worked out
-# from the difference between the two.
-
-# For each group, this is the key that tells its files apart.
-GROUP_IDENTITY = {
-    "data": "path",
-    "optimizer": "name",
-    "penalty": "name",
-    "strategy": "name",
-    "validation": "name",
-    "compute": "name",
-}
-
-
 def store_experiment(project: Project, wanted: dict[str, Any]) -> list[str]:
-    """Make `conf/` compose to the wanted settings. Return the keys that changed."""
+    """Make `conf/` compose to the wanted settings. Return the keys that changed.
+
+    `dvc exp run -S` writes its overrides to `params.yaml` alone, which the next `dvc repro`
+    composes afresh. DVC does not tell a stage what they were, so they are found by comparison.
+    """
     before = _composed_values(project)
     if Settings.parse(before) == Settings.parse(wanted):
         return []

@@ -2,7 +2,7 @@
 
 When the two differ, DVC takes `data/` for the truth and rewrites `data.dvc`. That is right after
 an edit, and wrong after `git pull`. To tell which of them moved, each clone remembers how they
-stood at its last run.
+stood at its last run. A version is named by the folder's hash, as DVC computes it.
 """
 
 import shutil
@@ -29,6 +29,8 @@ To take the data that data.dvc describes, copy your changed files out of data/ a
 `uv run dvc pull --force data.dvc`. Run `uv run dvc repro`, and then bring your changes back.
 To keep data/ as it is, in place of that data, run `uv run dvc commit --force data.dvc`."""
 
+ALWAYS_IGNORED = [".git", ".hg/", ".dvc/"]
+
 
 @dataclass(frozen=True)
 class DataState:
@@ -53,7 +55,7 @@ def fill_data_folder(project: Project) -> None:
         now = _current_state(root, previous)
         if now.in_folder != now.described and project.has_git and _is_outdated(root, now, previous):
             assert now.described is not None
-            check_out(root, now.described)
+            _check_out(root, now.described)
             print("data.dvc has changed, so data/ now holds the data that it describes.")
         previous = now
     if project.home.resolve() == root.resolve():  # not the temporary copy of an experiment
@@ -64,22 +66,22 @@ def undo_rewind(project: Project) -> None:
     """Put back a pulled `data.dvc`, which `dvc exp run` overwrites before any stage starts."""
     root = project.root
     described = described_version(root)
-    at_head = version_at_head(root)
+    at_head = _version_at_head(root)
     if described is None or at_head in (None, described):
         return
     previous = _previous_state(project)
     if previous and at_head not in (previous.in_folder, previous.described, previous.at_head):
-        restore_data_dvc(root)
+        _restore_data_dvc(root)
         return
     edited_since_last_run = previous is not None and described != previous.in_folder
-    if not edited_since_last_run and was_committed(root, described):
-        restore_data_dvc(root)
+    if not edited_since_last_run and _was_committed(root, described):
+        _restore_data_dvc(root)
 
 
 def _fill_empty_folder(root: Path) -> None:
     version = described_version(root)
     if version is not None and version != dvc_md5(root, SAMPLES):
-        check_out(root, version)
+        _check_out(root, version)
         return
     draft = root / "build" / "samples"
     shutil.rmtree(draft, ignore_errors=True)
@@ -96,7 +98,7 @@ def _is_outdated(root: Path, now: DataState, previous: DataState | None) -> bool
     """Tell whether `data.dvc` moved, and not `data/`. Stop if both did."""
     if now.described is None:
         return False
-    if was_committed(root, now.in_folder):
+    if _was_committed(root, now.in_folder):
         # The user may also go back to a committed version by hand, as by deleting a new file.
         went_back_by_hand = (
             previous is not None
@@ -116,18 +118,18 @@ def _edit_builds_on_described(root: Path, now: DataState, previous: DataState | 
             return True
         # An earlier edit is still waiting, unless it was committed and git then went back.
         same_description = now.described == previous.described
-        if same_description and not was_committed(root, previous.in_folder):
+        if same_description and not _was_committed(root, previous.in_folder):
             return True
     elif now.described == dvc_md5(root, SAMPLES):
         return True
-    described_files = cached_files(root, now.described)
+    described_files = _cached_files(root, now.described)
     if described_files is None:
         return False
     if previous is None:
         return _folder_changed_last(root)
     # After `dvc pull`, the folder already has every change that came with the new data.dvc.
-    earlier_files = cached_files(root, previous.in_folder) or {}
-    folder_files = file_hashes(root, root / "data")
+    earlier_files = _cached_files(root, previous.in_folder) or {}
+    folder_files = _file_hashes(root, root / "data")
     return all(
         folder_files.get(name) == described_files.get(name)
         for name in earlier_files.keys() | described_files.keys()
@@ -160,12 +162,9 @@ def _current_state(root: Path, previous: DataState | None) -> DataState:
     return DataState(
         in_folder=in_folder,
         described=described_version(root),
-        at_head=version_at_head(root) if is_in_git_repository(root) else None,
+        at_head=_version_at_head(root) if is_in_git_repository(root) else None,
         file_stats=file_stats,
     )
-
-
-# MERGED: Ask git and DVC about the versions of `data/`. A version is named by the folder's hash.
 
 
 def described_version(root: Path) -> str | None:
@@ -173,24 +172,24 @@ def described_version(root: Path) -> str | None:
     return _version_in((root / "data.dvc").read_text(encoding="utf-8"))
 
 
-def version_at_head(root: Path) -> str | None:
+def _version_at_head(root: Path) -> str | None:
     text = _data_dvc_at_head(root)
     return _version_in(text) if text else None
 
 
-def restore_data_dvc(root: Path) -> None:
+def _restore_data_dvc(root: Path) -> None:
     # `git checkout` can overlook a change that kept the size and came within the same second.
     write_text(root / "data.dvc", _data_dvc_at_head(root))
 
 
-def was_committed(root: Path, version: str) -> bool:
+def _was_committed(root: Path, version: str) -> bool:
     """Tell whether a commit describes this version, so that git can lead back to it."""
     history = ["HEAD", "--branches", "--remotes", "--tags", "--full-history", "-m"]
     search = _run(root, "git", "log", *history, "-1", f"-S{version}", "--", "data.dvc")
     return bool(search.stdout)
 
 
-def cached_files(root: Path, version: str | None) -> dict[str, str] | None:
+def _cached_files(root: Path, version: str | None) -> dict[str, str] | None:
     """List a version's hashes by file name, or give None unless DVC's cache has all of it."""
     from dvc.repo import Repo  # slow to import, and most runs do not need it
 
@@ -205,13 +204,13 @@ def cached_files(root: Path, version: str | None) -> dict[str, str] | None:
         return hashes if all(map(cache.exists, hashes.values())) else None
 
 
-def check_out(root: Path, version: str) -> None:
+def _check_out(root: Path, version: str) -> None:
     """Make `data/` the version that `data.dvc` describes, from the cache or else the remote."""
     dvc = [sys.executable, "-m", "dvc"]
     # A checkout that lacks a file deletes the whole folder, so everything is fetched first.
-    if cached_files(root, version) is None:
+    if _cached_files(root, version) is None:
         fetch = _run(root, *dvc, "fetch", "data.dvc")
-        if cached_files(root, version) is None:
+        if _cached_files(root, version) is None:
             raise UserError(
                 "data.dvc describes data that this clone does not have. Where the data is, run "
                 "`dvc push`, after `dvc remote add -d NAME PLACE` if there is no remote yet; "
@@ -245,11 +244,6 @@ def _run(root: Path, *command: str) -> subprocess.CompletedProcess[str]:
     )
 
 
-# MERGED: Hash files and folders as DVC does, which leaves out what `.dvcignore` names.
-
-ALWAYS_IGNORED = [".git", ".hg/", ".dvc/"]
-
-
 def versioned_files(root: Path, folder: Path) -> dict[str, Path]:
     """List the files below a folder that DVC would version, by their names within it."""
     ignore_file = root / ".dvcignore"
@@ -260,7 +254,7 @@ def versioned_files(root: Path, folder: Path) -> dict[str, Path]:
     return {name: folder / name for name in sorted(names) if not ignored.match_file(prefix / name)}
 
 
-def file_hashes(root: Path, folder: Path) -> dict[str, str]:
+def _file_hashes(root: Path, folder: Path) -> dict[str, str]:
     return {name: md5(path) for name, path in versioned_files(root, folder).items()}
 
 
@@ -268,14 +262,14 @@ def dvc_md5(root: Path, path: Path) -> str:
     """Compute the hash that DVC would record for a file or folder in the project at `root`."""
     if not path.is_dir():
         return md5(path)
-    return folder_md5(file_hashes(root, path))
-
-
-# MERGED: DVC runs a user's stage before `prepare` only if `prepare` depends on what the stage writes.
+    return folder_md5(_file_hashes(root, path))
 
 
 def require_stage_runs_first(project: Project, data_path: Path) -> None:
-    """Refuse data outside `generated/` if a stage writes it."""
+    """Refuse data outside `generated/` if a stage writes it.
+
+    DVC runs a user's stage before `prepare` only if `prepare` depends on what the stage writes.
+    """
     source = (project.root / data_path).resolve()
     if source.is_relative_to((project.root / "data").resolve()):
         return  # data.dvc owns this folder, so DVC lets no stage write to it.

@@ -1,4 +1,4 @@
-"""Tell the files that logitlab wrote from the user's own.
+"""Tell the files that logitlab wrote from the user's own, and refuse to write among the data.
 
 A manifest in a results folder holds the hash of each file that was published there. Files can also
 arrive without it, from `dvc pull` or from an earlier release, and those are known by their content.
@@ -147,9 +147,6 @@ def _dvc_stored(file: Path, digest: str) -> bool:
     outputs = _dvc_outputs(file.parent)
     cached = file.parent.parent / ".dvc/cache/files/md5" / digest[:2] / digest[2:]
     return file.name in outputs and (outputs[file.name] == digest or cached.exists())
-
-
-# MERGED: Refuse to write where a later run would read the output as data.
 
 
 class UnsafeDestination(UserError):

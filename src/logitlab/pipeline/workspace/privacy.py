@@ -43,7 +43,9 @@ def warn_if_another_repository_sees(output: Path) -> None:
     root = _top_level(folder)
     if root is None or root == _top_level(Project.find().root):
         return
-    if _git(folder, "ls-files", "--others", "--exclude-standard", "--", str(output.resolve())):
+    if git_output(
+        folder, "ls-files", "--others", "--exclude-standard", "--", str(output.resolve())
+    ):
         print(
             f"Warning: {output} lies in the git repository {root}, which does not ignore it. "
             "Add it to .gitignore there, or its rows may be committed.",
@@ -53,12 +55,12 @@ def warn_if_another_repository_sees(output: Path) -> None:
 
 def is_tracked(path: Path) -> bool:
     """Say whether git tracks this file, or any file in this folder."""
-    return bool(_git(_nearest_folder(path), "ls-files", "--", str(path.resolve())))
+    return bool(git_output(_nearest_folder(path), "ls-files", "--", str(path.resolve())))
 
 
 def _top_level(folder: Path) -> Path | None:
     """Find the root of the repository that holds this folder."""
-    printed = _git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
+    printed = git_output(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
     return Path(printed).resolve() if printed else None
 
 
@@ -68,11 +70,13 @@ def _exclude(path: Path, root: Path) -> None:
         data_paths = _data_files(path)  # the folder holds other work too
     patterns = [HIDDEN_FILES]
     patterns += [_pattern(data_path.relative_to(root)) for data_path in data_paths]
-    exclude_file = root / _git(root, "rev-parse", "--git-path", "info/exclude").removesuffix("\n")
+    exclude_file = root / git_output(root, "rev-parse", "--git-path", "info/exclude").removesuffix(
+        "\n"
+    )
     with suppress(PermissionError):  # whoever cannot write to .git cannot stage either
         _add_lines(exclude_file, patterns)
 
-    visible = _git(
+    visible = git_output(
         root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", str(path)
     )
     exposed = {root / name for name in visible.split("\0")}.intersection(data_paths)
@@ -118,10 +122,10 @@ def _nearest_folder(path: Path) -> Path:
     return next((folder for folder in path.absolute().parents if folder.is_dir()), path)
 
 
-def _git(folder: Path, *words: str) -> str:
+def git_output(folder: Path, *words: str) -> str:
     """Return what git prints, which is nothing outside a repository or without git."""
     if not shutil.which("git"):
         return ""
-    command = ["git", "--literal-pathspecs", *words]
+    command = ["git", "--literal-pathspecs", "--no-optional-locks", *words]
     finished = subprocess.run(command, cwd=folder, capture_output=True)
     return os.fsdecode(finished.stdout) if finished.returncode == 0 else ""

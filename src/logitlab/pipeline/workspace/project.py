@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitlab.errors import UserError
+from logitlab.files import md5
 
 PACKAGE = Path(__file__).parents[2]
 SAMPLES = PACKAGE / "samples"
@@ -65,6 +66,16 @@ class Project:
         """Tell whether a path lies where the user's stages write. It need not exist yet."""
         place = (self.root / path).resolve()
         return self.is_clone and place.is_relative_to(self.generated.resolve())
+
+    def features_md5(self, setting: str | None) -> str:
+        """Hash the file that `features.file` names, given None if no column is derived from it.
+
+        It is for `prepare` to report a missing file.
+        """
+        if setting is None:
+            return "unused"
+        file = self.root / Path(setting).expanduser()
+        return md5(file) if file.is_file() else "missing"
 
     def data_file(self, setting: str) -> Path:
         """Find what `data.path` names, and keep it out of git.

@@ -1,4 +1,9 @@
-"""A results folder changes only when a run has succeeded, and then all at once."""
+"""A results folder changes only when a run has succeeded, and then all at once.
+
+The new files and copies of the old ones are first gathered in a hidden folder. A journal is then
+written, and removed after the last rename. A journal that is still there marks a change that was
+cut short, and says how to undo it. All this happens under the folder's lock.
+"""
 
 import os
 import shutil
@@ -49,6 +54,10 @@ STOPPED_NOTE = (
     f"and its findings are in {MODEL_CHECKS}."
 )
 
+WORK_FOLDER = ".logitlab-publishing"
+# The model leaves first and arrives last, so it never stands beside another run's files.
+MODEL = "model.json"
+
 
 def result_files(folder: Path) -> list[Path]:
     return [folder / name for name in FILES if (folder / name).exists()]
@@ -77,9 +86,9 @@ def require_publishable(out: Path, names: Iterable[str], source: Path | None = N
 
 def recover(out: Path) -> None:
     """Bring the earlier results back if a run was killed while it published its own."""
-    if is_unfinished(out):
+    if _is_unfinished(out):
         with _explaining(out), FileLock(out / LOCK_FILE):
-            undo_unfinished(out)
+            _undo_unfinished(out)
 
 
 def publish(files: list[Path], out: Path, keep: Callable[[str], bool] = lambda _: False) -> None:
@@ -127,7 +136,7 @@ def _publish(files: list[Path], out: Path, keep: Callable[[str], bool]) -> None:
     with TemporaryDirectory() as scratch:
         write_json(Path(scratch, MANIFEST), manifest)
         outdated = ours.keys() - manifest.keys()
-        change_together(out, [*files, Path(scratch, MANIFEST)], outdated)
+        _change_together(out, [*files, Path(scratch, MANIFEST)], outdated)
 
 
 def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
@@ -143,7 +152,7 @@ def _require_ours(out: Path, names: list[str], ours: dict[str, str]) -> None:
 def _locked(out: Path) -> Iterator[None]:
     """Wait until no other process is publishing, and undo what a killed one left half done."""
     with _explaining(out), FileLock(out / LOCK_FILE):
-        undo_unfinished(out)
+        _undo_unfinished(out)
         yield
 
 
@@ -158,7 +167,7 @@ def _explaining(out: Path) -> Iterator[None]:
             is_result = out.absolute() in Path(file).absolute().parents
             reason += f" ({Path(file).name if is_result else file})"
         state = "Earlier results are untouched."
-        if is_unfinished(out):
+        if _is_unfinished(out):
             state = (
                 "The folder is incomplete. The earlier results are safe in "
                 f"{out / WORK_FOLDER / 'old'}, and the next run puts them back."
@@ -168,18 +177,7 @@ def _explaining(out: Path) -> Iterator[None]:
         raise UserError(f"Cannot write to {out}: {reason}. {state}") from None
 
 
-# MERGED: Change several files of a folder together: afterwards all are new, or all are as they were.
-#
-# The new files and copies of the old ones are first gathered in a hidden folder. A journal is then
-# written, and removed after the last rename. A journal that is still there marks a change that was
-# cut short, and says how to undo it. The caller holds the folder's lock.
-
-WORK_FOLDER = ".logitlab-publishing"
-# The model leaves first and arrives last, so it never stands beside another run's files.
-MODEL = "model.json"
-
-
-def change_together(folder: Path, new_files: list[Path], outdated: set[str]) -> None:
+def _change_together(folder: Path, new_files: list[Path], outdated: set[str]) -> None:
     """Copy `new_files` into the folder and delete the names in `outdated`, or else do neither."""
     work = folder / WORK_FOLDER
     new_hashes = {file.name: md5(file) for file in new_files}
@@ -205,18 +203,18 @@ def change_together(folder: Path, new_files: list[Path], outdated: set[str]) -> 
                 (folder / name).unlink(missing_ok=True)
         (work / "journal").unlink()
     finally:
-        undo_unfinished(folder)
+        _undo_unfinished(folder)
 
 
-def is_unfinished(folder: Path) -> bool:
+def _is_unfinished(folder: Path) -> bool:
     """Say whether a change has begun, and has been neither completed nor undone."""
     return os.access(folder / WORK_FOLDER / "journal", os.F_OK)  # `exists` can itself be refused
 
 
-def undo_unfinished(folder: Path) -> None:
+def _undo_unfinished(folder: Path) -> None:
     """Put the old files back if a change was cut short, and clear away the hidden folder."""
     work = folder / WORK_FOLDER
-    if is_unfinished(folder):
+    if _is_unfinished(folder):
         journal = read_json(work / "journal")
         for name in _model_last(journal):
             file = folder / name

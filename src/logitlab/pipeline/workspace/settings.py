@@ -1,4 +1,8 @@
-"""Compose `conf/` and the user's overrides with Hydra, and check the result."""
+"""Compose `conf/` and the user's overrides with Hydra, and check the result.
+
+A name or a label is kept as it was written. Hydra and YAML would turn the sheet 2024_01 into
+202401, and the class 1.10 into 1.1.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +27,17 @@ from logitlab.pipeline.workspace.project import Project
 SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in", "data.zero_in", "report.per")
 NEW_KEY_PREFIXES = tuple(key + sign for key in SETTINGS_BY_COLUMN for sign in (".", "={"))
 
+# A value or an element of one, which is either in quotes or runs up to Hydra's next sign.
+_ELEMENT = re.compile(
+    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\[\]{}(),:\s]+(?: +[^\[\]{}(),:\s]+)*"""
+)
+_ADDS_UP = re.compile(
+    r"data\.(exclude|categorical|numeric|text|missing|(missing|zero)_in(\..+)?)|checks\.accept"
+    r"|features\.(splines|missing_indicators|interactions)"
+)
+_NUMBER = re.compile(r"[+-]?[\d_.]*\d[\d_.]*([eE][+-]?\d+)?")
+_SURVIVES = re.compile(r"0|-?[1-9]\d*")  # it is spelt the same when it becomes text again
+
 
 @dataclass(frozen=True)
 class Request:
@@ -36,7 +51,7 @@ class Request:
     def for_hydra(self) -> list[str]:
         """Give the overrides to compose. A FILE starts from the empty config, `data=blank`."""
         words = ["data=blank"] if "path" in self.data else []
-        for word in map(with_text_quoted, self.overrides):
+        for word in map(_with_text_quoted, self.overrides):
             if word.startswith(NEW_KEY_PREFIXES):
                 words.append(f"++{word}")
             elif word.partition("=[")[0] in SETTINGS_BY_COLUMN:
@@ -86,7 +101,7 @@ def composed(project: Project, request: Request) -> DictConfig:
             del config["hydra"]
         overridden = {".".join(key.split(".")[:2]) for key in request.values_by_key}
         files = [path for path in (project.conf / "config.yaml", *data_files) if path.is_file()]
-        restore_text(config, files, overridden)
+        _restore_text(config, files, overridden)
         return config
 
 
@@ -122,23 +137,7 @@ def hydra_errors() -> Iterator[None]:
         raise UserError(f"The settings cannot be composed: {error}") from None
 
 
-# MERGED: Keep a name or a label as it was written, where Hydra or YAML would read it as a number.
-#
-# Left to them, the sheet 2024_01 would become 202401, and the class 1.10 would become 1.1.
-
-# A value or an element of one, which is either in quotes or runs up to Hydra's next sign.
-_ELEMENT = re.compile(
-    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\[\]{}(),:\s]+(?: +[^\[\]{}(),:\s]+)*"""
-)
-_ADDS_UP = re.compile(
-    r"data\.(exclude|categorical|numeric|text|missing|(missing|zero)_in(\..+)?)|checks\.accept"
-    r"|features\.(splines|missing_indicators|interactions)"
-)
-_NUMBER = re.compile(r"[+-]?[\d_.]*\d[\d_.]*([eE][+-]?\d+)?")
-_SURVIVES = re.compile(r"0|-?[1-9]\d*")  # it is spelt the same when it becomes text again
-
-
-def with_text_quoted(word: str) -> str:
+def _with_text_quoted(word: str) -> str:
     """Quote the elements of an override that Hydra would respell, if its setting holds text."""
     key, sign, value = word.partition("=")
     setting = ".".join(key.lstrip("+").split(".")[:2])
@@ -157,7 +156,7 @@ def with_lists_added_up(words: list[str]) -> list[str]:
         if not (_ADDS_UP.fullmatch(key) and value.startswith("[")):
             continue
         try:
-            parsed = OverridesParser.create().parse_override(with_text_quoted(word))
+            parsed = OverridesParser.create().parse_override(_with_text_quoted(word))
         except OverrideParseException:
             continue  # Composing the settings reports it.
         if parsed.is_sweep_override() or "${" in value:
@@ -176,7 +175,7 @@ def with_lists_added_up(words: list[str]) -> list[str]:
     return list(joined.values())
 
 
-def restore_text(config: DictConfig, files: list[Path], overridden: set[str]) -> None:
+def _restore_text(config: DictConfig, files: list[Path], overridden: set[str]) -> None:
     """Give each text setting that came from these YAML files the spelling that it has there.
 
     A file in a group's folder holds the keys of that group's section.

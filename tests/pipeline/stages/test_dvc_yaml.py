@@ -9,10 +9,9 @@ from pristine import template
 from support import ROOT
 
 from logitlab.pipeline.stages import DVC_STAGES, STAGES
+from logitlab.pipeline.stages.under_dvc import shared_code
 
 DECLARED = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-# These word messages, show progress and hand results on.
-DECIDES_NO_RESULT = {f"logitlab.{name}" for name in ("errors", "memory", "progress", "stages")}
 EACH_STAGE = pytest.mark.parametrize("stage", DVC_STAGES)
 
 
@@ -24,12 +23,12 @@ def import_graph():
 def imported_files(stage):
     """Return the files of the stage's module and of all that it imports, however indirectly."""
     graph = import_graph()
-    roots = {f"logitlab.pipeline.stages.{step}" for step in DVC_STAGES[stage]}
+    roots = {"logitlab.pipeline.stages", f"logitlab.pipeline.stages.{stage}"}
     if stage == "check":  # The checks are imported by name, which the graph cannot see.
         roots |= graph.find_descendants("logitlab.checks")
     modules = roots.union(*(graph.find_upstream_modules(root) for root in roots))
     files = set()
-    for module in modules - DECIDES_NO_RESULT:
+    for module in modules:
         path = ROOT / "src" / module.replace(".", "/")
         files.add(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
     return files
@@ -39,8 +38,14 @@ def declared_code(stage):
     return {ROOT / dep for dep in DECLARED[stage]["deps"] if dep.startswith("src/logitlab/")}
 
 
+def watched_code(stage):
+    """Return the folders and files in which an edit reruns the stage."""
+    assert "build/shared_code.md5" in DECLARED[stage]["deps"]
+    return declared_code(stage) | {ROOT / "src/logitlab" / name for name in shared_code()}
+
+
 def is_covered(file, dependencies):
-    return any(file.is_relative_to(dependency) for dependency in dependencies)
+    return not dependencies.isdisjoint([file, *file.parents])
 
 
 @EACH_STAGE
@@ -55,7 +60,7 @@ def test_a_stage_declares_its_settings_and_inputs(stage):
     if "group" in needs:  # `prepare` has this second output, which only the report reads.
         earlier.add("group")
     inputs = {dep.split("/")[1] for dep in declared["deps"] if dep.startswith("build/")}
-    assert inputs - {"source.md5", "features.md5"} == earlier
+    assert inputs - {"source.md5", "features.md5", "shared_code.md5"} == earlier
 
 
 def test_dvc_runs_every_step_once_and_in_order():
@@ -64,8 +69,8 @@ def test_dvc_runs_every_step_once_and_in_order():
 
 @EACH_STAGE
 def test_a_stage_declares_all_the_code_that_it_imports(stage):
-    declared = declared_code(stage)
-    assert {file for file in imported_files(stage) if not is_covered(file, declared)} == set()
+    watched = watched_code(stage)
+    assert {file for file in imported_files(stage) if not is_covered(file, watched)} == set()
 
 
 @EACH_STAGE
@@ -84,7 +89,7 @@ def test_a_stage_declares_no_code_that_it_never_imports(stage):
 )
 def test_an_edit_does_not_rerun_the_stages_before_it(edited, unaffected):
     for stage in unaffected:
-        assert not is_covered(ROOT / "src/logitlab" / edited, declared_code(stage))
+        assert not is_covered(ROOT / "src/logitlab" / edited, watched_code(stage))
 
 
 def test_editing_the_projects_code_reruns_the_checks():

@@ -2,6 +2,8 @@
 
 import errno
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,8 @@ from support import patients
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
-from logitlab.pipeline.tracking import new_database, registry, sweeps, ui
+from logitlab.pipeline.tracking import registry, sweeps, ui
+from logitlab.pipeline.tracking import store as stores
 from logitlab.pipeline.tracking.runs import DESCRIPTION, IDENTITY, PARENT
 from logitlab.pipeline.tracking.store import Store, StoreError
 
@@ -147,11 +150,11 @@ def test_a_full_disk_is_named(cli, mlflow_client, tmp_path, monkeypatch):
 def test_new_stores_share_one_migration_and_survive_a_bad_cache(empty_store, tmp_path, monkeypatch):
     migrations = []
     content = empty_store.read_bytes()
-    monkeypatch.setattr(new_database, "user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(new_database, "_migrate_in_memory", lambda: migrations.append(1) or content)
+    monkeypatch.setattr(stores, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(stores, "_migrated_database", lambda: migrations.append(1) or content)
 
     def migrations_after_a_new_process():
-        assert new_database.empty_database.__wrapped__() == content
+        assert stores._empty_database.__wrapped__() == content
         return len(migrations)
 
     assert [migrations_after_a_new_process(), migrations_after_a_new_process()] == [1, 1]
@@ -160,8 +163,16 @@ def test_new_stores_share_one_migration_and_survive_a_bad_cache(empty_store, tmp
     assert [migrations_after_a_new_process(), migrations_after_a_new_process()] == [2, 2]
     monkeypatch.setattr("mlflow.__version__", "99")
     assert migrations_after_a_new_process() == 3
-    monkeypatch.setattr(new_database, "user_cache_path", lambda _: kept / "not a folder")
+    monkeypatch.setattr(stores, "user_cache_path", lambda _: kept / "not a folder")
     assert migrations_after_a_new_process() == 4
+
+
+def test_a_first_store_has_mlflows_tables_and_no_path_of_this_project(tmp_path):
+    (tmp_path / "mlflow.db").write_bytes(stores._migrated_database())
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database:
+        assert database.execute("SELECT * FROM experiments").fetchall() == []
+    store = Store.of(tmp_path)
+    assert store.experiment("study") in store.experiments()
 
 
 def test_a_relative_address_starts_at_the_project(store, tmp_path, monkeypatch):

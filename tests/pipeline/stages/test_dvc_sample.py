@@ -73,15 +73,18 @@ def test_a_threshold_reruns_only_the_report(clone):
 
 def test_an_experiment_takes_effect_in_the_code_that_was_queued(clone):
     clone.edit(
-        "src/logitlab/pipeline/stages/track.py",
-        '"mlflow.source.name": "logitlab"',
-        '"code": "queued"',
+        "src/logitlab/pipeline/tracking/runs.py", '"status": record.status', '"code": "queued"'
     )
     clone.sh("dvc", "exp", "run", "--temp", "-S", "optimizer=gd", "-S", "optimizer.lr=0.1")
     run = clone.runs()[0]
     assert (run.data.params["optimizer"], run.data.params["optimizer.lr"]) == ("gd", "0.1")
     assert run.data.tags["code"] == "queued"
     assert "optimizer.lr" in clone.sh("dvc", "exp", "show", "--csv")
+
+
+def test_an_edit_of_the_shared_code_reruns_the_first_stage(clone):
+    clone.edit("src/logitlab/files.py", "NOISE_DECIMALS = 12", "NOISE_DECIMALS = 11")
+    assert clone.repro("prepare") == ["prepare"]
 
 
 def test_a_misspelt_key_fails_at_once(clone):

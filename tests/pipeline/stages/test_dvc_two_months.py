@@ -36,9 +36,9 @@ def test_two_months_in_two_clones(clone):
 
     january = patients(rows=150)
     january.to_csv(source, index=False)
-    clone.sh("logitlab", "use", source, "--target", "ill", "data.exclude=[dose]")
+    clone.logitlab("use", source, "--target", "ill", "data.exclude=[dose]")
     assert (clone.root / "data" / source.name).read_bytes() == source.read_bytes()
-    clone.sh("logitlab", "use", "validation.repeats=1", "decision.threshold=0.4")
+    clone.logitlab("use", "validation.repeats=1", "decision.threshold=0.4")
     overrides = ["-S", "penalty=none", "-S", "decision.threshold=0.3"]
     printed = clone.sh("dvc", "exp", "run", *overrides)
     assert "now in conf/: penalty, decision.threshold" in printed
@@ -49,11 +49,11 @@ def test_two_months_in_two_clones(clone):
     clone.sh("git", "clone", "--quiet", ".", second.root)
     (second.root / "src/logitlab/samples/.DS_Store").write_text("icons")
     assert_reproduces(second, clone)
-    second.sh("logitlab", "promote")
+    second.logitlab("promote")
 
     february = pd.concat([january, patients(rows=900, seed=1)])
     february.to_csv(source, index=False)
-    clone.sh("logitlab", "use", source, "--target", "ill")
+    clone.logitlab("use", source, "--target", "ill")
     clone.repro()
     assert_fits(clone, february)
     share(clone)
@@ -62,12 +62,12 @@ def test_two_months_in_two_clones(clone):
     second.sh("git", "pull", "--quiet")
     assert_reproduces(second, clone)
     patients(rows=3000, seed=2).to_csv(desk / "march.csv", index=False)
-    assert "version 2" in second.sh("logitlab", "promote", "--on", desk / "march.csv")
+    assert "version 2" in second.logitlab("promote", "--on", desk / "march.csv")
 
 
 @pytest.mark.parametrize("path", ["data/my patients.csv", "../my patients.csv"])
 def test_changing_the_file_reruns_the_pipeline(clone, path):
-    clone.sh("logitlab", "use", f"data.path='{path}'")
+    clone.logitlab("use", f"data.path='{path}'")
     clone.repro("prepare")
     patients(rows=300).to_csv(clone.root / path, index=False)
     assert clone.repro("prepare") == ["prepare"]

@@ -195,7 +195,7 @@ def test_a_saved_model_gives_reasons_and_the_same_scores(cli, folder):
     pd.testing.assert_frame_equal(scored[expected.columns], expected, rtol=1e-12)
     assert list(scored)[-3:] == ["flags", "reason_1", "reason_2"]
     assert set() < set(scored.reason_1.dropna()) <= {column.name for column in model.data.columns}
-    assert "approximate" in cli.printed
+    assert ("approximate" in cli.printed) == (model.term_means is None)
 
 
 def test_an_impossible_number_of_reasons_is_refused(cli):

@@ -1,6 +1,7 @@
-"""Read dates as days since 1970, in a format that is already known.
+"""Find how a column's dates are written, and read them as days since 1970.
 
-A cell's value depends on that cell and the format alone. `date_formats.py` finds the format.
+Only training finds a format: the order of day and month, and the century. After that, a cell's
+value depends on that cell and the format alone.
 """
 
 from dataclasses import dataclass
@@ -37,31 +38,10 @@ class DateFormat:
     first_year: int | None = None  # of the hundred years that two digits can stand for
 
 
-def look_like_dates(text: pd.Series) -> pd.Series:
-    """Tell which cells have the form of a date, whether or not that date exists."""
-    any_form = "|".join(_FORMS)
-    for part in _PARTS:
-        any_form = any_form.replace(f"?P<{part}>", "?:")
-    return text.str.strip().str.lower().str.fullmatch(f"(?:{any_form}){_TIME}")
-
-
-def date_parts(text: pd.Series) -> pd.DataFrame:
-    """Split each date into its written parts. A part that its form lacks is missing."""
-    rest = text.str.strip().str.lower()
-    parts = []
-    for form in (*_FORMS, _COMPACT_FORM):
-        matches = rest.str.fullmatch(form + _TIME)
-        if matches.any():
-            parts.append(rest[matches].str.extract(f"^{form}{_TIME}$"))
-            rest = rest[~matches]
-    found = pd.concat(parts) if parts else pd.DataFrame()
-    return found.reindex(index=text.index, columns=_PARTS).astype("str")
-
-
 def parse_dates(cells: pd.Series, written: DateFormat) -> Floats:
     """Read each cell as days since 1970. One that is no date, or may be two, is NaN."""
     codes, spellings = pd.factorize(cells.fillna(""))
-    parts = date_parts(pd.Series(spellings, dtype="str"))
+    parts = _date_parts(pd.Series(spellings, dtype="str"))
     numbers = parts[["year", "month", "day", "first", "second"]].astype(float)
     day, month = _day_and_month(numbers["first"], numbers["second"], written.dayfirst)
     named_month = parts["name"].map({name: number for number, name in enumerate(MONTHS, 1)})
@@ -72,6 +52,50 @@ def parse_dates(cells: pd.Series, written: DateFormat) -> Floats:
     )
     midnights = pd.to_datetime(iso_dates, format="%Y%m%d", errors="coerce", utc=True)
     return (_days(midnights) + _time_of_day(parts["time"]))[codes]
+
+
+def infer_date_format(
+    cells: pd.Series, dayfirst: bool | None, only_order: bool = False
+) -> DateFormat:
+    """Find a column's format, or stop if its dates can be read in two ways.
+
+    `dayfirst` is the user's setting. With `only_order`, the dates only put the rows in order, so
+    their century does not matter.
+    """
+    text = cells.drop_duplicates().str.strip()
+    parts = _date_parts(text)
+    order = _day_comes_first(text, parts, dayfirst)
+    short_years = parts["year"][parts["year"].str.len() == 2]
+    if not len(short_years):
+        return DateFormat(order)
+    if only_order:
+        return DateFormat(order, _first_year(parts["year"].dropna()))
+    raise cell_error(
+        f'Column "{cells.name}"',
+        f'Column "{cells.name}" has two-digit years, as in {text[short_years.index[0]]}, which do '
+        "not say their century. Write the years with four digits, as in 1980-02-18.",
+    )
+
+
+def look_like_dates(text: pd.Series) -> pd.Series:
+    """Tell which cells have the form of a date, whether or not that date exists."""
+    any_form = "|".join(_FORMS)
+    for part in _PARTS:
+        any_form = any_form.replace(f"?P<{part}>", "?:")
+    return text.str.strip().str.lower().str.fullmatch(f"(?:{any_form}){_TIME}")
+
+
+def _date_parts(text: pd.Series) -> pd.DataFrame:
+    """Split each date into its written parts. A part that its form lacks is missing."""
+    rest = text.str.strip().str.lower()
+    parts = []
+    for form in (*_FORMS, _COMPACT_FORM):
+        matches = rest.str.fullmatch(form + _TIME)
+        if matches.any():
+            parts.append(rest[matches].str.extract(f"^{form}{_TIME}$"))
+            rest = rest[~matches]
+    found = pd.concat(parts) if parts else pd.DataFrame()
+    return found.reindex(index=text.index, columns=_PARTS).astype("str")
 
 
 def _day_and_month(
@@ -117,32 +141,6 @@ def _unusual_time(stamp: str) -> float:
 def _days(stamps: pd.Series) -> Floats:
     days = (stamps.dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     return days.to_numpy(float, na_value=np.nan, copy=True)
-
-
-# MERGED: Find how a column's dates are written: the order of day and month, and the century.
-
-
-def infer_date_format(
-    cells: pd.Series, dayfirst: bool | None, only_order: bool = False
-) -> DateFormat:
-    """Find a column's format, or stop if its dates can be read in two ways.
-
-    `dayfirst` is the user's setting. With `only_order`, the dates only put the rows in order, so
-    their century does not matter.
-    """
-    text = cells.drop_duplicates().str.strip()
-    parts = date_parts(text)
-    order = _day_comes_first(text, parts, dayfirst)
-    short_years = parts["year"][parts["year"].str.len() == 2]
-    if not len(short_years):
-        return DateFormat(order)
-    if only_order:
-        return DateFormat(order, _first_year(parts["year"].dropna()))
-    raise cell_error(
-        f'Column "{cells.name}"',
-        f'Column "{cells.name}" has two-digit years, as in {text[short_years.index[0]]}, which do '
-        "not say their century. Write the years with four digits, as in 1980-02-18.",
-    )
 
 
 def _day_comes_first(text: pd.Series, parts: pd.DataFrame, setting: bool | None) -> bool | None:

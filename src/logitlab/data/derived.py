@@ -1,4 +1,7 @@
-"""Run the user's functions that derive columns, in training and in scoring alike."""
+"""Run the user's functions that derive columns, in training and in scoring alike.
+
+Training also tries them, to see which columns they need and that each row stands alone.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +31,17 @@ TIME_AND_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?) ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)\s*$
 SCORING_ADVICE = (
     "This is the code as it was at training, which the model holds. "
     "Correct the rows, or correct the file and train again."
+)
+
+ROWS_IN_A_PART = 200
+SINGLE_ROWS = 10  # These are drawn by chance, besides those with a gap or an extreme value.
+MOST_COLUMNS_PROBED = 20  # A function of hundreds of pixels should not be called for each.
+# A sum may be rounded differently in a longer array.
+TOLERANCE = 1e-9
+
+ROW_ADVICE = (
+    "That would leak between training and test rows, and a score would depend on its batch. "
+    "Write fixed numbers in place of a mean, a rank or a quantile, as in pd.cut(x, [0, 40, 120])."
 )
 
 
@@ -214,20 +228,6 @@ def as_floats(deriver: Deriver, values: pd.Series) -> Floats:
         return values.astype(float).to_numpy()
     except (ValueError, TypeError):
         raise deriver.mistake("gave labels, where the model needs numbers.") from None
-
-
-# MERGED: Try the user's functions in training: what do they need, and does each row stand alone?
-
-ROWS_IN_A_PART = 200
-SINGLE_ROWS = 10  # These are drawn by chance, besides those with a gap or an extreme value.
-MOST_COLUMNS_PROBED = 20  # A function of hundreds of pixels should not be called for each.
-# A sum may be rounded differently in a longer array.
-TOLERANCE = 1e-9
-
-ROW_ADVICE = (
-    "That would leak between training and test rows, and a score would depend on its batch. "
-    "Write fixed numbers in place of a mean, a rank or a quantile, as in pd.cut(x, [0, 40, 120])."
-)
 
 
 def needed_columns(

@@ -1,6 +1,7 @@
 """A column of `evaluation.by` or `report.table_one_by` puts each row in a group.
 
-It may be any column of the file, whether or not it is a predictor.
+It may be any column of the file, whether or not it is a predictor. A number or a date with many
+values is cut into bands, each with about a quarter of the rows.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,6 +26,10 @@ from logitlab.data.table import Table, has_enough_subjects
 from logitlab.data.training_file import TrainingFile
 from logitlab.errors import UserError
 from logitlab.files import replacing
+
+MOST_VALUES = 12  # Up to this many values, such as months or grades, are each a group.
+QUARTILES = (0.25, 0.5, 0.75)
+EDGE_NOISE_DECIMALS = 6  # Without this rounding, 0.7 / 0.1 might be rounded up to 8.
 
 
 @dataclass(frozen=True)
@@ -172,13 +177,6 @@ def _pooled(
     # pandas gives a gap the code -1, which picks MISSING from the end.
     codes = np.append(positions, levels.get_loc(MISSING))[labels.codes]
     return pd.Categorical.from_codes(codes, levels).remove_unused_categories()
-
-
-# MERGED: A number or a date with many values is cut into bands, each with about a quarter of the rows.
-
-MOST_VALUES = 12  # Up to this many values, such as months or grades, are each a group.
-QUARTILES = (0.25, 0.5, 0.75)
-EDGE_NOISE_DECIMALS = 6  # Without this rounding, 0.7 / 0.1 might be rounded up to 8.
 
 
 def as_bands(values: Floats, weight: Floats, are_dates: bool) -> pd.Categorical:

@@ -1,6 +1,8 @@
-"""Recognise columns that name a row, a subject or a thing, and so measure nothing.
+"""Find what names a row or a subject, and which rows belong together.
 
-A column's name is only a hint. Its values must bear the hint out.
+A column that names a row, a subject or a thing measures nothing. Its name is only a hint, which
+its values must bear out. Copies, and the rows of one subject, form a unit that validation keeps
+together.
 """
 
 import re
@@ -21,7 +23,8 @@ IDENTIFIER = "an identifier"
 ROW_NUMBER = "a row number"
 PERSONAL_DETAIL = "a personal detail"
 
-NEARLY_ALL = 0.9
+# Codes and row numbers keep their pattern in this share of the rows, despite slips and edits.
+SHARE_IN_PATTERN = 0.9
 # Fewer numbers than this may rise, or leave no gaps, by chance.
 FEWEST_ROW_NUMBERS = 20
 # Row numbers may span this many times the rows, since some rows may have been deleted.
@@ -79,6 +82,19 @@ _PART_OF_A_NAME = re.compile(r"(.* )?((first|last|given|family|middle|maiden|sur
 _COUNTER = re.compile(r"unnamed \d+|index( level \d)?|row ?(id|no|num|number|names?)?")
 _PERSONAL = re.compile(r"(.* )?(name|address|email)")
 
+COPIES_LISTED = 10
+FIRST_COLUMNS_COMPARED = 4  # A few measurements tell nearly all rows apart.
+# Discrete columns may be correlated, and then rows agree far more often than independent columns
+# would. So equal rows prove nothing unless there are many columns, or one of them is varied: it
+# has a value for every ten different rows, and between 15 and 100 values are always enough.
+MANY_COLUMNS = 40
+ROWS_A_VALUE = 10
+VALUES_OF_A_VARIED_COLUMN = (15, 100)
+# A repeated row is a copy if fewer pairs like it than this are expected by chance.
+CHANCE_PAIRS = 0.01
+# Most of a file has been copied if it has this many times the equal pairs that chance gives.
+WHOLESALE_EXCESS = 20
+
 
 def _is_called(pattern: re.Pattern[str], name: str) -> bool:
     return bool(pattern.fullmatch(name_words(name, with_digits=True)))
@@ -102,7 +118,7 @@ def is_code(name: str, whole_numbers: Floats) -> bool:
         return False  # As a number or as a category, it gives the same model.
     if is_called_id or distinct * ROWS_A_CODE <= len(whole_numbers):
         return True
-    return _share_of_one_length(whole_numbers) >= NEARLY_ALL
+    return _share_of_one_length(whole_numbers) >= SHARE_IN_PATTERN
 
 
 def is_long_code(name: str, whole_numbers: Floats) -> bool:
@@ -168,14 +184,14 @@ def counts_rows(name: str, whole_numbers: Floats) -> bool:
     """Say whether numbers count the rows: in order, or shuffled with no repeat and no gap."""
     rows = len(whole_numbers)
     span = np.ptp(whole_numbers) + 1
-    if span < NEARLY_ALL * rows:
+    if span < SHARE_IN_PATTERN * rows:
         return False
     if _is_called(_COUNTER, name):
-        return len(pd.unique(whole_numbers)) >= NEARLY_ALL * rows
+        return len(pd.unique(whole_numbers)) >= SHARE_IN_PATTERN * rows
     if rows < FEWEST_ROW_NUMBERS or span > WIDEST_SPAN_OF_ROW_NUMBERS * rows:
         return False
     steps = np.diff(whole_numbers)
-    is_in_order = max((steps > 0).mean(), (steps < 0).mean()) >= NEARLY_ALL
+    is_in_order = max((steps > 0).mean(), (steps < 0).mean()) >= SHARE_IN_PATTERN
     # Measurements that lie this close together would often be equal.
     return bool(is_in_order) or len(pd.unique(whole_numbers)) == rows == span
 
@@ -257,20 +273,7 @@ def _acts_as_subject(values: pd.Series, frame: pd.DataFrame, target: str) -> boo
     return fixed_measurements >= FEWEST_FIXED_MEASUREMENTS
 
 
-# MERGED: Find the rows that validation must keep together: copies, and the rows of one subject.
-
-COPIES_LISTED = 10
-FIRST_COLUMNS_COMPARED = 4  # A few measurements tell nearly all rows apart.
-# Discrete columns may be correlated, and then rows agree far more often than independent columns
-# would. So equal rows prove nothing unless there are many columns, or one of them is varied: it
-# has a value for every ten different rows, and between 15 and 100 values are always enough.
-MANY_COLUMNS = 40
-ROWS_A_VALUE = 10
-VALUES_OF_A_VARIED_COLUMN = (15, 100)
-# A repeated row is a copy if fewer pairs like it than this are expected by chance.
-CHANCE_PAIRS = 0.01
-# Most of a file has been copied if it has this many times the equal pairs that chance gives.
-WHOLESALE_EXCESS = 20
+# The functions below find the units.
 
 
 def find_units(
@@ -293,7 +296,7 @@ def find_units(
 
 def note_subjects(file: TrainingFile) -> None:
     """Record each identifier that several rows share, for the check of independence."""
-    for name in _identifier_columns(file.read_log):
+    for name in [name for name, why in file.read_log.set_aside.items() if why == IDENTIFIER]:
         counts = file.rows_by_value(name)
         if share := counts[counts > 1].sum() / len(file.cells.frame):
             known = file.read_log.subjects
@@ -375,7 +378,3 @@ def _joined_by_subject(copy: Ints, subjects: pd.Series) -> Ints:
     links = sparse.coo_array((np.ones(has_subject.sum()), ends), (nodes, nodes))
     _, component = connected_components(links, directed=False)
     return pd.factorize(component[copy])[0]
-
-
-def _identifier_columns(read_log: ReadLog) -> list[str]:
-    return [name for name, why in read_log.set_aside.items() if why == IDENTIFIER]

@@ -225,7 +225,7 @@ def category_of(file: TrainingFile, name: str) -> Guess:
     return infer_category(file, name)
 
 
-def note_set_aside(read_log: ReadLog, reasons: dict[str, str]) -> None:
+def _note_set_aside(read_log: ReadLog, reasons: dict[str, str]) -> None:
     """Write one notice for each reason why columns are set aside."""
     for reason in dict.fromkeys(reasons.values()):
         names = [name for name in reasons if reasons[name] == reason]
@@ -234,7 +234,7 @@ def note_set_aside(read_log: ReadLog, reasons: dict[str, str]) -> None:
 
 def _note_guesses(file: TrainingFile, columns: list[Column]) -> None:
     read_log = file.read_log
-    note_set_aside(read_log, read_log.set_aside)
+    _note_set_aside(read_log, read_log.set_aside)
     declared = {*file.data.categorical, *file.data.text}
     guessed = [column for column in columns if column.name not in declared]
     for kind, words in ("category", "categories"), ("text", "free text"):

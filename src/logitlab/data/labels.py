@@ -1,4 +1,4 @@
-"""When two spellings are the same label, and which words mean missing."""
+"""When two spellings are the same label, which words mean missing, and which label says yes."""
 
 import re
 import unicodedata
@@ -25,6 +25,38 @@ FLAGS = {*FLAG_DIGITS, *FLAG_DIGITS.values()}
 # The zeros of 1.0 go, but those of 1.000 stay, since that may be a thousand.
 _WHOLE_NUMBER_WITH_DECIMALS = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
 _FINAL_FULL_STOP = re.compile(r"(?<=\w)\.$")
+
+# Greek, Cyrillic and Turkish letters are meant here.
+# ruff: noqa: RUF001
+
+
+# Yes and no in common languages, and the words of tests, forms and studies.
+# fmt: off
+AFFIRMING = {
+    "true", "yes", "ja", "oui", "si", "sí", "sì", "sim", "tak", "ano", "da", "да", "так", "evet",
+    "igen", "kyllä", "ναι", "ya", "是", "有", "はい", "あり", "예", "نعم", "כן",
+    "wahr", "vrai", "verdadero", "vero", "waar",
+    "positive", "pos", "+", "present", "detected", "reactive", "abnormal", "malignant",
+    "case", "cases", "event", "dead", "died", "death", "deceased", "diseased", "sick", "ill",
+    "checked", "ticked", "selected", "exposed", "treated", "spam", "fraud",
+}
+DENYING = {
+    "0", "false", "no", "nein", "non", "não", "nao", "nee", "nej", "nei", "nie", "ne", "nu",
+    "нет", "ні", "hayır", "hayir", "nem", "ei", "όχι", "tidak", "否", "无", "無", "いいえ", "なし",
+    "아니요", "لا", "לא", "falsch", "faux", "falso", "onwaar",
+    "negative", "neg", "-", "absent", "undetected", "normal", "benign", "none", "never",
+    "control", "controls", "placebo", "alive", "living", "healthy", "censored",
+    "unchecked", "unticked", "unselected", "unexposed", "untreated", "ham",
+}
+# fmt: on
+# Alone, these mean little: N may be north, and 1 beside 2 may be either yes or no.
+PAIRS = {("n", "y"), ("n", "j"), ("f", "t"), ("-1", "1"), ("-1", "+1")}
+NEGATING_WORDS = {
+    *("not", "no", "non", "never", "without", "free", "cannot"),
+    *("nicht", "kein", "keine", "ohne", "pas", "sans", "sin", "sem", "não", "niet", "geen"),
+}
+NEGATING_PREFIXES = ("non", "not", "no", "un", "in", "im", "il", "ir", "dis", "a", "nicht")
+LETTERS_OF_A_STEM = 3  # These tie "survive" to "survival". Fewer would match by chance.
 
 
 @lru_cache(maxsize=1 << 16)  # Finding the levels asks for each key several times.
@@ -164,41 +196,6 @@ def _as_32_bits(key: str) -> str:
     """Spell 0.20000000298023224 as 0.2. A model may hold such a level from a Stata file."""
     is_long = re.fullmatch(r"-?\d{1,9}\.\d{8,}", key)
     return str(np.float32(key)) if is_long and float(np.float32(key)) == float(key) else key
-
-
-# MERGED: Find which of two labels says that something is so, and which says that it is not.
-
-# Greek, Cyrillic and Turkish letters are meant here.
-# ruff: noqa: RUF001
-
-
-# Yes and no in common languages, and the words of tests, forms and studies.
-# fmt: off
-AFFIRMING = {
-    "true", "yes", "ja", "oui", "si", "sí", "sì", "sim", "tak", "ano", "da", "да", "так", "evet",
-    "igen", "kyllä", "ναι", "ya", "是", "有", "はい", "あり", "예", "نعم", "כן",
-    "wahr", "vrai", "verdadero", "vero", "waar",
-    "positive", "pos", "+", "present", "detected", "reactive", "abnormal", "malignant",
-    "case", "cases", "event", "dead", "died", "death", "deceased", "diseased", "sick", "ill",
-    "checked", "ticked", "selected", "exposed", "treated", "spam", "fraud",
-}
-DENYING = {
-    "0", "false", "no", "nein", "non", "não", "nao", "nee", "nej", "nei", "nie", "ne", "nu",
-    "нет", "ні", "hayır", "hayir", "nem", "ei", "όχι", "tidak", "否", "无", "無", "いいえ", "なし",
-    "아니요", "لا", "לא", "falsch", "faux", "falso", "onwaar",
-    "negative", "neg", "-", "absent", "undetected", "normal", "benign", "none", "never",
-    "control", "controls", "placebo", "alive", "living", "healthy", "censored",
-    "unchecked", "unticked", "unselected", "unexposed", "untreated", "ham",
-}
-# fmt: on
-# Alone, these mean little: N may be north, and 1 beside 2 may be either yes or no.
-PAIRS = {("n", "y"), ("n", "j"), ("f", "t"), ("-1", "1"), ("-1", "+1")}
-NEGATING_WORDS = {
-    *("not", "no", "non", "never", "without", "free", "cannot"),
-    *("nicht", "kein", "keine", "ohne", "pas", "sans", "sin", "sem", "não", "niet", "geen"),
-}
-NEGATING_PREFIXES = ("non", "not", "no", "un", "in", "im", "il", "ir", "dis", "a", "nicht")
-LETTERS_OF_A_STEM = 3  # These tie "survive" to "survival". Fewer would match by chance.
 
 
 def affirming_label(first: str, second: str) -> str | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.data import roles as trials
 from logitlab.data.formats.raw_table import MISSING_ANYWHERE, tidy
 from logitlab.data.labels import (
     AFFIRMING,
@@ -20,7 +19,7 @@ from logitlab.data.labels import (
     in_order,
     label_key,
 )
-from logitlab.data.roles import read_weights
+from logitlab.data.roles import CLASSES_OF_A_TRIAL, read_weights
 from logitlab.data.schema import Column, Schema
 from logitlab.data.table import has_enough_subjects
 from logitlab.data.training_file import TrainingFile
@@ -69,7 +68,7 @@ def infer_category(file: TrainingFile, name: str) -> Column | str:
 def infer_outcome(file: TrainingFile) -> Schema:
     """Return a schema that has the target's classes, and no predictors yet."""
     data = file.data
-    classes, others = (trials.CLASSES, []) if data.trials else _classes(file)
+    classes, others = (CLASSES_OF_A_TRIAL, []) if data.trials else _classes(file)
     return Schema(
         target=data.target,
         classes=classes,

@@ -1,4 +1,4 @@
-"""Turn a file and the `data` settings into a typed table."""
+"""Turn a file and the `data` settings into a typed table, and log its dropped rows and gaps."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -41,6 +41,9 @@ BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of 
 
 ROLE_SETTINGS = ("target", "weight", "trials", "group", "time")  # each names one column
 LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
+
+MOST_TOKENS = 20  # of one column, the commonest first
+ROWS_A_TOKEN = 5  # enough to find it in the file
 
 
 class NoRows(UserError):
@@ -142,7 +145,7 @@ def labelled_table(
     if missing == "drop":
         reasons_to_drop["a missing predictor"] = typed.features.isna().any(axis=1).to_numpy()
     keep = _kept_rows(cells, reasons_to_drop, read_log)
-    note_gaps(cells, typed, read_log)
+    _note_gaps(cells, typed, read_log)
 
     subjects = subject_names(cells.frame[roles[schema.group]]) if schema.group in roles else None
     unit: Ints = np.arange(len(y))
@@ -150,7 +153,7 @@ def labelled_table(
         unit = find_units(cells, typed.features, y, subjects, read_log)
     rows["unit"] = unit
     if missing == "drop" and not keep.all():
-        note_emptied(typed.features, keep, unit, read_log)
+        _note_emptied(typed.features, keep, unit, read_log)
     shares_a_unit = np.bincount(unit)[unit] > 1
     is_sampled = schema.has_sampling_weights and schema.weight in roles
     if is_sampled:
@@ -216,13 +219,7 @@ def _only(cells: RawTable, rows: Mask) -> RawTable:
     return cells if rows.all() else replace(cells, frame=cells.frame[rows])
 
 
-# MERGED: Note each column's gaps, and the text that stood where a number should have.
-
-MOST_TOKENS = 20  # of one column, the commonest first
-ROWS_A_TOKEN = 5  # enough to find it in the file
-
-
-def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
+def _note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
     """Write a notice for each column with gaps, and record its stray text for the checks."""
     columns = typed.all_columns
     gaps = {name: count for name, count in typed.gap_counts().items() if count}
@@ -249,7 +246,7 @@ def note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
         )
 
 
-def note_emptied(features: pd.DataFrame, keep: Mask, unit: Ints, read_log: ReadLog) -> None:
+def _note_emptied(features: pd.DataFrame, keep: Mask, unit: Ints, read_log: ReadLog) -> None:
     """Record the levels, and the values of yes-or-no columns, that only dropped rows had."""
     for name, column in features.items():
         is_category = column.dtype == "category"

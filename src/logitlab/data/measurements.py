@@ -1,4 +1,7 @@
-"""Decide whether a column holds numbers, and read them if it does."""
+"""Decide whether a column holds numbers, and read them if it does.
+
+This weighs the evidence that `number_formats.py` gathers against the user's settings.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,11 +9,23 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats
-from logitlab.data import number_formats as lookalikes
 from logitlab.data.formats.raw_table import cell_error
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.labels import as_text
-from logitlab.data.number_formats import infer_number_format, plain_formats
+from logitlab.data.number_formats import (
+    FEWEST_CELLS,
+    LARGEST_SHARE_OF_SLIPS,
+    MAGNITUDES,
+    MOST_STEPS_OF_A_SCALE,
+    SMALLEST_SHARE_OF_CODES,
+    are_codes,
+    are_lists,
+    infer_number_format,
+    is_remark,
+    plain_formats,
+    refuse_mixed_forms,
+    refuse_two_scales,
+)
 from logitlab.data.numbers import (
     ABOVE,
     BELOW,
@@ -123,7 +138,7 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
         has_digits = sample.str.contains(r"\d") | sample.str.lower().str.fullmatch(_BEYOND_A_LIMIT)
         if has_digits.mean() < 0.5:
             return None
-        if may_be_codes and lookalikes.are_codes(sample, file.where(name)):
+        if may_be_codes and are_codes(sample, file.where(name)):
             return None
         if _lists_options(file, name, sample):
             return None
@@ -133,25 +148,25 @@ def _format_of_numbers(file: TrainingFile, name: str, may_be_codes: bool) -> Num
     numbers = parse_numbers(cells, written, file.missing(name))
     are_numbers = is_asked or _are_mostly_numbers(sample, numbers)
     are_varied = pd.Series(numbers.values).nunique() > MOST_LEVELS_AMONG_NUMBERS
-    if are_numbers or are_varied or sample.nunique() > lookalikes.MOST_STEPS_OF_A_SCALE:
-        lookalikes.refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
+    if are_numbers or are_varied or sample.nunique() > MOST_STEPS_OF_A_SCALE:
+        refuse_mixed_forms(sample, sample[numbers.stray], file.where(name))
     if not are_numbers:
         return None
     if written.unit:
         text = normalised(sample)
         if not is_asked and _are_levels(text, written.unit):
             return None
-        if lookalikes.is_remark(text, written.unit):
+        if is_remark(text, written.unit):
             return replace(written, unit="")  # so that the check of stray text finds those cells
-        lookalikes.refuse_two_scales(text, numbers.values, written.unit, file.where(name), is_asked)
-    if written.unit in lookalikes.MAGNITUDES:
+        refuse_two_scales(text, numbers.values, written.unit, file.where(name), is_asked)
+    if written.unit in MAGNITUDES:
         return replace(written, needs_unit=True)  # Beside 62k, a bare 56000 is not 56000k.
     return written
 
 
 def _lists_options(file: TrainingFile, name: str, sample: pd.Series) -> bool:
     """Say whether "1,3" lists two options. Where a comma may well mark decimals, ask."""
-    if not lookalikes.are_lists(sample):
+    if not are_lists(sample):
         return False
     is_no_number = sample.str.contains(", |,.*,").any()
     if is_no_number or file.decimal == "point":
@@ -175,7 +190,7 @@ def _refuse_zero_or_gap(file: TrainingFile, name: str, values: Floats) -> None:
     gaps = as_text(file.cells.frame[name][is_gap]).str.strip()
     declared = [token.lower() for token in file.missing(name)]
     words = gaps[gaps.str.lower().str.fullmatch(_ZERO_OR_GAP) & ~gaps.str.lower().isin(declared)]
-    fewest = max(lookalikes.FEWEST_CELLS, lookalikes.SMALLEST_SHARE_OF_CODES * len(values))
+    fewest = max(FEWEST_CELLS, SMALLEST_SHARE_OF_CODES * len(values))
     if len(words) < fewest or (known == 0).sum() >= ZEROS_A_WORD * len(words):
         return
     counts = words.value_counts()
@@ -194,7 +209,7 @@ def _refuse_zero_or_gap(file: TrainingFile, name: str, values: Floats) -> None:
 
 
 def _are_mostly_numbers(sample: pd.Series, numbers: Numbers) -> bool:
-    if numbers.stray.mean() <= lookalikes.LARGEST_SHARE_OF_SLIPS:
+    if numbers.stray.mean() <= LARGEST_SHARE_OF_SLIPS:
         return True
     if pd.Series(numbers.values).nunique() <= MOST_LEVELS_AMONG_NUMBERS:
         return False

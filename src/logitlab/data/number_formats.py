@@ -1,4 +1,8 @@
-"""Find how a column's numbers are written: its decimal mark and its unit."""
+"""Infer how a column writes its numbers: its decimal mark and its unit.
+
+Some cells only look like numbers. Codes, lists of options and quantities on different scales are
+recognised here too. `numbers.py` reads the cells once their format is known.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -35,6 +39,37 @@ SLIP_SHARE = 0.05
 _PLAIN_OR_GAP = r"^(-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-]?[0-9]+)?|NA|\?|)$"
 _UNIT = r"^[^\d]{0,2}?[$€£¥₹] ?|(?: ?[%$€£¥₹]| ?[^\W\d][^\d]{0,10}\d?|\s?°\w?)$"
 
+# One or two odd cells are slips. This many, if they are also this share of a column, are its way.
+FEWEST_CELLS = 3
+SMALLEST_SHARE_OF_CODES = 0.01
+# Up to this share of odd cells, the check of stray text stops the run and names their rows.
+LARGEST_SHARE_OF_SLIPS = 0.05
+# Months, days, bands and doses have no more different values than this. Measurements do.
+MOST_STEPS_OF_A_SCALE = 31
+LEAST_SHARE_OF_QUANTITIES = 0.9  # With fewer, a column is not one of measurements.
+
+MAGNITUDES = ("k", "K", "M", "MM", "mn", "B", "bn", "thousand", "million", "billion")
+_UNITS = (
+    "[kmµμun]?g|[kcm]?m|[dmc]?l|lbs?|oz|st|in|ft|mi|[kmgt]b|°? ?[cf]|%|[$€£¥₹]|usd|eur|gbp"
+    "|m?s|secs?|mins?|h|hrs?|d|wks?|mo|y|yrs?|(?:second|minute|hour|day|week|month|year)s?"
+    "|[a-zµμ]+/[a-z]+"
+)
+# Beside a bare number, these may mark the small values of a column that is in a larger unit.
+_SMALLER_UNITS = (
+    r"(?:m?s|sec|second|min|minute|h|hr|hour|d|day|w|wk|week|mo|mon|mth|month|oz|ounce|in|cent)s?\.?"
+    "(?: old)?"
+)
+# A column that goes down to this may have smaller values, which would be written in another unit.
+SMALL_VALUE = 3
+_NUMBER = r"[0-9][0-9.,]*"
+_QUANTITY = (
+    rf"-?[$€£¥₹]? ?{_NUMBER} ?(?:{_UNITS}|{'|'.join(MAGNITUDES).lower()})?"
+    r"|[0-9] ?(?:'|ft) ?[0-9]{1,2} ?(?:\"|''|in)?"  # feet and inches
+    r"|[0-9]+:[0-9]{2}|[0-9]{1,3} ?- ?[0-9]{1,3}"  # a duration, or a range
+)
+# Examples are V45, 12A3 and 12E3. The letters I and O are left out, being slips for 1 and 0.
+_LETTERED_CODE = r"[A-HJ-NP-Z][0-9]+(\.[0-9]+)?|[0-9]+[A-DF-HJ-NP-Z][0-9]+|[0-9]{2,}E[0-9]+"
+
 
 @dataclass(frozen=True)
 class _Marks:
@@ -67,61 +102,6 @@ class _Marks:
         return marks
 
 
-def file_decimal(cells: RawTable) -> Decimal | None:
-    """Find the decimal mark that a file's numbers show or, where safe, its separator implies."""
-    if cells.decimal:
-        return cells.decimal
-    head = cells.frame.iloc[:ROWS_FOR_FILE_MARK, :COLUMNS_FOR_FILE_MARK].select_dtypes("str")
-    shown: set[Decimal] = set()
-    has_ambiguous_comma = False
-    has_any_comma = any(text.str.contains(",", regex=False).any() for _, text in head.items())
-    if not has_any_comma and cells.separator != ";":
-        return "point"
-    for _, text in head.items():
-        marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
-        if marks.are_mostly_numbers and not are_lists(text[~missing_among_numbers(text)]):
-            shown |= marks.shown()
-            has_ambiguous_comma |= bool(marks.either.str.contains(",").any())
-    if len(shown) == 1:
-        return shown.pop()
-    if cells.separator == "," or (cells.separator != ";" and not has_ambiguous_comma):
-        return "point"
-    return None
-
-
-def plain_format(
-    cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool
-) -> NumberFormat | None:
-    """Find the format quickly if all cells are plain numbers or gaps. Otherwise return None."""
-    return plain_formats(cells, 1, decimal_of_file, is_declared)[0]
-
-
-def plain_formats(
-    cells: pd.Series, columns: int, decimal_of_file: Decimal | None, is_declared: bool
-) -> list[NumberFormat | None]:
-    """Find the `plain_format` of each of several equally long columns, which lie end to end."""
-    if cells.dtype == object or cells.empty:
-        return [NumberFormat() if cells.dtype.kind in "iuf" else None] * columns
-    if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(float, na_value=np.nan).reshape(columns, -1)
-        have_fractions = (np.floor(values) < values).any(axis=1)
-        return [NumberFormat(groups_thousands=not fractions) for fractions in have_fractions]
-
-    def by_column(marks: pa.Array) -> np.ndarray:
-        return marks.to_numpy(zero_copy_only=False).reshape(columns, -1)
-
-    text = pa.array(cells.array).fill_null("")
-    are_plain = np.asarray(by_column(pc.match_substring_regex(text, _PLAIN_OR_GAP)).all(axis=1))
-    have_fractions = np.asarray(by_column(pc.match_substring(text, ".")).any(axis=1))
-    if decimal_of_file != "point":
-        are_plain &= ~have_fractions
-    decimal = decimal_of_file or "point"
-    return [
-        NumberFormat(decimal, is_declared or not has_fractions) if is_plain else None
-        for is_plain, has_fractions in zip(are_plain, have_fractions, strict=True)
-    ]
-
-
 def infer_number_format(
     cells: pd.Series, decimal_of_file: Decimal | None, is_declared: bool = False
 ) -> NumberFormat:
@@ -132,7 +112,7 @@ def infer_number_format(
     if cells.dtype == object:
         return _mixed_format(MixedCells.of(cells), decimal_of_file, is_declared)
     spread = cells.iloc[:: max(1, len(cells) // MOST_SPELLINGS)]
-    if written := plain_format(spread, decimal_of_file, is_declared):
+    if written := plain_formats(spread, 1, decimal_of_file, is_declared)[0]:
         return written
 
     text = normalised(spread.drop_duplicates())
@@ -155,6 +135,57 @@ def infer_number_format(
         unit=unit,
         needs_unit=unit == "%" and not (bare.str.fullmatch("[0-9.,]+")).any(),
     )
+
+
+def file_decimal(cells: RawTable) -> Decimal | None:
+    """Find the decimal mark that a file's numbers show or, where safe, its separator implies."""
+    if cells.decimal:
+        return cells.decimal
+    head = cells.frame.iloc[:ROWS_FOR_FILE_MARK, :COLUMNS_FOR_FILE_MARK].select_dtypes("str")
+    shown: set[Decimal] = set()
+    has_ambiguous_comma = False
+    has_any_comma = any(text.str.contains(",", regex=False).any() for _, text in head.items())
+    if not has_any_comma and cells.separator != ";":
+        return "point"
+    for _, text in head.items():
+        marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
+        if marks.are_mostly_numbers and not are_lists(text[~missing_among_numbers(text)]):
+            shown |= marks.shown()
+            has_ambiguous_comma |= bool(marks.either.str.contains(",").any())
+    if len(shown) == 1:
+        return shown.pop()
+    if cells.separator == "," or (cells.separator != ";" and not has_ambiguous_comma):
+        return "point"
+    return None
+
+
+def plain_formats(
+    cells: pd.Series, columns: int, decimal_of_file: Decimal | None, is_declared: bool
+) -> list[NumberFormat | None]:
+    """Find the formats of equally long columns that lie end to end, where that can be done quickly.
+
+    A column gets None unless all its cells are plain numbers or gaps.
+    """
+    if cells.dtype == object or cells.empty:
+        return [NumberFormat() if cells.dtype.kind in "iuf" else None] * columns
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(float, na_value=np.nan).reshape(columns, -1)
+        have_fractions = (np.floor(values) < values).any(axis=1)
+        return [NumberFormat(groups_thousands=not fractions) for fractions in have_fractions]
+
+    def by_column(marks: pa.Array) -> np.ndarray:
+        return marks.to_numpy(zero_copy_only=False).reshape(columns, -1)
+
+    text = pa.array(cells.array).fill_null("")
+    are_plain = np.asarray(by_column(pc.match_substring_regex(text, _PLAIN_OR_GAP)).all(axis=1))
+    have_fractions = np.asarray(by_column(pc.match_substring(text, ".")).any(axis=1))
+    if decimal_of_file != "point":
+        are_plain &= ~have_fractions
+    decimal = decimal_of_file or "point"
+    return [
+        NumberFormat(decimal, is_declared or not has_fractions) if is_plain else None
+        for is_plain, has_fractions in zip(are_plain, have_fractions, strict=True)
+    ]
 
 
 def _mixed_format(
@@ -203,40 +234,6 @@ def _only_unit(text: pd.Series) -> str:
     return units[0]
 
 
-# MERGED: Recognise cells that only look like numbers: codes, and quantities on different scales.
-
-# One or two odd cells are slips. This many, if they are also this share of a column, are its way.
-FEWEST_CELLS = 3
-SMALLEST_SHARE_OF_CODES = 0.01
-# Up to this share of odd cells, the check of stray text stops the run and names their rows.
-LARGEST_SHARE_OF_SLIPS = 0.05
-# Months, days, bands and doses have no more different values than this. Measurements do.
-MOST_STEPS_OF_A_SCALE = 31
-NEARLY_ALL = 0.9
-
-MAGNITUDES = ("k", "K", "M", "MM", "mn", "B", "bn", "thousand", "million", "billion")
-_UNITS = (
-    "[kmµμun]?g|[kcm]?m|[dmc]?l|lbs?|oz|st|in|ft|mi|[kmgt]b|°? ?[cf]|%|[$€£¥₹]|usd|eur|gbp"
-    "|m?s|secs?|mins?|h|hrs?|d|wks?|mo|y|yrs?|(?:second|minute|hour|day|week|month|year)s?"
-    "|[a-zµμ]+/[a-z]+"
-)
-# Beside a bare number, these may mark the small values of a column that is in a larger unit.
-_SMALLER_UNITS = (
-    r"(?:m?s|sec|second|min|minute|h|hr|hour|d|day|w|wk|week|mo|mon|mth|month|oz|ounce|in|cent)s?\.?"
-    "(?: old)?"
-)
-# A column that goes down to this may have smaller values, which would be written in another unit.
-SMALL_VALUE = 3
-_NUMBER = r"[0-9][0-9.,]*"
-_QUANTITY = (
-    rf"-?[$€£¥₹]? ?{_NUMBER} ?(?:{_UNITS}|{'|'.join(MAGNITUDES).lower()})?"
-    r"|[0-9] ?(?:'|ft) ?[0-9]{1,2} ?(?:\"|''|in)?"  # feet and inches
-    r"|[0-9]+:[0-9]{2}|[0-9]{1,3} ?- ?[0-9]{1,3}"  # a duration, or a range
-)
-# Examples are V45, 12A3 and 12E3. The letters I and O are left out, being slips for 1 and 0.
-_LETTERED_CODE = r"[A-HJ-NP-Z][0-9]+(\.[0-9]+)?|[0-9]+[A-DF-HJ-NP-Z][0-9]+|[0-9]{2,}E[0-9]+"
-
-
 def are_codes(sample: pd.Series, where: str) -> bool:
     """Say whether leading zeros or letters show that a column's digits are codes."""
     enough = max(FEWEST_CELLS, SMALLEST_SHARE_OF_CODES * len(sample))
@@ -283,7 +280,7 @@ def refuse_mixed_forms(sample: pd.Series, unread: pd.Series, where: str) -> None
     if len(odd) < max(FEWEST_CELLS, LARGEST_SHARE_OF_SLIPS * len(sample)):
         return
     quantities = sample[sample.str.lower().str.fullmatch(f"(?:{_QUANTITY}{any_unit})")]
-    if len(quantities) < NEARLY_ALL * len(sample):
+    if len(quantities) < LEAST_SHARE_OF_QUANTITIES * len(sample):
         return
     forms = quantities.str.replace(_NUMBER, "0", regex=True).str.removeprefix("-")
     other_forms = quantities[forms != forms[odd.index[0]]]

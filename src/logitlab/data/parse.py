@@ -1,7 +1,7 @@
 """Apply a stored schema to raw cells, in training and in scoring alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from logitlab.data.labels import as_labels, as_text, differ_only_in_spelling, mi
 from logitlab.data.numbers import LONG_COLUMN, NumberFormat, Numbers, Reading, parse_number_columns
 from logitlab.data.schema import Column, Derivation, Schema
 from logitlab.errors import UserError, quoted
+
+NUMBER_FIELDS = [field.name for field in fields(NumberFormat)]  # A column stores each of them.
 
 
 @dataclass(frozen=True)
@@ -162,12 +164,9 @@ def _parse_derived(column: Column, deriver: Deriver, values: pd.Series) -> Any:
 
 def parse_outcomes(schema: Schema, cells: RawTable) -> Ints:
     """Return each row's position in the schema's classes, and -1 where the target is missing."""
-    names_in_file = match_names([schema.target], cells.frame)
-    if not names_in_file:
-        raise UserError(f'{cells.source} has no column "{schema.target}", which is the target.')
+    given = cells.frame[cells.name_of(schema.target, "is the target")]
     known = [*schema.others, schema.classes[1]] if schema.others else schema.classes
     missing = [*schema.missing, *schema.target_missing]
-    given = cells.frame[names_in_file[schema.target]]
     labels = as_labels(given, known, missing, exact=differ_only_in_spelling(known))
     if len(unknown := labels.categories[len(known) :]):
         raise cell_error(
@@ -198,17 +197,8 @@ def _parse_days(column: Column, given: pd.Series, missing: list[str]) -> Numbers
 
 def _number_format(column: Column, declared_decimal: Decimal | None) -> NumberFormat:
     """Return the stored format, unless the user or the kind of file declares the decimal mark."""
-    stored = NumberFormat(
-        decimal=column.decimal or "point",
-        groups_thousands=column.groups_thousands,
-        unit=column.unit,
-        needs_unit=column.needs_unit,
-        is_flag=column.is_flag,
-        below=column.below,
-        above=column.above,
-        zeros=column.zeros,
-        training_quantiles=column.training_quantiles,
-    )
+    given = {name: getattr(column, name) for name in NUMBER_FIELDS}
+    stored = NumberFormat(**given | {"decimal": column.decimal or "point"})
     if declared_decimal is None:
         return stored
     return replace(stored, decimal=declared_decimal, groups_thousands=True, training_quantiles=None)

@@ -1,4 +1,4 @@
-"""Read the columns that are not predictors: each row's weight, its time and its subject."""
+"""Read the columns that are not predictors: each row's weight, time, subject and trials."""
 
 from dataclasses import replace
 from typing import Literal
@@ -9,7 +9,7 @@ import pandas as pd
 from logitlab.arrays import Floats, Ints
 from logitlab.config import DataSettings
 from logitlab.data.dates import infer_date_format, look_like_dates, parse_dates
-from logitlab.data.formats.raw_table import RawTable, cell_error, match_names
+from logitlab.data.formats.raw_table import RawTable, cell_error
 from logitlab.data.labels import as_text, missing_among_numbers
 from logitlab.data.number_formats import file_decimal, infer_number_format
 from logitlab.data.numbers import Numbers, parse_numbers
@@ -20,6 +20,17 @@ from logitlab.errors import UserError
 
 ROWS_TO_TELL_DATES = 5000
 NO_SUBJECT = ["", "?", "nan", "null"]
+
+WeightKind = Literal["counts", "sampling"]
+
+# In a table of counts, at least this share of the rows have a partner with another outcome.
+LEAST_SHARE_WITH_PARTNERS = 0.5
+# Fewer rows than this could fall into such a pattern by chance.
+FEWEST_CELLS = 4
+MEANINGS = {"counts": "counts of observations", "sampling": "sampling weights"}
+
+CLASSES_OF_A_TRIAL = ["0", "1"]
+LARGEST_COUNT = 2**53  # A float cannot hold every whole number above this.
 
 
 def read_weights(cells: RawTable, name: str) -> Floats:
@@ -77,18 +88,8 @@ def read_numbers(cells: RawTable, name: str, missing: list[str]) -> Numbers:
     return parse_numbers(column, written, missing)
 
 
-# MERGED: Tell counts from sampling weights where the file shows which they are, and otherwise ask.
-#
-# The same numbers give the same estimates either way, but counts of 3,000 claim 3,000 times the
+# Counts and sampling weights give the same estimates, but counts of 3,000 claim 3,000 times the
 # evidence. Survey weights are often whole numbers, so being whole proves nothing.
-
-WeightKind = Literal["counts", "sampling"]
-
-# In a table of counts, at least this share of the rows have a partner with another outcome.
-LEAST_SHARE_WITH_PARTNERS = 0.5
-# Fewer rows than this could fall into such a pattern by chance.
-FEWEST_CELLS = 4
-MEANINGS = {"counts": "counts of observations", "sampling": "sampling weights"}
 
 
 def infer_weight_kind(file: TrainingFile, schema: Schema) -> WeightKind:
@@ -133,25 +134,20 @@ def _noted(file: TrainingFile, name: str, kind: WeightKind, evidence: str) -> We
     return kind
 
 
-# MERGED: With `data.trials`, the target counts the events among each row's trials.
-#
-# Such a row becomes two rows with counts: one for its events, and one for its other trials. Both
-# keep the row's number in the file.
-
-CLASSES = ["0", "1"]  # of one trial
-LARGEST_COUNT = 2**53  # A float cannot hold every whole number above this.
+# With `data.trials`, the target counts the events among each row's trials. Such a row becomes two
+# rows with counts: one for its events, and one for its other trials. Both keep the row's number.
 
 
 def read_events(schema: Schema, cells: RawTable) -> Ints:
     """Return each row's number of events, and -1 where it is missing."""
-    name = _name_in_file(cells, schema.target, "counts the events")
+    name = cells.name_of(schema.target, "counts the events")
     return _read_counts(cells, name, [*schema.missing, *schema.target_missing])
 
 
 def read_trials(schema: Schema, cells: RawTable, events: Ints) -> Ints:
     """Return each row's number of trials, which must be known and no less than its events."""
     assert schema.trials
-    name = _name_in_file(cells, schema.trials, "counts the trials")
+    name = cells.name_of(schema.trials, "counts the trials")
     trials = _read_counts(cells, name, schema.missing)
     if (is_too_few := trials < events).any():
         first = is_too_few.argmax()
@@ -178,13 +174,6 @@ def by_outcome(table: Table) -> Table:
     unit = np.where(rows["whole"], rows["unit"], new_units)
     rows = rows.assign(y=y, weight=weight, unit=unit, whole=rows["whole"] | (weight < 2))
     return replace(table, features=table.features.iloc[positions], rows=rows)
-
-
-def _name_in_file(cells: RawTable, name: str, role: str) -> str:
-    names = match_names([name], cells.frame)
-    if not names:
-        raise UserError(f'{cells.source} has no column "{name}", which {role}.')
-    return names[name]
 
 
 def _read_counts(cells: RawTable, name: str, missing: list[str]) -> Ints:

@@ -100,6 +100,19 @@ class Schema(Record):
         return list(columns.values())
 
     @property
+    def summarised_sources(self) -> list[tuple[Column, SourceSummary]]:
+        """List the sources that are no predictors. A model of an earlier format describes none."""
+        if not self.derived:
+            return []
+        predictors = {column.name for column in self.columns}
+        summaries = self.derived.summaries
+        return [
+            (column, summaries[column.name])
+            for column in self.derived.sources
+            if column.name in summaries and column.name not in predictors
+        ]
+
+    @property
     def has_sampling_weights(self) -> bool:
         return self.weight is not None and self.weight_kind == "sampling"
 

@@ -1,4 +1,4 @@
-"""A flag marks the rows whose score rests on a guess, such as a filled gap."""
+"""A flag marks the rows whose score rests on a guess: a filled gap, or a value too far out."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +12,10 @@ from logitlab.features.stored import Stored, require
 IMPUTED = "imputed"
 OUT_OF_RANGE = "outside the training range"
 UNREADABLE = "unreadable"
+
+# New rows often pass the training extremes by a little, and that is harmless. So a value is
+# flagged only if it lies beyond an end by more than this share of the range.
+TOLERATED_SHARE_OF_RANGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,6 @@ def flag_text(problem: str, column: str) -> str:
 def imputed(column: str, rows: Mask) -> Flag:
     """Flag rows in which the column is blank."""
     return Flag(IMPUTED, column, rows)
-
-
-# MERGED: The range of the training values shows when a new value is too far out to be trusted.
-
-# New rows often pass the training extremes by a little, and that is harmless. So a value is
-# flagged only if it lies beyond an end by more than this share of the range.
-TOLERATED_SHARE_OF_RANGE = 0.5
 
 
 class TrainingRange(Stored):

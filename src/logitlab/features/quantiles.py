@@ -1,4 +1,4 @@
-"""These functions find quantiles of rows that may each stand for several observations."""
+"""Find quantiles of rows that may each stand for several observations."""
 
 from functools import partial
 from itertools import chain
@@ -9,6 +9,9 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.table import Table
+
+# Short columns are read together, up to this many cells, since each call to NumPy has a cost.
+CELLS_AT_ONCE = 400_000
 
 
 def known_values(table: Table, column: str) -> tuple[Floats, Floats]:
@@ -58,12 +61,6 @@ def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:
 def _neighbours(positions: Floats) -> Floats:
     """Return the whole positions just below and just above each position."""
     return np.array([np.floor(positions), np.ceil(positions)])
-
-
-# MERGED: The steps learn a few order statistics of each numeric column, which are found once.
-
-# Short columns are read together, up to this many cells, since each call to NumPy has a cost.
-CELLS_AT_ONCE = 400_000
 
 
 class NumberSummary(NamedTuple):

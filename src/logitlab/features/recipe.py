@@ -36,6 +36,11 @@ MOST_CELLS_TO_CENTRE = 250_000_000
 # SciPy takes long to set up each part, so a few served rows are made dense and then converted.
 MOST_CELLS_TO_CONVERT = 100_000
 
+# A part fills a column, and the matrix is stored by rows. So it is built in bands of about this
+# many cells, which stay in the processor's cache until every part has been written.
+BAND_CELLS = 800_000
+FEWEST_BAND_ROWS = 1024  # With fewer, slicing the parts would cost more than copying them.
+
 
 def _from_stored_form(content: Any) -> Any:
     """Build the step that a stored form names. Pydantic checks anything else itself."""
@@ -138,8 +143,7 @@ class Recipe(Stored):
         earlier: dict[str, list[Step]] = defaultdict(list)
         for step in self.steps:
             step.check(columns, earlier)
-            for name in step.column_names:
-                earlier[name].append(step)
+            _list_by_column([step], earlier)
         require(self.steps == _in_order(self.steps, schema), "the steps are out of order")
         for name in columns:
             is_used = any(step.makes_terms for step in earlier[name])
@@ -195,14 +199,6 @@ def _list_by_column(steps: list[Step], by_column: dict[str, list[Step]]) -> None
 def _in_order(steps: list[Step], schema: Schema) -> list[Step]:
     positions = {column.name: position for position, column in enumerate(schema.columns)}
     return sorted(steps, key=lambda step: step.place(positions))
-
-
-# MERGED: These functions put the steps' parts side by side, to make one design matrix.
-
-# A part fills a column, and the matrix is stored by rows. So it is built in bands of about this
-# many cells, which stay in the processor's cache until every part has been written.
-BAND_CELLS = 800_000
-FEWEST_BAND_ROWS = 1024  # With fewer, slicing the parts would cost more than copying them.
 
 
 def stack_dense(parts: list[Floats], rows: int) -> Floats:

@@ -1,4 +1,8 @@
-"""A stored linear regression estimates a missing value from the other cells of its row."""
+"""A stored linear regression estimates a missing value from the other cells of its row.
+
+It is learnt by ridge from a sample of the training rows. Only the predictors take part. The outcome
+is never read, because a new row does not have one.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -15,6 +19,20 @@ from logitlab.features.flags import TrainingRange
 from logitlab.features.quantiles import median
 from logitlab.features.step import NUMERIC_KINDS, Columns, StepInputs
 from logitlab.features.stored import Stored, are_distinct, require, shares_of
+
+# This many rows measure a correlation to within 0.01, so more would only cost time.
+MOST_ROWS = 20_000
+# With fewer known values, a regression is no better a guess than the median or the shares.
+FEWEST_OBSERVATIONS = 10
+# These limits keep wide data quick to fit, and its model small.
+MOST_LEVELS = 20  # of one category, the commonest first
+MOST_CANDIDATES = 300  # the numbers and levels from which a regression chooses
+MOST_REGRESSORS = 30  # in one regression
+# A regressor must be known in this share of the gaps. One that goes missing together with the
+# column would take the slopes from the others, and then have nothing to say.
+LEAST_USABLE_SHARE = 0.5
+# Later digits differ between processors, and would change the model's hash.
+DIGITS = 10
 
 
 class Regressor(Stored):
@@ -68,25 +86,6 @@ class Regression(Stored):
             kinds = NUMERIC_KINDS if regressor.level is None else ("category",)
             is_readable = name in columns and columns[name].kind in kinds
             require(is_readable, f'a regression has no column "{name}" that it can read')
-
-
-# MERGED: The regressions that fill gaps are learnt by ridge from a sample of the training rows.
-#
-# Only the predictors take part. The outcome is never read, because a new row does not have one.
-
-# This many rows measure a correlation to within 0.01, so more would only cost time.
-MOST_ROWS = 20_000
-# With fewer known values, a regression is no better a guess than the median or the shares.
-FEWEST_OBSERVATIONS = 10
-# These limits keep wide data quick to fit, and its model small.
-MOST_LEVELS = 20  # of one category, the commonest first
-MOST_CANDIDATES = 300  # the numbers and levels from which a regression chooses
-MOST_REGRESSORS = 30  # in one regression
-# A regressor must be known in this share of the gaps. One that goes missing together with the
-# column would take the slopes from the others, and then have nothing to say.
-LEAST_USABLE_SHARE = 0.5
-# Later digits differ between processors, and would change the model's hash.
-DIGITS = 10
 
 
 class RegressionSample:

@@ -1,4 +1,10 @@
-"""A term is one column of the design matrix, and has one coefficient in each logit."""
+"""The protocol of every step: what it learns from, what it reads, and the terms that it makes.
+
+A term is one column of the design matrix, and has one coefficient in each logit.
+
+To add a step, write one file in `steps/` with a subclass of `Step` or `ColumnStep`, and name the
+class as `STEP` at the end of that file. Its fields are its stored form in `model.json`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,6 +30,14 @@ if TYPE_CHECKING:
     from logitlab.config import FeatureSettings
 
 
+MOST_VALUES_TO_LIST = 20  # Listing so few is quicker than picking some of them.
+
+NUMERIC_KINDS = ("number", "date")  # a typed date is a number of days
+
+StepsByColumn = Mapping[str, Sequence["Step"]]
+Shared = TypeVar("Shared")
+
+
 @dataclass(frozen=True)
 class Term:
     """A term's name, the table's columns from which it is made, and its kind.
@@ -35,11 +49,6 @@ class Term:
     name: str
     columns: tuple[str, ...]
     kind: str
-
-
-# MERGED: Steps read the rows through this class, which remembers what earlier steps have changed.
-
-MOST_VALUES_TO_LIST = 20  # Listing so few is quicker than picking some of them.
 
 
 class Columns:
@@ -112,17 +121,6 @@ class Columns:
         The terms themselves are not kept, because that would double the design's memory.
         """
         self._main_effects.setdefault(name, transform)
-
-
-# MERGED: Every step follows the protocol in this file.
-#
-# To add a step, write one file in `steps/` with a subclass of `Step` or `ColumnStep`, and name the
-# class as `STEP` at the end of that file. Its fields are its stored form in `model.json`.
-
-NUMERIC_KINDS = ("number", "date")  # a typed date is a number of days
-
-StepsByColumn = Mapping[str, Sequence["Step"]]
-Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)

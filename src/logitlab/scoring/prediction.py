@@ -8,19 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.arrays import Floats, Ints
+from logitlab.data.derived import as_days
 from logitlab.data.formats.cells import TEXT
 from logitlab.data.formats.raw_table import RawTable, match_names
 from logitlab.data.parse import Typed, parse_predictors
-from logitlab.features.flags import UNREADABLE, Flag
+from logitlab.data.schema import Schema
+from logitlab.features.flags import UNREADABLE, Flag, TrainingRange, imputed
 from logitlab.scoring.model import Model, decide
 from logitlab.scoring.reasons import Reasons
-from logitlab.scoring.refusals import (
-    FEWEST_ROWS_TO_REFUSE,
-    BlankColumns,
-    OtherDecimalMark,
-    UnreadableCells,
-    source_flags,
-)
+from logitlab.scoring.refusals import BlankColumns, OtherDecimalMark, UnreadableCells
 
 FLAG_SEPARATOR = "; "
 NO_FLAGS = pa.scalar("", pa.large_string())
@@ -38,8 +34,9 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
     for cells in pieces:
         typed = parse_predictors(model.data, cells)
         other_mark.require_no_doubt(cells, typed)
-        unreadable.add(typed, cells.source)
-        blank.add(typed.all_columns, cells.source)
+        gap_counts = typed.gap_counts()
+        unreadable.add(typed, gap_counts, cells.source)
+        blank.add(typed, gap_counts, cells.source)
         yield cells, typed
     unreadable.require_few()
     blank.require_none()
@@ -47,16 +44,7 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
 
 def typed_for(model: Model, cells: RawTable) -> Typed:
     """Read the model's columns from a table that is all in one piece."""
-    typed = parse_predictors(model.data, cells)
-    OtherDecimalMark(model).require_no_doubt(cells, typed)
-    if typed.strays:
-        unreadable = UnreadableCells(model.data)
-        unreadable.add(typed, cells.source)
-        unreadable.require_few()
-    if len(typed.features) >= FEWEST_ROWS_TO_REFUSE:  # A served row is spared the search.
-        blank = BlankColumns(model)
-        blank.add(typed.all_columns, cells.source)
-        blank.require_none()
+    [(_, typed)] = typed_pieces(model, [cells])
     return typed
 
 
@@ -121,10 +109,26 @@ def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
     """Give the flags of the model's steps, of the sources, and of the unreadable cells."""
     yield from model.recipe.flags(typed.features)
     if typed.sources is not None:
-        yield from source_flags(model.data, typed.sources)
+        yield from _source_flags(model.data, typed.sources)
     for name, strays in typed.strays.items():
         rows = typed.features.index.isin(strays.index)
         yield Flag(UNREADABLE, name, rows, strays.to_numpy(object))
+
+
+def _source_flags(schema: Schema, sources: pd.DataFrame) -> Iterator[Flag]:
+    """Flag the gaps, the unknown levels and the values far outside the training range."""
+    for column, summary in schema.summarised_sources:
+        values = sources[column.name]
+        is_gap = values.isna().to_numpy()
+        yield imputed(column.name, is_gap)
+        if summary.range:
+            numbers = as_days(values) if column.kind == "date" else values.to_numpy()
+            low, high = summary.range
+            yield TrainingRange(low=low, high=high).flag(column.name, numbers)
+        elif summary.unknown_level:
+            is_unknown = ~is_gap & ~values.isin(column.levels).to_numpy()
+            cells = values[is_unknown].to_numpy(object)
+            yield Flag(summary.unknown_level, column.name, is_unknown, cells)
 
 
 def _joined(flags: Iterable[Flag], row_count: int) -> pa.Array:

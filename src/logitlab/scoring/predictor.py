@@ -1,4 +1,10 @@
-"""`logitlab.load` gives a predictor, which scores a DataFrame as `logitlab predict` does a file."""
+"""`logitlab.load` gives a predictor, which scores a DataFrame as `logitlab predict` does a file.
+
+pandas may have changed the cells on their way, as it does when MLflow's server reads CSV. The level
+"NA" arrives as NaN, the code "038.9" as 38.9, and "1.250" (with a decimal comma, over a thousand)
+as 1.25. The model cannot tell these from a true gap or number, so it answers only where every
+original has the same score.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,12 +15,12 @@ import pandas as pd
 from logitlab.data.formats.cells import frame_cells
 from logitlab.data.formats.raw_table import RawTable, find_column, rows_at_a_time
 from logitlab.data.labels import as_labels
+from logitlab.data.numbers import IMPLAUSIBLE_FACTOR
 from logitlab.data.schema import Column
 from logitlab.errors import UserError, quoted
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import needed_columns, no_scores, score, typed_pieces
 from logitlab.scoring.reasons import Reasons
-from logitlab.scoring.refusals import summarised_sources
 
 SOURCE = "The DataFrame"
 DAMAGE_ADVICE = (
@@ -23,6 +29,12 @@ DAMAGE_ADVICE = (
 )
 # Arrow cannot hold these as the values that they show, so they are read a cell at a time.
 DTYPES_BEYOND_ARROW = (pd.SparseDtype, pd.PeriodDtype, pd.IntervalDtype)
+
+# `pandas.read_csv` documents these as its default `na_values`.
+READ_AS_NAN = [
+    *["#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"],
+    *["<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"],
+]
 
 
 class Predictor:
@@ -85,21 +97,6 @@ def _pieces(cells: RawTable) -> Iterator[RawTable]:
     size = rows_at_a_time(max(cells.frame.shape[1], 1))
     for start in range(0, len(cells.frame), size):
         yield replace(cells, frame=cells.frame.iloc[start : start + size])
-
-
-# MERGED: Refuse cells that pandas may have changed before the model saw them.
-#
-# MLflow's server reads a CSV request with pandas' defaults. The level "NA" arrives as NaN, the code
-# "038.9" as 38.9, and "1.250" (with a decimal comma, over a thousand) as 1.25. The model cannot tell
-# these from a true gap or number, so it answers only where every original has the same score.
-
-# `pandas.read_csv` documents these as its default `na_values`.
-READ_AS_NAN = [
-    *["#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"],
-    *["<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"],
-]
-# A value this many times the largest in training is too unlikely to cast doubt on a number.
-IMPLAUSIBLE_FACTOR = 10
 
 
 def may_be_damaged(column: Column) -> bool:
@@ -173,7 +170,7 @@ def _regains_its_zeros(model: Model, column: Column) -> bool:
     """A source's codes are padded again, if they all had one length in training."""
     return any(
         source.name == column.name and len(summary.code_lengths) == 1
-        for source, summary in summarised_sources(model.data)
+        for source, summary in model.data.summarised_sources
     )
 
 

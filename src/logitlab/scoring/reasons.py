@@ -35,6 +35,11 @@ SMALLEST_PUSH = 1e-6
 REASONS_ALWAYS_ALLOWED = 100
 
 
+# A bin of a profile is stood for by its values at these evenly spaced quantiles.
+QUANTILES_OF_A_BIN = (np.arange(50) + 0.5) / 50
+TENTH = 0.1  # the share of the rows between two deciles
+
+
 class _Slopes(NamedTuple):
     """Each of these terms adds its slope times its distance from its mean to one column's push."""
 
@@ -129,7 +134,7 @@ class TermPushes:
         return matrix
 
     def _slopes(self, coefficients: Floats) -> Iterator[_Slopes]:
-        for step, places in places_of_steps(self.recipe):
+        for step, places in _places_of_steps(self.recipe):
             if isinstance(step, Interaction):
                 yield from self._shared_slopes(step, places, coefficients[places])
             elif len(step.column_names) == 1:
@@ -150,8 +155,8 @@ class TermPushes:
         Half of ab alone would depend on where a and b have their zeros.
         """
         first_column, second_column = (self._position_of[name] for name in step.column_names)
-        first = factor_places(self.recipe, step.first)
-        second = factor_places(self.recipe, step.second)
+        first = _factor_places(self.recipe, step.first)
+        second = _factor_places(self.recipe, step.second)
         halves = coefficients.reshape(len(first), len(second)) / 2
         slopes_of_first = halves @ (self.means[second] - step.second.centre)
         slopes_of_second = (self.means[first] - step.first.centre) @ halves
@@ -179,21 +184,34 @@ def _coefficients_toward(strategy: Strategy, coefficients: Floats, target: int) 
     return coefficients[target]
 
 
-# MERGED: A model that was saved without the means of its terms gets them from what it does store.
+def _places_of_steps(recipe: Recipe) -> Iterator[tuple[Step, Ints]]:
+    """Give each step that makes terms, with the positions of those terms."""
+    start = 0
+    for step in recipe.steps:
+        if step.makes_terms:
+            stop = start + len(step.terms)
+            yield step, np.arange(start, stop)
+            start = stop
 
-# A bin of a profile is stood for by its values at these evenly spaced quantiles.
-QUANTILES_OF_A_BIN = (np.arange(50) + 0.5) / 50
-TENTH = 0.1  # the share of the rows between two deciles
+
+def _factor_places(recipe: Recipe, factor: Factor) -> Ints:
+    """Return the positions of the terms on one side of an interaction: its column's first terms."""
+    columns = (factor.column,)
+    places = [place for place, term in enumerate(recipe.all_terms) if term.columns == columns]
+    return np.array(places[: len(factor.terms)], int)
+
+
+# A model that was saved without the means of its terms gets them from what it does store.
 
 
 def estimated_means(model: Model) -> list[float]:
     """Return an estimate of the training mean of each of the recipe's `all_terms`."""
     recipe = model.recipe
     means = np.zeros(len(recipe.all_terms))
-    for step, places in places_of_steps(recipe):
+    for step, places in _places_of_steps(recipe):
         if isinstance(step, Interaction):  # This is right if its columns are uncorrelated.
-            first = means[factor_places(recipe, step.first)] - step.first.centre
-            second = means[factor_places(recipe, step.second)] - step.second.centre
+            first = means[_factor_places(recipe, step.first)] - step.first.centre
+            second = means[_factor_places(recipe, step.second)] - step.second.centre
             means[places] = np.outer(first, second).ravel()
         else:
             means[places] = _means_of_step(model, step)
@@ -274,23 +292,3 @@ def _tail(length: float, next_width: Floats, rows: float, quantiles: Floats) -> 
     """
     scale = min([length / (1 + np.log1p(rows)), *(next_width / np.log(2))])
     return np.minimum(-scale * np.log1p(-quantiles), length)
-
-
-# MERGED: These functions find where a step's terms stand among a recipe's `all_terms`.
-
-
-def places_of_steps(recipe: Recipe) -> Iterator[tuple[Step, Ints]]:
-    """Give each step that makes terms, with the positions of those terms."""
-    start = 0
-    for step in recipe.steps:
-        if step.makes_terms:
-            stop = start + len(step.terms)
-            yield step, np.arange(start, stop)
-            start = stop
-
-
-def factor_places(recipe: Recipe, factor: Factor) -> Ints:
-    """Return the positions of the terms on one side of an interaction: its column's first terms."""
-    columns = (factor.column,)
-    places = [place for place, term in enumerate(recipe.all_terms) if term.columns == columns]
-    return np.array(places[: len(factor.terms)], int)

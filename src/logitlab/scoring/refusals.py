@@ -1,26 +1,29 @@
-"""Refuse a file in which a column is not written as it was in training.
+"""Refuse a file whose scores would be wrong, although each of its rows could be given one.
 
-An unreadable cell counts as a gap, and is flagged. But if most of a column is unreadable, it is
-not the column that the model learnt from. The cells are counted over the whole file, so that the
-verdict does not depend on where its pieces are cut.
+- `UnreadableCells`: an unreadable cell counts as a gap, and is flagged. But a column that is mostly
+  unreadable is not the column that the model learnt from.
+- `OtherDecimalMark`: a model that was trained on 39.1 reads 39,1 too, since that has one meaning.
+  But beside such a cell 3.750 most likely means 3750. A row is judged by its own cells and the
+  training values. Other rows can only add a refusal, and never change a score.
+- `BlankColumns`: a gap is filled and flagged. But a large column of nothing but gaps was most
+  likely lost on its way here.
+
+Unreadable cells and gaps are counted over the whole file, wherever its pieces are cut.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.data.derived import as_days
 from logitlab.data.formats.raw_table import MixedCells, RawTable, match_names
 from logitlab.data.labels import MISSING
 from logitlab.data.numbers import IMPLAUSIBLE_FACTOR, has_two_readings
 from logitlab.data.parse import Typed
-from logitlab.data.schema import Column, Schema, SourceSummary
+from logitlab.data.schema import Column, Schema
 from logitlab.data.table import float_columns
 from logitlab.errors import UserError, counted, quoted
-from logitlab.features.flags import Flag, TrainingRange, imputed
 from logitlab.features.steps.text import Text
 from logitlab.scoring.model import Model
 from logitlab.scoring.reasons import word_shares
@@ -32,6 +35,21 @@ OPEN_MARK_ADVICE = (
     "show whether a cell such as 1,048 or 1.048 is near one or over a thousand. Put "
     "data.decimal=point or data.decimal=comma after the file's name, or train again."
 )
+
+ROWS_THAT_SHOW_THE_MARK = 100
+ROUNDING_NOISE = 1e-12
+NEAR_FACTOR = 2  # The other reading casts doubt only if it comes this near the training values.
+# Three digits after a mark may be thousands, so they show nothing unless a zero comes before.
+SHOWS_MARK = r"[0-9]{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})(?:[^0-9.,]|$)|(?:^|[^0-9])0{0}[0-9]"
+SHOWS = {"point": SHOWS_MARK.format(r"\."), "comma": SHOWS_MARK.format(",")}
+OTHER_MARK = {"point": "comma", "comma": "point"}
+
+# Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
+FEWEST_ROWS_TO_REFUSE = 100
+# A batch is refused if gaps at the training rate would fill it less often than this.
+SMALLEST_CHANCE = 1e-6
+# A column with this share of gaps records something rare, which even a large batch may not have.
+NEARLY_ALWAYS_BLANK = 0.95
 
 
 def columns_with_open_mark(schema: Schema, typed: Typed) -> set[str]:
@@ -56,10 +74,10 @@ class UnreadableCells:
         self.first_example: dict[str, tuple[str, int, str]] = {}  # the file, the row and the cell
         self.with_open_mark: set[str] = set()
 
-    def add(self, typed: Typed, source: str) -> None:
+    def add(self, typed: Typed, gap_counts: dict[str, int], source: str) -> None:
         """Count one piece of the file that is named `source`."""
         rows = len(typed.features)
-        self.readable.update({name: rows - gaps for name, gaps in typed.gap_counts().items()})
+        self.readable.update({name: rows - gaps for name, gaps in gap_counts.items()})
         self.with_open_mark |= columns_with_open_mark(self.schema, typed)
         for name, strays in typed.strays.items():
             self.unreadable[name] += len(strays)
@@ -111,22 +129,6 @@ def _number_advice(column: Column) -> str:
         f"In training it held {written}. The decimal mark was a {column.decimal}. If this file "
         f"has a decimal {other_mark}, put data.decimal={other_mark} after its name."
     )
-
-
-# MERGED: Refuse a cell whose value is in doubt, because it may have the other decimal mark.
-#
-# A model that was trained on 39.1 reads 39,1 too, since that has only one meaning. But beside such a
-# cell 3.750 most likely means 3750, and the model would read it as 3.75. A row is judged by its own
-# cells and the training values, so it is refused alone as it is in a file. Other rows can only add a
-# refusal, and never change a score.
-
-ROWS_THAT_SHOW_THE_MARK = 100
-ROUNDING_NOISE = 1e-12
-NEAR_FACTOR = 2  # The other reading casts doubt only if it comes this near the training values.
-# Three digits after a mark may be thousands, so they show nothing unless a zero comes before.
-SHOWS_MARK = r"[0-9]{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})(?:[^0-9.,]|$)|(?:^|[^0-9])0{0}[0-9]"
-SHOWS = {"point": SHOWS_MARK.format(r"\."), "comma": SHOWS_MARK.format(",")}
-OTHER_MARK = {"point": "comma", "comma": "point"}
 
 
 class OtherDecimalMark:
@@ -223,19 +225,6 @@ def _two_readings(source: str, in_doubt: pd.Series, mark: str) -> UserError:
     )
 
 
-# MERGED: Refuse a large batch in which a predictor, or a source of one, is wholly blank.
-#
-# A gap is filled and flagged. But a column of nothing but gaps was most likely lost on its way here,
-# and every score would be wrong. The whole file is judged, wherever its pieces are cut.
-
-# Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
-FEWEST_ROWS_TO_REFUSE = 100
-# A batch is refused if gaps at the training rate would fill it less often than this.
-SMALLEST_CHANCE = 1e-6
-# A column with this share of gaps records something rare, which even a large batch may not have.
-NEARLY_ALWAYS_BLANK = 0.95
-
-
 class BlankColumns:
     """This finds the predictors that have no value in any of the pieces seen so far."""
 
@@ -243,27 +232,22 @@ class BlankColumns:
         self.model = model
         self.rows = 0
         self.sources: set[str] = set()
-        sources = summarised_sources(model.data)
+        sources = model.data.summarised_sources
         self.gap_shares = {column.name: summary.gap_share for column, summary in sources}
         self.blank = [*model.data.columns, *(column for column, _ in sources)]
 
-    def add(self, features: pd.DataFrame, source: str) -> None:
+    def add(self, typed: Typed, gap_counts: dict[str, int], source: str) -> None:
         """Look at one piece of the file that is named `source`."""
-        self.rows += len(features)
+        rows = len(typed.features)
+        self.rows += rows
         self.sources.add(source)
-        if not self.blank:
-            return
-        # The first row clears most columns, which spares a wide table a call for each.
-        starts_with_gap = set(features.columns[features.iloc[:1].isna().all().to_numpy()])
-        still_blank = []
-        for column in self.blank:
+
+        def is_blank(column: Column) -> bool:
             if column.kind == "text":
-                is_blank = (features[column.name].fillna("").str.strip() == "").all()
-            else:
-                is_blank = column.name in starts_with_gap and features[column.name].isna().all()
-            if is_blank:
-                still_blank.append(column)
-        self.blank = still_blank
+                return not any(map(str.strip, typed.all_columns[column.name].dropna()))
+            return gap_counts[column.name] == rows
+
+        self.blank = list(filter(is_blank, self.blank))
 
     def require_none(self) -> None:
         """Raise a UserError if a predictor is blank in more rows than chance can explain."""
@@ -299,35 +283,3 @@ def _training_share_of_gaps(model: Model, name: str) -> float:
             # Text has no profile. At most, the rows without its commonest word were blank.
             return 1 - float(word_shares(model, step).max(initial=0.0))
     return 0.0  # An image has all its pixels, and any other source had no gaps.
-
-
-# MERGED: A column that only serves to derive others gets the flags that a predictor would get.
-
-
-def summarised_sources(schema: Schema) -> list[tuple[Column, SourceSummary]]:
-    """List the sources that are no predictors. A model of an earlier format describes none."""
-    if not schema.derived:
-        return []
-    predictors = {column.name for column in schema.columns}
-    summaries = schema.derived.summaries
-    return [
-        (column, summaries[column.name])
-        for column in schema.derived.sources
-        if column.name in summaries and column.name not in predictors
-    ]
-
-
-def source_flags(schema: Schema, sources: pd.DataFrame) -> Iterator[Flag]:
-    """Flag the gaps, the unknown levels and the values far outside the training range."""
-    for column, summary in summarised_sources(schema):
-        values = sources[column.name]
-        is_gap = values.isna().to_numpy()
-        yield imputed(column.name, is_gap)
-        if summary.range:
-            numbers = as_days(values) if column.kind == "date" else values.to_numpy()
-            low, high = summary.range
-            yield TrainingRange(low=low, high=high).flag(column.name, numbers)
-        elif summary.unknown_level:
-            is_unknown = ~is_gap & ~values.isin(column.levels).to_numpy()
-            cells = values[is_unknown].to_numpy(object)
-            yield Flag(summary.unknown_level, column.name, is_unknown, cells)

@@ -35,6 +35,8 @@ FILE_NAMES = {"text/csv": "request.csv", "application/vnd.apache.parquet": "requ
 # A web page can point its own host name at this machine. Its requests still carry that name.
 ALLOWED_HOSTS = [LOOPBACK, "localhost"]
 
+FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
+
 
 def scoring_app(model: Model) -> Starlette:
     """Build the application, which has the same routes as MLflow's scoring server."""
@@ -68,7 +70,7 @@ def _answer(model: Model, content_type: str, body: bytes) -> Response:
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ')
     try:
         if media_type == JSON:
-            scores = score(model, typed_for(model, read_json_rows(body, model.data)))
+            scores = score(model, typed_for(model, _read_json_rows(body, model.data)))
         elif media_type in FILE_NAMES:
             scores = _score_file(model, FILE_NAMES[media_type], body, charset)
         else:
@@ -94,16 +96,11 @@ def _score_file(model: Model, name: str, body: bytes, charset: str) -> pd.DataFr
         return pd.concat([score(model, typed) for _, typed in pieces])
 
 
-# MERGED: Read the JSON forms of MLflow's scoring protocol as the cells of a table.
-
-FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
-
-
 class JsonNumber(str):
     """A JSON number as it was written. In a column of codes, 250.10 is not the same as 250.1."""
 
 
-def read_json_rows(body: bytes, schema: Schema) -> RawTable:
+def _read_json_rows(body: bytes, schema: Schema) -> RawTable:
     """Return the request's cells in the columns that the model needs."""
     records = _read_records(body)
     names = dict.fromkeys(name for record in records for name in record)

@@ -1,4 +1,7 @@
-"""How a text file is written. The right separator is the one under which it has the header."""
+"""Read CSV and its kin a piece at a time. Only the first, last and irregular rows reach Python.
+
+The right separator is the one under which the file has its header.
+"""
 
 import csv
 import io
@@ -14,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.data.formats.arff import read_arff
 from logitlab.data.formats.cells import as_frame, split_columns
 from logitlab.data.formats.locator import (
     BLANK,
@@ -50,9 +52,16 @@ SEPARATORS = "\t;|, "
 NO_SEPARATOR = "\x1f"  # a control character that text does not hold
 csv.field_size_limit(2**31 - 1)
 
+FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
+MOST_PIECE_CHARACTERS = 1 << 25
+LONGEST_ROW = 1 << 25  # in bytes; a longer one comes from a quote that is not closed
+USUAL_COMPRESSION = 3
+
 
 @dataclass(frozen=True)
-class Dialect:
+class _TextStyle:
+    """How a text file separates and quotes its cells."""
+
     separator: str
     is_padded: bool = False  # spaces come before cells
     tabs: int = 0  # in a whole line of a tab-separated file
@@ -71,63 +80,6 @@ class Dialect:
 
     def head_rows(self, head: str) -> list[Row]:
         return self.split(self.standard(head))
-
-
-def find_dialect(head: str, options: ReadOptions) -> Dialect:
-    """Choose the dialect from the first lines of a file."""
-    declared = re.match(r'"?sep=(.)', head)
-    separator = options.separator or (declared[1] if declared else None)
-    if separator:
-        if not separator.isascii() or separator in '"\r\n\0':
-            raise UserError(f"{separator!r} cannot separate cells. Set another data.separator.")
-        return _dialect(head, separator)
-
-    candidates = [_dialect(head, sign) for sign in SEPARATORS if sign in head or sign == ","]
-    if options.for_scoring and len(options.wanted) == 1:
-        # A file of one column has no separator, whatever its cells hold.
-        candidates.append(Dialect(NO_SEPARATOR))
-    if len(candidates) == 1:
-        return candidates[0]
-    return max(candidates, key=lambda dialect: _merit(dialect, head, options))
-
-
-def _dialect(head: str, separator: str) -> Dialect:
-    sign = re.escape(separator)
-    outside_quotes = re.sub(rf'(?<![^{sign}\n])"(?:[^"]|"")*+"', "", head)
-    has_padded_quote = re.search(rf'{sign} +"[^"]*"(?:{sign}|\n)', outside_quotes)
-    tabs = 0
-    if separator == "\t":
-        tabs = max(line.count("\t") for line in head.split("\n", HEAD_ROWS)[:HEAD_ROWS])
-    return Dialect(separator, separator == " " or bool(has_padded_quote), tabs)
-
-
-def _merit(dialect: Dialect, head: str, options: ReadOptions) -> tuple[bool, int, float, bool]:
-    """Rank a dialect by the wanted names in its header, and by the rows that fit that header."""
-    rows = [row for row in dialect.head_rows(head) if count_filled(row)]
-    if not rows:
-        return False, 0, 0.0, dialect.separator == ","
-    position = find_header(rows, options.wanted)
-    header = rows[position]
-    names_matched = matches(rows[position : position + 2], options.wanted)[0]
-    if len(header) == 1 and not names_matched:
-        return False, 0, 0.0, dialect.separator == ","
-    # R leaves the column of row names out of the header, and other programs end rows in a sign.
-    spare_cells = 1 if len(header) > 1 else 0
-    fits = [
-        count_filled(header) <= len(row) and not count_filled(row[len(header) + spare_cells :])
-        for row in rows[position:]
-    ]
-    share_fitting = sum(fits) / len(fits)
-    is_regular = share_fitting > 0.5 or names_matched == len(options.wanted) > 1
-    return is_regular, names_matched, share_fitting, len(header) == 1 and dialect.separator == ","
-
-
-# MERGED: Read CSV and its kin a piece at a time. Only the first, last and irregular rows reach Python.
-
-FEWEST_HEAD_LINES = 12  # of a file whose lines are very long
-MOST_PIECE_CHARACTERS = 1 << 25
-LONGEST_ROW = 1 << 25  # in bytes; a longer one comes from a quote that is not closed
-USUAL_COMPRESSION = 3
 
 
 @dataclass(frozen=True)
@@ -156,24 +108,21 @@ class _Piece:
 
 def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Read a text file a piece at a time."""
-    if ".arff" in [suffix.lower() for suffix in path.suffixes[-2:]]:
-        yield from read_arff(path, options)
-        return
     with open_text(path, options.encoding) as file:
         head = _read_head(file, path.name)
-        dialect = find_dialect(head, options)
-        head_rows = dialect.head_rows(head)
+        style = _find_style(head, options)
+        head_rows = style.head_rows(head)
         # R quotes its row names by default. Among commas, a bare extra cell is likelier a mistake.
-        may_name_rows = dialect.separator in " \t" or '\n"' in head
+        may_name_rows = style.separator in " \t" or '\n"' in head
         locator = TableLocator(head_rows, path.name, options, may_name_rows)
         row_length = len(head) // head.count("\n")
         size = min(locator.rows_in_a_piece * row_length, MOST_PIECE_CHARACTERS)
 
         has_rows = False
-        texts = _whole_rows(file, head, size, dialect, path.name)
-        split = partial(_split_body, width=locator.usual_length, separator=dialect.separator)
+        texts = _whole_rows(file, head, size, style, path.name)
+        split = partial(_split_body, width=locator.usual_length, separator=style.separator)
         for body, table, irregular in map_in_threads(split, _bodies(texts, locator)):
-            piece = _mended(table, irregular, body.numbers, dialect, locator)
+            piece = _mended(table, irregular, body.numbers, style, locator)
             piece = _without_empty_lines(piece, body.numbers, body.is_empty, locator, body.is_last)
             piece = _without_blanks_and_headers(piece, locator)
             if body.is_last:
@@ -183,9 +132,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Iterator[RawTable]:
                 has_rows = True
                 frame = as_frame(columns, locator.names, piece.numbers)
                 notes = locator.notes + encoding_notes(file, options.encoding)
-                yield RawTable(
-                    frame, path.name, options.decimal, notes, separator=dialect.separator
-                )
+                yield RawTable(frame, path.name, options.decimal, notes, separator=style.separator)
     if not has_rows:
         raise locator.no_rows()
 
@@ -202,6 +149,55 @@ def estimated_cells(path: Path) -> float:
     separators = max(head.count(sign.encode()) for sign in SEPARATORS if sign != " ")
     cells = separators + head.count(b"\n") if separators else len(head.split())
     return size * cells / len(head)
+
+
+def _find_style(head: str, options: ReadOptions) -> _TextStyle:
+    """Choose the style from the first lines of a file."""
+    declared = re.match(r'"?sep=(.)', head)
+    separator = options.separator or (declared[1] if declared else None)
+    if separator:
+        if not separator.isascii() or separator in '"\r\n\0':
+            raise UserError(f"{separator!r} cannot separate cells. Set another data.separator.")
+        return _style_with(head, separator)
+
+    candidates = [_style_with(head, sign) for sign in SEPARATORS if sign in head or sign == ","]
+    if options.for_scoring and len(options.wanted) == 1:
+        # A file of one column has no separator, whatever its cells hold.
+        candidates.append(_TextStyle(NO_SEPARATOR))
+    if len(candidates) == 1:
+        return candidates[0]
+    return max(candidates, key=lambda style: _merit(style, head, options))
+
+
+def _style_with(head: str, separator: str) -> _TextStyle:
+    sign = re.escape(separator)
+    outside_quotes = re.sub(rf'(?<![^{sign}\n])"(?:[^"]|"")*+"', "", head)
+    has_padded_quote = re.search(rf'{sign} +"[^"]*"(?:{sign}|\n)', outside_quotes)
+    tabs = 0
+    if separator == "\t":
+        tabs = max(line.count("\t") for line in head.split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    return _TextStyle(separator, separator == " " or bool(has_padded_quote), tabs)
+
+
+def _merit(style: _TextStyle, head: str, options: ReadOptions) -> tuple[bool, int, float, bool]:
+    """Rank a style by the wanted names in its header, and by the rows that fit that header."""
+    rows = [row for row in style.head_rows(head) if count_filled(row)]
+    if not rows:
+        return False, 0, 0.0, style.separator == ","
+    position = find_header(rows, options.wanted)
+    header = rows[position]
+    names_matched = matches(rows[position : position + 2], options.wanted)[0]
+    if len(header) == 1 and not names_matched:
+        return False, 0, 0.0, style.separator == ","
+    # R leaves the column of row names out of the header, and other programs end rows in a sign.
+    spare_cells = 1 if len(header) > 1 else 0
+    fits = [
+        count_filled(header) <= len(row) and not count_filled(row[len(header) + spare_cells :])
+        for row in rows[position:]
+    ]
+    share_fitting = sum(fits) / len(fits)
+    is_regular = share_fitting > 0.5 or names_matched == len(options.wanted) > 1
+    return is_regular, names_matched, share_fitting, len(header) == 1 and style.separator == ","
 
 
 def _read_head(file: TextIO, source: str) -> str:
@@ -222,7 +218,7 @@ def _read_head(file: TextIO, source: str) -> str:
 
 
 def _whole_rows(
-    file: TextIO, head: str, size: int, dialect: Dialect, source: str
+    file: TextIO, head: str, size: int, style: _TextStyle, source: str
 ) -> Iterator[tuple[bytes, np.ndarray, bool]]:
     """Yield whole rows as standard CSV, where each row ends, and whether they end the file."""
     pending = head + read_lines(file, size)
@@ -234,9 +230,9 @@ def _whole_rows(
         if is_last:
             pending = (pending + following).removesuffix("\x1a").removesuffix("\n") + "\n"
             following = ""
-        text = dialect.standard(pending, following).encode()
+        text = style.standard(pending, following).encode()
         try:
-            ends = row_ends(text, dialect.separator)
+            ends = row_ends(text, style.separator)
         except StrayQuote as stray:
             raise _bad_quote(source, lines_passed + text.count(b"\n", 0, stray.position)) from None
         cut = int(ends[-1]) + 1 if len(ends) else 0
@@ -279,7 +275,7 @@ def _mended(
     table: pa.Table,
     irregular: dict[int, str],
     numbers: np.ndarray,
-    dialect: Dialect,
+    style: _TextStyle,
     locator: TableLocator,
 ) -> _Piece:
     """Put back each irregular row that differs only by empty cells at its end."""
@@ -287,7 +283,7 @@ def _mended(
     mended = {}
     misfits = {}
     for position, line in irregular.items():
-        row = dialect.split(line)[0]
+        row = style.split(line)[0]
         if reason := locator.reason_to_skip(row):
             locator.skipped[reason] += 1
         elif locator.fits(row):

@@ -1,4 +1,7 @@
-"""List the files of a data folder, in a fixed order."""
+"""List the files of a data folder in a fixed order, and read a folder of images as a table.
+
+That table has the file, its subfolder, and a column for each grey pixel.
+"""
 
 import os
 import re
@@ -14,6 +17,16 @@ from logitlab.data.formats.raw_table import RawTable, ReadOptions, rows_at_a_tim
 from logitlab.errors import UserError
 
 SYSTEM_FOLDERS = (".", "__")  # how their names begin, as in .git and __MACOSX
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm"}
+WHITE = 255
+WHITE_IN_16_BITS = 2**16 - 1
+# Floats and 32-bit integers do not say which value is white. It is usually one of these.
+USUAL_WHITES = (1, WHITE, WHITE_IN_16_BITS, 2**24 - 1, 2**32 - 1)
+# Resampling and filters leave a few pixels brighter than white, which must not change the scale.
+MOST_OVERSHOOT = 1.5
+SAMPLE_FORMAT_TAG = 339  # of a TIFF
+SIGNED_INTEGERS = 2
 
 
 def files_below(folder: Path, skipped: tuple[str, ...] = SYSTEM_FOLDERS) -> Iterator[Path]:
@@ -43,22 +56,9 @@ def _leads_back(target: Path, root: Path, skipped: tuple[str, ...]) -> bool:
     return root.is_relative_to(target)
 
 
-# MERGED: Read a folder of images as a table: the file, its subfolder, and a column for each grey pixel.
-
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm"}
-WHITE = 255
-WHITE_IN_16_BITS = 2**16 - 1
-# Floats and 32-bit integers do not say which value is white. It is usually one of these.
-USUAL_WHITES = (1, WHITE, WHITE_IN_16_BITS, 2**24 - 1, 2**32 - 1)
-# Resampling and filters leave a few pixels brighter than white, which must not change the scale.
-MOST_OVERSHOOT = 1.5
-SAMPLE_FORMAT_TAG = 339  # of a TIFF
-SIGNED_INTEGERS = 2
-
-
 def image_files(folder: Path) -> Iterator[Path]:
     """Yield the images in a folder and its subfolders, in a fixed order."""
-    return (path for path in files_below(folder) if path.suffix.lower() in SUFFIXES)
+    return (path for path in files_below(folder) if path.suffix.lower() in IMAGE_SUFFIXES)
 
 
 def pixel_grid(names: list[str] | tuple[str, ...]) -> tuple[int, int] | None:

@@ -90,9 +90,8 @@ def read_parquet(part: ParquetPart, options: ReadOptions) -> Iterator[RawTable]:
                 else:
                     value = pa.scalar(part.partition.get(field.name), pa.string())
                     column = pa.repeat(value, len(batch))
-                if (
-                    column.type == pa.float32() and field.type != pa.float32()
-                ):  # By its digits, 0.2 stays 0.2.
+                # By its digits, 0.2 stays 0.2.
+                if column.type == pa.float32() and field.type != pa.float32():
                     column = column.cast(pa.string())
                 if column.type != field.type:
                     # A safe cast would refuse to round a long integer to a float.

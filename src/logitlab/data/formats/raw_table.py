@@ -1,4 +1,8 @@
-"""What a reader gives: named columns of cells, before anything is known of their meaning."""
+"""What a reader gives: named columns of cells, before anything is known of their meaning.
+
+Here too are the rules that hold for every format: which cells are blank, when two spellings are
+the same column name, and how an error may quote a cell.
+"""
 
 import re
 import unicodedata
@@ -26,6 +30,17 @@ MOST_COLUMNS = 20_000
 USUAL_CELLS_AT_A_TIME = 1_000_000
 MOST_CELLS_AT_A_TIME = 2_000_000
 ENOUGH_ROWS = 2500
+
+_type_of = np.frompyfunc(type, 1, 1)
+
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING_ANYWHERE = {"", "?", "n/a", "nan", "null", "<na>", "\\n", *SPREADSHEET_ERRORS}
+# Among words, "NA" may be North America and "none" is an ordinary answer.
+MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"na", "n.a.", "none", "missing", ".", "-", "--"}
+MISSING_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
+
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 
 
 def rows_at_a_time(width: int) -> int:
@@ -75,17 +90,41 @@ class RawTable:
     stored: pa.Table | None = None  # a Parquet piece in its own types, if read for scoring
     levels: dict[str, DeclaredLevels] = field(default_factory=dict)  # by column
 
-
-# MERGED: The ways in which programs and people write a cell that holds nothing, in lower case.
-
-SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-MISSING_ANYWHERE = {"", "?", "n/a", "nan", "null", "<na>", "\\n", *SPREADSHEET_ERRORS}
-# Among words, "NA" may be North America and "none" is an ordinary answer.
-MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"na", "n.a.", "none", "missing", ".", "-", "--"}
-MISSING_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
+    def name_of(self, name: str, role: str) -> str:
+        """Return a column's name as this file spells it. `role` says why it cannot be absent."""
+        names = match_names([name], self.frame)
+        if not names:
+            raise UserError(f'{self.source} has no column "{name}", which {role}.')
+        return names[name]
 
 
-# MERGED: A cell may be personal, so an error that quotes one has a second wording for what is stored.
+@dataclass(frozen=True)
+class MixedCells:
+    """Each cell of a column is either in `text` or in `numbers`."""
+
+    text: pd.Series  # "" where the file stores a number
+    numbers: Floats  # NaN where the file stores text
+    is_percent: Mask
+
+    @classmethod
+    def of(cls, cells: pd.Series) -> "MixedCells":
+        """Split a column of the dtype object."""
+        objects = cells.to_numpy()
+        types = _type_of(objects)
+        is_text = np.equal(types, np.array(str, object))
+        return cls(
+            text=pd.Series(np.where(is_text, objects, ""), cells.index, "str", cells.name),
+            numbers=np.where(is_text, np.nan, objects).astype(float),
+            is_percent=np.equal(types, np.array(Percent, object)),
+        )
+
+    @property
+    def shown(self) -> Floats:
+        """Return the numbers as the workbook shows them, so that 50% is 50."""
+        shown = self.numbers.copy()
+        # A workbook keeps 15 digits. Without rounding to them, 7% would be 7.000000000000001.
+        shown[self.is_percent] = np.char.mod("%.15g", 100 * shown[self.is_percent]).astype(float)
+        return shown
 
 
 class CellError(UserError):
@@ -103,11 +142,6 @@ class CellError(UserError):
 def cell_error(place: str, message: str) -> CellError:
     """Make the error for cells that cannot be read. `place` names their column or their row."""
     return CellError(message, f"{place} cannot be read. Only the terminal quotes the cells.")
-
-
-# MERGED: Decide when two spellings are the same column name.
-
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 
 
 def tidy(text: str) -> str:
@@ -162,45 +196,8 @@ def same_columns(expected: list[str], names: list[str], source: str) -> list[str
     return list(matched.values())
 
 
-# MERGED: A column's name is split into words, so that a rule can look for one in any style of name.
-
-
 def name_words(name: str, with_digits: bool = False) -> str:
     """Return the words in lower case with spaces between them: RestingBP2 gives "resting bp"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     word = r"[^\W_]+" if with_digits else r"[^\W\d_]+"
     return " ".join(re.findall(word, spaced.lower()))
-
-
-# MERGED: Tell apart the text, numbers and percentages of a column that mixes them, as in a workbook.
-
-_type_of = np.frompyfunc(type, 1, 1)
-
-
-@dataclass(frozen=True)
-class MixedCells:
-    """Each cell of a column is either in `text` or in `numbers`."""
-
-    text: pd.Series  # "" where the file stores a number
-    numbers: Floats  # NaN where the file stores text
-    is_percent: Mask
-
-    @classmethod
-    def of(cls, cells: pd.Series) -> "MixedCells":
-        """Split a column of the dtype object."""
-        objects = cells.to_numpy()
-        types = _type_of(objects)
-        is_text = np.equal(types, np.array(str, object))
-        return cls(
-            text=pd.Series(np.where(is_text, objects, ""), cells.index, "str", cells.name),
-            numbers=np.where(is_text, np.nan, objects).astype(float),
-            is_percent=np.equal(types, np.array(Percent, object)),
-        )
-
-    @property
-    def shown(self) -> Floats:
-        """Return the numbers as the workbook shows them, so that 50% is 50."""
-        shown = self.numbers.copy()
-        # A workbook keeps 15 digits. Without rounding to them, 7% would be 7.000000000000001.
-        shown[self.is_percent] = np.char.mod("%.15g", 100 * shown[self.is_percent]).astype(float)
-        return shown

@@ -8,15 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.data.formats import delimited, parquet, statistics_files, workbooks
-from logitlab.data.formats import folders as images
-from logitlab.data.formats.folders import files_below
+from logitlab.data.formats import arff, delimited, folders, parquet, statistics_files, workbooks
 from logitlab.data.formats.parquet import ParquetPart
 from logitlab.data.formats.raw_table import RawTable, ReadOptions, same_columns
+from logitlab.data.formats.text_file import OPENERS
 from logitlab.errors import UserError
 from logitlab.progress import Progress
 
-TEXT_SUFFIXES = {".csv", ".tsv", *delimited.OPENERS}  # These count as tables in a folder.
+TEXT_SUFFIXES = {".csv", ".tsv", *OPENERS}  # These count as tables in a folder.
 WORKBOOK_BYTES_A_CELL = 4
 
 Part = Path | ParquetPart  # one file, with all that is needed to read it apart from its folder
@@ -24,16 +23,16 @@ Part = Path | ParquetPart  # one file, with all that is needed to read it apart 
 
 def is_data_file(path: Path) -> bool:
     """Say whether a file in a data folder is a table or an image."""
-    return path.suffix.lower() in TEXT_SUFFIXES | images.SUFFIXES or parquet.is_parquet(path)
+    return path.suffix.lower() in TEXT_SUFFIXES | folders.IMAGE_SUFFIXES or parquet.is_parquet(path)
 
 
-def table_files(path: Path) -> list[Path]:
+def _table_files(path: Path) -> list[Path]:
     """Return the file itself, or a folder's tables. A folder of mostly images has none."""
     if not path.is_dir():
         return [path]
     # Spark and its kin keep unfinished parts and logs under names such as _temporary.
-    files = list(filter(_is_table, files_below(path, skipped=(".", "_"))))
-    has_more_images = any(islice(images.image_files(path), len(files), None))
+    files = list(filter(_is_table, folders.files_below(path, skipped=(".", "_"))))
+    has_more_images = any(islice(folders.image_files(path), len(files), None))
     if has_more_images:
         return []
     if not files:
@@ -43,7 +42,7 @@ def table_files(path: Path) -> list[Path]:
 
 def table_parts(path: Path, options: ReadOptions) -> list[Part]:
     """Return the parts of a table in order, without the Parquet files that have no rows."""
-    files = table_files(path)
+    files = _table_files(path)
     parquet_files = list(filter(parquet.is_parquet, files))
     parts: dict[Path, Part] = {file: file for file in set(files) - set(parquet_files)}
     parts |= {part.path: part for part in parquet.parquet_parts(parquet_files, path, options)}
@@ -60,6 +59,8 @@ def read_part(part: Part, options: ReadOptions) -> Iterator[RawTable]:
         return workbooks.read_workbook(part, options)
     if part.suffix.lower() in statistics_files.SUFFIXES:
         return statistics_files.read_statistics_file(part, options)
+    if ".arff" in [suffix.lower() for suffix in part.suffixes[-2:]]:
+        return arff.read_arff(part, options)
     return delimited.read_delimited(part, options)
 
 
@@ -67,7 +68,7 @@ def stream_cells(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Yield the rows a piece at a time. A folder's rows are numbered throughout."""
     parts = table_parts(path, options)
     if not parts:
-        yield from images.read_images(path, options)
+        yield from folders.read_images(path, options)
     all_have_types = all(isinstance(part, ParquetPart) for part in parts)
     names: list[str] = []
     last_row = 0
@@ -122,9 +123,9 @@ def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def estimated_cells(path: Path, options: ReadOptions) -> float:
     """Estimate the cells without reading them, so that too large a job is refused at once."""
-    if files := table_files(path):
+    if files := _table_files(path):
         return sum(estimated_part_cells(file, options) for file in files)
-    return sum(1 for _ in images.image_files(path)) * options.image_size**2
+    return sum(1 for _ in folders.image_files(path)) * options.image_size**2
 
 
 def estimated_part_cells(part: Part, options: ReadOptions) -> float:
@@ -143,6 +144,6 @@ def _is_table(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix in TEXT_SUFFIXES:
         return True
-    if suffix in images.SUFFIXES or path.name.startswith("_"):
+    if suffix in folders.IMAGE_SUFFIXES or path.name.startswith("_"):
         return False
     return parquet.is_parquet(path)

@@ -1,4 +1,8 @@
-"""Open a file, which may be compressed, as text. chardet finds the encoding."""
+"""Open a file, which may be compressed, as text, and find where its rows end.
+
+chardet finds the encoding. A quoted cell may hold line breaks, and Arrow's reader accepts a stray
+quote in silence and may then take many rows for one cell. So the quotes are checked here first.
+"""
 
 import bz2
 import gzip
@@ -28,6 +32,11 @@ CLEARLY_LIKELIER = 4
 NO_EVIDENCE = 0.005  # the confidence that signs such as £ and ° give, with no accented word
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+QUOTE = ord('"')
+NEWLINE = ord("\n")
+_QUOTED_CELL = r'"(?:[^"]|"")*"'
+_WELL_QUOTED_LINE = rf'^(?:(?:{_QUOTED_CELL}|[^"\t][^\t]*|)(?:\t|$))*$'
 
 
 def open_bytes(path: Path) -> Any:
@@ -97,17 +106,6 @@ def _require_one_reading(path: Path, sample: bytes, encoding: str) -> None:
                 f'"{other}". For the first, set data.encoding=cp1252. For the second, set '
                 f"data.encoding={encoding}. Or save the file as UTF-8.",
             )
-
-
-# MERGED: Find where the rows of delimited text end, given that a quoted cell may hold line breaks.
-#
-# Arrow's reader accepts a stray quote in silence, and may then take many rows for one cell. So the
-# quotes are checked here first.
-
-QUOTE = ord('"')
-NEWLINE = ord("\n")
-_QUOTED_CELL = r'"(?:[^"]|"")*"'
-_WELL_QUOTED_LINE = rf'^(?:(?:{_QUOTED_CELL}|[^"\t][^\t]*|)(?:\t|$))*$'
 
 
 class StrayQuote(Exception):

@@ -1,4 +1,7 @@
-"""A workbook stores a merged cell's value in its first cell only, but shows it in all of them."""
+"""Read one sheet of an Excel or OpenDocument workbook, as it looks on the screen.
+
+A merged cell has its value in all the cells that it spans, and a percentage is marked as one.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +27,19 @@ from logitlab.data.formats.locator import HEAD_ROWS, locate_table, matches
 from logitlab.data.formats.raw_table import Percent, RawTable, ReadOptions
 from logitlab.errors import UserError, counted, quoted, suggestion
 
+SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+LARGEST_EXACT_INTEGER = 2**53  # of a float
+
+STYLES = "xl/styles.xml"
+# Excel's built-in formats 9 and 10 are 0% and 0.00%.
+PERCENT_STYLE = re.compile(rb"""numFmtId=["'](9|10)["']|formatCode=("[^"]*|'[^']*)%""")
+# A percent sign in quotes or after a backslash is only shown, and does not scale the number.
+LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+
 Grid = list[list[Any]]
+
+TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 class Merge(NamedTuple):
@@ -34,75 +49,6 @@ class Merge(NamedTuple):
     left: int
     bottom: int
     right: int
-
-
-def spread_merged_cells(rows: Grid, merges: list[Merge], options: ReadOptions) -> int:
-    """Fill in the merged cells below the header, and return how many there were.
-
-    Titles and footnotes are left in one cell, so that they are not taken for a header or for data.
-    """
-    merges = [merge for merge in merges if _holds_a_value(rows, merge)]
-    if not merges:
-        return 0
-    header = _join_header_rows(rows, merges, options.wanted) if options.header else -1
-    spread_count = 0
-    for merge in merges:
-        if merge.top <= header:
-            continue
-        value = rows[merge.top][merge.left]
-        spanned_rows = rows[merge.top : merge.bottom + 1]
-        data_rows = [row for row in spanned_rows if _has_other_cells(row, merge)]
-        for row in data_rows:
-            for column in range(merge.left, min(merge.right + 1, len(row))):
-                row[column] = value
-        if data_rows:
-            spread_count += 1
-    return spread_count
-
-
-def _holds_a_value(rows: Grid, merge: Merge) -> bool:
-    is_inside = 0 <= merge.top < len(rows) and 0 <= merge.left < len(rows[0])
-    return is_inside and rows[merge.top][merge.left] != ""
-
-
-def _has_other_cells(row: list[Any], merge: Merge) -> bool:
-    return any(cell != "" for cell in row[: merge.left] + row[merge.right + 1 :])
-
-
-def _join_header_rows(rows: Grid, merges: list[Merge], wanted: tuple[str, ...]) -> int:
-    """Return the header's last row, after moving there the names that are merged down to it.
-
-    A header of two rows has "Pressure" above "systolic" and "diastolic", and "age" across both.
-    """
-    head = [list(row) for row in rows[:HEAD_ROWS]]
-    for merge in merges:
-        for row in head[merge.top + 1 : merge.bottom + 1]:
-            row[merge.left] = head[merge.top][merge.left]
-    match_counts = matches(head, wanted)
-    if not any(match_counts):
-        return -1
-    first = match_counts.index(max(match_counts))
-    tall_names = [merge for merge in merges if merge.top <= first <= merge.bottom]
-    last = min(max((merge.bottom for merge in tall_names), default=first), len(rows) - 1)
-    first = min((merge.top for merge in tall_names), default=first)
-    for upper_row in reversed(rows[first:last]):
-        for column, name in enumerate(upper_row):
-            if rows[last][column] == "":
-                rows[last][column] = name
-            upper_row[column] = ""
-    return last
-
-
-# MERGED: Read one sheet of an Excel or OpenDocument workbook, as it looks on the screen.
-
-SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-LARGEST_EXACT_INTEGER = 2**53  # of a float
-
-STYLES = "xl/styles.xml"
-# Excel's built-in formats 9 and 10 are 0% and 0.00%.
-PERCENT_STYLE = re.compile(rb"""numFmtId=["'](9|10)["']|formatCode=("[^"]*|'[^']*)%""")
-# A percent sign in quotes or after a backslash is only shown, and does not scale the number.
-LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
@@ -115,13 +61,10 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[RawTable]:
             rows = _rows(sheet)
     except CalamineError as error:
         raise UserError(f"{path.name} cannot be read as a workbook: {error}") from None
-    if is_excel:
-        merges = _merges(sheet)
-    else:
-        merges = apply_layout(rows, path, name, sheet.start or (0, 0))
+    merges = _merges(sheet) if is_excel else _open_document_layout(rows, path, sheet)
     if _has_percent_style(path):
         _mark_percentages(rows, path, sheet)
-    spread_count = spread_merged_cells(rows, merges, options)
+    spread_count = _spread_merged_cells(rows, merges, options)
 
     cells = locate_table(rows, path.name, options)
     notes = list(cells.notes)
@@ -231,17 +174,72 @@ def _in_one_type(cells: pd.Series) -> pd.Series:
     return cells
 
 
-# MERGED: Find an OpenDocument sheet's merged cells and percentages, which Calamine does not give.
+def _spread_merged_cells(rows: Grid, merges: list[Merge], options: ReadOptions) -> int:
+    """Fill in the merged cells below the header, and return how many there were.
 
-TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+    Titles and footnotes are left in one cell, so that they are not taken for a header or for data.
+    """
+    merges = [merge for merge in merges if _holds_a_value(rows, merge)]
+    if not merges:
+        return 0
+    header = _join_header_rows(rows, merges, options.wanted) if options.header else -1
+    spread_count = 0
+    for merge in merges:
+        if merge.top <= header:
+            continue
+        value = rows[merge.top][merge.left]
+        spanned_rows = rows[merge.top : merge.bottom + 1]
+        data_rows = [row for row in spanned_rows if _has_other_cells(row, merge)]
+        for row in data_rows:
+            for column in range(merge.left, min(merge.right + 1, len(row))):
+                row[column] = value
+        if data_rows:
+            spread_count += 1
+    return spread_count
 
 
-def apply_layout(rows: Grid, path: Path, sheet: str, start: tuple[int, int]) -> list[Merge]:
-    """Mark the percentages in `rows`, and return the merged cells. The rows begin at `start`."""
+def _holds_a_value(rows: Grid, merge: Merge) -> bool:
+    is_inside = 0 <= merge.top < len(rows) and 0 <= merge.left < len(rows[0])
+    return is_inside and rows[merge.top][merge.left] != ""
+
+
+def _has_other_cells(row: list[Any], merge: Merge) -> bool:
+    return any(cell != "" for cell in row[: merge.left] + row[merge.right + 1 :])
+
+
+def _join_header_rows(rows: Grid, merges: list[Merge], wanted: tuple[str, ...]) -> int:
+    """Return the header's last row, after moving there the names that are merged down to it.
+
+    A header of two rows has "Pressure" above "systolic" and "diastolic", and "age" across both.
+    """
+    head = [list(row) for row in rows[:HEAD_ROWS]]
+    for merge in merges:
+        for row in head[merge.top + 1 : merge.bottom + 1]:
+            row[merge.left] = head[merge.top][merge.left]
+    match_counts = matches(head, wanted)
+    if not any(match_counts):
+        return -1
+    first = match_counts.index(max(match_counts))
+    tall_names = [merge for merge in merges if merge.top <= first <= merge.bottom]
+    last = min(max((merge.bottom for merge in tall_names), default=first), len(rows) - 1)
+    first = min((merge.top for merge in tall_names), default=first)
+    for upper_row in reversed(rows[first:last]):
+        for column, name in enumerate(upper_row):
+            if rows[last][column] == "":
+                rows[last][column] = name
+            upper_row[column] = ""
+    return last
+
+
+# Calamine gives neither the merged cells nor the percentages of an OpenDocument sheet.
+
+
+def _open_document_layout(rows: Grid, path: Path, sheet: CalamineSheet) -> list[Merge]:
+    """Mark the percentages in `rows`, and return the merged cells."""
+    start = sheet.start or (0, 0)
     merges = []
     top = -start[0]
-    for row in _row_elements(path, sheet):
+    for row in _row_elements(path, sheet.name):
         row_places = range(top, top + _count(row, "number-rows-repeated"))
         left = -start[1]
         for cell in row:

@@ -1,4 +1,8 @@
-"""A column in `features.splines` gets further terms, which let its effect bend."""
+"""A column in `features.splines` gets further terms, which let its effect bend.
+
+A restricted cubic spline is a smooth curve that is straight beyond its outer knots. The knots and
+the basis are those of Harrell, Regression Modeling Strategies, section 2.4.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Protocol, Self, TypeVar
@@ -10,6 +14,10 @@ from logitlab.arrays import Floats
 from logitlab.features.quantiles import known_values, quantiles
 from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, Term
 from logitlab.features.stored import is_increasing, require
+
+FEWEST_KNOTS = 3  # with fewer, the curve is a straight line
+# This is the quantile at which the first knot lies, for each number of knots.
+_FIRST_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 
 
 class Spline(ColumnStep):
@@ -51,18 +59,6 @@ class Spline(ColumnStep):
 
     def known_knots(self) -> list[float]:
         return self.knots
-
-
-STEP = Spline
-
-
-# MERGED: A restricted cubic spline is a smooth curve that is straight beyond its outer knots.
-#
-# The knots and the basis are those of Harrell, Regression Modeling Strategies, section 2.4.
-
-FEWEST_KNOTS = 3  # with fewer, the curve is a straight line
-# This is the quantile at which the first knot lies, for each number of knots.
-_FIRST_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 
 
 class Arithmetic(Protocol):
@@ -112,3 +108,6 @@ def spline_terms(x: Values, knots: list[float]) -> list[Values]:
     tail = cube(before_last) / (last - before_last)
     width = last - knots[0]
     return [(cube(knot) - tail * (last - knot)) / (width * width) for knot in early_knots]
+
+
+STEP = Spline

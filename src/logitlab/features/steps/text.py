@@ -25,6 +25,16 @@ FEWEST_ROWS_FOR_A_WORD = 2
 # Later digits differ between processors, and would change the model's hash.
 IDF_DECIMALS = 10
 
+_WORD = re.compile(
+    r"[\u3040-\u9fff]"  # Chinese and Japanese have no spaces, so each character is a word
+    r"|[^\W\u3040-\u9fff]+"  # a run of any other letters and digits
+    r"|[$£€!]"  # these signs say as much as a word does
+)
+_DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
+# Every batch meets the same pieces again. This many take about 30 MB.
+REMEMBERED_PIECES = 2**17
+LONGEST_REMEMBERED_PIECE = 30  # characters; a longer piece seldom occurs twice
+
 
 class Text(ColumnStep):
     """The vocabulary of one column, and each word's inverse document frequency (IDF)."""
@@ -115,22 +125,6 @@ class Text(ColumnStep):
         return counts
 
 
-STEP = Text
-
-
-# MERGED: These functions split free text into words, and count the words in each row.
-
-_WORD = re.compile(
-    r"[\u3040-\u9fff]"  # Chinese and Japanese have no spaces, so each character is a word
-    r"|[^\W\u3040-\u9fff]+"  # a run of any other letters and digits
-    r"|[$£€!]"  # these signs say as much as a word does
-)
-_DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
-# Every batch meets the same pieces again. This many take about 30 MB.
-REMEMBERED_PIECES = 2**17
-LONGEST_REMEMBERED_PIECE = 30  # characters; a longer piece seldom occurs twice
-
-
 def words_of(text: str) -> list[str]:
     """Split a text into words in lower case.
 
@@ -207,3 +201,6 @@ def _words_of_piece(piece: str) -> Sequence[str]:
 @lru_cache(REMEMBERED_PIECES)
 def _remembered_words_of(piece: str) -> Sequence[str]:
     return tuple(words_of(piece))
+
+
+STEP = Text

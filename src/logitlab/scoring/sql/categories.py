@@ -1,6 +1,11 @@
-"""In a query, a category's indicators are never made. Their weighted sum is looked up by code.
+"""A query matches a cell with a category's labels, and looks up their effect by code.
 
-The stored step is run on one row for each code, so pooling and unseen levels follow its rules.
+The indicators are never made. The stored step is run on one row for each code, so pooling and
+unseen levels follow its rules.
+
+Cells are matched as in `data/labels.py`. Databases disagree about the case of letters outside
+ASCII, and few can normalise Unicode. So the query replaces characters one by one, and only those
+that can make a cell match a label. If a cell has a rarer form of them, its row gets no score.
 """
 
 import unicodedata
@@ -22,6 +27,16 @@ from logitlab.features.steps.category import Category
 from logitlab.scoring.sql.formula import Formula, any_of, case, coalesce, lookup, switch, total
 from logitlab.scoring.sql.query import BEYOND_SQL, Query, flag
 
+# DuckDB loads a column of these words as booleans.
+WORDS_OF_BOOLEANS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}
+# Keyboards and word processors give these in place of plainer characters.
+COMMON_VARIANTS = (
+    "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER FINAL SIGMA}ßİ"
+)
+PLACEHOLDER = "\N{ZERO WIDTH SPACE}"  # No text has one once its invisible characters are gone.
+LAST_COMMON_CHARACTER = 0xFFFF
+LAST_CHARACTER_WITH_VARIANTS = 0x2FFFF
+
 
 class CodedCategory:
     """This holds a category's code in the query, and one example row for each code."""
@@ -29,7 +44,7 @@ class CodedCategory:
     def __init__(self, query: Query, column: Column, step: Category) -> None:
         self.step = step
         labels = list(dict.fromkeys([*column.levels, *step.levels, *(step.pooled or [])]))
-        self.cells = read_labels(query, column, labels)
+        self.cells = _read_labels(query, column, labels)
         self.is_gap = self.cells.code.equals(len(labels) + 1)
         new_label = max(labels, key=len) + "+"  # It is longer than any label, and so none of them.
         examples = pd.Categorical([*labels, new_label, None], categories=[*labels, new_label])
@@ -68,23 +83,6 @@ class CodedCategory:
         return case((is_estimated, weighted_sum / all_chances), otherwise=effect)
 
 
-# MERGED: A query matches a cell with a category's labels in the way that `table/labels.py` does.
-#
-# Databases disagree about the case of letters outside ASCII, and few can normalise Unicode. So the
-# query replaces characters one by one, and only those that can make a cell match a label.
-# If a cell has a rarer form of a label's characters, its row gets no score.
-
-# DuckDB loads a column of these words as booleans.
-WORDS_OF_BOOLEANS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}
-# Keyboards and word processors give these in place of plainer characters.
-COMMON_VARIANTS = (
-    "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER FINAL SIGMA}ßİ"
-)
-PLACEHOLDER = "\N{ZERO WIDTH SPACE}"  # No text has one once its invisible characters are gone.
-LAST_COMMON_CHARACTER = 0xFFFF
-LAST_CHARACTER_WITH_VARIANTS = 0x2FFFF
-
-
 @dataclass(frozen=True)
 class Labels:
     """The code is a position among the labels. The next two stand for a new label and a gap."""
@@ -94,7 +92,7 @@ class Labels:
     flag: Formula
 
 
-def read_labels(query: Query, column: Column, labels: list[str]) -> Labels:
+def _read_labels(query: Query, column: Column, labels: list[str]) -> Labels:
     """Match a column's cells with these labels, which include the column's levels."""
     cell = query.cell(column.name)
     text = cell.cast("TEXT")

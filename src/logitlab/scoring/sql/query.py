@@ -1,7 +1,7 @@
-"""A query computes named values in stages, so that each is computed once for a row.
+"""A query computes named values in stages, and flags its rows as `predict` does.
 
-Each stage is a SELECT from the stage before it. It hands on only what a later stage needs, because
-databases limit the number of columns.
+Each stage is a SELECT from the stage before it, so that a value is computed once for a row. A stage
+hands on only what a later one needs, because databases limit the number of columns.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,6 +25,11 @@ SCORES = "scores"
 LINE_WIDTH = 200
 # SQLite's parser has room for only about 25 calls within one another.
 MOST_NESTED_CALLS = 12
+
+BEYOND_SQL = "not readable in SQL"
+SPACES = " \t\r\n\N{NO-BREAK SPACE}"
+HAS_DIGIT_OR_RARE_CHARACTER = "*[^ -/:-~]*"
+HAS_LETTER_OF_NO_NUMBER = "*[a-df-zA-DF-Z]*"  # An "e" may start an exponent.
 
 
 @dataclass
@@ -194,15 +199,8 @@ def _beside_table(columns: list[Any], scores: Any) -> exp.Select:
     return select.join(exp.Join(this=scores, kind="CROSS"), copy=False)
 
 
-# MERGED: A query flags a row as `predict` does. Each flag is a text, which is empty if it does not apply.
-#
-# `predict` reads more spellings than a query can. If a cell may be one of those, any score might be
-# wrong. The row then has no score, and a flag that `predict` never gives.
-
-BEYOND_SQL = "not readable in SQL"
-SPACES = " \t\r\n\N{NO-BREAK SPACE}"
-HAS_DIGIT_OR_RARE_CHARACTER = "*[^ -/:-~]*"
-HAS_LETTER_OF_NO_NUMBER = "*[a-df-zA-DF-Z]*"  # An "e" may start an exponent.
+# Each flag is a text, which is empty if it does not apply. `predict` reads more spellings than a
+# query can. A row that may have one gets no score, and a flag that `predict` never gives.
 
 
 def trimmed_text(cell: Formula) -> Formula:

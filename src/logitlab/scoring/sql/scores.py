@@ -1,4 +1,7 @@
-"""The whole query gives the columns of `input`, and then those that `predict` adds."""
+"""The whole query gives the columns of `input`, and then those that `predict` adds.
+
+It turns logits into probabilities as the model's strategy does, and never overflows.
+"""
 
 from itertools import combinations
 
@@ -12,6 +15,11 @@ from logitlab.scoring.sql.formula import Formula, case, formula, greatest, joine
 from logitlab.scoring.sql.query import Query, has_score, without_first_separator
 from logitlab.scoring.sql.steps import Steps
 
+# PostgreSQL stops if exp(x) overflows or underflows. This limit moves a probability by 1e-304.
+LARGEST_EXPONENT = 700.0
+# The coupling squares its probabilities, and they must not underflow either.
+LARGEST_PAIRWISE_LOGIT = 100.0
+
 
 def scoring_query(model: Model, dialect: Dialect) -> str:
     """Write one SELECT that scores the table `input`. Raise a UserError if that cannot be done."""
@@ -22,8 +30,8 @@ def scoring_query(model: Model, dialect: Dialect) -> str:
 
     query = Query(dialect)
     steps = Steps(query, model)
-    probabilities = probabilities_of(query, model.classifier, steps.logits())
-    prediction = prediction_of(query, probabilities, classes, model.threshold)
+    probabilities = _probabilities_of(query, model.classifier, steps.logits())
+    prediction = _prediction_of(query, probabilities, classes, model.threshold)
     step_flags = query.let_joined("flags", steps.step_flags)
     cell_flags = query.let_joined("flags", steps.cell_flags)
     is_scored = query.let("is_scored", has_score(cell_flags))
@@ -57,15 +65,7 @@ def _require_distinct_names(model: Model, dialect: Dialect, added_names: list[st
         name_by_key[key] = name
 
 
-# MERGED: A query turns logits into probabilities as the model's strategy does, and never overflows.
-
-# PostgreSQL stops if exp(x) overflows or underflows. This limit moves a probability by 1e-304.
-LARGEST_EXPONENT = 700.0
-# The coupling squares its probabilities, and they must not underflow either.
-LARGEST_PAIRWISE_LOGIT = 100.0
-
-
-def probabilities_of(query: Query, strategy: Strategy, logits: list[Formula]) -> list[Formula]:
+def _probabilities_of(query: Query, strategy: Strategy, logits: list[Formula]) -> list[Formula]:
     """Return each class's probability."""
     if isinstance(strategy, Binary):
         (logit,) = logits
@@ -82,7 +82,7 @@ def probabilities_of(query: Query, strategy: Strategy, logits: list[Formula]) ->
     )
 
 
-def prediction_of(
+def _prediction_of(
     query: Query, probabilities: list[Formula], classes: list[str], threshold: float
 ) -> Formula:
     """Of two classes it is the event from the threshold up. Of more, it is the likeliest."""

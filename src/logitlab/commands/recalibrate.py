@@ -8,20 +8,11 @@ from logitlab.analysis.recalibration.results import (
     READING_KEYS,
     Source,
     assess_recalibration,
-    require_enough_rows,
-    warning,
 )
-from logitlab.checks.finding import Finding
-from logitlab.commands.evaluate import findings_on_new_rows
-from logitlab.config import DecisionSettings, FileSettings, Settings
-from logitlab.data.formats.raw_table import ReadOptions
-from logitlab.data.loading import labelled_table
-from logitlab.data.table import Table
-from logitlab.errors import UserError, counted, shell_word
+from logitlab.config import DecisionSettings, Settings
+from logitlab.errors import UserError, shell_word
 from logitlab.files import md5
-from logitlab.model.inference.clustered import FEWEST_CLUSTERS
-from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
-from logitlab.pipeline.source_model import NO_DECISION, find_source
+from logitlab.pipeline.frozen_model import NO_DECISION, find_source, rows_for_recalibration
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
 from logitlab.pipeline.workspace.privacy import keep_out_of_git
@@ -31,7 +22,6 @@ from logitlab.pipeline.workspace.settings import Request, load_settings, split_o
 from logitlab.progress import Progress
 from logitlab.report.command import path_from, program
 from logitlab.report.recalibration import summary_text, write_folder
-from logitlab.scoring.prediction import typed_for
 
 # These settings may be given. Every other one is frozen in the model.
 SECTIONS = ("decision.", "tracking.")
@@ -55,7 +45,7 @@ def recalibrate(
     with TemporaryDirectory() as scratch, tracker(project, settings) as track:
         draft = Path(scratch)
         with Progress("Recalibrating"):
-            table, findings = _new_rows(project, source, file, settings)
+            table, findings = rows_for_recalibration(project, source, file, settings)
             assessment = assess_recalibration(source, table, findings, settings)
             command = _command(project, model_name, file, out, overrides)
             write_folder(assessment, command, draft)
@@ -100,34 +90,6 @@ def _require_no_model_is_lost(out: Path, source: Source) -> None:
     require_publishable(out, FILES)
     if not (out / "run.json").is_file() or not RunRecord.load(out).earlier_files:
         raise UserError(f"{out} holds a trained model, which would be lost. Give another --out.")
-
-
-def _new_rows(
-    project: Project, source: Source, file: Path, settings: Settings
-) -> tuple[Table, list[Finding]]:
-    """Read the file's labelled rows, leaving out those that the model was trained on."""
-    model = source.model
-    options = ReadOptions(**settings.data.model_dump(include=set(FileSettings.model_fields)))
-    cells = read_for(model, file, options)
-    # The rows of an earlier recalibration stay, because its line is wholly replaced.
-    training, *recalibrations = source.origins
-    cells, read_log, findings = without_seen_rows(project, model, [training], file, cells)
-    if any(origin.get("data.md5") == md5(file) for origin in recalibrations):
-        findings.append(warning("The old model was recalibrated on this file, which flatters it."))
-    typed = typed_for(model, cells)
-
-    table = labelled_table(cells, model.data, read_log.model_copy(deep=True))
-    require_enough_rows(table)
-    groups = table.unit_numbers.max() + 1
-    if model.data.group and groups < FEWEST_CLUSTERS:
-        # A model is often recalibrated for one site, and then its rows are all that can vary.
-        table = labelled_table(cells, model.data.model_copy(update={"group": None}), read_log)
-        message = (
-            f'The file has only {counted(groups, "group")} of "{model.data.group}", so its rows '
-            "were taken as independent. The scores and intervals do not hold for other groups."
-        )
-        findings.append(warning(message))
-    return table, [*findings, *findings_on_new_rows(model, typed, table)]
 
 
 def _command(

@@ -38,7 +38,8 @@ def test_a_diverged_fit_is_logged_as_failed_with_its_curve(cli, mlflow_client):
 
 
 def test_telemetry_is_off_before_mlflow_loads():
-    code = "import logitlab.pipeline.tracking.store, mlflow.telemetry as t; print(t.get_telemetry_client())"
+    code = "import logitlab.pipeline.tracking.store, mlflow.telemetry as telemetry; "
+    code += "print(telemetry.get_telemetry_client())"
     bare = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW")}
     done = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True)
     assert done.stdout == "None\n"

@@ -1,12 +1,10 @@
 """`logitlab run` runs all stages in one process, and writes only the last one's files."""
 
-from contextlib import suppress
 from pathlib import Path
-from threading import Thread
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
-from logitlab.files import md5, writing_to
+from logitlab.files import writing_to
 from logitlab.pipeline.cluster.session import one_cluster
 from logitlab.pipeline.stages import STAGES, Build
 from logitlab.pipeline.workspace.project import Project
@@ -16,18 +14,10 @@ def run_all_stages(project: Project, source: Path, settings: Settings, scratch: 
     """Return the folder below `scratch` that holds the results, ready to be published."""
     folders = {name: scratch / name for name in STAGES}
     build = Build(source, folders, project_root=project.root, saves_results=False)
-    reading, *fitting, reporting = STAGES.values()
+    *fitting, reporting = STAGES.values()
     with writing_to(scratch), one_cluster():
-        reading.run(settings, build)
-        # The report needs the data's hash. `md5` remembers that of a large file.
-        Thread(target=_hash_ahead, args=(source,), daemon=True).start()
         for stage in fitting:
             stage.run(settings, build)
         build.latest.forget(MemoryDataset)  # its design is large, and the report does not use it
         reporting.run(settings, build)
     return build["report"]
-
-
-def _hash_ahead(source: Path) -> None:
-    with suppress(OSError):  # the report meets the error again, and explains it
-        md5(source)

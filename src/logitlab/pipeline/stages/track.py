@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
@@ -45,19 +44,16 @@ def tracker(project: Project, settings: Settings) -> Iterator[Callable[[Path], s
     if not settings.tracking.enabled or usable_cores() == 1:
         yield partial(track, project, settings)
         return
-    # The folder is made here, since the worker may be ended before it could remove one.
-    with TemporaryDirectory() as scratch, worker_processes(1) as worker:
-        worker.submit(_load_mlflow, project, scratch)
+    with worker_processes(1) as worker:
+        worker.submit(_load_mlflow, project)
         yield lambda folder: worker.submit(track, project, settings, folder).result()
 
 
-def _load_mlflow(project: Project, scratch: str) -> None:
-    from logitlab.pipeline.tracking.packaging import rehearse_saving
+def _load_mlflow(project: Project) -> None:
     from logitlab.pipeline.tracking.store import warm_up
 
     warm_up(project.home)
     import_module("logitlab.pipeline.tracking.runs")
-    rehearse_saving(scratch)
 
 
 def provenance(project: Project) -> dict[str, str]:

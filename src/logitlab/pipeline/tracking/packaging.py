@@ -49,11 +49,6 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
     store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
 
 
-def rehearse_saving(scratch: str) -> None:
-    """Save a model that holds nothing. At its first save, MLflow lists every installed package."""
-    mlflow.pyfunc.save_model(scratch, loader_module=LOADER, pip_requirements=_pinned_requirements())
-
-
 def fetch_model(store: Store, uri: str, folder: Path) -> Path:
     """Download the `model.json` behind an MLflow URI. None of the logged code is run."""
     with store.explaining():

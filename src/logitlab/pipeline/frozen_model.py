@@ -1,0 +1,196 @@
+"""Put a frozen model before new labelled rows, as `evaluate` and `recalibrate` do.
+
+The model is found with what is recorded of its past, so that rows that it has seen are left out.
+"""
+
+import math
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from logitlab.analysis.evaluation.assessment import Assessment, assess, log_probabilities
+from logitlab.analysis.evaluation.drift import Drift
+from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.run_record import RunRecord
+from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
+from logitlab.analysis.recalibration.results import (
+    Source,
+    require_enough_rows,
+    warning,
+)
+from logitlab.checks.finding import Finding, Findings, notices
+from logitlab.config import DecisionSettings, FileSettings, Settings
+from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.reading import estimated_cells, read_cells
+from logitlab.data.grouping import group_rows
+from logitlab.data.loading import BYTES_A_CELL, labelled_table
+from logitlab.data.parse import Typed
+from logitlab.data.table import Table
+from logitlab.errors import counted, listing
+from logitlab.files import md5, read_json
+from logitlab.memory import require_memory
+from logitlab.model.inference.clustered import FEWEST_CLUSTERS
+from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
+from logitlab.pipeline.workspace.models import model_file, reading_for
+from logitlab.pipeline.workspace.project import Project
+from logitlab.scoring.model import Model
+from logitlab.scoring.prediction import all_flags, typed_for
+
+RECORD_FILES = ["run.json", "metrics.json"]
+THRESHOLD_ROUNDING = 1e-7  # metrics.json has eight digits
+NO_DECISION = DecisionSettings(threshold=EVEN_ODDS, costs=None, recall=None, precision=None)
+
+
+def find_source(project: Project, name: str | None, searches_store: bool) -> Source:
+    """Load the model that `--model` names. Its run is beside it, or else may be in MLflow."""
+    is_uri = bool(name and ":/" in name and not Path(name).exists())
+    if not is_uri:
+        path = model_file(Path(name) if name else project.results)
+        if path.name == "model.json" and _has_record(path.parent):
+            return _load(path, path.parent)
+        if not searches_store:
+            return _load(path, None)
+
+    # MLflow is slow to import.
+    from logitlab.pipeline.tracking.history import download_results
+    from logitlab.pipeline.tracking.packaging import fetch_model
+    from logitlab.pipeline.tracking.store import Store
+
+    store = Store.of(project.home)
+    with TemporaryDirectory() as model_folder, TemporaryDirectory() as run_folder:
+        if name and is_uri:
+            path = fetch_model(store, name, Path(model_folder))
+        download_results(store, md5(path), RECORD_FILES, Path(run_folder))
+        return _load(path, Path(run_folder) if _has_record(Path(run_folder)) else None)
+
+
+def assess_on_file(
+    project: Project,
+    source: Source,
+    file: Path,
+    options: ReadOptions,
+    settings: Settings | None,
+    decision: DecisionSettings | None,
+) -> tuple[Assessment, Drift]:
+    """Score the model on the rows that are new to it. `settings` say how to group them."""
+    model = source.model
+    reading = reading_for(model, options)
+    require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
+    cells = read_cells(file, reading)
+    cells, read_log, of_seen_rows = without_seen_rows(project, model, source.origins, file, cells)
+    typed = typed_for(model, cells)
+    table = labelled_table(cells, model.data, read_log)
+    grouping = None
+    if settings:
+        grouping = group_rows(table, settings, lambda: cells)
+    drift = _drift_of(model, table)
+    findings = Findings([*of_seen_rows, *_findings(drift, typed, table)])
+    facts = RunFacts(
+        status=model.status,
+        message=f'The fit ended as "{model.status}".',
+        source=file.name,
+        rows=table.read_log.rows_used,
+        target=model.data.target,
+        classes=model.data.classes,
+        data_md5=md5(file),
+        validation="of a frozen model on this file",
+    )
+    assessment = assess(model, table, findings, facts, decision=decision, grouping=grouping)
+    return assessment, drift
+
+
+def rows_for_recalibration(
+    project: Project, source: Source, file: Path, settings: Settings
+) -> tuple[Table, list[Finding]]:
+    """Read the file's labelled rows, leaving out those that the model was trained on."""
+    model = source.model
+    options = ReadOptions(**settings.data.model_dump(include=set(FileSettings.model_fields)))
+    cells = read_for(model, file, options)
+    # The rows of an earlier recalibration stay, because its line is wholly replaced.
+    training, *recalibrations = source.origins
+    cells, read_log, findings = without_seen_rows(project, model, [training], file, cells)
+    if any(origin.get("data.md5") == md5(file) for origin in recalibrations):
+        findings.append(warning("The old model was recalibrated on this file, which flatters it."))
+    typed = typed_for(model, cells)
+
+    table = labelled_table(cells, model.data, read_log.model_copy(deep=True))
+    require_enough_rows(table)
+    groups = table.unit_numbers.max() + 1
+    if model.data.group and groups < FEWEST_CLUSTERS:
+        # A model is often recalibrated for one site, and then its rows are all that can vary.
+        table = labelled_table(cells, model.data.model_copy(update={"group": None}), read_log)
+        message = (
+            f'The file has only {counted(groups, "group")} of "{model.data.group}", so its rows '
+            "were taken as independent. The scores and intervals do not hold for other groups."
+        )
+        findings.append(warning(message))
+    return table, [*findings, *_findings(_drift_of(model, table), typed, table)]
+
+
+def _load(path: Path, run_folder: Path | None) -> Source:
+    model = Model.load(path)
+    decision = NO_DECISION
+    if len(model.data.classes) == 2:
+        decision = NO_DECISION.model_copy(update={"threshold": model.threshold})
+    if run_folder is None:
+        return Source(model, md5(path), [{}], decision)
+
+    record = RunRecord.load(run_folder)
+    chosen_threshold = read_json(run_folder / "metrics.json").get("threshold", math.nan)
+    # A threshold that the user has edited since is no longer the rule's, and stays as it is.
+    if math.isclose(model.threshold, chosen_threshold, rel_tol=THRESHOLD_ROUNDING):
+        goals = ("costs", "recall", "precision")
+        rule = {goal: record.settings.get(f"decision.{goal}") for goal in goals}
+        decision = decision.model_copy(update=rule)
+    return Source(model, md5(path), [*record.earlier_files, record.origin], decision)
+
+
+def _has_record(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in RECORD_FILES)
+
+
+def _findings(drift: Drift, typed: Typed, table: Table) -> list[Finding]:
+    """Say how new rows differ from the training rows, and what was decided in reading them."""
+    return [
+        *_drift_findings(drift),
+        *_flag_findings(drift.model, typed, table),
+        *notices(table, "data_quality"),
+    ]
+
+
+def _drift_of(model: Model, table: Table) -> Drift:
+    drift = Drift(model)
+    features = table.file_features
+    drift.add(features, np.exp(log_probabilities(drift.model, features)))
+    return drift
+
+
+def _drift_findings(drift: Drift) -> list[Finding]:
+    """Warn if the score, and then if any column, is not spread as it was in training."""
+    messages = []
+    if change := drift.change_of_score():
+        messages.append(f"The score has drifted: {change}.")
+    if shifts := drift.drifted():
+        columns = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
+        messages.append(f"These differ from training: {columns}.")
+    return [Finding("warning", message, check="drift") for message in messages]
+
+
+def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
+    """Warn of the flags that `predict` would give these rows, except those for a filled gap.
+
+    A flag such as `unseen level: ward=north` ends in the cell's value, which may be private. The
+    flags are therefore counted by their kind and column alone.
+    """
+    is_evaluated = typed.features.index.isin(table.rows.index)
+    counts = Counter[str]()
+    for flag in all_flags(model, typed):
+        rows = int((flag.rows & is_evaluated).sum())
+        if rows and flag.problem != "imputed":
+            counts[f"{flag.problem}: {flag.column}"] += rows
+    if not counts:
+        return []
+    flagged = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in counts.most_common())
+    return [Finding("warning", f"Flagged: {flagged}.", check="data_quality")]

@@ -1,4 +1,4 @@
-"""The commands of docs/recipes.md are read from that page, and run on generated files."""
+"""The recipes of docs/tutorial.md are read from that page, and run on generated files."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ TRACKED_COMMANDS = ("run", "recalibrate")
 
 def follow_recipe(cli, title):
     """Run the commands below a heading. MLflow and the page are slow, and have their own tests."""
-    page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     commands = re.search(rf"## {title}.*?```sh\n(.*?)```", page, re.S)[1]
     for line in commands.splitlines():
         words = shlex.split(line.removeprefix("uv run logitlab "))

@@ -4,7 +4,7 @@ Each public function takes the typed rows and returns the column of its name. A 
 not listed in `features.derived` is not called. Start the name of a helper with an underscore.
 
 A row's value must follow from that row alone, so write fixed numbers in place of a mean or a
-quantile. The model keeps a copy of this file, and runs it on new rows. See docs/features.md.
+quantile. The model keeps a copy of this file, and runs it on new rows. See docs/data.md.
 """
 
 import numpy as np

@@ -24,6 +24,18 @@ class UserError(ValueError):
     """The message says what is wrong, where, and what to do. The command line prints it alone."""
 
 
+class CellError(UserError):
+    """The message quotes cells, and only the terminal may show it."""
+
+    def __init__(self, message: str, without_cells: str) -> None:
+        super().__init__(message, without_cells)  # Pickle rebuilds an error from these.
+        self.message = message
+        self.without_cells = without_cells
+
+    def __str__(self) -> str:
+        return self.message
+
+
 def exit_status(command: Callable[[], None]) -> int:
     """Run a command. What the user can mend gets a message and status 2, not a traceback."""
     try:

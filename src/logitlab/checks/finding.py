@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from logitlab.data.formats.raw_table import CellError
+from logitlab.errors import CellError
 from logitlab.files import read_json, round_for_hashing, write_json
 
 if TYPE_CHECKING:

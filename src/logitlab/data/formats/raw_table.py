@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.arrays import Floats, Mask
-from logitlab.errors import UserError, quoted, suggestion
+from logitlab.errors import CellError, UserError, quoted, suggestion
 
 Decimal = Literal["point", "comma"]
 # A category's labels in their declared order, each with its code if the file ranks them by one.
@@ -125,18 +125,6 @@ class MixedCells:
         # A workbook keeps 15 digits. Without rounding to them, 7% would be 7.000000000000001.
         shown[self.is_percent] = np.char.mod("%.15g", 100 * shown[self.is_percent]).astype(float)
         return shown
-
-
-class CellError(UserError):
-    """The message quotes cells, and only the terminal may show it."""
-
-    def __init__(self, message: str, without_cells: str) -> None:
-        super().__init__(message, without_cells)  # Pickle rebuilds an error from these.
-        self.message = message
-        self.without_cells = without_cells
-
-    def __str__(self) -> str:
-        return self.message
 
 
 def cell_error(place: str, message: str) -> CellError:

@@ -23,8 +23,7 @@ from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
-from logitlab.data.formats.raw_table import CellError
-from logitlab.errors import UserError, is_disk_full, listing
+from logitlab.errors import CellError, UserError, is_disk_full, listing
 from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.stages import STAGES, Build, LatestResults, Stage
 from logitlab.pipeline.workspace.ownership import UnsafeDestination, require_apart

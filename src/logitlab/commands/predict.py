@@ -10,7 +10,6 @@ from logitlab.data.formats.reading import stream_cells
 from logitlab.data.formats.writing import output_format, table_writer
 from logitlab.data.labels import as_text
 from logitlab.errors import UserError, shell_word
-from logitlab.pipeline.workspace.models import reading_for
 from logitlab.pipeline.workspace.ownership import (
     is_as_sealed,
     require_apart,
@@ -25,7 +24,7 @@ from logitlab.pipeline.workspace.privacy import (
 from logitlab.progress import Progress
 from logitlab.report.prediction_summary import PredictionSummary
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score, typed_pieces
+from logitlab.scoring.prediction import reading_for, score, typed_pieces
 from logitlab.scoring.reasons import Reasons
 
 # A folder of images is read as each image's file and label, and then its pixels.

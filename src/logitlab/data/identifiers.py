@@ -83,7 +83,6 @@ _COUNTER = re.compile(r"unnamed \d+|index( level \d)?|row ?(id|no|num|number|nam
 _PERSONAL = re.compile(r"(.* )?(name|address|email)")
 
 COPIES_LISTED = 10
-FIRST_COLUMNS_COMPARED = 4  # A few measurements tell nearly all rows apart.
 # Discrete columns may be correlated, and then rows agree far more often than independent columns
 # would. So equal rows prove nothing unless there are many columns, or one of them is varied: it
 # has a value for every ten different rows, and between 15 and 100 values are always enough.
@@ -311,7 +310,7 @@ def _name_the_same_subjects(frame: pd.DataFrame, first: str, second: str) -> boo
 
 def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
     """Give each row a number that it shares with its copies: equal rows beyond chance."""
-    pattern = _row_patterns(frame)
+    pattern = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
     sizes = np.bincount(pattern)
     if len(sizes) == len(frame):
         return pattern
@@ -320,25 +319,6 @@ def copy_numbers(frame: pd.DataFrame, has_text: Mask) -> Ints:
         is_copy = _beyond_chance(frame, pattern)
     numbers_of_their_own = len(sizes) + np.arange(len(frame))
     return pd.factorize(np.where(is_copy, pattern, numbers_of_their_own))[0]
-
-
-def _row_patterns(frame: pd.DataFrame) -> Ints:
-    """Give equal rows one number. Rows that differ in the first columns are not read further."""
-    rows = np.arange(len(frame))
-    width = FIRST_COLUMNS_COMPARED
-    while True:
-        hashes = pd.util.hash_pandas_object(frame.iloc[:, :width].take(rows), index=False)
-        codes = pd.factorize(hashes)[0]
-        is_repeated = np.bincount(codes)[codes] > 1
-        rows = rows[is_repeated]
-        if width >= frame.shape[1] or not len(rows):
-            break
-        width *= FIRST_COLUMNS_COMPARED
-    pattern = np.arange(len(frame))
-    if not len(rows):
-        return pattern
-    pattern[rows] = len(frame) + codes[is_repeated]
-    return pd.factorize(pattern)[0]
 
 
 def _beyond_chance(frame: pd.DataFrame, pattern: Ints) -> Mask:

@@ -38,14 +38,6 @@ def observations_of(rows: pd.DataFrame) -> Floats:
     return weight / rows["sampling_weight"].to_numpy()
 
 
-def numbered_units(unit: Ints) -> Ints:
-    """Number the units from 0 as they first appear."""
-    ordered = np.sort(unit)  # Most often each row is a unit, and a sort shows that far sooner.
-    if (ordered[1:] != ordered[:-1]).all():
-        return np.arange(len(unit))
-    return pd.factorize(unit)[0]
-
-
 def subjects_needed(subjects: Ints, fewest: int) -> int:
     """Return how many of these subjects must share a value before a result may name it."""
     affordable = int(LARGEST_SHARE_OF_SUBJECTS_NEEDED * len(pd.unique(subjects)))
@@ -124,7 +116,7 @@ class Table:
     @cached_property
     def unit_numbers(self) -> Ints:
         """Return each row's unit, with the units numbered from 0 as they first appear."""
-        return numbered_units(self.unit)
+        return pd.factorize(self.unit)[0]
 
     @property
     def subjects(self) -> Ints | None:

@@ -84,7 +84,7 @@ class Recipe(Stored):
         if self._has_words or (self.is_sparse and not is_small):
             parts = self._parts(Columns(features, is_sparse=True))
             return self.without_dropped(stack_sparse(parts, len(features)))
-        X = self.without_dropped(stack_dense(self._parts(Columns(features)), len(features)))
+        X = self.without_dropped(_stack_dense(self._parts(Columns(features)), len(features)))
         return sparse.csr_array(X) if self.is_sparse else X
 
     def _parts(self, columns: Columns) -> list[Matrix]:
@@ -201,7 +201,7 @@ def _in_order(steps: list[Step], schema: Schema) -> list[Step]:
     return sorted(steps, key=lambda step: step.place(positions))
 
 
-def stack_dense(parts: list[Floats], rows: int) -> Floats:
+def _stack_dense(parts: list[Floats], rows: int) -> Floats:
     """Join dense parts, each of which is shaped (rows, its terms)."""
     X = np.empty((rows, sum(part.shape[1] for part in parts)))
 
@@ -214,7 +214,11 @@ def stack_dense(parts: list[Floats], rows: int) -> Floats:
 
 
 def stack_sparse(parts: list[Matrix], rows: int) -> sparse.csr_array:
-    """Join dense and CSR parts. Every cell of a dense part is stored, even if it is zero."""
+    """Join dense and CSR parts. Every cell of a dense part is stored, even if it is zero.
+
+    `sparse.hstack` gives the same values, but copies them several times. With a million rows, that
+    is a large part of a run's time and memory.
+    """
     cells = sum(part.size for part in parts)
     terms = sum(part.shape[1] for part in parts)
     index_type = sparse.get_index_dtype(maxval=max(cells, terms))

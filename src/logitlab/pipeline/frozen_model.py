@@ -33,10 +33,10 @@ from logitlab.files import md5, read_json
 from logitlab.memory import require_memory
 from logitlab.model.inference.clustered import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
-from logitlab.pipeline.workspace.models import model_file, reading_for
+from logitlab.pipeline.workspace.models import model_file
 from logitlab.pipeline.workspace.project import Project
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import all_flags, typed_for
+from logitlab.scoring.prediction import all_flags, reading_for, typed_for
 
 RECORD_FILES = ["run.json", "metrics.json"]
 THRESHOLD_ROUNDING = 1e-7  # metrics.json has eight digits

@@ -1,6 +1,7 @@
 """These functions score rows with a frozen model, and flag those about which it has to guess."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from logitlab.arrays import Floats, Ints
 from logitlab.data.derived import as_days
 from logitlab.data.formats.cells import TEXT
-from logitlab.data.formats.raw_table import RawTable, match_names
+from logitlab.data.formats.raw_table import RawTable, ReadOptions, match_names
 from logitlab.data.parse import Typed, parse_predictors
 from logitlab.data.schema import Schema
 from logitlab.features.flags import UNREADABLE, Flag, TrainingRange, imputed
@@ -20,6 +21,21 @@ from logitlab.scoring.refusals import BlankColumns, OtherDecimalMark, Unreadable
 
 FLAG_SEPARATOR = "; "
 NO_FLAGS = pa.scalar("", pa.large_string())
+
+
+def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
+    """Add the model's columns to the options, so that the reader can find the table's header."""
+    wanted = tuple(column.name for column in model.data.inputs)
+    levels = {column.name: column.levels for column in model.data.inputs}
+    levels[model.data.target] = [*model.data.classes, *model.data.others]
+    return replace(
+        options,
+        wanted=wanted,
+        label=model.data.target,
+        levels=levels,
+        width=model.data.width,
+        for_scoring=True,
+    )
 
 
 def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[RawTable, Typed]]:

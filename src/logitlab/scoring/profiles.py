@@ -25,7 +25,6 @@ from logitlab.features.stored import (
     shares_of,
 )
 
-ROWS_TO_COUNT_BY_EDGE = 2000  # With fewer, one search is quicker than a comparison for each decile.
 TENTHS = np.arange(11) / 10
 # Later digits differ between processors and batches, and would part rows that have one score.
 SCORE_DECIMALS = 8
@@ -148,10 +147,7 @@ def _spread(tenths: Floats) -> Spread:
 
 def _number_profile(table: Table, column: str) -> Profile:
     spread = _spread(quantiles(*known_values(table, column), TENTHS))
-    if len(table) >= ROWS_TO_COUNT_BY_EDGE and (table.weight == 1).all():
-        counts: np.ndarray = spread.counts(table.numbers[column])
-    else:
-        counts = np.bincount(spread.bins(table.numbers[column]), table.weight, spread.bin_count)
+    counts = np.bincount(spread.bins(table.numbers[column]), table.weight, spread.bin_count)
     return Profile(shares=shares_of(counts), spread=spread)
 
 

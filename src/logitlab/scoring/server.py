@@ -25,10 +25,9 @@ from logitlab.data.formats.raw_table import RawTable, ReadOptions, match_names
 from logitlab.data.formats.reading import stream_cells
 from logitlab.data.schema import Schema
 from logitlab.errors import UserError, counted, listing, quoted
-from logitlab.pipeline.workspace.models import reading_for
 from logitlab.ports import LOOPBACK
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score, typed_for, typed_pieces
+from logitlab.scoring.prediction import reading_for, score, typed_for, typed_pieces
 
 JSON = "application/json"
 FILE_NAMES = {"text/csv": "request.csv", "application/vnd.apache.parquet": "request.parquet"}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.data.table import Table, numbered_units, observations_of
+from logitlab.data.table import Table, observations_of
 
 # This many blocks give a steady standard error, and are few enough to store with every run.
 BLOCKS = 40
@@ -169,4 +169,4 @@ class Predictions:
 
     @cached_property
     def _unit_numbers(self) -> Ints:
-        return numbered_units(self.rows["unit"].to_numpy())
+        return pd.factorize(self.rows["unit"].to_numpy())[0]

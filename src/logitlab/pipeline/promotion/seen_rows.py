@@ -23,9 +23,9 @@ from logitlab.errors import UserError
 from logitlab.files import md5
 from logitlab.memory import require_memory
 from logitlab.pipeline.promotion.overlap import only, outcomes_in, trained_on
-from logitlab.pipeline.workspace.models import reading_for
 from logitlab.pipeline.workspace.project import SAMPLES, Project
 from logitlab.scoring.model import Model
+from logitlab.scoring.prediction import reading_for
 
 USE_NEW_ROWS = "A model fits its own training rows too well. Give labelled rows that are new to it."
 

@@ -1,10 +1,8 @@
 """Find the model that the user names."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.errors import UserError
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import recover
@@ -41,18 +39,3 @@ def _download_model(project: Project, uri: str) -> Model:
 
     with TemporaryDirectory() as scratch:
         return Model.load(fetch_model(Store.of(project.home), uri, Path(scratch)))
-
-
-def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
-    """Add the model's columns to the options, so that the reader can find the table's header."""
-    wanted = tuple(column.name for column in model.data.inputs)
-    levels = {column.name: column.levels for column in model.data.inputs}
-    levels[model.data.target] = [*model.data.classes, *model.data.others]
-    return replace(
-        options,
-        wanted=wanted,
-        label=model.data.target,
-        levels=levels,
-        width=model.data.width,
-        for_scoring=True,
-    )

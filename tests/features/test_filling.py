@@ -6,6 +6,7 @@ import pytest
 from fills import ridge_fill
 from support import defaults, findings, patients, table_of
 
+from logitlab.analysis.fitting.design import Design
 from logitlab.features.recipe import Recipe, learn_recipe
 
 
@@ -111,3 +112,12 @@ def test_gaps_in_a_category_that_predict_are_named(cli):
     risk = cli.predict(frame).probability_yes[gaps.index]
     assert risk.mean() == pytest.approx((gaps.ill == "yes").mean(), abs=1e-4)
     assert not findings("linearity", "warning")
+
+
+def test_rare_levels_are_pooled_and_gaps_are_filled_from_the_training_rows():
+    base = patients(300).rename(columns={"ill": "y"})
+    frame = base.assign(ward=["a", "b", "b", *base.ward[3:]], age=[None, *base.age[1:]])
+    table = table_of(frame)
+    design = Design.learn(table.weighted(1.0 * (np.arange(300) < 100)), defaults().features)
+    assert [t.name for t in design.terms][2:] == ["ward=north", "ward=west", "ward=(other)"]
+    assert design.X[0, 0] == pytest.approx(ridge_fill(frame[:100].drop(columns="y"), "age")[0])

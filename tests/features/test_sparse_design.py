@@ -8,9 +8,7 @@ from support import defaults, table_of
 
 from logitlab.analysis.fitting.design import Design
 from logitlab.data.labels import OTHER
-from logitlab.features import recipe as recipes
-from logitlab.features import recipe as stacking
-from logitlab.features.recipe import learn_recipe
+from logitlab.features.recipe import learn_recipe, stack_sparse
 from logitlab.features.steps.category import COMMONEST_LEVELS
 
 
@@ -36,8 +34,8 @@ def test_a_sparse_design_equals_the_dense_one(monkeypatch):
     interactions = ["shop:size", "price:shop"]
     settings = defaults().features.model_copy(update={"interactions": interactions})
     dense = Design.learn(table, settings)
-    monkeypatch.setattr(recipes, "FEWEST_CELLS_FOR_SPARSE", 0)
-    monkeypatch.setattr(stacking, "BAND_CELLS", 1)
+    monkeypatch.setattr("logitlab.features.recipe.FEWEST_CELLS_FOR_SPARSE", 0)
+    monkeypatch.setattr("logitlab.features.recipe.BAND_CELLS", 1)
     ours = Design.learn(table, settings)
     assert sparse.issparse(ours.X) and not sparse.issparse(dense.X)
     assert np.array_equal(ours.X.toarray(), dense.X)
@@ -54,7 +52,7 @@ def test_a_sparse_design_equals_the_dense_one(monkeypatch):
 def test_a_number_far_from_zero_keeps_its_digits(monkeypatch):
     frame = shops(600, 30)
     frame["price"] += 1e6
-    monkeypatch.setattr(recipes, "FEWEST_CELLS_FOR_SPARSE", 0)
+    monkeypatch.setattr("logitlab.features.recipe.FEWEST_CELLS_FOR_SPARSE", 0)
     design = Design.learn(table_of(frame), defaults().features)
     assert design.scaling.scale[0] == pytest.approx(frame["price"].std(ddof=0), rel=1e-9)
 
@@ -67,3 +65,19 @@ def test_a_gap_among_many_levels_has_few_entries():
     gaps = recipe.matrix(table.features[table.features["shop"].isna()])[:, of_shop]
     assert np.diff(gaps.indptr).max() <= COMMONEST_LEVELS
     assert gaps.sum(axis=1) == pytest.approx(1, abs=0.05)  # The reference has the rest.
+
+
+def test_bands_of_mixed_parts_stack_as_scipy_stacks_them(monkeypatch):
+    monkeypatch.setattr("logitlab.features.recipe.BAND_CELLS", 1)
+    monkeypatch.setattr("logitlab.features.recipe.FEWEST_BAND_ROWS", 7)
+    rng = np.random.default_rng(0)
+    parts = [
+        sparse.random_array((50, width), density=0.3, format="csr", rng=rng)
+        if rng.random() < 0.5
+        else rng.normal(size=(50, width))
+        for width in rng.integers(0, 5, 30)
+    ]
+    expected = sparse.hstack([sparse.csr_array(part) for part in parts]).toarray()
+    stacked = stack_sparse(parts, 50)
+    assert stacked.has_canonical_format
+    assert np.array_equal(stacked.toarray(), expected)

@@ -13,6 +13,7 @@ from logitlab.errors import UserError
 from logitlab.features import steps
 from logitlab.features.recipe import Recipe, learn_recipe
 from logitlab.features.step import Columns
+from logitlab.features.steps.spline import spline_basis
 from logitlab.features.steps.text import Text, words_of
 
 MISSING_INDICATOR = """
@@ -144,3 +145,10 @@ def test_a_new_step_is_one_file(extra_step):
     stored.check(table.schema)
     assert [term.name for term in stored.terms][:3] == ["age", "age is missing", "dose"]
     assert np.flatnonzero(stored.matrix(table.features)[:, 1]).tolist() == [0]
+
+
+def test_the_spline_basis_is_harrells():
+    x, t = np.linspace(-5, 15, 41), [0.0, 2.0, 7.0, 10.0]
+    cube = [np.maximum(x - knot, 0) ** 3 for knot in t]
+    expected = [cube[j] - cube[2] * (10 - t[j]) / 3 + cube[3] * (7 - t[j]) / 3 for j in (0, 1)]
+    assert spline_basis(x, t) == pytest.approx(np.array(expected).T / 100)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from support import defaults, patients, settings_for, table_of
 
 from logitlab.analysis.fitting import dataset as datasets
@@ -11,7 +10,6 @@ from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design, counts_show_separation
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.arrays import significant
-from logitlab.features import recipe as stacking
 from logitlab.features.quantiles import summarise_numbers
 from logitlab.model.penalties import Penalty
 
@@ -33,22 +31,6 @@ def test_significant_digits_are_those_that_print(digits):
     values = np.r_[ordinary, ties, powers, np.nextafter(powers, 0), powers * (1 - 3e-13), special]
     printed = [float(f"{value:.{digits}g}") for value in values]
     assert np.array_equal(significant(values, digits), printed, equal_nan=True)
-
-
-def test_bands_of_mixed_parts_stack_as_scipy_stacks_them(monkeypatch):
-    monkeypatch.setattr(stacking, "BAND_CELLS", 1)
-    monkeypatch.setattr(stacking, "FEWEST_BAND_ROWS", 7)
-    rng = np.random.default_rng(0)
-    parts = [
-        sparse.random_array((50, width), density=0.3, format="csr", rng=rng)
-        if rng.random() < 0.5
-        else rng.normal(size=(50, width))
-        for width in rng.integers(0, 5, 30)
-    ]
-    expected = sparse.hstack([sparse.csr_array(part) for part in parts]).toarray()
-    stacked = stacking.stack_sparse(parts, 50)
-    assert stacked.has_canonical_format
-    assert np.array_equal(stacked.toarray(), expected)
 
 
 def test_the_default_fit_is_the_one_that_the_checks_made(dataset):

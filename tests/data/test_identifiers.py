@@ -8,6 +8,7 @@ import pytest
 from support import coefficients, defaults, patients, table_of
 
 from logitlab.analysis.fitting.design import Design
+from logitlab.data.identifiers import copy_numbers
 
 ROWS = 600
 RNG = np.random.default_rng(0)
@@ -113,3 +114,17 @@ def test_the_user_can_keep_a_long_number():
 def test_part_of_a_name_does_not_make_a_grade_a_count(name):
     frame = BASE.assign(y=RNG.integers(0, 3, ROWS), **{name: RNG.integers(2, 7, ROWS)})
     assert table_of(frame).read_log.trials is None
+
+
+def test_rows_that_differ_only_in_the_last_column_are_no_copies():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 70)))
+    frame.iloc[1] = frame.iloc[0]
+    frame.iloc[2, :-1] = frame.iloc[0, :-1]
+    assert copy_numbers(frame, np.zeros(50, bool)).tolist() == [0, *range(49)]
+
+
+def test_a_named_category_whose_many_levels_recur_is_no_identifier():
+    shops = np.arange(66_000) % 1100
+    y = np.random.default_rng(0).integers(2, size=len(shops))
+    table = table_of(pd.DataFrame({"shop_id": shops, "y": y}))
+    assert len(table.schema.columns[0].levels) == 1100

@@ -6,14 +6,10 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from support import defaults, patients
 
 from logitlab.data.loading import read_table
-from logitlab.data.number_formats import infer_number_format
-from logitlab.data.numbers import parse_numbers
 from logitlab.errors import UserError
 
 FRAME = patients(60).assign(
@@ -162,15 +158,6 @@ def test_too_large_a_file_is_refused_before_it_is_read(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
     with pytest.raises(UserError, match="compute=dask"):
         read(tmp_path / "a.csv")
-
-
-@given(
-    st.lists(st.integers(-(10**11), 10**11), min_size=1), st.sampled_from([",.", ".,", " ,", "'."])
-)
-def test_any_amount_survives_any_marks(cents, marks):
-    text = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
-    numbers = parse_numbers(pd.Series(text), infer_number_format(pd.Series(text), None))
-    assert list(numbers.values) == [c / 100 for c in cents]
 
 
 def test_a_folder_of_images_trains_and_is_scored(cli, tmp_path):

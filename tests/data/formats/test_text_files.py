@@ -15,7 +15,7 @@ from logitlab.data.formats.raw_table import Percent, ReadOptions
 from logitlab.data.formats.reading import read_cells
 from logitlab.errors import UserError
 
-CASES = Path(__file__).parents[1] / "cases"
+CASES = Path(__file__).parents[2] / "cases"
 
 
 def read_case(name, file="train.csv", **options):

@@ -26,6 +26,11 @@ from logitlab.scoring.sql.dialects import PLAIN_NUMBER, dialect_named
 from logitlab.scoring.sql.scores import scoring_query
 
 SAVED = Path(__file__).parents[1] / "saved_models"
+EXPRESSIBLE_VERSION_2 = [
+    f"2/{folder.name}"
+    for folder in sorted((SAVED / "2").iterdir())
+    if folder.name not in ("derived", "mixed", "text")  # SQL runs no Python and reads no free text.
+]
 FEATURES = settings_for(path="none", target="y").features
 
 
@@ -258,7 +263,7 @@ def test_more_terms_than_sqlite_can_nest(tmp_path):
     check(SQLite(), model, rows[:50], tmp_path, typings=[False])
 
 
-@pytest.mark.parametrize("name", ["1/gaps", "1/pixels", "1/written", "2/regression_fills"])
+@pytest.mark.parametrize("name", ["1/gaps", "1/pixels", "1/written", *EXPRESSIBLE_VERSION_2])
 def test_saved_models_give_their_saved_predictions(name):
     query = scoring_query(Model.load(SAVED / name / "model.json"), dialect_named("sqlite"))
     result = SQLite().run(query, SAVED / name / "new.csv", is_typed=False)

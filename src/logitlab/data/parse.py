@@ -198,7 +198,8 @@ def _parse_days(column: Column, given: pd.Series, missing: list[str]) -> Numbers
 def _number_format(column: Column, declared_decimal: Decimal | None) -> NumberFormat:
     """Return the stored format, unless the user or the kind of file declares the decimal mark."""
     given = {name: getattr(column, name) for name in NUMBER_FIELDS}
-    stored = NumberFormat(**given | {"decimal": column.decimal or "point"})
+    given["decimal"] = column.decimal or "point"
+    stored = NumberFormat(**given)
     if declared_decimal is None:
         return stored
     return replace(stored, decimal=declared_decimal, groups_thousands=True, training_quantiles=None)

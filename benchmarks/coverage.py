@@ -18,7 +18,7 @@ from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
 from logitlab.data.formats.raw_table import RawTable
 from logitlab.data.loading import table_from
-from logitlab.model.threads import one_blas_thread
+from logitlab.model.fast.threads import one_blas_thread
 
 DATA_SETS = 1000  # The standard error of a coverage of 95% is then 0.7 points.
 INTERVAL_COLUMNS = {

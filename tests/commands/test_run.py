@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import QUICK, SAMPLES, load, patients
 
-from logitlab.model.losses import BinaryLoss
+from logitlab.model.fast import kernels
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_a_fit_that_stopped_early_is_reported_as_that(cli):
 
 
 def test_the_reference_catches_a_wrong_fit_that_claims_convergence(cli, monkeypatch):
-    correct = BinaryLoss.value_and_slope
+    correct = kernels._binary
 
-    def doubled(self, z, target):
-        value, slope = correct(self, z, target)
+    def doubled(z, signs):
+        value, slope = correct(z, signs)
         return 2 * value, 2 * slope
 
-    monkeypatch.setattr(BinaryLoss, "value_and_slope", doubled)
+    monkeypatch.setattr(kernels, "_binary", doubled)
     printed = cli.fit(patients(), "ill", "penalty=ridge", "penalty.strength=0.1", status=2)
     assert "disagrees with scikit-learn" in printed

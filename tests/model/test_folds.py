@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from logitlab.model.folds import share_among_folds, stratified_folds
+from logitlab.model.tuning import share_among_folds, stratified_folds
 
 
 def test_a_count_is_shared_as_evenly_as_whole_observations_allow():

@@ -5,17 +5,16 @@ import pytest
 from scipy import sparse, special
 
 from logitlab.errors import UserError
-from logitlab.model.curvature import ByClass, Exact, Shared
 from logitlab.model.estimator import LogisticRegression
-from logitlab.model.firth import objective_for
-from logitlab.model.kernels.gram import DenseGram, SparseGram
+from logitlab.model.fast.curvature import ByClass, Shared
+from logitlab.model.fast.gram import DenseGram, SparseGram
+from logitlab.model.fast.split_matrix import SplitMatrix
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
-from logitlab.model.split_matrix import SplitMatrix
 from logitlab.model.strategies import strategy_for
-from logitlab.model.training import Status, train
+from logitlab.model.training import Status, objective_for, train
 
 
 def numbers_and_levels(rows, levels, offset=0.0):
@@ -78,7 +77,7 @@ def test_firths_hessian_matches_differences():
     theta = train(objective, Training()).theta
     steps = 1e-5 * np.eye(objective.size)
     changes = [objective.at(theta + s).gradient - objective.at(theta - s).gradient for s in steps]
-    np.testing.assert_allclose(objective.hessian(theta)[0], np.vstack(changes) / 2e-5, atol=1e-8)
+    np.testing.assert_allclose(objective.hessian(theta), np.vstack(changes) / 2e-5, atol=1e-8)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -127,11 +126,11 @@ def test_the_moments_of_sparse_rows_in_many_blocks_are_those_of_the_columns(monk
 
 
 def test_rows_remember_a_hessian_only_for_the_same_parameters_and_scaling(monkeypatch):
-    monkeypatch.setattr("logitlab.model.objective.BLOCK_CELLS", 0)
+    monkeypatch.setattr("logitlab.model.rows.BLOCK_CELLS", 1000)
     X, y = numbers_and_levels(300, 4)
     objective = objective_of(X, y)
     rows = objective.rows
-    theta = np.full(objective.shape, 0.1)
+    theta = np.full(objective.size, 0.1)
     objective.on(rows, Penalty("ridge", 1.0)).hessian(theta)
     passes = rows.passes
     np.testing.assert_array_equal(objective.hessian(theta), objective_of(X, y).hessian(theta))
@@ -139,7 +138,7 @@ def test_rows_remember_a_hessian_only_for_the_same_parameters_and_scaling(monkey
     rescaled = objective_for(rows, Penalty(), Moments.of(rows).scaling(np.full(rows.columns, 2.0)))
     for other, point in [(rescaled, theta), (rescaled, 2 * theta)]:
         A = other.scaling.standardised(X)
-        p = special.expit(A @ point[0])
+        p = special.expit(A @ point)
         expected = (A.T * p * (1 - p)) @ A / len(X)
         np.testing.assert_allclose(other.information(point), expected, atol=1e-12)
 
@@ -176,6 +175,6 @@ def test_a_neighbours_curvature_saves_steps_and_leaves_the_minimum():
     start = train(whole, Training()).theta
     fold = whole.on(whole.rows.take(slice(800, None)))
     alone = train(fold, Training(), start=start)
-    guided = train(fold.guided_by(Exact(whole, start)), Training(), start=start)
+    guided = train(fold.guided_by(whole.curvature(start)), Training(), start=start)
     assert guided.steps < alone.steps
     np.testing.assert_allclose(guided.theta, alone.theta, atol=1e-5)

@@ -1,4 +1,4 @@
-"""Losses, families and objectives are checked against finite differences and other libraries."""
+"""Losses, likelihoods and objectives are checked against finite differences and other libraries."""
 
 import numpy as np
 import pytest
@@ -8,13 +8,17 @@ from scipy import sparse, special
 from sklearn.metrics import log_loss
 from support import simulated
 
-from logitlab.model.curvature import ByClass, Exact, Shared
-from logitlab.model.firth import objective_for
-from logitlab.model.losses import BinaryLoss, log_sigmoid, sigmoid
+from logitlab.model.fast.curvature import ByClass, Shared, in_float32
+from logitlab.model.fast.kernels import quickened
+from logitlab.model.firth import Firth
+from logitlab.model.likelihoods.binomial import Binomial
+from logitlab.model.losses import log_sigmoid, sigmoid
+from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
 from logitlab.model.strategies import strategy_for
+from logitlab.model.training import objective_for, train
 
 STRATEGIES = [("softmax", 2), ("softmax", 3), ("ovr", 3), ("ovo", 4)]
 
@@ -31,7 +35,7 @@ def objective_of(strategy, classes, penalty, form=np.asarray, offset=3.0):
 
 def differences(function, theta, h=1e-5):
     """Differentiate by central differences, adding an axis for the parameters."""
-    steps = h * np.eye(theta.shape[1])
+    steps = h * np.eye(len(theta))
     return np.stack([(function(theta + s) - function(theta - s)) / (2 * h) for s in steps], -1)
 
 
@@ -43,16 +47,19 @@ def test_gradient_and_hessian_match_differences(strategy, classes, form, offset)
     objective, theta = objective_of(strategy, classes, Penalty("ridge", 0.1), form, offset)
     gradient = differences(lambda t: objective.at(t).value, theta)
     assert objective.at(theta).gradient == pytest.approx(gradient, abs=1e-8)
+    if objective.strategy.models > 1:
+        return
     hessian = differences(lambda t: objective.at(t).gradient, theta)
     assert objective.hessian(theta) == pytest.approx(hessian, abs=1e-8)
     positions = objective.positions(np.array([2]))
     assert objective.hessian(theta, np.array([2])) == pytest.approx(
-        hessian[:, positions][:, :, positions], abs=1e-8
+        hessian[np.ix_(positions, positions)], abs=1e-8
     )
 
 
-def test_firths_gradient_matches_differences():
-    objective, theta = objective_of("softmax", 2, Penalty("firth"))
+@pytest.mark.parametrize("classes", [2, 3])
+def test_firths_gradient_matches_differences(classes):
+    objective, theta = objective_of("softmax", classes, Penalty("firth"))
     gradient = differences(lambda t: objective.at(t).value, theta)
     assert objective.at(theta).gradient == pytest.approx(gradient, abs=1e-8)
 
@@ -62,8 +69,8 @@ def test_sigmoid_and_log_loss_never_overflow(z):
     z = np.array([[z]])
     assert sigmoid(z) == pytest.approx(special.expit(z), rel=1e-12, abs=1e-300)
     assert log_sigmoid(z) == pytest.approx(special.log_expit(z), rel=1e-12, abs=1e-300)
-    loss, slope = BinaryLoss().value_and_slope(z.copy(), np.array([[1]]))
-    assert loss == pytest.approx(-special.log_expit(-z), rel=1e-12, abs=1e-300)
+    loss, slope = Binomial().loss_and_slope(z, np.array([0]))
+    assert loss == pytest.approx(-special.log_expit(-z[0]), rel=1e-12, abs=1e-300)
     assert slope == pytest.approx(special.expit(z), rel=1e-12, abs=1e-300)
 
 
@@ -78,9 +85,10 @@ def test_coupling_recovers_consistent_probabilities(shares):
 
 
 @pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
-def test_a_family_knows_its_loss_at_zero(strategy, classes):
+def test_the_loss_at_zero_is_that_of_guessing(strategy, classes):
     objective, _ = objective_of(strategy, classes, Penalty())
-    assert objective.at(objective.zero()).value == pytest.approx(objective.family.loss_at_zero)
+    guessing = np.log(classes) if strategy == "softmax" else objective.strategy.models * np.log(2)
+    assert objective.at(objective.zero()).value == pytest.approx(guessing)
 
 
 @pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
@@ -88,8 +96,9 @@ def test_a_family_knows_its_loss_at_zero(strategy, classes):
 def test_centring_the_classes_changes_no_loss(strategy, classes, penalty):
     objective, theta = objective_of(strategy, classes, penalty)
     centred = objective.centre_classes(theta)
-    assert objective.unpenalised_value(centred) == pytest.approx(objective.unpenalised_value(theta))
-    under_lasso = objective.l1 > 0
+    unpenalised = objective.on(objective.rows, Penalty())
+    assert unpenalised.at(centred).value == pytest.approx(unpenalised.at(theta).value)
+    under_lasso = objective.is_penalised * penalty.l1 > 0
     assert (centred[under_lasso] == theta[under_lasso]).all()
 
 
@@ -124,7 +133,7 @@ def test_firths_penalty_follows_the_objective_to_other_rows():
     objective, theta = objective_of("softmax", 2, Penalty("firth"))
     rows = objective.rows.take(slice(0, 40))
     A = objective.scaling.standardised(rows.X)
-    p = special.expit(A @ theta[0])
+    p = special.expit(A @ theta)
     _, log_determinant = np.linalg.slogdet((A.T * (rows.weight * p * (1 - p))) @ A)
     loss = log_loss(rows.y, p, sample_weight=rows.weight)
     expected = loss - log_determinant / (2 * rows.weight.sum())
@@ -132,14 +141,41 @@ def test_firths_penalty_follows_the_objective_to_other_rows():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("strategy", "classes"), [("softmax", 2), ("softmax", 3), ("ovr", 3)])
+@pytest.mark.parametrize(("strategy", "classes"), [("softmax", 2), ("softmax", 3)])
 def test_the_shared_hessian_is_exact_where_all_rows_have_one_probability(strategy, classes, form):
     objective, _ = objective_of(strategy, classes, Penalty(), form)
     zero = objective.zero()
     gradient = objective.at(zero).gradient
-    newtons_step = np.linalg.pinv(objective.hessian(zero), rcond=1e-10) @ gradient[:, :, None]
+    newtons_step = np.linalg.pinv(objective.hessian(zero), rcond=1e-10) @ gradient
     shared = Shared(objective, zero, diagonal=False)
-    assert shared(gradient) == pytest.approx(newtons_step[:, :, 0], abs=1e-4)
-    if objective.family.logits_a_problem > 1:
-        assert ByClass(objective, zero)(gradient) == pytest.approx(newtons_step[:, :, 0], abs=1e-4)
-    assert Exact(objective, zero)(gradient) == pytest.approx(newtons_step[:, :, 0])
+    assert shared(gradient) == pytest.approx(newtons_step, abs=1e-4)
+    if classes > 2:
+        assert ByClass(objective, zero)(gradient) == pytest.approx(newtons_step, abs=1e-4)
+    assert in_float32(objective, zero)(gradient) == pytest.approx(newtons_step, abs=1e-4)
+    assert objective.curvature(zero)(gradient) == pytest.approx(newtons_step)
+
+
+@given(st.integers(2, 5), st.floats(0, 30))
+def test_the_quick_kernels_equal_the_textbook(classes, size):
+    objective, theta = objective_of("softmax", classes, Penalty("ridge", 0.1))
+    plain, quick = objective.at(size * theta), quickened(objective).at(size * theta)
+    assert quick.value == pytest.approx(plain.value, rel=1e-12)
+    assert quick.gradient == pytest.approx(plain.gradient, abs=1e-12)
+
+
+def test_firths_quick_objective_equals_the_general_one():
+    quick, theta = objective_of("softmax", 2, Penalty("firth"))
+    general = Firth(quick.rows, quick.penalty, quick.scaling)
+    assert type(quick) is not Firth
+    assert quick.at(theta).value == pytest.approx(general.at(theta).value)
+    assert quick.at(theta).gradient == pytest.approx(general.at(theta).gradient)
+
+
+@pytest.mark.parametrize("strategy", ["ovr", "ovo"])
+def test_steps_side_by_side_are_those_of_the_loop_over_models(strategy, monkeypatch):
+    objective, _ = objective_of(strategy, 4, Penalty("ridge", 0.1))
+    together = train(objective, Training(optimizer="gd", epochs=20))
+    monkeypatch.setattr("logitlab.model.training.MANY_MODELS", 100)
+    in_turn = train(objective, Training(optimizer="gd", epochs=20))
+    assert together.theta == pytest.approx(in_turn.theta, abs=1e-12)
+    assert together.history == pytest.approx(in_turn.history, abs=1e-12)

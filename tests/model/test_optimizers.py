@@ -10,13 +10,12 @@ from support import simulated
 
 from logitlab import LogisticRegression
 from logitlab.errors import UserError
-from logitlab.model.firth import objective_for
 from logitlab.model.optimizers import Optimizer, Training, optimizer_for, optimizer_named
 from logitlab.model.penalties import PENALTIES, Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import centring
 from logitlab.model.strategies import strategy_for
-from logitlab.model.training import train
+from logitlab.model.training import objective_for, train
 
 TESTS = Path(__file__).parents[1]
 PENALTIES_OF = {
@@ -79,6 +78,6 @@ def test_a_pairing_gets_the_same_answer_with_and_without_data(name, penalty):
 
 def test_an_optimiser_may_list_its_penalties():
     optimizer = Optimizer("listed", optimizer_named("gd").steps, ("none", "ridge"), lr=0.1)
-    optimizer.require(Penalty("ridge", 1.0), is_smooth=True, is_sum_over_rows=True)
+    optimizer.require(Penalty("ridge", 1.0))
     with pytest.raises(UserError, match="only for none, ridge"):
-        optimizer.require(Penalty("firth"), is_smooth=True, is_sum_over_rows=False)
+        optimizer.require(Penalty("firth"))

@@ -161,7 +161,7 @@ def test_tall_data_takes_a_few_passes():
 
 
 def test_many_classes_need_no_exact_hessian(monkeypatch):
-    monkeypatch.setattr("logitlab.model.kernels.hessian", None)
+    monkeypatch.setattr("logitlab.model.objective.summed_hessian", None)
     X, y = awkward("plain", 20_000, 100, 10)
     assert LogisticRegression(strength=1e-4, standardize=False).fit(X, y).passes_ <= 40
 

@@ -8,25 +8,22 @@ from sklearn.metrics import log_loss
 from support import simulated
 from threadpoolctl import threadpool_limits
 
-from logitlab.model.folds import stratified_folds
-from logitlab.model.objective import Objective
+from logitlab.model.fast import paths
+from logitlab.model.fast.paths import Fold, in_row_space
 from logitlab.model.optimizers import Training
-from logitlab.model.paths import lasso
-from logitlab.model.paths.fold import Fold
-from logitlab.model.paths.row_space import in_row_space
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
 from logitlab.model.strategies import strategy_for
-from logitlab.model.training import train
-from logitlab.model.tuning import choose_strength
+from logitlab.model.training import objective_for, train
+from logitlab.model.tuning import choose_strength, stratified_folds
 
 STRATEGIES = [("softmax", 2), ("softmax", 3), ("ovr", 3), ("ovo", 3)]
 
 
 def objective_of(X, y, penalty, strategy="softmax"):
     rows = Rows(X, y, None, strategy_for(strategy, y.max() + 1))
-    return Objective(rows, penalty, Moments.of(rows).scaling(np.ones(X.shape[1])))
+    return objective_for(rows, penalty, Moments.of(rows).scaling(np.ones(X.shape[1])))
 
 
 def wide(classes):
@@ -48,11 +45,11 @@ def test_a_ridge_in_the_space_of_the_rows_predicts_held_out_rows_alike(strategy,
 
 @pytest.mark.parametrize(("strategy", "classes"), STRATEGIES)
 def test_a_working_set_that_starts_too_small_still_finds_the_lasso(strategy, classes, monkeypatch):
-    monkeypatch.setattr(lasso, "SPARE_COLUMNS", 1)
+    monkeypatch.setattr(paths, "SPARE_COLUMNS", 1)
     X, y = wide(classes)
     objective = objective_of(X, y, Penalty("lasso", 0.06), strategy)
     fold = Fold(objective, *stratified_folds(y, None, 5, 0)[0])
-    path = lasso.LassoPath(fold, [0.06])
+    path = paths.LassoPath(fold, [0.06])
     path.held_out_loss(0)
     exact = train(fold.objective, Training())
     assert np.count_nonzero(exact.theta) > 2 * classes

@@ -46,7 +46,7 @@ def run_checks(
     """Run our checks, and then those of the project, if its root folder is given."""
     # These load SciPy, which a command that only reads findings should not wait for.
     from logitlab.checks.study import Study
-    from logitlab.model.threads import one_blas_thread
+    from logitlab.model.fast.threads import one_blas_thread
 
     checks: dict[str, Callable[[Study], Iterable[Finding]]] = {
         name: import_module(f"{__name__}.{name}").check for name in CHECKS

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri, expit, softmax
+from scipy.special import chdtrc, chdtri
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.checks.finding import Finding
@@ -19,7 +19,8 @@ from logitlab.checks.linearity import MOST_CODES
 from logitlab.checks.refits import SIGNIFICANCE_LEVEL, Test, significant
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
-from logitlab.model.inference.clustered import FEWEST_CLUSTERS
+from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
+from logitlab.model.losses import logits, sigmoid
 
 # These are shares of the rows whose identifier is also in another row. A few repeats hardly move
 # the scores. When most rows repeat, validation mainly tests subjects that the model has seen.
@@ -163,8 +164,8 @@ def _candidates(study: Study, skipped: set[str]) -> Iterator[tuple[str, Floats, 
         return
 
     beta = study.design.scaling.to_units(study.fit.theta)
-    z = beta[:, :1] + (study.design.X[rows] @ beta[:, 1:].T).T
-    p = expit(np.vstack([-z, z])) if len(z) == 1 else softmax(z, axis=0)
+    strategy = study.design.rows("softmax").strategy
+    p = np.exp(strategy.log_probabilities(logits(study.design.X[rows], beta)))
     classes = np.array([1]) if len(p) == 2 else np.argsort(-table.class_weights)[:MOST_CLASSES]
     outcomes = table.y[rows] == classes[:, None]
     dependence = table.weight[rows], unit[rows] if units < len(table) else None, is_whole[rows]
@@ -272,16 +273,16 @@ def _overdispersion(study: Study) -> Iterator[Finding]:
     schema = table.schema
     if not schema.trials or schema.group or schema.has_sampling_weights or study.no_likelihood:
         return
-    (beta,) = study.design.scaling.to_units(study.fit.theta)
+    beta = study.design.scaling.to_units(study.fit.theta)
     file_row = pd.factorize(table.rows.index)[0]
     rate = np.bincount(file_row, table.weight * table.y) / np.bincount(file_row, table.weight)
     is_first = ~table.rows.index.duplicated()
     trials = table.rows["trials"].to_numpy()[is_first]
-    p = expit(beta[0] + study.design.X @ beta[1:])[is_first]
+    p = sigmoid(logits(study.design.X, beta))[0, is_first]
     variance = p * (1 - p)
 
     is_telling = (trials > 1) & (variance > LEAST_VARIANCE)
-    df = is_telling.sum() * (1 - len(beta) / len(trials))
+    df = is_telling.sum() * (1 - beta.size / len(trials))
     if df < 1:
         return
     trials = trials[is_telling]

@@ -7,15 +7,14 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding, does_not_apply
-from logitlab.checks.logit_variances import LogitVariances
 from logitlab.checks.study import Study
 from logitlab.errors import listing
-from logitlab.model.blocks import Block, Sums
-from logitlab.model.inference.pieces import in_pieces
+from logitlab.model.fast.gram import LogitCovariances
 from logitlab.model.linalg import Cholesky
+from logitlab.model.losses import logits
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.products import logits
+from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 from logitlab.model.training import train
@@ -90,7 +89,7 @@ def _most_influential(study: Study) -> list[Influence]:
         theta = study.fit.theta
 
     free = objective.free_parameters
-    information = observations * objective.hessian(theta)[0][free, free]
+    information = observations * objective.hessian(theta)[free, free]
     covariance = Cholesky(information).inverse()
     (candidates,) = objective.total(_largest_of_each_block, theta, objective.inner, covariance)
     return sorted(candidates, key=lambda row: (-row.distance, row.position))[:ROWS_SHOWN]
@@ -101,7 +100,7 @@ def _largest_of_each_block(
 ) -> Sums:
     """Collect each block's most influential rows. Adding the threads' lists joins them."""
     candidates = []
-    variances = LogitVariances(covariance, scaling)
+    variances = LogitCovariances(covariance, scaling)
     if strategy.classes > 2:
         blocks = in_pieces(blocks, len(covariance))
     for block in blocks:
@@ -120,7 +119,7 @@ def _largest(distance: Floats) -> Ints:
 
 
 def _distance_and_leverage(
-    strategy: Strategy, beta: Floats, variances: LogitVariances, block: Block
+    strategy: Strategy, beta: Floats, variances: LogitCovariances, block: Block
 ) -> tuple[Floats, Floats]:
     """Return Cook's distances, of shape (rows,), and leverages, of shape (rows, K, K).
 
@@ -135,7 +134,7 @@ def _distance_and_leverage(
     identity = np.eye(K)
     z = logits(block.X, beta)
     p = np.exp(strategy.log_probabilities(z))[1:].T
-    _, slope = strategy.loss.value_and_slope(z, block.target)
+    _, slope = strategy.likelihood.loss_and_slope(z, block.y)
     residual = slope[-K:].T[:, :, None]
 
     logit_variance = variances.of(block)

@@ -20,11 +20,16 @@ from scipy.special import chdtrc, fdtrc
 from logitlab.analysis.fitting.design import Design, rows_of
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Ints, Matrix, dense
-from logitlab.model.inference.clustered import FEWEST_CLUSTERS, cluster_count, clustered_covariance
-from logitlab.model.inference.nested import NestedModels
-from logitlab.model.inference.sandwich import robust_covariance
+from logitlab.model.inference.profile import HeldFits
+from logitlab.model.inference.sandwich import (
+    FEWEST_CLUSTERS,
+    cluster_count,
+    clustered_covariance,
+    robust_covariance,
+)
 from logitlab.model.linalg import Cholesky
-from logitlab.model.objective import Objective
+from logitlab.model.losses import logits
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.scaling import Moments
@@ -82,11 +87,11 @@ class Refits:
         if not self.errors.trusts_likelihood:
             yield from self._sandwich_wald_tests(term_sets)
             return
-        models = NestedModels(self.objective, self.theta)
+        models = HeldFits(self.objective, self.theta)
         covariance = Cholesky(models.hessian).inverse()
         for terms in term_sets:
             positions = models.parameters_of(terms)
-            estimates = self.theta[0, positions]
+            estimates = self.theta[positions]
             loss = _half_square(estimates, covariance[np.ix_(positions, positions)])
             test = self._test(loss, len(terms), "Wald")
             is_modest = np.abs(estimates).max() < MODEST_COEFFICIENT
@@ -98,7 +103,7 @@ class Refits:
     def _sandwich_wald_tests(self, term_sets: Iterable[Ints]) -> Iterator[Test | None]:
         objective, errors = self.objective, self.errors
         free = objective.free_parameters
-        information = self.table.weight.sum() * objective.hessian(self.theta)[0][free, free]
+        information = self.table.weight.sum() * objective.hessian(self.theta)[free, free]
         bread = Cholesky(information).inverse()
         if errors.clusters is None and not errors.sampling:
             covariance = robust_covariance(objective, self.theta, bread)
@@ -184,7 +189,7 @@ class Refits:
         objective = self.objective
         X = self.design.X
         beta = objective.scaling.to_units(self.theta)
-        z = beta[:, :1] + (X @ beta[:, 1:].T).T
+        z = logits(X, beta)
         p = np.exp(objective.strategy.log_probabilities(z))[1:]
         residuals = (self.table.y == np.arange(1, len(p) + 1)[:, None]) - p
         if sparse.issparse(X):
@@ -202,7 +207,7 @@ class Refits:
         ends = np.cumsum([matrix.shape[1] for matrix in additions])
 
         H = models.hessian
-        gradient = models.start.gradient[0]
+        gradient = models.best.gradient
         old = np.delete(np.arange(len(H)), models.parameters_of(all_added))
         old_factor = Cholesky(H[np.ix_(old, old)])
         term_sets = np.split(all_added, ends[:-1])
@@ -224,7 +229,7 @@ class Refits:
                 test = self._test(gain, len(terms), "likelihood ratio")
             yield test
 
-    def _models_with(self, new_terms: Floats) -> NestedModels:
+    def _models_with(self, new_terms: Floats) -> HeldFits:
         """Append terms to the design, and start their coefficients at zero."""
         if sparse.issparse(self.design.X):
             X = sparse.hstack([self.design.X, sparse.csr_array(new_terms)], format="csr")
@@ -233,7 +238,7 @@ class Refits:
         objective = self._objective(X)
         beta = self.objective.scaling.to_units(self.theta)
         start = np.c_[beta, np.zeros((len(beta), new_terms.shape[1]))]
-        return NestedModels(objective, objective.scaling.from_units(start).reshape(objective.shape))
+        return HeldFits(objective, objective.scaling.from_units(start).ravel())
 
     def _test(self, change_in_mean_loss: float, changed_terms: int, method: str) -> Test:
         """The statistic is twice the change in log-likelihood.
@@ -247,11 +252,11 @@ class Refits:
         df = changed_terms * (len(self.table.schema.classes) - 1)
         return {"chi2": chi2, "df": df, "p": chdtrc(df, chi2), "method": method}
 
-    def _objective(self, X: Matrix) -> Objective:
+    def _objective(self, X: Matrix) -> LogLoss:
         rows = rows_of(X, self.table, "softmax")
         moments = Moments.of(rows)
         penalty = Penalty("ridge", TRACE_OF_RIDGE / self.table.weight.sum())
-        return Objective(rows, penalty, moments.scaling(moments.standard_scale()))
+        return LogLoss(rows, penalty, moments.scaling(moments.standard_scale()))
 
 
 def significant(tests: dict[Key, Test]) -> list[Key]:

@@ -16,7 +16,7 @@ from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
 from logitlab.model.firth import firth_applies
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.separation import Separation
@@ -107,7 +107,7 @@ def _separate_completely(design: Design, strategy: str, columns: list[str]) -> b
         design.scaling, centre=design.scaling.centre[is_used], scale=design.scaling.scale[is_used]
     )
     rows = rows_of(design.X[:, np.flatnonzero(is_used)], design.table, strategy)
-    separation = train(Objective(rows, Penalty(), scaling), Training()).separation
+    separation = train(LogLoss(rows, Penalty(), scaling), Training()).separation
     return separation is not None and separation.kind == "complete"
 
 

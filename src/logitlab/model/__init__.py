@@ -1,11 +1,17 @@
 """This is the mathematics of logistic regression. It takes arrays and gives frozen results.
 
-Shapes, throughout: X is (rows, columns) and y holds class numbers from 0. Logits are
-(logits, rows), with one logit for two classes. The optimisers see the parameters as
-(problems, size): one problem for a binary or softmax model, and one for each binary model of
-one-vs-rest and one-vs-one, which advance together.
+To see how a model is trained, read five files in this order:
 
-To read it, start with `losses`, then `families` (a likelihood each) and `strategies` (classes to
-models). `objective` adds a penalty to the loss, and `training` runs one of the `optimizers` on
-it. `rows` and `kernels` only make the sums fast.
+    losses.py                        z = Xw + b, p = sigmoid(z), and the log-loss
+    likelihoods/binomial.py          the loss of each row, and its slope p - y
+    objective.py                     the mean loss, its gradient X'(p - y) / n, and the penalty
+    optimizers/gradient_descent.py   the step
+    strategies.py                    a model for each class or pair, and the threshold
+
+`training.py` runs the steps and says how they ended. Whatever is in `fast/` only saves time.
+
+Shapes, throughout: X is (rows, columns), and y holds class numbers from 0. Logits are
+(logits, rows), with one logit for two classes. `beta` is (logits, 1 + columns) in the units of X,
+with the intercept b before the coefficients w. `theta` is the same on the standardised scale, as
+one flat vector.
 """

@@ -8,20 +8,25 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError, suggestion
-from logitlab.model.firth import objective_for
-from logitlab.model.folds import FoldWeights, stratified_folds
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.firth import require_firth_to_apply
 from logitlab.model.inference import Inference, infer
 from logitlab.model.inputs import as_classes, as_matrix, as_weights, column_names, sklearn_class
-from logitlab.model.objective import Objective
+from logitlab.model.losses import logits
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training, optimizer_for
 from logitlab.model.penalties import Penalty
-from logitlab.model.products import logits
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import NOT_FINITE, Moments, centring
 from logitlab.model.strategies import strategy_for
-from logitlab.model.threads import one_blas_thread
-from logitlab.model.training import Fit, Status
-from logitlab.model.tuning import TUNING_FOLDS, choose_strength, train_with_patience
+from logitlab.model.training import Fit, Status, objective_for
+from logitlab.model.tuning import (
+    TUNING_FOLDS,
+    FoldWeights,
+    choose_strength,
+    stratified_folds,
+    train_with_patience,
+)
 from logitlab.progress import Progress
 
 
@@ -60,6 +65,7 @@ class LogisticRegression:
         penalty = Penalty(self.penalty or "none", self.strength or 0.0, self.l1_ratio)
         optimizer_for(self.optimizer, penalty.name)  # Refuse a bad pairing before any work.
         classes, rows = self._classes_and_rows(X, y, sample_weight)
+        require_firth_to_apply(penalty, rows)
         with one_blas_thread(), Progress("Fitting", self.verbose) as progress:
             objective = self._objective(rows, penalty)
             if self.strength is None and penalty.has_strength:
@@ -156,7 +162,7 @@ class LogisticRegression:
             raise UserError(f"y holds only one class, {classes[0]}. A model needs two or more.")
         return classes, Rows(X, y, weight, strategy_for(self.strategy, len(classes)))
 
-    def _objective(self, rows: Rows, penalty: Penalty) -> Objective:
+    def _objective(self, rows: Rows, penalty: Penalty) -> LogLoss:
         if not self.standardize and self.optimizer == "auto":
             # This optimiser needs no exact means, which saves a pass over the rows.
             return objective_for(rows, penalty, centring(rows))
@@ -169,13 +175,15 @@ class LogisticRegression:
     def _folds(self, rows: Rows) -> list[FoldWeights]:
         return stratified_folds(rows.y, rows.weight, TUNING_FOLDS, self.seed)
 
-    def _store_fit(self, objective: Objective, rows: Rows, fit: Fit) -> None:
+    def _store_fit(self, objective: LogLoss, rows: Rows, fit: Fit) -> None:
         beta = objective.scaling.to_units(fit.theta)
-        self.intercept_ = objective.family.centre_classes(beta[:, 0])
+        self.intercept_ = beta[:, 0]
+        if objective.strategy.logits > objective.strategy.models:  # Only differences matter.
+            self.intercept_ = beta[:, 0] - beta[:, 0].mean()
         self.coef_ = beta[:, 1:]
         self.strength_ = objective.penalty.l1 + objective.penalty.l2
         self.status_ = fit.status.value
-        self.history_ = fit.history.mean(axis=1)
+        self.history_ = fit.history / objective.strategy.models
         self.n_iter_ = fit.steps
         self.passes_ = rows.passes
         self.n_features_in_ = rows.columns

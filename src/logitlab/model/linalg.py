@@ -65,10 +65,6 @@ class Cholesky:
         return SINGULAR if is_only_damping else float(estimate)
 
 
-def inverse_of(matrix: Floats) -> Floats:
-    return Cholesky(matrix).inverse()
-
-
 def is_positive_definite(matrix: Floats) -> bool:
     _, failed = lapack.dpotrf(matrix, lower=True)
     return not failed

@@ -1,224 +1,204 @@
 """Training minimises the objective: the weighted mean log-loss plus the penalty."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from logitlab.arrays import Floats, Ints, Matrix
-from logitlab.model import kernels
-from logitlab.model.blocks import Block, Kernel, Sums
+from logitlab.arrays import Floats, Ints
+from logitlab.model.fast.gram import EVERY, summed_hessian
+from logitlab.model.linalg import Cholesky
+from logitlab.model.losses import logits
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import BLOCK_CELLS, AnyRows, Rows
+from logitlab.model.rows import AnyRows, Block, Sums
 from logitlab.model.scaling import Scaling
-from logitlab.model.strategies import EVERY
+from logitlab.model.strategies import Strategy
+
+Solver = Callable[[Floats], Floats]  # divides a gradient by a Hessian
+
+MOST_PARAMETERS = 4000  # of an exact Hessian, which then takes 128 MB
+# Curvature below this share of the largest would be lost in rounding when it is added.
+LEAST_ADDED_CURVATURE = 1e-14
+
+
+def loss_and_gradient(strategy: Strategy, beta: Floats, blocks: Iterable[Block]) -> Sums:
+    """Sum the log-loss and its gradient X'(p - y). The rows come in blocks, of any size."""
+    loss = 0.0
+    gradient = np.zeros(beta.shape)
+    for block in blocks:
+        z = logits(block.X, beta)
+        losses, slopes = strategy.likelihood.loss_and_slope(z, block.y)  # The slopes are p - y.
+        slopes = block.weighted(slopes)
+        loss += block.weighted(losses).sum()
+        gradient[:, 0] += slopes.sum(axis=1)  # by the intercept b
+        gradient[:, 1:] += slopes @ block.X  # by the coefficients w
+    return loss, gradient
 
 
 @dataclass(frozen=True)
 class Point:
     """A point holds parameters, with the objective's value and gradient there."""
 
-    theta: Floats  # (problems, size), on the standardised scale
-    value: Floats  # (problems,)
-    gradient: Floats  # like theta; of everything but a lasso term, which has none at zero
+    theta: Floats
+    value: float
+    gradient: Floats  # of everything but a lasso term, which has none at zero
     is_last: bool = False  # reached by a step too small to check, so the gradient is taken as zero
-    is_proved_minimum: bool = False  # so the data are not separated: see `existence`
+    is_proved_minimum: bool = False  # so the data are not separated: see `fast/existence.py`
 
 
-class Objective:
-    """An objective is a function of theta, and says what an optimiser may do with it.
+class Objective(ABC):
+    """An optimiser needs of an objective its value, its gradient and, for Newton, its Hessian."""
 
-    `width` counts the parameters of one logit, and `size` those of one problem. `l1` and `l2`
-    hold the penalty's factors for each parameter. Make an objective with `objective_for`.
-    """
-
+    size: int  # the number of parameters
+    observations: float  # over which the value is a mean
+    shrinks = False  # A fit that does not shrink is held to more digits, for its inference.
+    l1: Floats | None = None  # the factor of each parameter's absolute value, under a lasso
     noise = 1e-16  # the rounding error of a value that is near zero
+
+    @abstractmethod
+    def at(self, theta: Floats) -> Point:
+        """Compute the value and the gradient."""
+
+    @abstractmethod
+    def hessian(self, theta: Floats) -> Floats:
+        """Compute the second derivatives."""
+
+    def curvature(self, theta: Floats) -> Solver:
+        """Make a function that divides a gradient by the Hessian."""
+        return Cholesky(self.hessian(theta)).solve
+
+    def zero(self) -> Floats:
+        return np.zeros(self.size)
+
+    @property
+    def has_room_for_hessian(self) -> bool:
+        return self.size <= MOST_PARAMETERS
+
+
+class LogLoss(Objective):
+    """This is the objective of one model. `width` counts the parameters of each of its logits."""
+
     is_sum_over_rows = True  # so a mini-batch or a sample of the rows estimates it
     hessian_is_exact = True  # so Newton's method converges in a few steps
-    maximises_likelihood = True  # without shrinkage; AIC and the pseudo R-squares assume so
-    suits_wald_tests = True  # otherwise p-values come from the profile likelihood
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         self.rows = rows
         self.penalty = penalty
         self.scaling = scaling
         self.strategy = rows.strategy
-        self.family = rows.strategy.family
+        self.n = float(rows.class_weights.sum()) or 1.0
+        self.observations = min(rows.count, self.n + 1)
         self.width = 1 + rows.columns
-        self.size = self.width * self.family.logits_a_problem
-        self.shape = (self.family.problems, self.size)
-        self.guide: Callable[[Floats], Floats] | None = None
+        self.size = self.width * self.strategy.logits
+        self.shrinks = penalty.shrinks
+        self.is_penalised = (np.arange(self.size) % self.width > 0) * 1.0  # all but the intercepts
+        self.l2 = penalty.l2 * self.is_penalised
+        self.l1 = penalty.l1 * self.is_penalised if penalty.l1 else None
+        self.kernel: Callable[..., Sums] = loss_and_gradient
+        self.guide: Solver | None = None
+        # A column far from zero is centred as it is read, and `inner` scales what is left.
+        self._centred_rows, self.inner = scaling.applied_to(rows)
 
-        # Kernels use the inner scaling. A block that reaches them centred has no centre left.
-        self.inner = scaling
-        if scaling.has_offsets:
-            # Centring a column that is mostly zeros would fill it.
-            self._offsets = scaling.centre * rows.is_full if rows.is_sparse else scaling.centre
-            self.inner = replace(scaling, centre=scaling.centre - self._offsets)
+    def at(self, theta: Floats) -> Point:
+        loss, by_beta = self.total(self.kernel, theta)
+        value = loss / self.n + self.penalty_at(theta)
+        gradient = self.inner.gradient(by_beta).ravel() / self.n + self.l2 * theta
+        return Point(theta, float(value), gradient)
 
-        weights = self.strategy.problem_weights(rows.class_weights)[:, None]
-        self.total_weight = np.where(weights > 0, weights, 1.0)
-
-        is_penalised = np.ones((self.family.logits, self.width))
-        is_penalised[:, 0] = 0.0
-        # A one-vs-one pair has fewer rows and so a larger strength: all share scikit-learn's C.
-        strength_ratio = rows.class_weights.sum() / self.total_weight
-        factors = is_penalised.reshape(self.shape) * strength_ratio
-        self.l1 = penalty.l1 * factors
-        self.l2 = penalty.l2 * factors
-
-    @property
-    def is_smooth(self) -> bool:
-        """Say whether there is a gradient everywhere. A lasso term has none at zero."""
-        return not self.penalty.l1
-
-    @property
-    def free_parameters(self) -> slice:
-        """Select the parameters of a problem that the likelihood identifies."""
-        return self.family.free_parameters(self.width)
-
-    @property
-    def profiling_work(self) -> float:
-        """Estimate the cost of profile intervals for all coefficients, in cells of X read."""
-        return self.rows.cells * self.size * self.family.logits
-
-    def on(self, rows: AnyRows, penalty: Penalty | None = None) -> "Objective":
-        """Make the same model's objective on other rows, or with another penalty."""
-        return Objective(rows, penalty or self.penalty, self.scaling)
-
-    def guided_by(self, curvature: Callable[[Floats], Floats]) -> "Objective":
-        """Lend `auto` the curvature of a neighbouring fit with the same terms, such as an `Exact`.
-
-        With that fit's theta as the start, a fold needs only a few passes. The minimum is the same.
-        """
-        guided = copy(self)
-        guided.guide = curvature
-        return guided
-
-    def zero(self) -> Floats:
-        return np.zeros(self.shape)
-
-    def centre_classes(self, theta: Floats) -> Floats:
-        """Centre the parameters over the classes where that changes no probability.
-
-        A parameter under a lasso stays as it is, since its zeros would be lost.
-        """
-        by_logit = theta.reshape(-1, self.width)
-        movable = self.l1[0, : self.width] == 0
-        return self.family.centre_classes(by_logit, movable).reshape(theta.shape)
-
-    def positions(self, columns: slice | Ints) -> Ints:
-        """Say where the intercepts and these columns stand in one problem's parameters."""
-        within_logit = np.append(0, np.arange(1, self.width)[columns])
-        logit_starts = np.arange(0, self.size, self.width)
-        return (logit_starts[:, None] + within_logit).ravel()
+    def penalty_at(self, theta: Floats) -> float:
+        ridge = self.l2 @ theta**2 / 2
+        return float(ridge if self.l1 is None else ridge + self.l1 @ np.abs(theta))
 
     def total(self, kernel: Callable[..., Sums], theta: Floats, *arguments: Any) -> Sums:
         """Make one pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
-        bound: Kernel = partial(kernel, self.strategy, self.inner.to_units(theta), *arguments)
-        if not self.scaling.has_offsets:
-            return self.rows.total(bound)
-        if self._centred_copy:
-            return self._centred_copy.total(bound)
-        return self.rows.total(partial(_on_centred_blocks, bound, self._offsets))
-
-    @cached_property
-    def _centred_copy(self) -> Rows | None:
-        """Small or sparse data is centred once, and not at every pass."""
-        rows = self.rows
-        if not isinstance(rows, Rows) or (rows.cells > BLOCK_CELLS and not rows.is_sparse):
-            return None
-        return Rows(_centred(rows.X, self._offsets), rows.y, rows.weight, rows.strategy)
-
-    def at(self, theta: Floats) -> Point:
-        """Compute the value and the gradient, in one pass over the rows."""
-        loss, slope = self.total(kernels.loss_and_gradient, theta)
-        ridge_gradient = self.l2 * theta
-        value = loss / self.total_weight[:, 0] + 0.5 * np.vecdot(ridge_gradient, theta)
-        if not self.is_smooth:
-            value += np.vecdot(self.l1, np.abs(theta))
-        loss_gradient = self.inner.gradient(slope).reshape(self.shape) / self.total_weight
-        return Point(theta, value, loss_gradient + ridge_gradient)
+        beta = self.inner.to_units(theta)
+        return self._centred_rows.total(partial(kernel, self.strategy, beta, *arguments))
 
     def log_loss(self, point: Point) -> float | None:
-        """Give the mean log-loss without the penalty, or None if that needs another pass.
+        """Give the mean log-loss without the penalty, or None if that needs another pass."""
+        return float(point.value - self.penalty_at(point.theta))
 
-        With several problems it does, since their losses are not that of the combined model.
-        """
-        if self.family.problems > 1:
-            return None
-        penalty = self.l2 / 2 * point.theta**2 + self.l1 * np.abs(point.theta)
-        return float(point.value[0] - penalty.sum())
-
-    def unpenalised_value(self, theta: Floats) -> Floats:
-        """Compute each problem's mean log-loss without any penalty, in one pass over the rows."""
-        loss, _ = self.total(kernels.loss_and_gradient, theta)
-        return loss / self.total_weight[:, 0]
-
-    def steepest(self, point: Point) -> Floats:
-        """Give the gradient with the lasso's pull towards zero.
-
-        A coefficient at zero feels only the part of its gradient that outweighs that pull.
-        """
-        if self.is_smooth:
-            return point.gradient
-        pull_at_zero = np.clip(-point.gradient, -self.l1, self.l1)
-        pull_elsewhere = self.l1 * np.sign(point.theta)
-        return point.gradient + np.where(point.theta, pull_elsewhere, pull_at_zero)
+    # Gradient descent needs no more. What follows serves Newton's method and inference.
 
     def hessian(
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
-        """Compute second derivatives, (problems, size, size), or those of `positions(columns)`."""
-        H = self._loss_hessian(theta, columns, dtype)
-        diagonals = H.reshape(len(H), -1)[:, :: H.shape[1] + 1]
-        diagonals += self.l2[:, self._selection(columns)]
+        """Compute the second derivatives by all parameters, or by `positions(columns)`."""
+        H = self.information(theta, columns, dtype)
+        H[np.diag_indices_from(H)] += self.l2[self.positions(columns)]
         return H
 
-    def information(self, theta: Floats) -> Floats:
-        """Compute Fisher's information for each unit of weight, of a model that is one problem."""
-        return self._loss_hessian(theta, EVERY, np.float64)[0]
+    def information(
+        self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
+    ) -> Floats:
+        """Compute the Hessian of the mean log-loss alone, which is Fisher's information."""
 
-    def _loss_hessian(self, theta: Floats, columns: slice | Ints, dtype: DTypeLike) -> Floats:
-        rows = self.rows
-        is_whole = isinstance(columns, slice) and dtype == np.float64
-        if not (is_whole and isinstance(rows, Rows) and rows.cells > BLOCK_CELLS):
-            return self._summed_hessian(theta, columns, dtype)
-        # The checks, the standard errors and the odds ratios all ask for the Hessian of one fit.
-        key = np.concatenate([theta.ravel(), self.scaling.centre, self.scaling.scale]).tobytes()
-        H = rows.latest_hessian.get(key)
-        if H is None:
-            H = self._summed_hessian(theta, columns, dtype)
-            rows.latest_hessian = {key: H}
-        return H.copy()
+        def compute() -> Floats:
+            (H,) = self.total(summed_hessian, theta, self.inner.centre, columns, dtype)
+            return self.standardised(H, columns)
 
-    def _summed_hessian(self, theta: Floats, columns: slice | Ints, dtype: DTypeLike) -> Floats:
-        (H,) = self.total(kernels.hessian, theta, self.inner.centre, columns, dtype)
-        scale = self._parameter_scales[self._selection(columns)]
-        H /= (self.total_weight * scale)[:, None]
-        H /= scale[:, None]
+        if isinstance(columns, slice) and dtype == np.float64:
+            # The checks, the standard errors and the odds ratios all ask for that of one fit.
+            return self.rows.remembered([theta, self.scaling.centre, self.scaling.scale], compute)
+        return compute()
+
+    def standardised(self, H: Floats, columns: slice | Ints = EVERY) -> Floats:
+        """Turn a summed Hessian of centred columns into a mean one by theta, in place."""
+        divisors = np.tile(self.scaling.divisors, self.strategy.logits)[self.positions(columns)]
+        H /= self.n * divisors
+        H /= divisors[:, None]
         return H
 
-    def _selection(self, columns: slice | Ints) -> slice | Ints:
-        """A slice stands for all columns, and indexes the parameters without a copy."""
-        return columns if isinstance(columns, slice) else self.positions(columns)
+    def curvature(self, theta: Floats) -> Solver:
+        return Cholesky(self.definite_hessian(theta)).solve
 
-    @cached_property
-    def _parameter_scales(self) -> Floats:
-        return np.tile(self.scaling.divisors, self.family.logits_a_problem)
+    def definite_hessian(self, theta: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        """Compute the Hessian, with some curvature in the directions where a softmax is flat.
 
+        The gradient has no part in those directions, so that only keeps a step out of them.
+        """
+        H = self.hessian(theta, dtype=dtype)
+        if (count := self.strategy.logits) > 1:
+            diagonal = H.diagonal().reshape(count, -1)
+            added = np.maximum(diagonal.min(axis=0), LEAST_ADDED_CURVATURE * diagonal.max(axis=0))
+            columns = np.arange(self.width)
+            H.reshape(count, self.width, count, -1)[:, columns, :, columns] += added[:, None, None]
+        return H
 
-def _on_centred_blocks(kernel: Kernel, centre: Floats, blocks: Iterable[Block]) -> Sums:
-    return kernel(replace(block, X=_centred(block.X, centre), split=None) for block in blocks)
+    @property
+    def free_parameters(self) -> slice:
+        """Select the parameters that the likelihood identifies: all but a softmax's first class."""
+        return slice(self.size - (self.strategy.classes - 1) * self.width, None)
 
+    def centre_classes(self, theta: Floats) -> Floats:
+        """Centre a softmax's parameters over the classes, but keep the zeros of a lasso."""
+        if self.strategy.logits == self.strategy.models:
+            return theta
+        by_logit = theta.reshape(-1, self.width)
+        may_move = True if self.l1 is None else self.l1[: self.width] == 0
+        return (by_logit - by_logit.mean(axis=0) * may_move).ravel()
 
-def _centred(X: Matrix, centre: Floats) -> Matrix:
-    """Subtract the centre from every row. A sparse X stays sparse where the centre is zero."""
-    if isinstance(X, np.ndarray):
-        return X - centre
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    def positions(self, columns: slice | Ints) -> slice | Ints:
+        """Say where the intercepts and these columns stand among the parameters."""
+        if isinstance(columns, slice):
+            return EVERY
+        logit_starts = np.arange(0, self.size, self.width)
+        return (logit_starts[:, None] + np.append(0, 1 + columns)).ravel()
+
+    def on(self, rows: AnyRows, penalty: Penalty | None = None) -> Self:
+        """Make the same kind of objective on other rows, or with another penalty."""
+        other = type(self)(rows, penalty or self.penalty, self.scaling)
+        if self.strategy.models == 1:
+            other.kernel = self.kernel
+        return other
+
+    def guided_by(self, curvature: Solver) -> Self:
+        """Lend `auto` the curvature of a neighbouring fit. The minimum stays the same."""
+        guided = copy(self)
+        guided.guide = curvature
+        return guided

@@ -1,7 +1,7 @@
 """Standardising needs no copy of X: the centre and scale are folded into the coefficients."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,10 +9,9 @@ from scipy import sparse
 
 from logitlab.arrays import Floats, Matrix, dense
 from logitlab.errors import UserError
-from logitlab.model.blocks import Block, Sums
-from logitlab.model.products import squared, with_cells
-from logitlab.model.rows import AnyRows
-from logitlab.model.split_matrix import SplitMatrix
+from logitlab.model.fast.products import squared, with_cells
+from logitlab.model.fast.split_matrix import SplitMatrix
+from logitlab.model.rows import AnyRows, Block, Sums
 
 NOT_FINITE = "X contains NaN or infinity, or values too large to square."
 BULK_ROWS = 64  # enough for a rough median and quartiles, which change no answer
@@ -50,6 +49,14 @@ class Scaling:
     def standardised(self, X: Matrix) -> Floats:
         """Give these rows as the optimiser sees them: a dense copy behind a column of ones."""
         return np.c_[np.ones(X.shape[0]), (dense(X) - self.centre) / self.scale]
+
+    def applied_to(self, rows: AnyRows) -> tuple[AnyRows, "Scaling"]:
+        """Return the rows as the kernels read them, and the scaling that is then left to do."""
+        if not self.has_offsets:
+            return rows, self
+        # Centring a column that is mostly zeros would fill it.
+        offsets = self.centre * rows.is_full if rows.is_sparse else self.centre
+        return rows.centred(offsets), replace(self, centre=self.centre - offsets)
 
     def to_units(self, theta: Floats) -> Floats:
         """Give the intercept and coefficients for X as it is, (logits, 1 + columns)."""

@@ -9,9 +9,11 @@ unpenalised fit that has gone as far as it can, and has three steps.
 3. A linear programme searches the candidates exactly. If it finds one that helps some of the
    other rows and harms none, there is quasi-separation.
 
-`kernels/rivals.py` makes the passes over the rows, and explains "rival" and "doubted".
+A rival is a wrong answer for a row. The fit has ruled a rival out if it gives it next to no
+probability. A row is doubted if it has a rival that is not ruled out.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,11 +21,24 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.model.curvature import fits_exactly
-from logitlab.model.kernels.rivals import Survey, doubted_hessian, ruled_out_margins, survey
+from logitlab.model.fast.gram import gram_of
 from logitlab.model.linalg import Cholesky
-from logitlab.model.objective import Objective
+from logitlab.model.losses import logits
+from logitlab.model.objective import LogLoss
+from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
+from logitlab.model.strategies import Strategy
+
+# A row is surely on the right side if its rivals have less than half of the probability. The
+# limit is a little lower, so that rounding cannot put a tie on the right side.
+NEARLY_HALF = 0.499
+# A separated row's rival ends far below this log-probability. A row that is merely easy may do
+# so too, which costs the linear programme time and does not change its answer.
+RULED_OUT = np.log(1e-4)
+# This log-probability is two in a billion, which a finite estimate seldom gives to any rival.
+IMPOSSIBLE = -20.0
+MARGIN_ROUNDING = 1e-8  # a margin below this share of its row's length is rounding error
+NEVER = -1e4  # a score that gives a class a probability of exactly 0
 
 # These limits tell zero from rounding error. Float64 has sixteen digits, and sums lose a few.
 CONSTANT_VARIANCE = 1e-13  # as a share of a column's squared mean
@@ -45,41 +60,34 @@ class Separation:
     columns: tuple[int, ...] = ()  # under quasi-separation, those with no finite estimate
 
 
-def find_separation(objective: Objective, theta: Floats) -> Separation | None:
+def find_separation(objective: LogLoss, theta: Floats) -> Separation | None:
     """Test for separation, given the end of an unpenalised fit."""
-    rows = Survey(*objective.total(survey, theta))
-    if not rows.maybe_wrong.all():
+    maybe_wrong, ruled_out, impossible, doubted, doubted_sums = objective.total(_survey, theta)
+    if not maybe_wrong:
         return Separation("complete", objective.rows.count)
-    if not rows.with_ruled_out_rival.any():
+    if not ruled_out:
         return None
-    if not fits_exactly(objective):
-        return Separation("probable") if rows.with_impossible_rival.any() else None
-    for problem in np.flatnonzero(rows.with_ruled_out_rival).tolist():
-        doubted_mean = rows.doubted_sums[problem] / rows.doubted[problem]
-        separation = _quasi_separation(objective, theta, problem, doubted_mean)
-        if separation:
-            return separation
-    return None
+    if not objective.has_room_for_hessian:
+        return Separation("probable") if impossible else None
+    return _quasi_separation(objective, theta, doubted_sums / doubted)
 
 
-def _quasi_separation(
-    objective: Objective, theta: Floats, problem: int, doubted_mean: Floats
-) -> Separation | None:
-    """Take steps 2 and 3 for one problem."""
-    (hessians,) = objective.total(doubted_hessian, theta, doubted_mean)
-    scaling, candidates = _candidate_directions(objective, hessians[problem], doubted_mean)
+def _quasi_separation(objective: LogLoss, theta: Floats, doubted_mean: Floats) -> Separation | None:
+    """Take steps 2 and 3."""
+    (hessian,) = objective.total(_doubted_hessian, theta, doubted_mean)
+    scaling, candidates = _candidate_directions(objective, hessian, doubted_mean)
     if not candidates.size:
         return None
 
     margins_by_block, rows_by_block = objective.total(
-        ruled_out_margins, theta, problem, scaling, candidates
+        _ruled_out_margins, theta, scaling, candidates
     )
     margins = np.vstack(margins_by_block)
     if not len(margins):
         return None
 
     # The fit has been running along a separating direction, if there is one.
-    fitted = scaling.from_units(objective.inner.to_units(theta[problem])).ravel()
+    fitted = scaling.from_units(objective.inner.to_units(theta)).ravel()
     is_separated = _separable(margins, guess=candidates.T @ fitted)
     if not is_separated.any():
         return None
@@ -88,13 +96,13 @@ def _quasi_separation(
     directions = candidates @ _separating_span(margins, is_separated)
     return Separation(
         "quasi",
-        rows=_count_perfect_rows(separated_rows, rivals_a_row=objective.family.outcomes - 1),
+        rows=_count_perfect_rows(separated_rows, rivals_a_row=objective.strategy.classes - 1),
         columns=_moved_columns(directions, objective.width),
     )
 
 
 def _candidate_directions(
-    objective: Objective, hessian: Floats, doubted_mean: Floats
+    objective: LogLoss, hessian: Floats, doubted_mean: Floats
 ) -> tuple[Scaling, Floats]:
     """Find the directions in which the doubted rows' Hessian is flat, and the scaling they use.
 
@@ -108,7 +116,7 @@ def _candidate_directions(
     scale = np.where(is_constant, objective.scaling.scale, np.sqrt(variances))
     scaling = Scaling(doubted_mean, scale)
 
-    divisors = np.tile(scaling.divisors, objective.family.logits_a_problem)
+    divisors = np.tile(scaling.divisors, objective.strategy.logits)
     return scaling, _flat_directions(hessian / np.outer(divisors, divisors) / weight)
 
 
@@ -183,3 +191,79 @@ def _moved_columns(directions: Floats, width: int) -> tuple[int, ...]:
     by_logit = np.abs(directions).reshape(-1, width, directions.shape[1])
     movement = by_logit.max(axis=(0, 2))[1:]
     return tuple(np.flatnonzero(movement > LEAST_MOVEMENT).tolist())
+
+
+def _rivals(strategy: Strategy, beta: Floats, block: Block) -> Floats:
+    """Give the log-probability of each wrong answer, as (classes, rows).
+
+    A true answer and a row without weight get NaN, which passes no comparison.
+    """
+    log_p = strategy.log_probabilities(logits(block.X, beta))
+    log_p[block.y, np.arange(len(block.y))] = np.nan
+    return np.where(block.weights > 0, log_p, np.nan)
+
+
+def _survey(strategy: Strategy, beta: Floats, blocks: Iterable[Block]) -> Sums:
+    """Count four kinds of row, and sum the doubted rows of X.
+
+    The kinds may be on the wrong side, have a ruled-out rival, have an impossible one, and are
+    doubted.
+    """
+    counts = np.zeros(4)
+    doubted_sums = np.zeros(beta.shape[1] - 1)
+    for block in blocks:
+        rivals = _rivals(strategy, beta, block)
+        doubted = (rivals >= RULED_OUT).any(axis=0)
+        kinds_of_row = [
+            np.nansum(np.exp(rivals), axis=0) > NEARLY_HALF,
+            (rivals < RULED_OUT).any(axis=0),
+            (rivals < IMPOSSIBLE).any(axis=0),
+            doubted,
+        ]
+        counts += np.sum(kinds_of_row, axis=1)
+        doubted_sums += doubted.astype(float) @ block.X
+    return (*counts, doubted_sums)
+
+
+def _doubted_hessian(
+    strategy: Strategy, beta: Floats, centre: Floats, blocks: Iterable[Block]
+) -> Sums:
+    """Sum the Hessian as if ruled-out rivals were impossible and all other answers were tied.
+
+    It is zero in just those directions that change no doubted row's odds against such a rival.
+    """
+    likelihood = strategy.likelihood
+    H = np.zeros((beta.size, beta.size))
+    for block in blocks:
+        scores = np.where(_rivals(strategy, beta, block) < RULED_OUT, NEVER, 0.0)
+        z = likelihood.by_class.T @ (scores - scores[0])
+        likelihood.add_hessian(H, z, block.weights, gram_of(block, centre))
+    return (H,)
+
+
+def _ruled_out_margins(
+    strategy: Strategy, beta: Floats, scaling: Scaling, directions: Floats, blocks: Iterable[Block]
+) -> tuple[list[Floats], list[Ints]]:
+    """List how far each direction moves a true answer ahead of a rival that is ruled out.
+
+    There is a line of margins for each pair of a row and a rival that some direction moves. The
+    second list holds the number of each line's row.
+    """
+    margins: list[Floats] = [np.empty((0, directions.shape[1]))]
+    row_numbers: list[Ints] = [np.empty(0, int)]
+    by_class = np.tensordot(strategy.likelihood.by_class, directions.reshape(*beta.shape, -1), 1)
+    for block in in_pieces(blocks, beta.shape[1]):
+        is_ruled_out = _rivals(strategy, beta, block) < RULED_OUT
+        rows = np.flatnonzero(is_ruled_out.any(axis=0))
+        if not len(rows):
+            continue
+        A = scaling.standardised(block.X[rows])
+        moves = A @ by_class  # (classes, rows, directions)
+        rivals, places = np.nonzero(is_ruled_out[:, rows])
+        lines = moves[block.y[rows[places]], places] - moves[rivals, places]
+        row_lengths = np.linalg.norm(A, axis=1, keepdims=True)[places]
+        lines[np.abs(lines) < MARGIN_ROUNDING * row_lengths] = 0.0
+        is_moved = lines.any(axis=1)
+        margins.append(lines[is_moved])
+        row_numbers.append(block.row_numbers()[rows[places[is_moved]]])
+    return margins, row_numbers

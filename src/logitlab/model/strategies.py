@@ -1,85 +1,66 @@
-"""A strategy says how classes become models, and how their logits become probabilities."""
+"""A strategy says how classes become models, and how their logits become one answer."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 
-from logitlab.arrays import Floats, Ints, Mask
+from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError, suggestion
-from logitlab.model.coupling import coupled
-from logitlab.model.families import Binomial, Family, Multinomial
-from logitlab.model.losses import Loss, log_sigmoid, log_softmax
+from logitlab.model.fast.coupling import coupled
+from logitlab.model.likelihoods import Likelihood
+from logitlab.model.likelihoods.binomial import Binomial
+from logitlab.model.likelihoods.multinomial import Multinomial
+from logitlab.model.losses import log_sigmoid, log_softmax
+
+LEFT_OUT = -1  # the outcome of a class whose rows a model does not see
 
 
 @dataclass(frozen=True)
-class Share:
-    """A share names some rows, the models that learn from them, and their loss's target."""
-
-    rows: slice | Ints
-    models: slice | Ints
-    target: Ints
-
-
-EVERY = slice(None)
-
-
-@dataclass(frozen=True)
-class Strategy(ABC):
-    """A strategy chooses a family, and gives each of its models rows and a target."""
+class Strategy:
+    """Unless a strategy says otherwise, one model learns all classes."""
 
     classes: int
     name: ClassVar[str]
-    family_type: ClassVar[type[Family]] = Binomial
 
     @cached_property
-    def family(self) -> Family:
-        return self.family_type(self.logits)
+    def likelihood(self) -> Likelihood:
+        """This is the likelihood of each of the strategy's models."""
+        return Binomial()
 
-    @property
-    def loss(self) -> Loss:
-        return self.family.loss
+    def outcomes(self) -> Iterator[Ints]:
+        """Yield, for each model, the y that it gives to each class."""
+        yield np.arange(self.classes)
 
-    @property
-    def logits(self) -> int:
-        return self.classes
-
-    @property
-    def logits_a_row(self) -> int:
-        """Count the logits that learn from any one row."""
-        return self.logits
-
-    @property
-    def problems(self) -> int:
-        return self.family.problems
-
-    def problem_weights(self, class_weights: Floats) -> Floats:
-        """Give the total weight of the rows that each problem learns from."""
-        return np.full(self.problems, class_weights.sum())
-
-    @abstractmethod
-    def shares(self, y: Ints) -> Iterator[Share]:
-        """Divide the rows into sets from which the same models learn."""
-
-    @abstractmethod
     def log_probabilities(self, z: Floats) -> Floats:
-        """Turn logits, (logits, rows), into log-probabilities, (classes, rows)."""
+        """Turn the logits of all models into log-probabilities, as (classes, rows)."""
+        return self.likelihood.log_probabilities(z)
 
     def labels(self, names: list[str]) -> list[str]:
         """Say what each logit is the log-odds of, given the names of the classes."""
-        return names
+        return names[-self.logits :]
 
-    def against_first_class(self, beta: Floats, labels: list[str]) -> tuple[Floats, list[str]]:
-        """Restate the logits' coefficients and labels as they are reported without a penalty."""
-        return self.family.against_first_class(beta, labels)
+    @cached_property
+    def models(self) -> int:
+        return sum(1 for _ in self.outcomes())
 
+    @cached_property
+    def logits(self) -> int:
+        return self.models * self.likelihood.by_class.shape[1]
 
-def _signs(is_event: Mask) -> Ints:
-    """Give the binary loss its target: -1 for an event, and +1 for any other row."""
-    return 1 - 2 * is_event.view(np.int8)
+    @cached_property
+    def differences(self) -> Floats:
+        """This matrix states the logits as an unpenalised fit reports them.
+
+        One model of all classes sets each class against the first. Other logits stay as they are.
+        """
+        if self.models > 1:
+            return np.eye(self.logits)
+        by_class = self.likelihood.by_class
+        return by_class[1:] - by_class[0]
 
 
 class Binary(Strategy):
@@ -87,32 +68,15 @@ class Binary(Strategy):
 
     name = "binary"
 
-    @property
-    def logits(self) -> int:
-        return 1
-
-    def shares(self, y: Ints) -> Iterator[Share]:
-        yield Share(EVERY, EVERY, _signs(y[None] == 1))
-
-    def log_probabilities(self, z: Floats) -> Floats:
-        """This is `log_sigmoid` of -z and of z, which share their costly term."""
-        return np.minimum(np.vstack([-z, z]), 0.0) - np.log1p(np.exp(-np.abs(z)))
-
-    def labels(self, names: list[str]) -> list[str]:
-        return names[1:]
-
 
 class Softmax(Strategy):
     """One model has a logit for each class. This is multinomial logistic regression."""
 
     name = "softmax"
-    family_type = Multinomial
 
-    def shares(self, y: Ints) -> Iterator[Share]:
-        yield Share(EVERY, EVERY, y[None])
-
-    def log_probabilities(self, z: Floats) -> Floats:
-        return log_softmax(z)
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Multinomial(self.classes)
 
 
 class OneVsRest(Strategy):
@@ -120,8 +84,11 @@ class OneVsRest(Strategy):
 
     name = "ovr"
 
-    def shares(self, y: Ints) -> Iterator[Share]:
-        yield Share(EVERY, EVERY, _signs(y == np.arange(self.classes)[:, None]))
+    def outcomes(self) -> Iterator[Ints]:
+        for event in range(self.classes):
+            y = np.zeros(self.classes, int)
+            y[event] = 1
+            yield y
 
     def log_probabilities(self, z: Floats) -> Floats:
         return log_softmax(log_sigmoid(z))
@@ -133,36 +100,23 @@ class OneVsOne(Strategy):
     name = "ovo"
     SMALLEST_PROBABILITY = 1e-12  # below this, the coupling's solution is rounding error
 
-    @property
-    def logits(self) -> int:
-        return self.classes * (self.classes - 1) // 2
-
-    @property
-    def logits_a_row(self) -> int:
-        return self.classes - 1
-
-    @property
-    def pairs(self) -> tuple[Ints, ...]:
-        """Give the earlier class of every pair, and the later class of every pair."""
-        return np.triu_indices(self.classes, 1)
-
-    def problem_weights(self, class_weights: Floats) -> Floats:
-        earlier, later = self.pairs
-        return class_weights[earlier] + class_weights[later]
-
-    def shares(self, y: Ints) -> Iterator[Share]:
-        earlier, later = self.pairs
-        for k in range(self.classes):
-            rows = np.flatnonzero(y == k)
-            models = np.flatnonzero((earlier == k) | (later == k))
-            yield Share(rows, models, _signs(later[models, None] == y[rows]))
+    def outcomes(self) -> Iterator[Ints]:
+        for earlier, later in combinations(range(self.classes), 2):
+            y = np.full(self.classes, LEFT_OUT)
+            y[earlier], y[later] = 0, 1
+            yield y
 
     def log_probabilities(self, z: Floats) -> Floats:
         p = np.maximum(coupled(z, self.classes), self.SMALLEST_PROBABILITY)
         return np.log(p / p.sum(axis=0))
 
     def labels(self, names: list[str]) -> list[str]:
-        return [f"{names[j]} vs {names[i]}" for i, j in zip(*self.pairs, strict=True)]
+        return [f"{later} vs {earlier}" for earlier, later in combinations(names, 2)]
+
+    @property
+    def pairs(self) -> tuple[Ints, ...]:
+        """Give the earlier class of every pair, and the later class of every pair."""
+        return np.triu_indices(self.classes, 1)
 
 
 STRATEGIES: dict[str, type[Strategy]] = {"softmax": Softmax, "ovr": OneVsRest, "ovo": OneVsOne}
@@ -173,3 +127,13 @@ def strategy_for(name: str, classes: int) -> Strategy:
     if name not in STRATEGIES:
         raise UserError(f'There is no strategy "{name}". {suggestion(str(name), list(STRATEGIES))}')
     return Binary(2) if classes == 2 else STRATEGIES[name](classes)
+
+
+def decide(probabilities: Floats, threshold: float | Floats) -> Ints:
+    """Return each row's predicted class, from probabilities shaped (classes, rows).
+
+    Of two classes it is the event from the threshold up. Of more, it is the likeliest.
+    """
+    if len(probabilities) == 2:
+        return (probabilities[1] >= threshold).astype(int)
+    return probabilities.argmax(axis=0)

@@ -1,24 +1,34 @@
-"""The training loop runs an optimiser, and says truthfully how the fit ended."""
+"""The training loop runs an optimiser on each model, and says truthfully how the fit ended."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 
 import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError, counted
-from logitlab.model.objective import Objective, Point
+from logitlab.model.fast.firth import SmallFirth, suits_small_firth
+from logitlab.model.fast.kernels import SideBySide
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.firth import Firth
+from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers import Optimizer, Training, optimizer_named
-from logitlab.model.scaling import NOT_FINITE
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import AnyRows
+from logitlab.model.scaling import NOT_FINITE, Scaling
 from logitlab.model.separation import Separation, find_separation
-from logitlab.model.threads import one_blas_thread
 
 Watcher = Callable[[Point], bool | None]  # A watcher sees every step, and returns True to stop.
 
+# From this many models on, gradient steps are quicker for all models at once than in a loop.
+MANY_MODELS = 4
+
 EXPLODED = 1e6  # The loss starts near 1, so no sound fit comes close to this value.
-LARGEST_MINIMUM = 10  # Even guessing among 20,000 classes has a lower loss than this.
 ROUNDING = 1e-15  # Values that differ by this share are equal as far as float64 can tell.
+# A step that gains more than this many times the tolerance shows that the minimum is not near.
+FAR_FROM_THE_MINIMUM = 1e4
 # A fit has stalled when it is long under way and its latest points show no gain.
 FEWEST_POINTS_TO_STALL = 100
 STALLED_POINTS = 50
@@ -35,22 +45,22 @@ NOISY_END_OVER_START = 1.02
 
 
 class Status(StrEnum):
-    """A fit ends in one of these ways, which docs/training.md explains."""
+    """A fit ends in one of these ways, from the best to the worst."""
 
     CONVERGED = "converged"
     OUT_OF_STEPS = "out of steps"
-    DIVERGED = "diverged"
     SEPARATED = "separated"
+    DIVERGED = "diverged"
 
 
 @dataclass(frozen=True)
 class Fit:
     """A fit holds the parameters at which training ended, and says how it got there."""
 
-    theta: Floats  # (problems, size), on the standardised scale
+    theta: Floats
     status: Status
     message: str
-    history: Floats  # (1 + steps, problems): the objective at the start and after each step
+    history: Floats  # the objective at the start and after each step, summed over the models
     separation: Separation | None = None
     stopped_early: bool = False  # The fit stopped on purpose, where held-out loss was least.
 
@@ -59,122 +69,157 @@ class Fit:
         return len(self.history) - 1
 
 
+def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> LogLoss:
+    """Make the objective that this strategy and this penalty need."""
+    if penalty.reduces_bias:
+        return (SmallFirth if suits_small_firth(rows) else Firth)(rows, penalty, scaling)
+    return (LogLoss if rows.strategy.models == 1 else SideBySide)(rows, penalty, scaling)
+
+
 def train(
-    objective: Objective,
+    objective: LogLoss,
     training: Training,
     watch: Watcher | None = None,
     start: Floats | None = None,
 ) -> Fit:
     """Minimise the objective, from `start` or else from zero."""
     optimizer = optimizer_named(training.optimizer)
-    optimizer.require(
-        objective.penalty,
-        is_smooth=objective.is_smooth,
-        is_sum_over_rows=objective.is_sum_over_rows,
-    )
+    optimizer.require(objective.penalty)
     training = training.with_defaults_of(optimizer)
-    # A small gradient or a small step proves nothing about the distance to the minimum. So an
-    # optimiser that cannot tell is measured against the minimum itself.
-    minimum = None if optimizer.knows_the_gap else train(objective, Training())
     if start is None:
         start = objective.zero()
-    separation = None
+    models = objective.strategy.models
+    # Models can step side by side if they share their mini-batches or their learning rate.
+    is_side_by_side = optimizer.needs_sum_over_rows or (optimizer.lr and models >= MANY_MODELS)
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        end, history, status = _descend(objective, training, optimizer, minimum, start, watch)
-        theta = end.theta
-        may_be_separated = objective.penalty.is_none and not end.is_proved_minimum
-        if minimum:
-            separation = minimum.separation
-            if status == Status.OUT_OF_STEPS and _is_unstable(history, minimum, optimizer):
-                status = Status.DIVERGED
-        elif may_be_separated and (status == Status.CONVERGED or _has_stalled(history)):
-            separation = find_separation(objective, theta)
-    if separation and status != Status.DIVERGED:
-        status = Status.SEPARATED
-    theta = objective.centre_classes(theta)
-    return Fit(theta, status, _message(status, history, minimum, training), history, separation)
+        if models == 1 or is_side_by_side:
+            return _descend(objective, training, optimizer, start, watch)
+        return _train_each_model(objective, training, optimizer, start, watch)
 
 
 def _descend(
-    objective: Objective,
+    objective: LogLoss,
     training: Training,
     optimizer: Optimizer,
-    minimum: Fit | None,
-    theta: Floats,
+    start: Floats,
     watch: Watcher | None,
-) -> tuple[Point, Floats, Status]:
-    """Take steps until there is a reason to stop. Return the last point, history and status."""
+) -> Fit:
+    """Take steps until there is a reason to stop."""
     assert training.epochs is not None
-    history: list[Floats] = []
+    # A small gradient or a small step proves nothing about the distance to the minimum. So an
+    # optimiser that cannot tell is measured against the minimum, once it has all but stopped.
+    minimum = cache(lambda: train(objective, Training()))
+    history: list[float] = []
     status = Status.CONVERGED  # This stands if the optimiser returns by itself.
-    for point in optimizer.steps(objective, theta, training):
-        is_start = not history
+    for point in optimizer.steps(objective, start, training):
         # A value that is too large to square shows in the summed gradient, as NaN does.
-        if is_start and not np.isfinite((point.gradient * objective.total_weight) ** 2).all():
+        if not history and not np.isfinite((point.gradient * objective.n) ** 2).all():
             raise UserError(NOT_FINITE)
-        if not is_start and not point.value.sum() < EXPLODED:  # NaN counts as exploded too.
+        if history and not point.value < EXPLODED:  # NaN counts as exploded too.
             status = Status.DIVERGED
             break
         end = point
         history.append(point.value)
         watcher_says_stop = watch(point) if watch else False
-        if minimum and _has_reached(minimum, objective, training, point):
+        is_stuck = optimizer.knows_the_gap and _has_stalled(history)
+        is_over = watcher_says_stop or is_stuck or len(history) > training.epochs
+        is_measured = not optimizer.knows_the_gap and (is_over or _has_slowed(history, training))
+        if is_measured and _has_reached(minimum(), objective, training, point):
             break
-        if objective.penalty.is_none and _fits_every_row(objective, point):
-            break
-        is_stuck = not minimum and _has_stalled(history)
-        if watcher_says_stop or is_stuck or len(history) > training.epochs:
+        if objective.penalty.is_none and point.value * objective.rows.count < PERFECT_SUMMED_LOSS:
+            break  # The fit separates the data, so more steps would only inflate it.
+        if is_over:
             status = Status.OUT_OF_STEPS
             break
-    return end, np.array(history), status
+
+    separation = None
+    gap = None
+    may_be_separated = objective.penalty.is_none and not end.is_proved_minimum
+    if not optimizer.knows_the_gap:
+        separation = minimum().separation
+        gap = history[-1] - minimum().history[-1]
+        if status == Status.OUT_OF_STEPS and _is_unstable(history, gap, objective, optimizer):
+            status = Status.DIVERGED
+    elif may_be_separated and (status == Status.CONVERGED or _has_stalled(history)):
+        separation = find_separation(objective, end.theta)
+    if separation and status != Status.DIVERGED:
+        status = Status.SEPARATED
+    message = _message(status, history, gap, training)
+    return Fit(objective.centre_classes(end.theta), status, message, np.array(history), separation)
 
 
-def _has_reached(minimum: Fit, objective: Objective, training: Training, point: Point) -> bool:
-    """Say whether every problem is within the tolerance of a minimum that can be trusted."""
-    if minimum.status == Status.OUT_OF_STEPS:
-        return False
-    gap = point.value - minimum.history[-1]
-    if gap.sum() > LARGEST_MINIMUM * training.tolerance * len(gap):  # This saves the exact test.
-        return False
-    allowed = training.allowed_gap(objective, point) + ROUNDING * np.abs(point.value)
-    return bool((gap <= allowed).all())
+def _train_each_model(
+    objective: LogLoss,
+    training: Training,
+    optimizer: Optimizer,
+    start: Floats,
+    watch: Watcher | None,
+) -> Fit:
+    """Train a binary model for each class or pair of classes, and join them."""
+    fits = []
+    paths: list[list[Point]] = []
+    starts = np.split(start, objective.strategy.models)
+    for outcomes, own_start in zip(objective.strategy.outcomes(), starts, strict=True):
+        rows = objective.rows.relabelled(outcomes)
+        # A pair has fewer rows and so a larger strength: all share scikit-learn's C.
+        strength = objective.penalty.strength * objective.n / (rows.class_weights.sum() or 1.0)
+        binary = LogLoss(rows, replace(objective.penalty, strength=strength), objective.scaling)
+        paths.append([])
+        record = paths[-1].append if watch else None
+        fits.append(_descend(binary, training, optimizer, own_start, record))
+        objective.rows.passes += rows.passes
+
+    # A model that has finished keeps its last value while the others go on.
+    steps = max(fit.steps for fit in fits)
+    history = np.sum([np.pad(fit.history, (0, steps - fit.steps), "edge") for fit in fits], axis=0)
+    worst = max(fits, key=lambda fit: (list(Status).index(fit.status), fit.steps))
+    joined = replace(worst, theta=np.concatenate([fit.theta for fit in fits]), history=history)
+    for step in range(steps + 1 if watch else 0):
+        points = [path[min(step, len(path) - 1)] for path in paths]
+        theta = np.concatenate([point.theta for point in points])
+        gradient = np.concatenate([point.gradient for point in points])
+        if watch and watch(Point(theta, history[step], gradient)) and step < steps:
+            status = Status.SEPARATED if worst.separation else Status.OUT_OF_STEPS
+            return replace(joined, theta=theta, status=status, history=history[: step + 1])
+    return joined
 
 
-def _has_stalled(history: list[Floats] | Floats) -> bool:
+def _has_slowed(history: list[float], training: Training) -> bool:
+    gain = abs(history[-2] - history[-1]) if len(history) > 1 else np.inf
+    return gain <= FAR_FROM_THE_MINIMUM * training.tolerance * abs(history[-1])
+
+
+def _has_reached(minimum: Fit, objective: LogLoss, training: Training, point: Point) -> bool:
+    """Say whether the point is within the tolerance of a minimum that can be trusted."""
+    allowed = training.allowed_gap(objective, point) + ROUNDING * abs(point.value)
+    return minimum.status != Status.OUT_OF_STEPS and point.value - minimum.history[-1] <= allowed
+
+
+def _has_stalled(history: list[float]) -> bool:
     """Say whether rounding error hides the way down."""
     if len(history) < FEWEST_POINTS_TO_STALL:
         return False
-    gain = history[-STALLED_POINTS] - history[-1]
-    return bool((gain <= ROUNDING * np.abs(history[-1])).all())
+    return history[-STALLED_POINTS] - history[-1] <= ROUNDING * abs(history[-1])
 
 
-def _fits_every_row(objective: Objective, point: Point) -> bool:
-    """Say whether the fit separates the data, so that more steps would only inflate it."""
-    return bool((point.value * objective.rows.count < PERFECT_SUMMED_LOSS).all())
-
-
-def _is_unstable(history: Floats, minimum: Fit, optimizer: Optimizer) -> bool:
+def _is_unstable(
+    history: list[float], gap: float, objective: LogLoss, optimizer: Optimizer
+) -> bool:
     """Say whether the loss jumps about in the last tenth of the steps, or ends above its start.
 
     That is how too high a learning rate shows. It seldom overflows, because the gradient of the
     log-loss is bounded.
     """
-    latest = history[-max(3, len(history) // 10) :]
-    largest_rise = np.diff(latest, axis=0).max(axis=0, initial=0.0)
-    start = history[0]
-    end = history[-1]
-    size = np.abs(end)
+    largest_rise = np.diff(history[-max(3, len(history) // 10) :]).max(initial=0.0)
+    start, end = history[0], history[-1]
+    size = abs(end)
     if optimizer.noisy:
-        is_far = end - minimum.history[-1] > NOISY_JUMP * size + NOISY_MARGIN
-        jumps = is_far & (largest_rise > NOISY_JUMP * size)
-        ends_higher = end > NOISY_END_OVER_START * start
-    else:
-        jumps = largest_rise > STEADY_RISE * size
-        ends_higher = end > start + STEADY_RISE * size
-    return bool((jumps | ends_higher).any())
+        is_far = gap > NOISY_JUMP * size + NOISY_MARGIN * objective.strategy.models
+        return (is_far and largest_rise > NOISY_JUMP * size) or end > NOISY_END_OVER_START * start
+    return largest_rise > STEADY_RISE * size or end > start + STEADY_RISE * size
 
 
-def _message(status: Status, history: Floats, minimum: Fit | None, training: Training) -> str:
+def _message(status: Status, history: list[float], gap: float | None, training: Training) -> str:
     """Tell the user how the fit ended and, if it went wrong, what to change."""
     steps = counted(len(history) - 1, "step")
     if status == Status.CONVERGED:
@@ -191,8 +236,7 @@ def _message(status: Status, history: Floats, minimum: Fit | None, training: Tra
         )
     if status == Status.DIVERGED:
         return "The fit diverged. Try optimizer=auto."
-    if minimum:
-        gap = (history[-1] - minimum.history[-1]).max()
+    if gap is not None:
         return (
             f"Out of steps after {steps}, with the objective {gap:.2g} above its minimum. "
             "Raise optimizer.epochs, or use optimizer=auto."

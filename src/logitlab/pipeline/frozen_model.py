@@ -31,7 +31,7 @@ from logitlab.data.table import Table
 from logitlab.errors import counted, listing
 from logitlab.files import md5, read_json
 from logitlab.memory import require_memory
-from logitlab.model.inference.clustered import FEWEST_CLUSTERS
+from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
 from logitlab.pipeline.workspace.models import model_file
 from logitlab.pipeline.workspace.project import Project

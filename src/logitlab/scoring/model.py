@@ -12,14 +12,14 @@ import pandas as pd
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import to_json
 
-from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.arrays import Floats, Matrix
 from logitlab.data.schema import Record, Schema
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.stored import are_distinct, require
 from logitlab.files import fingerprint, read_json, write_text
-from logitlab.model.products import logits
+from logitlab.model.losses import logits
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.scoring.profiles import Profile, ScoreProfile, check_profiles, learn_profiles
 
@@ -144,16 +144,6 @@ class Model(Record):
             raise _damaged(path, str(error)) from None
         _require_unchanged(path, content)
         return model
-
-
-def decide(probabilities: Floats, threshold: float | Floats) -> Ints:
-    """Return each row's predicted class, from probabilities shaped (classes, rows).
-
-    Of two classes it is the event from the threshold up. Of more, it is the likeliest.
-    """
-    if len(probabilities) == 2:
-        return (probabilities[1] >= threshold).astype(int)
-    return probabilities.argmax(axis=0)
 
 
 def _without_rare_values(schema: Schema, recipe: Recipe) -> Schema:

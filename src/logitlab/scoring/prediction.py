@@ -15,7 +15,8 @@ from logitlab.data.formats.raw_table import RawTable, ReadOptions, match_names
 from logitlab.data.parse import Typed, parse_predictors
 from logitlab.data.schema import Schema
 from logitlab.features.flags import UNREADABLE, Flag, TrainingRange, imputed
-from logitlab.scoring.model import Model, decide
+from logitlab.model.strategies import decide
+from logitlab.scoring.model import Model
 from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.refusals import BlankColumns, OtherDecimalMark, UnreadableCells
 

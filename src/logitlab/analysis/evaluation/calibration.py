@@ -16,14 +16,14 @@ from logitlab.analysis.evaluation.estimates import Z_95, Estimate, undefined, wi
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.features.steps.spline import spline_basis, spline_knots
+from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.losses import log_sigmoid, sigmoid
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import centring
 from logitlab.model.strategies import Binary
-from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Status, train
 
 LOG_ODDS_ROUNDING = 1e-9  # log-odds that are closer than this count as tied
@@ -65,10 +65,10 @@ def calibration_slope(log_odds: Floats, is_event: Mask, weight: Floats) -> Estim
     if not _classes_overlap(log_odds, is_event):
         return undefined(len(log_odds))
     rows = Rows(log_odds[:, None], is_event.astype(int), weight, Binary(2))
-    objective = Objective(rows, NEGLIGIBLE_RIDGE, centring(rows))
+    objective = LogLoss(rows, NEGLIGIBLE_RIDGE, centring(rows))
     # Predictions that do better than even odds are seldom far from calibrated, so start at them.
     is_good_start = _loss_as_predicted(log_odds, is_event, weight) < np.log(2)
-    start = objective.scaling.from_units(np.array([[0.0, 1.0]])) if is_good_start else None
+    start = objective.scaling.from_units(np.array([[0.0, 1.0]]))[0] if is_good_start else None
     fit = train(objective, Training(), start=start)
     intercept, slope = objective.scaling.to_units(fit.theta)[0]
 
@@ -284,7 +284,7 @@ def _fit_smooth_curve(
     weight = predictions.weight
     terms = _spline_terms(log_odds, knots)
     rows = Rows(np.ascontiguousarray(terms[1:].T), came_true.astype(int), weight, Binary(2))
-    objective = Objective(rows, Penalty("none"), centring(rows))
+    objective = LogLoss(rows, Penalty("none"), centring(rows))
     fit = train(objective, Training())
     if fit.status != Status.CONVERGED:
         return None

@@ -12,7 +12,8 @@ from scipy.special import chdtrc, xlogy
 
 from logitlab.arrays import Floats, Ints
 from logitlab.files import round_for_hashing, write_json
-from logitlab.scoring.model import Model, decide
+from logitlab.model.strategies import decide
+from logitlab.scoring.model import Model
 from logitlab.scoring.profiles import Profile
 
 # This is the chance of a false alarm in any test. The tests share it equally (Bonferroni).

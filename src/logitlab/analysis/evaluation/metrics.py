@@ -25,8 +25,8 @@ from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.ranking import Ranking
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.data.formats.threads import map_in_threads
-from logitlab.model.threads import one_blas_thread
-from logitlab.scoring.model import decide
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.strategies import decide
 
 # These are the metrics, by their keys in metrics.json, with the names that a reader sees.
 NAMES = {

@@ -24,9 +24,9 @@ from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.config import Settings
 from logitlab.data.schema import Record
 from logitlab.files import read_json, round_for_hashing, write_json
+from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.penalties import Penalty
 from logitlab.model.strategies import Strategy
-from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit, Status
 from logitlab.scoring.model import Model
 
@@ -115,7 +115,7 @@ def compare(
 def _affordable_share(design: Design, strategy: Strategy, penalty: Penalty) -> float:
     """Return the share of the rows that scikit-learn can fit quickly. It may be above 1."""
     rows = len(design.table)
-    work = design.X.size * strategy.logits_a_row
+    work = design.X.size * (strategy.classes - 1 if strategy.name == "ovo" else strategy.logits)
     if penalty.l1:
         work *= LASSO_SLOWDOWN
     share_by_work = max(MOST_WORK / work, FEWEST_ROWS / rows)
@@ -152,7 +152,7 @@ def _fit_with_scikit_learn(
     our_objective = 0.0
     their_objective = 0.0
     theirs = []
-    for problem, our_beta in zip(problems, np.split(ours, strategy.problems), strict=True):
+    for problem, our_beta in zip(problems, np.split(ours, strategy.models), strict=True):
         if penalty.reduces_bias:
             problem = problem.with_firths_rows(our_beta[0])
         their_beta = problem.solve(our_beta)
@@ -295,10 +295,9 @@ def _reference_problems(
     # Our penalty stands beside the mean loss, and scikit-learn's beside the sum.
     l1 = penalty.l1 * weight.sum()
     l2 = penalty.l2 * weight.sum()
-    every_logit_sees_every_row = strategy.logits_a_row == strategy.logits
-    if strategy.problems == 1:
+    if strategy.models == 1:
         yield ReferenceProblem(X, y, weight, l1, l2)
-    elif every_logit_sees_every_row:  # one class against the rest
+    elif strategy.name == "ovr":  # one class against the rest
         for k in range(strategy.classes):
             yield ReferenceProblem(X, (y == k).astype(int), weight, l1, l2)
     else:  # one class against one other

@@ -26,7 +26,7 @@ from logitlab.analysis.evaluation.metrics import (
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints
 from logitlab.data.grouping import Grouping
-from logitlab.scoring.model import decide
+from logitlab.model.strategies import decide
 
 # Wilson's interval of a share holds for any number of rows. The other intervals rest on a normal
 # approximation, which needs this many independent rows in each of two classes.

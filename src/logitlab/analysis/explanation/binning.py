@@ -12,7 +12,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.linalg import TINY
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
@@ -56,7 +56,7 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
     while (coarse := _binned(fine, bins, COARSE)).count <= rows.count / 2:
         if start is None:
             start = _discriminant(coarse, scaling)
-        fit = train(Objective(coarse, Penalty(), scaling), Training(), start=start)
+        fit = train(LogLoss(coarse, Penalty(), scaling), Training(), start=start)
         if fit.status != Status.CONVERGED:
             break
         slopes = np.append(scaling.to_units(fit.theta)[:, 1], 0.0)
@@ -81,7 +81,7 @@ def _discriminant(rows: Rows, scaling: Scaling) -> Floats:
     variance = max(np.average((x - means[rows.y]) ** 2, weights=rows.weight), NO_VARIANCE)
     by_class = np.column_stack([np.log(counts) - means**2 / (2 * variance), means / variance])
     # Two classes have one logit, which is that of the second against the first.
-    return (by_class - by_class[0])[-rows.strategy.logits :].reshape(1, -1)
+    return (by_class - by_class[0])[-rows.strategy.logits :].ravel()
 
 
 def _binned(rows: Rows, bins: int, rule: Rule) -> Rows:

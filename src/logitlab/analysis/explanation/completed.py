@@ -14,8 +14,8 @@ from scipy import sparse
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Ints, Mask, Matrix, dense
-from logitlab.model.blocks import Block, Kernel, Sums, add
-from logitlab.model.rows import BLOCK_CELLS, AnyRows, Rows
+from logitlab.model.fast.threads import add
+from logitlab.model.rows import BLOCK_CELLS, AnyRows, Block, Kernel, Rows, Sums
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,6 @@ class _JoinedRows(AnyRows):
     def sample(self, count: int) -> Rows:
         rows = np.linspace(0, self.count - 1, min(count, self.count)).round().astype(int)
         return self._rows(self.completed.matrix(rows), rows)
-
-    def summed_log_loss(self, betas: Floats) -> Floats:
-        return self.observed.summed_log_loss(betas) + self.imputed.summed_log_loss(betas)
 
     def _rows(self, X: Matrix, rows: Ints | slice) -> Rows:
         weight = self.weight[rows]

@@ -32,11 +32,10 @@ from logitlab.arrays import Floats
 from logitlab.config import Settings
 from logitlab.data.labels import MISSING
 from logitlab.errors import quoted
-from logitlab.model.curvature import fits_exactly
-from logitlab.model.objective import Objective
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.objective import LogLoss
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import BLOCK_CELLS
-from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
 
@@ -86,7 +85,7 @@ def _require_terms_to_explain(design: Design) -> None:
     if design.has_text or design.has_pixels:
         raise NoFit("words and pixels act together, and cannot be read one by one")
     too_few_events = design.table.totals.min() < FEWEST_EVENTS_A_TERM * len(design.terms)
-    if too_few_events or not fits_exactly(design.objective("softmax", Penalty())):
+    if too_few_events or not design.objective("softmax", Penalty()).has_room_for_hessian:
         raise NoFit(f"{len(design.terms):,} terms are too many for a fit without shrinkage")
 
 
@@ -143,7 +142,7 @@ class _Study:
             lambda objective: not imputed and affords_profiles(objective),
         )
 
-        def wants_crude_profiles(objective: Objective) -> bool:
+        def wants_crude_profiles(objective: LogLoss) -> bool:
             """Crude intervals are of the adjusted ones' kind, unless profiles are too dear."""
             return adjusted.latest.is_profiled and affords_profiles(objective)
 

@@ -7,19 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from logitlab.analysis.explanation.rubin import Estimates, Intervals
-from logitlab.analysis.explanation.softmax_firth import SoftmaxFirthObjective
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Mask
-from logitlab.model.curvature import Exact, Solver
-from logitlab.model.firth import MOST_COLUMNS, objective_for
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.firth import MOST_COLUMNS
 from logitlab.model.inference import Inference, LongTails, NotValid, profiled
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss, Solver
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import BLOCK_CELLS, AnyRows
 from logitlab.model.scaling import Scaling
-from logitlab.model.threads import one_blas_thread
-from logitlab.model.training import Fit, Status, train
+from logitlab.model.training import Fit, Status, objective_for, train
 
 # With so many observations of the rarest class for each term, the likelihood is so nearly
 # quadratic that one Newton step carries one completion's fit to another's.
@@ -34,7 +32,7 @@ MOST_TERMS_FOR_A_COLD_START = 50
 # This ridge, in rows, holds a level with no events about as firmly as Firth's penalty does.
 RIDGE_LIKE_FIRTH = 0.25
 
-ProfileRule = Callable[[Objective], bool]  # says whether an objective gets profile intervals
+ProfileRule = Callable[[LogLoss], bool]  # says whether an objective gets profile intervals
 
 
 class NoFit(Exception):
@@ -43,7 +41,7 @@ class NoFit(Exception):
 
 @dataclass(frozen=True)
 class ExplanatoryFit:
-    objective: Objective
+    objective: LogLoss
     fit: Fit
     inference: Inference | None  # None if no standard error is valid
     withheld: str  # the reason for that
@@ -57,7 +55,7 @@ class ExplanatoryFit:
     def coefficients(self, theta: Floats) -> Floats:
         """State parameters in the user's units and against the first class."""
         beta = self.objective.scaling.to_units(theta)
-        return self.objective.strategy.against_first_class(beta, [])[0]
+        return self.objective.strategy.differences @ beta
 
     @cached_property
     def tails(self) -> LongTails | None:
@@ -76,10 +74,10 @@ class ExplanatoryFit:
         """Divide a gradient by this fit's Hessian, which its errors may have given."""
         objective = self.objective
         if self.is_firth or not self.inference:
-            return Exact(objective, self.fit.theta)
+            return objective.curvature(self.fit.theta)
         free = objective.free_parameters
         inverse = np.zeros((objective.size, objective.size))
-        inverse[free, free] = objective.total_weight[0, 0] * self.inference.inverse_information
+        inverse[free, free] = objective.n * self.inference.inverse_information
         return lambda gradient: gradient @ inverse
 
     @property
@@ -191,7 +189,7 @@ class PooledFits:
             inference = profiled(inference, objective, fit, intercepts=False)
         return ExplanatoryFit(objective, fit, inference, "", is_profiled, errors.trusts_likelihood)
 
-    def _trained(self, objective: Objective) -> Fit:
+    def _trained(self, objective: LogLoss) -> Fit:
         """A later completion starts from the fit before it, and is guided by that fit's Hessian."""
         rows = objective.rows
         if self._has_fit and self.latest.is_firth == self.is_firth:
@@ -208,20 +206,18 @@ class PooledFits:
         with one_blas_thread():
             return theta - self.latest.curvature(self._objective(rows, scaling).at(theta).gradient)
 
-    def _objective(self, rows: AnyRows, scaling: Scaling) -> Objective:
+    def _objective(self, rows: AnyRows, scaling: Scaling) -> LogLoss:
         if not self.is_firth:
-            return Objective(rows, Penalty(), scaling)
+            return LogLoss(rows, Penalty(), scaling)
         if rows.columns * (rows.strategy.classes - 1) > MOST_COLUMNS:
             raise NoFit(f"Firth's method is needed, and takes at most {MOST_COLUMNS:,} parameters")
-        if rows.strategy.classes > 2:
-            return SoftmaxFirthObjective(rows, scaling)
         return objective_for(rows, Penalty("firth"), scaling)
 
 
 def _near_firth(rows: AnyRows, scaling: Scaling) -> Floats:
     """Fit a light ridge, whose steps cost much less than Firth's and end near its estimates."""
     penalty = Penalty("ridge", RIDGE_LIKE_FIRTH / rows.class_weights.sum())
-    return train(Objective(rows, penalty, scaling), Training(tolerance=1e-6)).theta
+    return train(LogLoss(rows, penalty, scaling), Training(tolerance=1e-6)).theta
 
 
 def _suits_one_step(rows: AnyRows) -> bool:

@@ -26,8 +26,7 @@ from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.data.labels import MISSING
 from logitlab.model.linalg import Cholesky, independent_columns
-from logitlab.model.losses import log_softmax
-from logitlab.model.products import logits
+from logitlab.model.losses import log_softmax, logits
 
 # With two imputations for each percent of incomplete rows, their own randomness is a small part of
 # a standard error (White, Royston and Wood, 2011, ask for one).

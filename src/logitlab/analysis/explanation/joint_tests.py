@@ -6,8 +6,8 @@ from logitlab.analysis.explanation.fits import ExplanatoryFit
 from logitlab.analysis.explanation.result import JointTest, portable
 from logitlab.analysis.explanation.rubin import Estimates
 from logitlab.arrays import Ints
-from logitlab.model.inference.nested import NestedModels
-from logitlab.model.threads import one_blas_thread
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.inference.profile import HeldFits
 
 # The work is the cells of X that one pass reads, times the columns. This much takes about a second.
 MOST_REFIT_WORK = 2e8
@@ -29,7 +29,7 @@ class JointTests:
     def __init__(self, estimates: Estimates, fitted: ExplanatoryFit | None) -> None:
         self.estimates = estimates
         self.fitted = fitted
-        self.refits = NestedModels(fitted.objective, fitted.fit.theta) if fitted else None
+        self.refits = HeldFits(fitted.objective, fitted.fit.theta) if fitted else None
 
     def of(self, terms: Ints) -> JointTest | None:
         """Test that these terms of the design are zero in every class."""
@@ -41,7 +41,7 @@ class JointTests:
         elif self.refits:
             with one_blas_thread():
                 loss = self.refits.loss_without(terms)
-            chi2 = max(2 * self.refits.objective.total_weight[0, 0] * loss, 0.0)
+            chi2 = max(2 * self.refits.objective.n * loss, 0.0)
             df = len(terms) * self.estimates.draws.shape[1]
             test = JointTest(method="likelihood ratio", chi2=chi2, df=df, p=chdtrc(df, chi2))
         else:

@@ -18,8 +18,7 @@ from logitlab.analysis.explanation.rubin import Intervals, pool
 from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.model.linalg import TINY
-from logitlab.model.losses import LARGEST_EXPONENT, log_softmax
-from logitlab.model.products import logits
+from logitlab.model.losses import LARGEST_EXPONENT, log_softmax, logits
 
 # Each term needs the risk of every row. Above this many cells in all, a sample is averaged.
 MOST_WORK = 3e8

@@ -12,7 +12,7 @@ from logitlab.arrays import significant
 from logitlab.config import InferenceSettings
 from logitlab.errors import quoted
 from logitlab.model.inference import NotValid, with_long_tails
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.scoring.model import Model
 
 COLUMNS = ["class", "term", "estimate", "se", "z", "p", "ci_low", "ci_high", "odds_ratio"]
@@ -36,7 +36,8 @@ def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
     beta = np.array(model.coefficients)
     labels = model.classifier.labels(model.data.classes)
     if against_first_class:
-        beta, labels = model.classifier.against_first_class(beta, labels)
+        beta = model.classifier.differences @ beta
+        labels = labels[-len(beta) :]
     terms = ["intercept", *(term.name for term in model.recipe.terms)]
     with np.errstate(over="ignore"):
         odds_ratios = significant(np.exp(beta.ravel()), ODDS_RATIO_DIGITS)
@@ -96,7 +97,7 @@ def coefficients(
     return Coefficients(table, method, statistics)
 
 
-def wants_profiles(objective: Objective, dataset: Dataset, settings: InferenceSettings) -> bool:
+def wants_profiles(objective: LogLoss, dataset: Dataset, settings: InferenceSettings) -> bool:
     """Say whether to profile. Left to decide, we do so whenever it is quick."""
     if settings.intervals != "auto":
         return settings.intervals == "profile"

@@ -19,10 +19,9 @@ from logitlab.config import ComputeSettings, FeatureSettings, ValidationSettings
 from logitlab.data.table import Table
 from logitlab.features.recipe import Recipe
 from logitlab.features.steps.text import as_word_lists
-from logitlab.model.folds import FoldWeights
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.rows import AnyRows
-from logitlab.model.tuning import choose_strength
+from logitlab.model.tuning import FoldWeights, choose_strength
 from logitlab.scoring.model import Model
 
 # The designs of all resamples are kept if they hold no more cells than this. With their tables,
@@ -65,9 +64,7 @@ class Dataset(Protocol):
     def rows(self, strategy: str) -> AnyRows:
         """Return all rows, encoded by the design, for an objective."""
 
-    def best_strength(
-        self, objective: Objective, folds: Iterable[FoldWeights], tick: Tick
-    ) -> float:
+    def best_strength(self, objective: LogLoss, folds: Iterable[FoldWeights], tick: Tick) -> float:
         """Cross-validate a penalty on the table, and return the strength that suits all rows."""
 
     def splits(self, validation: ValidationSettings, seed: int) -> list[Split]:
@@ -140,9 +137,7 @@ class MemoryDataset:
     def rows(self, strategy: str) -> AnyRows:
         return self.design.rows(strategy)
 
-    def best_strength(
-        self, objective: Objective, folds: Iterable[FoldWeights], tick: Tick
-    ) -> float:
+    def best_strength(self, objective: LogLoss, folds: Iterable[FoldWeights], tick: Tick) -> float:
         return choose_strength(objective, folds, tick)
 
     def splits(self, validation: ValidationSettings, seed: int) -> list[Split]:

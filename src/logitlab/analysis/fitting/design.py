@@ -21,17 +21,17 @@ from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe, learn_recipe, size_without_words
 from logitlab.features.step import Term
 from logitlab.memory import require_memory
-from logitlab.model import kernels
-from logitlab.model.firth import objective_for
+from logitlab.model.fast.gram import EVERY, summed_hessian
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.firth import require_firth_to_apply
 from logitlab.model.linalg import Cholesky, independent_columns
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments, Scaling
-from logitlab.model.strategies import EVERY, Binary, strategy_for
-from logitlab.model.threads import one_blas_thread
-from logitlab.model.training import Fit, train
+from logitlab.model.strategies import Binary, strategy_for
+from logitlab.model.training import Fit, objective_for, train
 
 BYTES_A_CELL = 3 * 8.0  # A number has 8 bytes, and building a matrix holds three copies of it.
 JOINT_STRATEGY = "softmax"  # One model sees each row once, so its blocks are only views of X.
@@ -120,8 +120,10 @@ class Design:
         """These rows are kept, since they remember work that every fit of them needs."""
         return rows_of(self.X, self.table, JOINT_STRATEGY)
 
-    def objective(self, strategy: str, penalty: Penalty) -> Objective:
-        return objective_for(self.rows(strategy), penalty, self.scaling)
+    def objective(self, strategy: str, penalty: Penalty) -> LogLoss:
+        rows = self.rows(strategy)
+        require_firth_to_apply(penalty, rows)
+        return objective_for(rows, penalty, self.scaling)
 
     def unpenalised_fit(self, strategy: str) -> Fit:
         """Return the maximum-likelihood fit, which is made once for all who ask for it."""
@@ -238,9 +240,7 @@ def correlations(rows: Rows) -> Floats:
     weight = np.ones(rows.count) if rows.weight is None else rows.weight
     centre = weight @ rows.X / weight.sum()
     zero = np.zeros((1, 1 + len(centre)))
-    ((products,),) = rows.total(
-        partial(kernels.hessian, Binary(2), zero, centre, EVERY, np.float64)
-    )
+    (products,) = rows.total(partial(summed_hessian, Binary(2), zero, centre, EVERY, np.float64))
     sums = products[0, 1:]
     covariance = products[1:, 1:] - np.outer(sums, sums) / products[0, 0]
     variance = covariance.diagonal()

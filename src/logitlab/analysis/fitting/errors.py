@@ -10,7 +10,7 @@ from logitlab.analysis.fitting.dataset import Dataset
 from logitlab.arrays import Ints
 from logitlab.config import InferenceSettings
 from logitlab.model.inference import Inference, NotValid, infer
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.training import Fit
 
 
@@ -62,7 +62,7 @@ class ErrorModel:
             return name
         return f"{name} ({np.max(self.clusters) + 1:,} clusters, with a small-sample correction)"
 
-    def infer(self, objective: Objective, fit: Fit, profile: bool) -> Inference:
+    def infer(self, objective: LogLoss, fit: Fit, profile: bool) -> Inference:
         """Test and bound every coefficient of the fit, or raise `NotValid`."""
         if self.obstacle:
             raise NotValid(self.obstacle)

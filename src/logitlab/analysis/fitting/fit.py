@@ -21,15 +21,13 @@ from logitlab.analysis.fitting.result import Curve, Tick
 from logitlab.analysis.fitting.splits import holdout
 from logitlab.arrays import Floats, significant
 from logitlab.config import Settings
-from logitlab.model.firth import objective_for
-from logitlab.model.folds import FoldWeights
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training, optimizer_named
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Moments, Scaling
-from logitlab.model.training import Fit, Status
-from logitlab.model.tuning import train_with_patience
+from logitlab.model.training import Fit, Status, objective_for
+from logitlab.model.tuning import FoldWeights, train_with_patience
 from logitlab.scoring.model import Model
 from logitlab.scoring.reasons import TermPushes
 
@@ -54,7 +52,7 @@ class FittedModel:
 
     design: Design
     strategy: str
-    objective: Objective
+    objective: LogLoss
     fit: Fit
     curve: Curve
 

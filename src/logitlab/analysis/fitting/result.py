@@ -10,9 +10,9 @@ import pandas as pd
 
 from logitlab.arrays import Floats
 from logitlab.files import read_json, write_json
-from logitlab.model.objective import Objective, Point
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.objective import LogLoss, Point
 from logitlab.model.rows import AnyRows
-from logitlab.model.threads import one_blas_thread
 from logitlab.model.training import Status
 from logitlab.scoring.model import Model
 
@@ -65,7 +65,7 @@ class Curve:
     It scores the strategy's own probabilities, so the curves of all strategies can be compared.
     """
 
-    objective: Objective
+    objective: LogLoss
     tick: Tick
     held_out: AnyRows | None = None
     known_losses: list[float] = field(default_factory=list)  # of the steps that are scored

@@ -15,7 +15,7 @@ from logitlab.config import ValidationSettings
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.memory import require_memory
-from logitlab.model.folds import share_among_folds
+from logitlab.model.tuning import share_among_folds
 
 # The scores of a small table depend much on how its folds fall, so it is cross-validated twice.
 SMALL_TABLE_ROWS = 500

@@ -6,17 +6,11 @@ The parameters are the intercepts, problem by problem, and then the slope unless
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import DTypeLike
-from scipy import sparse
 
 from logitlab.analysis.recalibration.problems import Problem
 from logitlab.arrays import Floats, Ints
 from logitlab.model.losses import log_softmax
 from logitlab.model.objective import Objective, Point
-from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows
-from logitlab.model.scaling import Scaling
-from logitlab.model.strategies import EVERY, Binary
 
 
 class RecalibrationObjective(Objective):
@@ -27,14 +21,12 @@ class RecalibrationObjective(Objective):
         self.weight = weight
         self.holds_slope = holds_slope
         self.logits = np.concatenate([problem.logits for problem in problems])  # by intercept
-        # The optimiser asks the rows only for their number, their weight and their width.
-        columns = len(self.logits) - 1 if holds_slope else len(self.logits)
-        blank_cells = sparse.csr_array((len(weight), columns))
-        rows = Rows(blank_cells, np.zeros(len(weight), int), weight, Binary(2))
-        super().__init__(rows, Penalty(), Scaling(np.zeros(columns), np.ones(columns)))
+        self.size = len(self.logits) if holds_slope else len(self.logits) + 1
+        self.n = float(weight.sum())
+        self.observations = min(len(weight), self.n + 1)
 
     def slope(self, theta: Floats) -> float:
-        return 1.0 if self.holds_slope else float(theta[0, -1])
+        return 1.0 if self.holds_slope else float(theta[-1])
 
     def at(self, theta: Floats) -> Point:
         loss = 0.0
@@ -43,12 +35,9 @@ class RecalibrationObjective(Objective):
             weight = self.weight[problem.rows]
             loss -= float(weight @ log_p[problem.y, np.arange(len(weight))])
             gradient[positions] += _row_gradients(problem, log_p) @ weight
-        total = self.total_weight[0]
-        return Point(theta, loss / total, gradient[None, : self.size] / total)
+        return Point(theta, loss / self.n, gradient[: self.size] / self.n)
 
-    def hessian(
-        self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
-    ) -> Floats:
+    def hessian(self, theta: Floats) -> Floats:
         """Sum the covariance, over the outcomes, of what each parameter multiplies."""
         H = np.zeros((len(self.logits) + 1, len(self.logits) + 1))
         for problem, positions, log_p in self._predicted(theta):
@@ -63,14 +52,14 @@ class RecalibrationObjective(Objective):
             H[np.ix_(positions, positions)] += np.block(
                 [[of_intercepts, mixed[:, None]], [mixed, of_slope]]
             )
-        return H[None, : self.size, : self.size] / self.total_weight
+        return H[: self.size, : self.size] / self.n
 
     def influences(self, theta: Floats) -> Floats:
         """Say how far one observation of each row moves each parameter, as (parameters, rows)."""
         gradients = np.zeros((len(self.logits) + 1, len(self.weight)))
         for problem, positions, log_p in self._predicted(theta):
             gradients[np.ix_(positions, problem.rows)] += _row_gradients(problem, log_p)
-        information = self.hessian(theta)[0] * self.total_weight
+        information = self.hessian(theta) * self.n
         return -np.linalg.inv(information) @ gradients[: self.size]
 
     def _predicted(self, theta: Floats) -> Iterator[tuple[Problem, Ints, Floats]]:
@@ -79,7 +68,7 @@ class RecalibrationObjective(Objective):
         for problem in self.problems:
             intercept_positions = start + np.arange(len(problem.logits))
             start += len(problem.logits)
-            intercepts = np.append(0.0, theta[0, intercept_positions])
+            intercepts = np.append(0.0, theta[intercept_positions])
             log_p = log_softmax(intercepts[:, None] + self.slope(theta) * problem.scores)
             yield problem, np.append(intercept_positions, len(self.logits)), log_p
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from logitlab.analysis.evaluation.calibration import LOG_ODDS_ROUNDING
 from logitlab.arrays import Floats, Ints
-from logitlab.model.strategies import Softmax, Strategy
+from logitlab.model.strategies import LEFT_OUT, Softmax, Strategy
 
 # An outcome this far below the likeliest is impossible at any sensible slope. A wider gap, from
 # an absurd cell, would only swamp the curvature of the other rows.
 WIDEST_GAP = 1e4
-NOT_IN_PROBLEM = -1
 
 
 @dataclass(frozen=True)
@@ -56,15 +55,11 @@ def problems_of(strategy: Strategy, z: Floats, y: Ints) -> list[Problem]:
     if isinstance(strategy, Softmax):
         return [Problem(all_logits[1:], all_rows, _below_the_highest(z), y)]
 
-    outcomes = np.full(z.shape, NOT_IN_PROBLEM, np.int8)
-    for share in strategy.shares(y):
-        is_event = share.target < 0
-        outcomes[np.ix_(all_logits[share.models], all_rows[share.rows])] = is_event
     problems = []
-    for logit in all_logits:
-        rows = np.flatnonzero(outcomes[logit] != NOT_IN_PROBLEM)
+    for logit, outcomes in enumerate(strategy.outcomes()):
+        rows = np.flatnonzero(outcomes[y] != LEFT_OUT)
         scores = _below_the_highest(np.vstack([np.zeros(len(rows)), z[logit, rows]]))
-        problems.append(Problem(np.array([logit]), rows, scores, outcomes[logit, rows].astype(int)))
+        problems.append(Problem(np.array([logit]), rows, scores, outcomes[y[rows]]))
     return problems
 
 

@@ -19,9 +19,9 @@ from logitlab.arrays import Floats, significant
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.memory import require_memory
+from logitlab.model.losses import logits
 from logitlab.model.optimizers import Training
 from logitlab.model.optimizers.newton import newton
-from logitlab.model.products import logits
 from logitlab.scoring.model import Model
 from logitlab.scoring.profiles import Profile, learn_profiles
 
@@ -64,7 +64,7 @@ class LineFit:
     def line_at(self, theta: Floats) -> Line:
         logits = self.objective.logits
         intercepts = np.zeros(logits.max() + 1)
-        intercepts[logits] = theta[0, : len(logits)].round(PORTABLE_DECIMALS)
+        intercepts[logits] = theta[: len(logits)].round(PORTABLE_DECIMALS)
         (slope,) = significant(np.array([self.objective.slope(theta)]), SLOPE_DIGITS)
         return Line(intercepts, float(slope))
 
@@ -142,8 +142,8 @@ def _start(objective: RecalibrationObjective) -> Floats:
     if objective.holds_slope:
         return even_odds
     old_model = objective.zero()
-    old_model[0, -1] = 1.0
-    return min(old_model, even_odds, key=lambda theta: objective.at(theta).value[0])
+    old_model[-1] = 1.0
+    return min(old_model, even_odds, key=lambda theta: objective.at(theta).value)
 
 
 def _logits(model: Model, table: Table) -> Floats:

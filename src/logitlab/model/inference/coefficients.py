@@ -4,24 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit, xlogy
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.errors import UserError
-from logitlab.model.curvature import fits_exactly
-from logitlab.model.inference.clustered import (
+from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.inference.profile import HeldFits
+from logitlab.model.inference.sandwich import (
     FEWEST_CLUSTERS,
     cluster_count,
     clustered_covariance,
+    robust_covariance,
 )
-from logitlab.model.inference.limit import Limit, limit_without_penalty
-from logitlab.model.inference.profile import Profile
-from logitlab.model.inference.sandwich import robust_covariance
-from logitlab.model.inference.statistics import fit_statistics
-from logitlab.model.inference.tails import Tails
+from logitlab.model.inference.tails import Limit, Tails, limit_without_penalty
 from logitlab.model.linalg import Cholesky, independent_columns
-from logitlab.model.objective import Objective
-from logitlab.model.threads import one_blas_thread
+from logitlab.model.objective import LogLoss
 from logitlab.model.training import Fit, Status
 
 
@@ -77,7 +74,7 @@ class NotValid(UserError):
 
 
 def infer(
-    objective: Objective,
+    objective: LogLoss,
     fit: Fit,
     *,
     robust: bool = False,
@@ -104,7 +101,7 @@ def infer(
         covariance = bread
         df = np.full(len(contrasts), np.inf)
         limit = Limit(fit.theta, bread, np.zeros(len(contrasts), bool))
-        if not trusts_likelihood and not objective.maximises_likelihood:
+        if not trusts_likelihood and objective.penalty.reduces_bias:
             limit = limit_without_penalty(objective, fit.theta, bread, free_contrasts)
         if limit.is_separated.all():
             raise NotValid("every term separates the data, so only model-based errors would hold")
@@ -118,7 +115,7 @@ def infer(
         if np.isnan(df).all():
             raise NotValid("every term rests on too few clusters")
 
-        estimate = contrasts @ fit.theta[0]
+        estimate = contrasts @ fit.theta
         to_coefficients = sparse.csr_array(free_contrasts)  # Most mix only one or two parameters.
         covariance = to_coefficients @ (to_coefficients @ covariance).T
         se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal()))
@@ -126,7 +123,7 @@ def infer(
         margin = stdtrit(df, upper_tail) * se
         low = estimate - margin
         high = estimate + margin
-        statistics = fit_statistics(objective, fit.theta, parameters=len(estimate))
+        statistics = _fit_statistics(objective, fit.theta, parameters=len(estimate))
 
     by_logit = (-1, objective.width)
     wald = Inference(
@@ -147,24 +144,24 @@ def infer(
 
 
 def profiled(
-    wald: Inference, objective: Objective, fit: Fit, level: float = 0.95, intercepts: bool = True
+    wald: Inference, objective: LogLoss, fit: Fit, level: float = 0.95, intercepts: bool = True
 ) -> Inference:
-    """Replace Wald's limits by the profile likelihood's, and his p-values too where they fail.
+    """Replace Wald's limits by the profile likelihood's, and his p-values too in Firth's fit.
 
     Without `intercepts`, those are left as NaN, which saves their share of the work.
     """
     quantile = ndtri((1 + level) / 2)
     low = np.full(wald.low.shape, np.nan)
     high = low.copy()
-    p = wald.p if objective.suits_wald_tests else low.copy()
+    p = low.copy() if objective.penalty.reduces_bias else wald.p
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        likelihood = Profile(objective, fit.theta)
+        likelihood = HeldFits(objective, fit.theta)
         for position, contrast in enumerate(_contrasts(objective)):
             if position % objective.width == 0 and not intercepts:
                 continue
             low.flat[position] = likelihood.limit(contrast, -quantile)
             high.flat[position] = likelihood.limit(contrast, quantile)
-            if not objective.suits_wald_tests:
+            if objective.penalty.reduces_bias:
                 p.flat[position] = chdtrc(1, likelihood.deviance_at_zero(contrast))
     return replace(wald, low=low, high=high, p=p)
 
@@ -172,7 +169,7 @@ def profiled(
 class LongTails:
     """This knows which of a fit's coefficients separate the data, and profiles them."""
 
-    def __init__(self, wald: Inference, firth: Objective, fit: Fit) -> None:
+    def __init__(self, wald: Inference, firth: LogLoss, fit: Fit) -> None:
         self.contrasts = _contrasts(firth)
         free_contrasts = self.contrasts[:, firth.free_parameters]
         bread = wald.inverse_information
@@ -188,7 +185,7 @@ class LongTails:
             return self.tails.shape(change @ self.contrasts).pooled(estimates, se)
 
 
-def with_long_tails(wald: Inference, objective: Objective, fit: Fit) -> Inference:
+def with_long_tails(wald: Inference, objective: LogLoss, fit: Fit) -> Inference:
     """Profile only those of Firth's coefficients that separate the data."""
     if not objective.penalty.reduces_bias:
         return wald
@@ -201,27 +198,55 @@ def with_long_tails(wald: Inference, objective: Objective, fit: Fit) -> Inferenc
     return replace(wald, low=low, high=high, p=p)
 
 
-def _require_valid_fit(objective: Objective, fit: Fit) -> None:
+def _require_valid_fit(objective: LogLoss, fit: Fit) -> None:
     if objective.penalty.shrinks:
         raise NotValid(f"{objective.penalty.name} shrinks the estimates")
-    if objective.strategy.problems > 1:
+    if objective.strategy.models > 1:
         raise NotValid(f"{objective.strategy.name} is not one likelihood")
     if fit.status != Status.CONVERGED:
         raise NotValid(f'the fit ended as "{fit.status}"')
-    if not fits_exactly(objective):
+    if not objective.has_room_for_hessian:
         raise NotValid("the model has too many parameters")
 
 
-def _model_covariance(objective: Objective, theta: Floats) -> Floats:
+def _model_covariance(objective: LogLoss, theta: Floats) -> Floats:
     """If the model is right, the free parameters' covariance is the inverse of the information."""
     free = objective.free_parameters
-    information = objective.total_weight[0, 0] * objective.information(theta)[free, free]
+    information = objective.n * objective.information(theta)[free, free]
     if not independent_columns(information).all():
         raise NotValid("some columns are aliased")
     return Cholesky(information).inverse()
 
 
-def _contrasts(objective: Objective) -> Floats:
+def _contrasts(objective: LogLoss) -> Floats:
     """Give a row for each reported coefficient. Its product with theta is that coefficient."""
     to_units = objective.scaling.to_units(np.eye(objective.width)).T
-    return objective.family.contrasts(to_units)
+    return np.kron(objective.strategy.differences, to_units)
+
+
+def _fit_statistics(objective: LogLoss, theta: Floats, parameters: int) -> dict[str, float]:
+    """Give the log-likelihood and, if theta maximises it, the statistics that rest on that."""
+    counts = objective.rows.class_weights
+    n = counts.sum()
+    log_likelihood = -objective.total(objective.kernel, theta)[0]
+    if objective.penalty.reduces_bias:
+        return {"log_likelihood": log_likelihood}
+
+    # The null model gives every row the classes' shares, which takes only the intercepts.
+    null_log_likelihood = xlogy(counts, counts / n).sum()
+    null_parameters = len(counts) - 1
+    chi2 = max(2 * (log_likelihood - null_log_likelihood), 0.0)
+    degrees_of_freedom = parameters - null_parameters
+    cox_snell = -np.expm1(-chi2 / n)
+    highest_cox_snell = -np.expm1(2 * null_log_likelihood / n)
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * (parameters - log_likelihood),
+        "bic": parameters * np.log(n) - 2 * log_likelihood,
+        "lr_chi2": chi2,
+        "lr_df": degrees_of_freedom,
+        "lr_p": chdtrc(degrees_of_freedom, chi2),
+        "r2_mcfadden": 1 - log_likelihood / null_log_likelihood,
+        "r2_cox_snell": cox_snell,
+        "r2_nagelkerke": cox_snell / highest_cox_snell,
+    }

@@ -1,19 +1,21 @@
-"""The profile likelihood is the best fit that remains when one coefficient is held at a value.
+"""A held fit is the best that remains when some coefficients are held at given values.
 
-The deviance is twice the log-likelihood that holding the coefficient loses. A 95% interval
-holds the values whose deviance is below 1.96 ** 2.
+The deviance is twice the log-likelihood that holding them loses. Holding terms at zero gives the
+likelihood-ratio test of a nested model, with no copy of X and with Firth's penalty unchanged.
+Moving one held coefficient gives its profile. A 95% interval holds the values whose deviance is
+below 1.96 ** 2.
 
-A coefficient is given as a `contrast`: the vector whose product with theta it is. As the held
-value moves, the best theta moves along a path, and the path's direction is called the `tangent`.
+A coefficient is given as a `contrast`: the vector whose product with theta it is.
 """
 
 import numpy as np
+from scipy import sparse
 
-from logitlab.arrays import Floats
-from logitlab.model.curvature import Exact
-from logitlab.model.linalg import TINY
-from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers.line_search import backtrack
+from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.model.fast.kernels import quickened
+from logitlab.model.linalg import TINY, Cholesky
+from logitlab.model.objective import LogLoss, Objective, Point, Solver
+from logitlab.model.optimizers.lbfgs import LbfgsHistory
 
 # The search for an interval's limit
 MOST_TRIALS = 60  # even by halving alone, this many would exhaust the digits of a float
@@ -26,21 +28,64 @@ FIRST_DISTANCE = 0.8  # in standard errors; each further point is twice as far
 FARTHEST_ROOT = 3.0
 SHAPE_DIGITS = 3
 
-# Each fit with a held coefficient
-STEPS_A_HESSIAN = 8  # a fit that needs more has left its Hessian behind, and gets a new one
-MOST_HESSIANS = 50  # far more than a fit needs; it only guards against an endless loop
-DEVIANCE_DIGITS = 8  # a fit ends when a step promises to change none of these decimals
+# A held fit ends when a step promises to change none of these decimals of the deviance.
+DEVIANCE_DIGITS = 8
 HALF_WAY_DIGITS = 1  # of a fit that only shows the way to the next
 
 
-class Profile:
-    """This profiles the likelihood around `theta`, which must minimise the objective."""
+class Held(Objective):
+    """This is an objective whose steps are combinations of some directions alone."""
 
-    def __init__(self, objective: Objective, theta: Floats) -> None:
+    def __init__(self, objective: LogLoss, directions: Matrix) -> None:
         self.objective = objective
-        self.n = objective.total_weight[0, 0]
-        self.best = objective.at(theta)
-        self.inverse_hessian = _inverse_hessian(objective, theta)
+        self.directions = directions  # (parameters, directions)
+        self.size = objective.size
+        self.observations = objective.observations
+        self.noise = objective.noise
+
+    def at(self, theta: Floats) -> Point:
+        return self.objective.at(theta)
+
+    def hessian(self, theta: Floats) -> Floats:
+        return self.objective.definite_hessian(theta)
+
+    def curvature(self, theta: Floats) -> Solver:
+        return self.solver(self.hessian(theta))
+
+    def solver(self, hessian: Floats) -> Solver:
+        directions, transposed = self.directions, self.directions.T
+        factor = Cholesky(transposed @ (transposed @ hessian).T)
+        return lambda gradient: directions @ factor.solve(transposed @ gradient)
+
+
+class HeldFits:
+    """All these fits start at `theta`, and are guided by the one Hessian there."""
+
+    def __init__(self, objective: LogLoss, theta: Floats) -> None:
+        self.objective = quickened(objective)
+        self.n = objective.n
+        self.best = self.objective.at(theta)
+        self.hessian = objective.definite_hessian(theta)
+
+    def parameters_of(self, terms: Ints) -> Ints:
+        """Say where these columns of X stand among the parameters, in every logit."""
+        logit_starts = np.arange(0, self.objective.size, self.objective.width)
+        return (logit_starts[:, None] + 1 + terms).ravel()
+
+    def loss_without(self, terms: Ints) -> float:
+        """Return the least objective without these terms, less the objective at the start."""
+        is_free = np.ones(self.objective.size, bool)
+        is_free[self.parameters_of(terms)] = False
+        held = Held(self.objective, sparse.eye_array(len(is_free), format="csc")[:, is_free])
+        solver = held.solver(self.hessian)
+        emptied = self.best.theta * is_free
+        # If the objective were quadratic, the other terms would take over in just this way.
+        starts = emptied, emptied + solver(self.hessian @ (self.best.theta - emptied))
+        history = LbfgsHistory(held, solver)
+        with np.errstate(over="ignore", invalid="ignore"):
+            start = min(map(held.at, starts), key=lambda point: point.value)
+            end = history.refit(start, 10.0**-DEVIANCE_DIGITS / self.n)
+        return end.value - self.best.value
 
     def limit(self, contrast: Floats, z: float) -> float:
         """Find the value whose deviance is z ** 2, on the side of z's sign, or else NaN.
@@ -50,10 +95,9 @@ class Profile:
         """
         side = np.sign(z)
         wanted_root = abs(z)
-        estimate = contrast @ self.best.theta[0]
-        se = np.sqrt(contrast @ self.inverse_hessian @ contrast / self.n)
-
+        estimate = float(contrast @ self.best.theta)
         path = _Path(self, contrast)
+        se = float(self.n * path.tangent @ self.hessian @ path.tangent) ** -0.5
         distance = wanted_root * se
         too_near = 0.0
         too_far = np.inf
@@ -61,7 +105,7 @@ class Profile:
             value = estimate + side * distance
             path.hold_at(value)
             root = np.sqrt(path.deviance)
-            root_slope = self.n * abs(path.point.gradient[0] @ path.tangent) / max(root, LEAST_ROOT)
+            root_slope = self.n * abs(path.point.gradient @ path.tangent) / max(root, LEAST_ROOT)
             move = (wanted_root - root) / max(root_slope, TINY)
             if abs(move) < LIMIT_TOLERANCE * se:
                 return float(value + side * move)
@@ -80,7 +124,7 @@ class Profile:
 
         They reach well beyond the 95% limits, and beyond zero.
         """
-        estimate = contrast @ self.best.theta[0]
+        estimate = float(contrast @ self.best.theta)
         roots = {0.0: 0.0}
         for side in (-1, 1):
             path = _Path(self, contrast)
@@ -100,69 +144,38 @@ class Profile:
         A stop half way keeps each fit near the last.
         """
         path = _Path(self, contrast)
-        path.hold_at(contrast @ self.best.theta[0] / 2, HALF_WAY_DIGITS)
+        path.hold_at(float(contrast @ self.best.theta) / 2, HALF_WAY_DIGITS)
         path.hold_at(0.0)
         return path.deviance
 
 
 class _Path:
-    """This follows the best fit as the held value moves. Every step refines its Hessian."""
+    """This follows the best fit as one held value moves."""
 
-    def __init__(self, profile: Profile, contrast: Floats) -> None:
-        self.profile = profile
+    def __init__(self, fits: HeldFits, contrast: Floats) -> None:
+        self.fits = fits
         self.contrast = contrast
-        self.point = profile.best
-        self.inverse_hessian = profile.inverse_hessian
+        self.point = fits.best
+        # Any other parameter may move, if the one that weighs most in the contrast makes up for it.
+        pivot = np.abs(contrast).argmax()
+        directions = np.eye(len(contrast))
+        alone = directions[pivot] / contrast[pivot]
+        directions[pivot] -= contrast / contrast[pivot]
+        held = Held(fits.objective, np.delete(directions, pivot, axis=1))
+        solver = held.solver(fits.hessian)
+        self.history = LbfgsHistory(held, solver)
+        # This change to theta raises the coefficient by one, and the objective least.
+        self.tangent = alone - solver(fits.hessian @ alone)
 
     @property
     def deviance(self) -> float:
-        loss = float(self.point.value[0] - self.profile.best.value[0])
-        return max(2 * self.profile.n * loss, 0.0)
-
-    @property
-    def tangent(self) -> Floats:
-        """This change to theta raises the coefficient by one, and the objective least."""
-        direction = self.inverse_hessian @ self.contrast
-        return direction / (direction @ self.contrast)
+        return max(2 * self.fits.n * (self.point.value - self.fits.best.value), 0.0)
 
     def hold_at(self, value: float, digits: int = DEVIANCE_DIGITS) -> None:
         """Go along the tangent until the coefficient has this value, and minimise from there."""
-        objective = self.profile.objective
-        shift = value - self.contrast @ self.point.theta[0]
-        self._go_to(objective.at(self.point.theta + shift * self.tangent))
-        for _ in range(MOST_HESSIANS):
-            for steps_taken in range(STEPS_A_HESSIAN):
-                step = self._held_step()
-                slope = np.vecdot(self.point.gradient, step)
-                promised_gain = -self.profile.n * slope[0]
-                # A slow descent underrates what is left to gain, so it must show more digits.
-                if promised_gain < 10.0 ** -(digits + steps_taken // 2):
-                    return
-                self._go_to(backtrack(objective, self.point, step, slope))
-            self.inverse_hessian = _inverse_hessian(objective, self.point.theta)
-
-    def _held_step(self) -> Floats:
-        """Give Newton's step among those that leave the coefficient as it is."""
-        tangent = self.tangent
-        gradient = self.point.gradient[0]
-        pull_on_coefficient = gradient @ tangent
-        step = self.inverse_hessian @ (pull_on_coefficient * self.contrast - gradient)
-        drift_by_rounding = step @ self.contrast
-        return (step - drift_by_rounding * tangent)[None]
-
-    def _go_to(self, point: Point) -> None:
-        """Learn the curvature along a step by BFGS (Nocedal and Wright, equation 6.17)."""
-        s = point.theta[0] - self.point.theta[0]
-        y = point.gradient[0] - self.point.gradient[0]
-        self.point = point
-        sy = s @ y
-        if not sy > TINY:  # The objective is not convex here, or the step was rounding error.
-            return
-        expected_s = self.inverse_hessian @ y
-        half = np.outer(s / sy, (1 + y @ expected_s / sy) / 2 * s - expected_s)
-        self.inverse_hessian = self.inverse_hessian + half + half.T
-
-
-def _inverse_hessian(objective: Objective, theta: Floats) -> Floats:
-    (factor,) = Exact(objective, theta).factors
-    return factor.inverse()
+        before = self.point.theta
+        shift = value - self.contrast @ before
+        start = self.fits.objective.at(before + shift * self.tangent)
+        self.point = self.history.refit(start, 10.0**-digits / self.fits.n)
+        if shift:
+            self.tangent = (self.point.theta - before) / shift

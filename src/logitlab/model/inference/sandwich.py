@@ -4,7 +4,10 @@ Its bread is the covariance that the model claims. Its meat is the variance that
 gradients, called scores, are seen to have. A score times the bread is called an influence: it says
 how far a row, or a cluster of rows, moves each parameter.
 
-This file serves many clusters. `few_clusters.py` has a finer correction, which costs more.
+With few clusters, the plain sandwich is too small and varies much from sample to sample. The fit is
+drawn towards each cluster, which shrinks that cluster's score. The correction called CR2 undoes
+this, and Satterthwaite's degrees of freedom allow for the variation (Bell and McCaffrey, 2002).
+Both need only each cluster's score and information. Many clusters get a cheaper correction.
 """
 
 from collections.abc import Iterable
@@ -12,14 +15,29 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtridf, stdtrit
 
 from logitlab.arrays import Floats, Ints
-from logitlab.model.blocks import Block, Sums
-from logitlab.model.inference.pieces import in_pieces
 from logitlab.model.linalg import TINY
-from logitlab.model.objective import Objective
+from logitlab.model.losses import logits
+from logitlab.model.objective import LogLoss
+from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
+
+# With fewer clusters, or fewer degrees of freedom, Student's t no longer describes the estimates.
+FEWEST_CLUSTERS = 8
+FEWEST_DF = 2.0
+# A cluster that decides a coefficient alone has no residual for it, so its variance goes unseen.
+LEAST_SEEN_SHARE = 0.5
+UPPER_TAIL = 0.975  # of a 95% interval
+
+# With more clusters than this, the cheaper correction gives much the same.
+MOST_CLUSTERS = 200
+MOST_OPERATIONS = 5e9  # about half a second
+OPERATIONS_OF_EIGENVECTORS = 10  # times the cube of the matrix's size
+# A cluster whose leverage is this near to 1 decides a direction alone, and has no residual in it.
+LEVERAGE_MARGIN = 1e-8
 
 
 @dataclass(frozen=True)
@@ -31,14 +49,53 @@ class Sandwich:
     seen_share: Floats  # the share of each coefficient's true variance that it has, on average
 
 
-def robust_covariance(objective: Objective, theta: Floats, bread: Floats) -> Floats:
+def robust_covariance(objective: LogLoss, theta: Floats, bread: Floats) -> Floats:
     """Estimate the covariance, known as HC0, if each weight counts independent observations."""
     (covariance,) = objective.total(_observation_products, theta, objective.inner, bread)
     return covariance
 
 
-def many_clusters(
-    objective: Objective, theta: Floats, bread: Floats, clusters: Ints | None, sampling: bool
+def clustered_covariance(
+    objective: LogLoss,
+    theta: Floats,
+    bread: Floats,
+    contrasts: Floats,
+    clusters: Ints | None,
+    sampling: bool,
+) -> tuple[Floats, Floats]:
+    """Give the free parameters' covariance, and each contrast's degrees of freedom.
+
+    Those are NaN for a contrast that rests on too few clusters. `clusters` numbers each row's
+    cluster from 0, and without it each row is one.
+    """
+    count = cluster_count(objective, clusters)
+    if clusters is not None and _is_affordable(count, len(bread)):
+        sandwich = _few_clusters(objective, theta, bread, contrasts, clusters, sampling)
+    else:
+        sandwich = _many_clusters(objective, theta, bread, clusters, sampling)
+    is_valid = (sandwich.df >= FEWEST_DF) & (sandwich.seen_share >= LEAST_SEEN_SHARE)
+    df = np.where(is_valid, sandwich.df, np.nan)
+
+    # Survey software agrees on this factor, so its standard errors can be compared with ours.
+    factor = count / (count - 1) if sampling else 1.0
+    return factor * sandwich.covariance, _widened(df, factor * sandwich.seen_share)
+
+
+def cluster_count(objective: LogLoss, clusters: Ints | None) -> int:
+    return objective.rows.count if clusters is None else int(clusters.max()) + 1
+
+
+def _widened(df: Floats, seen_share: Floats) -> Floats:
+    """Lower the degrees of freedom until a 95% interval makes up for the variance not seen."""
+    is_too_small = (seen_share < 1) & ~np.isclose(seen_share, 1) & ~np.isnan(df)
+    quantile = stdtrit(df[is_too_small], UPPER_TAIL) / np.sqrt(seen_share[is_too_small])
+    lowered = df.copy()
+    lowered[is_too_small] = stdtridf(UPPER_TAIL, quantile)
+    return lowered
+
+
+def _many_clusters(
+    objective: LogLoss, theta: Floats, bread: Floats, clusters: Ints | None, sampling: bool
 ) -> Sandwich:
     """Estimate the covariance in one pass. Without `clusters`, each row is a cluster.
 
@@ -62,13 +119,13 @@ def many_clusters(
     return Sandwich(corrected, effective_clusters - 1, np.ones(len(bread)))
 
 
-def probabilities_and_residuals(
+def _probabilities_and_residuals(
     strategy: Strategy, beta: Floats, block: Block
 ) -> tuple[Floats, Floats]:
     """Give p and p - y for each class after the first, as (classes - 1, rows)."""
-    z = strategy.family.block_logits(beta, block)
+    z = logits(block.X, beta)
     p = np.exp(strategy.log_probabilities(z))[1:]
-    _, residuals = strategy.loss.value_and_slope(z, block.target)
+    _, residuals = strategy.likelihood.loss_and_slope(z, block.y)
     return p, residuals[-len(p) :]
 
 
@@ -97,7 +154,7 @@ def _row_sums(
         influences, variances = _influences(strategy, beta, scaling, bread, block)
         weight = block.weighted(np.ones(len(influences)))[:, None]
         influences *= weight
-        variances *= variance_weight(weight, sampling)
+        variances *= _variance_weight(weight, sampling)
         block_products, block_total, block_squares = _summed(influences, variances)
         products += block_products
         total += block_total
@@ -123,12 +180,12 @@ def _cluster_sums(
         present, cluster_of_row = np.unique(clusters[block.rows], return_inverse=True)
         cells = cluster_of_row, np.arange(len(weight))
         cluster_influences[present] += sparse.csr_array((weight, cells)) @ influences
-        membership = sparse.csr_array((variance_weight(weight, sampling), cells))
+        membership = sparse.csr_array((_variance_weight(weight, sampling), cells))
         cluster_variances[present] += membership @ variances
     return cluster_influences, cluster_variances
 
 
-def variance_weight(weight: Floats, sampling: bool) -> Floats:
+def _variance_weight(weight: Floats, sampling: bool) -> Floats:
     """A count of w adds w variances, while a sampling weight multiplies one score by w."""
     return weight**2 if sampling else weight
 
@@ -145,7 +202,7 @@ def _influences(
 
     Both have the shape (rows, free parameters).
     """
-    p, residuals = probabilities_and_residuals(strategy, beta, block)
+    p, residuals = _probabilities_and_residuals(strategy, beta, block)
     # A pull is the influence that a residual of 1 in one class would have.
     pulls = np.empty((len(p), p.shape[1], len(bread)))
     for k, class_bread in enumerate(np.split(bread, len(p))):
@@ -155,3 +212,104 @@ def _influences(
     variances = np.einsum("ki,kij,kij->ij", p, pulls, pulls)
     variances -= np.einsum("ki,kij->ij", p, pulls) ** 2
     return influences, variances
+
+
+def _is_affordable(cluster_count: int, parameters: int) -> bool:
+    for_each_cluster = parameters**2 * (cluster_count + OPERATIONS_OF_EIGENVECTORS * parameters)
+    return cluster_count <= MOST_CLUSTERS and cluster_count * for_each_cluster <= MOST_OPERATIONS
+
+
+def _few_clusters(
+    objective: LogLoss,
+    theta: Floats,
+    bread: Floats,
+    contrasts: Floats,
+    clusters: Ints,
+    sampling: bool,
+) -> Sandwich:
+    """Estimate the covariance by CR2. With `sampling` it is left uncorrected."""
+    scores, information, score_variance = objective.total(
+        _information_sums, theta, objective.inner, clusters, sampling
+    )
+    # In these coordinates the whole information is the identity, and a cluster's is its leverage.
+    root = np.linalg.cholesky(bread)
+    leverage = root.T @ information @ root
+    score_variance = root.T @ score_variance @ root
+    correction: Floats
+    if sampling:
+        correction = np.broadcast_to(np.eye(len(bread)), leverage.shape)
+    else:
+        correction = _inverse_root(np.eye(len(bread)) - leverage)
+    influences = np.einsum("gij,gj->gi", correction, scores @ root) @ root.T
+    df, seen_share = _satterthwaite(root.T @ contrasts.T, correction, leverage, score_variance)
+    return Sandwich(influences.T @ influences, df, seen_share)
+
+
+def _inverse_root(matrices: Floats) -> Floats:
+    """Raise symmetric matrices to the power -1/2, leaving out the directions where they are 0."""
+    values, vectors = np.linalg.eigh(matrices)
+    factors = np.where(values > LEVERAGE_MARGIN, values, np.inf) ** -0.5
+    return (vectors * factors[:, None, :]) @ vectors.mT
+
+
+def _satterthwaite(
+    directions: Floats, correction: Floats, leverage: Floats, score_variance: Floats
+) -> tuple[Floats, Floats]:
+    """Give the degrees of freedom and the seen share of the variance along each direction.
+
+    The estimated variance is the sum of the clusters' squared influences. So its mean and its own
+    variance follow from the covariance that those influences have if the model is right.
+    """
+    total_variance = score_variance.sum(axis=0)
+    corrected = correction @ directions  # (clusters, parameters, directions)
+    fitted_parts = leverage @ corrected
+    varying_parts = score_variance @ corrected
+    df = []
+    seen_share = []
+    for j, direction in enumerate(directions.T):
+        fitted = np.ascontiguousarray(fitted_parts[:, :, j])
+        varying = np.ascontiguousarray(varying_parts[:, :, j])
+        before_fitting = np.diag(np.vecdot(corrected[:, :, j], varying))
+        shared = varying @ fitted.T
+        covariance = before_fitting - shared - shared.T + fitted @ total_variance @ fitted.T
+        df.append(covariance.trace() ** 2 / max((covariance**2).sum(), TINY))
+        seen_share.append(covariance.trace() / (direction @ total_variance @ direction))
+    return np.array(df), np.array(seen_share)
+
+
+def _information_sums(
+    strategy: Strategy,
+    beta: Floats,
+    scaling: Scaling,
+    clusters: Ints,
+    sampling: bool,
+    blocks: Iterable[Block],
+) -> Sums:
+    """Sum each cluster's score, its information, and the variance that its score should have."""
+    size = (strategy.classes - 1) * len(scaling.divisors)
+    scores = np.zeros((clusters.max() + 1, size))
+    information = np.zeros((len(scores), size, size))
+    score_variance = np.zeros_like(information) if sampling else information
+    for block in in_pieces(blocks, beta.shape[1]):
+        p, residuals = _probabilities_and_residuals(strategy, beta, block)
+        A = scaling.standardised(block.X)
+        weight = block.weighted(np.ones(len(A)))
+        cluster_of_row = clusters[block.rows]
+        for cluster in np.unique(cluster_of_row):
+            rows = np.flatnonzero(cluster_of_row == cluster)
+            scores[cluster] += ((residuals[:, rows] * weight[rows]) @ A[rows]).ravel()
+            information[cluster] += _information(A[rows], p[:, rows], weight[rows])
+            if sampling:
+                squared_weight = _variance_weight(weight[rows], sampling)
+                score_variance[cluster] += _information(A[rows], p[:, rows], squared_weight)
+    return scores, information, score_variance
+
+
+def _information(A: Floats, p: Floats, weight: Floats) -> Floats:
+    """Sum the rows' information about the parameters of each class after the first."""
+    width = A.shape[1]
+    information = np.empty((len(p), width, len(p), width))
+    for first, second in np.ndindex(len(p), len(p)):
+        outcome_covariance = p[first] * ((first == second) - p[second])
+        information[first, :, second] = (A.T * (weight * outcome_covariance)) @ A
+    return information.reshape(len(p) * width, -1)

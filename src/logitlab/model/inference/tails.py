@@ -10,14 +10,20 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from logitlab.arrays import Floats
-from logitlab.model.inference.profile import Profile
-from logitlab.model.linalg import TINY
-from logitlab.model.objective import Objective
-from logitlab.model.products import logits
+from logitlab.arrays import Floats, Mask
+from logitlab.model.inference.profile import HeldFits
+from logitlab.model.linalg import TINY, Cholesky
+from logitlab.model.losses import logits
+from logitlab.model.objective import LogLoss
+from logitlab.model.optimizers import Training
+from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
+from logitlab.model.training import Status, train
 
 TABULATED_POINTS = 401
+# Where a fit without the penalty ends, an unbounded coefficient has about 1e10 times the variance
+# that it has under the penalty. Any other has about the same.
+LEAST_VARIANCE_RATIO = 1e3
 # Up to this many products for one step of all profiles, each of their points is a whole refit.
 MOST_WORK_TO_REFIT = 1e8
 # A term has rows of its own if it moves their logits about alike, and any other by far less.
@@ -55,7 +61,7 @@ class Shape:
 class Tails:
     """This finds the shapes of a fit by Firth's method. `count` of them will be asked for."""
 
-    def __init__(self, objective: Objective, theta: Floats, covariance: Floats, count: int) -> None:
+    def __init__(self, objective: LogLoss, theta: Floats, covariance: Floats, count: int) -> None:
         self.objective = objective
         self.theta = theta
         self.covariance = covariance  # of the free parameters
@@ -72,8 +78,8 @@ class Tails:
             return _smooth(*self._profile.roots_outward(contrast, se))
 
     @cached_property
-    def _profile(self) -> Profile:
-        return Profile(self.objective, self.theta)
+    def _profile(self) -> HeldFits:
+        return HeldFits(self.objective, self.theta)
 
     @cached_property
     def _all_rows(self) -> tuple[Rows, Floats]:
@@ -129,10 +135,8 @@ class Tails:
 
 def _smooth(distances: Floats, roots: Floats) -> Shape:
     """Fill in a profile between the few points at which it was computed."""
-    from scipy.interpolate import (
-        CubicHermiteSpline,
-        CubicSpline,
-    )  # slow to import, and seldom needed
+    # This is slow to import, and seldom needed.
+    from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
     # The root is nearly linear, and more so on this scale, which shortens the long tail.
     x = np.arcsinh(distances)
@@ -142,3 +146,34 @@ def _smooth(distances: Floats, roots: Floats) -> Shape:
     spline = CubicHermiteSpline(x, roots, slopes)
     fine = np.linspace(x[0], x[-1], TABULATED_POINTS)
     return Shape(np.sinh(fine), np.maximum.accumulate(spline(fine)))
+
+
+# A sandwich at Firth's estimates is too small, so it is computed without his penalty.
+#
+# On separated data that fit has no end, but it has a limit. There the separated rows have no
+# residuals, so a term that separates them gets no error. The other terms have finite estimates, and
+# their sandwich rests on the other rows.
+
+
+@dataclass(frozen=True)
+class Limit:
+    """This is the fit at which a sandwich is computed."""
+
+    theta: Floats
+    bread: Floats  # the inverse of the information at theta
+    is_separated: Mask  # marks the contrasts that have no finite estimate
+
+
+def limit_without_penalty(firth: LogLoss, theta: Floats, bread: Floats, contrasts: Floats) -> Limit:
+    """Go on from Firth's fit, which has this theta and bread, to where the likelihood leads."""
+    likelihood = LogLoss(firth.rows, Penalty(), firth.scaling)
+    fit = train(likelihood, Training(), start=theta)
+    is_quasi = fit.separation is not None and fit.separation.kind == "quasi"
+    if fit.status != Status.CONVERGED and not is_quasi:
+        return Limit(theta, bread, np.ones(len(contrasts), bool))
+    free = likelihood.free_parameters
+    information = likelihood.n * likelihood.information(fit.theta)[free, free]
+    factor = Cholesky(information)
+    variances = np.vecdot(factor.solve(contrasts), contrasts)
+    has_grown = variances > LEAST_VARIANCE_RATIO * np.vecdot(contrasts @ bread, contrasts)
+    return Limit(fit.theta, factor.inverse(), has_grown & is_quasi)

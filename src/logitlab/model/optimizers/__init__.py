@@ -32,6 +32,5 @@ def optimizer_named(name: str) -> Optimizer:
 def optimizer_for(name: str, penalty_name: str) -> Optimizer:
     """Return the optimiser, or refuse it for this penalty before any data has been read."""
     optimizer = optimizer_named(name)
-    penalty = Penalty(penalty_name, strength=1.0)
-    optimizer.require(penalty, is_smooth=not penalty.l1, is_sum_over_rows=not penalty.reduces_bias)
+    optimizer.require(Penalty(penalty_name, strength=1.0))
     return optimizer

@@ -6,16 +6,16 @@ from itertools import count
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.model.objective import Objective, Point
+from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers.base import Optimizer, Training
-from logitlab.model.optimizers.batches import batches
+from logitlab.model.optimizers.sgd import batches
 
 # Both values are the paper's.
 BETA2 = 0.999  # Each step keeps this share of the mean squared gradient.
 EPSILON = 1e-8  # This prevents a division by zero.
 
 
-def adam(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
+def adam(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Point]:
     beta1 = training.momentum
     mean: Floats = np.zeros_like(theta)
     mean_square: Floats = np.zeros_like(theta)

@@ -11,14 +11,13 @@ from itertools import islice
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.model.curvature import fits_exactly
-from logitlab.model.existence import proves_minimum
-from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers import costs
+from logitlab.model.fast.existence import proves_minimum
+from logitlab.model.fast.guided import finish_with_newton, guided_lbfgs, price_of_exact
+from logitlab.model.fast.kernels import quickened
+from logitlab.model.fast.lasso import proximal_newton
+from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers.base import Optimizer, Training
-from logitlab.model.optimizers.guided import guided_lbfgs
-from logitlab.model.optimizers.newton import finish_with_newton, newton
-from logitlab.model.optimizers.proximal import proximal_newton
+from logitlab.model.optimizers.newton import newton
 from logitlab.model.penalties import Penalty
 
 CHEAP_HESSIAN = 3e5  # In nanoseconds. At this price, no method saves much over Newton's.
@@ -41,7 +40,8 @@ WARM_START_SHARE = 0.05
 LOOSEST_WARM_START = 0.02
 
 
-def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
+def auto(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Point]:
+    objective = quickened(objective)
     if suits_newton(objective):
         if theta.any():
             theta = _starting_point(objective, theta).theta
@@ -55,15 +55,15 @@ def auto(objective: Objective, theta: Floats, training: Training) -> Iterator[Po
     start = _starting_point(objective, theta)
     yield start
     points = _descend_with_sample(objective, sample, start, training)
-    if objective.penalty.is_none and fits_exactly(objective):
+    if objective.penalty.is_none and objective.has_room_for_hessian:
         points = _vouched_for(points, objective, sample, start, training)
     yield from points
 
 
 def _vouched_for(
     points: Iterator[Point],
-    objective: Objective,
-    sample: Objective,
+    objective: LogLoss,
+    sample: LogLoss,
     start: Point,
     training: Training,
 ) -> Iterator[Point]:
@@ -84,35 +84,35 @@ def _vouched_for(
     yield from finish_with_newton(objective, previous, training)
 
 
-def suits_newton(objective: Objective) -> bool:
+def suits_newton(objective: LogLoss) -> bool:
     """Say whether the objective has an exact Hessian that is cheap enough to take at every step."""
-    if not (objective.is_smooth and objective.hessian_is_exact):
+    if objective.l1 is not None or not objective.hessian_is_exact:
         return False
-    return costs.of_exact(objective) < CHEAP_HESSIAN
+    return price_of_exact(objective) < CHEAP_HESSIAN
 
 
 def _descend_with_sample(
-    objective: Objective, sample: Objective, start: Point, training: Training
+    objective: LogLoss, sample: LogLoss, start: Point, training: Training
 ) -> Iterator[Point]:
-    if objective.is_smooth:
+    if objective.l1 is None:
         return guided_lbfgs(objective, sample, start, training)
     return proximal_newton(objective, sample, start, training)
 
 
-def _starting_point(objective: Objective, theta: Floats) -> Point:
+def _starting_point(objective: LogLoss, theta: Floats) -> Point:
     """Return the point at theta, or the point at zero if theta is worse than that."""
     point = objective.at(theta)
-    if theta.any() and not (point.value <= objective.family.loss_at_zero).all():
+    if theta.any() and not point.value <= np.log(objective.strategy.classes):
         return objective.at(objective.zero())
     return point
 
 
-def sample_of(objective: Objective, rows_a_column: int = ROWS_A_COLUMN) -> Objective:
+def sample_of(objective: LogLoss, rows_a_column: int = ROWS_A_COLUMN) -> LogLoss:
     """Return the objective on enough rows to show the curvature, or itself if that saves little."""
     if not objective.is_sum_over_rows:
         return objective
     rows = objective.rows
-    rarest_share = rows.class_weights.min() / rows.class_weights.sum()
+    rarest_share = rows.class_weights.min() / objective.n
     if rarest_share == 0:
         return objective
     stride = ROWS_A_SAMPLED_ROW_UNPENALISED if objective.penalty.is_none else ROWS_A_SAMPLED_ROW
@@ -129,11 +129,12 @@ def sample_of(objective: Objective, rows_a_column: int = ROWS_A_COLUMN) -> Objec
     return objective.on(sample) if has_every_class else objective
 
 
-def _warm_start(sample: Objective) -> Floats:
+def _warm_start(sample: LogLoss) -> Floats:
     """Fit the sample roughly, with enough ridge to keep a rare level's coefficient sensible."""
     l1 = sample.penalty.l1
     l2 = max(sample.penalty.l2, 1 / sample.rows.count)
-    ridged = sample.on(sample.rows, Penalty("elasticnet", l1 + l2, l1 / (l1 + l2)))
+    penalty = Penalty("elasticnet", l1 + l2, l1 / (l1 + l2))
+    ridged = quickened(LogLoss(sample.rows, penalty, sample.scaling))
     start = ridged.at(ridged.zero())
     if not np.isfinite(start.gradient).all():  # The training loop reports the bad value.
         return start.theta

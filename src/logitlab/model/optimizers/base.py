@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.arrays import Floats
 from logitlab.errors import UserError
-from logitlab.model.objective import Objective, Point
+from logitlab.model.objective import LogLoss, Objective, Point
 from logitlab.model.penalties import PENALTIES, Penalty
 
 # Each gives the share of the learning rate that is left when a share `done` of the epochs is over.
@@ -70,16 +70,15 @@ class Training:
         assert self.schedule is not None
         return self.lr * SCHEDULES[self.schedule](epoch / max(self.epochs, 1))
 
-    def allowed_gap(self, objective: Objective, point: Point) -> Floats:
-        """Return how far above its minimum each problem may be and still count as converged."""
-        gap = self.tolerance * np.abs(point.value)
-        if objective.penalty.shrinks:
+    def allowed_gap(self, objective: Objective, point: Point) -> float:
+        """Return how far above its minimum a point may be and still count as converged."""
+        gap = self.tolerance * abs(point.value)
+        if objective.shrinks:
             return gap + LEAST_PENALISED_GAP
         # An estimate that is e standard errors out leaves a gap of e**2 / (2 n). So the gap must
         # fall with n for the estimates to be exact enough for inference.
-        n = min(objective.rows.count, objective.rows.class_weights.sum() + 1)
-        largest_gap = self.tolerance / n
-        return np.clip(gap, LEAST_UNPENALISED_SHARE * largest_gap, largest_gap)
+        largest_gap = self.tolerance / max(objective.observations, 1)
+        return min(max(gap, LEAST_UNPENALISED_SHARE * largest_gap), largest_gap)
 
 
 @dataclass(frozen=True)
@@ -92,22 +91,22 @@ class Optimizer:
     """
 
     name: str
-    steps: Callable[[Objective, Floats, Training], Iterator[Point]]
+    steps: Callable[[LogLoss, Floats, Training], Iterator[Point]]
     penalties: tuple[str, ...] = PENALTIES  # Listing them is an alternative to stating needs.
     _: KW_ONLY
     needs_smooth: bool = False  # It needs a gradient everywhere, which a lasso lacks at zero.
     needs_sum_over_rows: bool = False  # It takes some of the rows to stand for all of them.
     knows_the_gap: bool = False
     noisy: bool = False  # The loss of a sound fit may rise now and then.
-    lr: float | None = None  # None means that it has no learning rate.
+    lr: float | None = None  # None means that it has none, and finds the length of its own steps.
     epochs: int = 100
     schedule: str = "constant"
 
-    def require(self, penalty: Penalty, *, is_smooth: bool, is_sum_over_rows: bool) -> None:
-        """Raise an error unless an objective with these properties meets the optimiser's needs."""
-        if self.needs_smooth and not is_smooth:
+    def require(self, penalty: Penalty) -> None:
+        """Raise an error unless the optimiser can fit this penalty."""
+        if self.needs_smooth and penalty.l1:
             reason = "it needs a gradient everywhere, and a lasso has none at zero"
-        elif self.needs_sum_over_rows and not is_sum_over_rows:
+        elif self.needs_sum_over_rows and penalty.reduces_bias:
             reason = "it works on batches of rows, and this objective needs all rows at once"
         elif penalty.name not in self.penalties:
             reason = f"it is only for {', '.join(self.penalties)}"

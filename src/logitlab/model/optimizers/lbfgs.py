@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.model.curvature import Solver
-from logitlab.model.objective import Objective, Point
+from logitlab.model.objective import Objective, Point, Solver
 from logitlab.model.optimizers.base import Optimizer, Training
-from logitlab.model.optimizers.line_search import backtrack
+from logitlab.model.optimizers.newton import backtrack
 
 REMEMBERED_STEPS = 10  # Nocedal and Wright advise between 3 and 20.
 LEAST_CURVATURE = 1e-30  # A step that shows less than this is rounding error, and is ignored.
+STEPS_A_HESSIAN = 8  # A refit that needs more has left its Hessian behind, and gets a new one.
+MOST_HESSIANS = 50  # far more than a refit needs; it only guards against an endless loop
 
 
 def lbfgs(objective: Objective, theta: Floats, training: Training) -> Iterator[Point]:
@@ -22,6 +23,18 @@ def lbfgs(objective: Objective, theta: Floats, training: Training) -> Iterator[P
         yield point
         step, slope = history.step(point)
         point = history.advance(point, step, slope)
+
+
+def steepest(objective: Objective, point: Point) -> Floats:
+    """Give the gradient with any lasso's pull towards zero.
+
+    A coefficient at zero feels only the part of its gradient that outweighs that pull.
+    """
+    if objective.l1 is None:
+        return point.gradient
+    pull_at_zero = np.clip(-point.gradient, -objective.l1, objective.l1)
+    pull_elsewhere = objective.l1 * np.sign(point.theta)
+    return point.gradient + np.where(point.theta, pull_elsewhere, pull_at_zero)
 
 
 class LbfgsHistory:
@@ -36,55 +49,63 @@ class LbfgsHistory:
 
     def __init__(self, objective: Objective, first_guess: Solver) -> None:
         self.objective = objective
+        self.restart(first_guess)
+
+    def restart(self, first_guess: Solver) -> None:
         self.first_guess = first_guess
         # Each entry is s, y and rho, which is 1 / (s'y).
-        self.pairs: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=REMEMBERED_STEPS)
-        # Gamma scales the first guess to the curvature along the latest step.
-        self.gamma = np.ones((objective.strategy.problems, 1))
+        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
+        self.gamma = 1.0  # This scales the first guess to the curvature along the latest step.
 
-    def step(self, point: Point) -> tuple[Floats, Floats]:
+    def step(self, point: Point) -> tuple[Floats, float]:
         """Return the next step, and the objective's slope along it."""
-        gradient = self.objective.steepest(point)
+        gradient = steepest(self.objective, point)
         step = -self._times_inverse_hessian(gradient)
-        if not self.objective.is_smooth:
+        if self.objective.l1 is not None:
             # A penalised coefficient may leave zero only downhill.
             at_zero = (point.theta == 0) & (self.objective.l1 > 0)
             step[at_zero & (step * gradient >= 0)] = 0.0
-        return step, np.vecdot(gradient, step)
+        return step, float(gradient @ step)
 
-    def advance(self, point: Point, step: Floats, slope: Floats) -> Point:
+    def advance(self, point: Point, step: Floats, slope: float) -> Point:
         """Move along the step, remember what it showed of the curvature, and return the point."""
         signs = None
-        if not self.objective.is_smooth:
+        if self.objective.l1 is not None:
             signs = np.sign(np.where(point.theta, point.theta, step)) * (self.objective.l1 > 0)
         new_point = backtrack(self.objective, point, step, slope, signs)
         s = new_point.theta - point.theta
         y = new_point.gradient - point.gradient
         if signs is not None:
             y[s == 0] = 0.0
-        self._remember(s, y)
+        sy = float(s @ y)
+        yy = float(y @ self.first_guess(y))
+        if sy > LEAST_CURVATURE and yy > 0:
+            self.pairs.append((s, y, 1 / sy))
+            self.gamma = sy / yy
         return new_point
 
-    def _remember(self, s: Floats, y: Floats) -> None:
-        sy = np.vecdot(s, y)[:, None]
-        yy = np.vecdot(y, self.first_guess(y))[:, None]
-        is_curved = (sy > LEAST_CURVATURE) & (yy > 0)
-        rho = np.divide(1.0, sy, out=np.zeros_like(sy), where=is_curved)
-        self.pairs.append((s, y, rho))
-        np.divide(sy, yy, out=self.gamma, where=is_curved)
+    def refit(self, point: Point, least_gain: float) -> Point:
+        """Descend from a point near the minimum, until a step promises less than `least_gain`."""
+        for _ in range(MOST_HESSIANS):
+            for steps_taken in range(STEPS_A_HESSIAN):
+                step, slope = self.step(point)
+                # A slow descent underrates what is left to gain, so it must show more digits.
+                if not -slope >= max(least_gain / 10 ** (steps_taken // 2), self.objective.noise):
+                    return point
+                point = self.advance(point, step, slope)
+            self.restart(self.objective.curvature(point.theta))
+        return point
 
     def _times_inverse_hessian(self, gradient: Floats) -> Floats:
         """Apply the two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
         q = gradient.copy()
         alphas = []
         for s, y, rho in reversed(self.pairs):
-            alpha = rho * np.vecdot(s, q)[:, None]
-            q -= alpha * y
-            alphas.append(alpha)
+            alphas.append(rho * (s @ q))
+            q -= alphas[-1] * y
         r = self.gamma * self.first_guess(q)
         for (s, y, rho), alpha in zip(self.pairs, reversed(alphas), strict=True):
-            beta = rho * np.vecdot(y, r)[:, None]
-            r += (alpha - beta) * s
+            r += (alpha - rho * (y @ r)) * s
         return r
 
 

@@ -14,10 +14,9 @@ from logitlab.config import ComputeSettings, ValidationSettings
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.files import fingerprint
-from logitlab.model.folds import FoldWeights
-from logitlab.model.objective import Objective
+from logitlab.model.objective import LogLoss
 from logitlab.model.rows import AnyRows
-from logitlab.model.tuning import choose_strength
+from logitlab.model.tuning import FoldWeights, choose_strength
 from logitlab.pipeline.cluster.pieces import Census, File, Pieces
 from logitlab.pipeline.cluster.rows import ClusterRows, EncodedSelection, Holdout, Selection
 from logitlab.pipeline.cluster.session import Cluster, cluster_for, map_in_order
@@ -64,9 +63,7 @@ class DaskDataset:
     def rows(self, strategy: str) -> AnyRows:
         return self._encoded_rows(self.selection, self.design, strategy)
 
-    def best_strength(
-        self, objective: Objective, folds: Iterable[FoldWeights], tick: Tick
-    ) -> float:
+    def best_strength(self, objective: LogLoss, folds: Iterable[FoldWeights], tick: Tick) -> float:
         return choose_strength(objective, folds, tick, self.selection.pieces.census.fraction)
 
     def splits(self, validation: ValidationSettings, seed: int) -> list[Split]:

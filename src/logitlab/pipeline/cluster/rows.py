@@ -20,10 +20,9 @@ from logitlab.arrays import Floats, Matrix
 from logitlab.data.read_log import ReadLog
 from logitlab.data.table import Table
 from logitlab.features.recipe import Recipe
-from logitlab.model.blocks import Kernel, Sums, add
-from logitlab.model.rows import AnyRows, Rows
+from logitlab.model.fast.threads import add, one_blas_thread
+from logitlab.model.rows import AnyRows, Kernel, Rows, Sums
 from logitlab.model.strategies import Strategy
-from logitlab.model.threads import one_blas_thread
 from logitlab.pipeline.cluster.pieces import File, Pieces
 from logitlab.pipeline.cluster.scratch import scratch_folder
 from logitlab.pipeline.cluster.session import Cluster, map_in_order
@@ -147,10 +146,6 @@ class ClusterRows(AnyRows):
     def sample(self, count: int) -> Rows:
         return self.local.sample(count)
 
-    def summed_log_loss(self, betas: Floats) -> Floats:
-        (losses,) = self._sum_over_files(partial(_summed_log_loss, betas))
-        return losses
-
     def _sum_over_files(self, function: SumOverRows) -> Sums:
         """Make a pass, unless the same one was just made.
 
@@ -197,7 +192,3 @@ def _sum_over_file(file: File, encoded: EncodedSelection, function: SumOverRows)
 
 def _sizes(rows: Rows) -> Sums:
     return rows.count, rows.cells, rows.class_weights
-
-
-def _summed_log_loss(betas: Floats, rows: Rows) -> Sums:
-    return (rows.summed_log_loss(betas),)

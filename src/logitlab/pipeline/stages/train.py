@@ -21,7 +21,7 @@ from logitlab.checks.separation import with_separation_as_error
 from logitlab.config import Settings
 from logitlab.errors import UserError
 from logitlab.files import round_for_hashing
-from logitlab.model.threads import one_blas_thread
+from logitlab.model.fast.threads import one_blas_thread
 from logitlab.pipeline.stages import Build
 from logitlab.pipeline.stages.check import prepared_rows
 from logitlab.progress import Progress

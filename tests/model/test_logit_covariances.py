@@ -6,7 +6,7 @@ import pytest
 from support import defaults, table_of
 
 from logitlab.analysis.fitting.design import Design
-from logitlab.checks.logit_variances import MANY_LOGITS, LogitVariances
+from logitlab.model.fast.gram import MANY_LOGITS, LogitCovariances
 
 
 @pytest.mark.parametrize("logits", [1, 3, MANY_LOGITS])
@@ -16,7 +16,7 @@ def test_the_variances_are_the_quadratic_forms(logits):
     design = Design.learn(table_of(frame), defaults().features)
     root = rng.normal(size=(4 * logits, 4 * logits))
     covariance = root @ root.T
-    variances = LogitVariances(covariance, design.scaling)
+    variances = LogitCovariances(covariance, design.scaling)
 
     (by_block,) = design.rows("softmax").total(lambda blocks: (list(map(variances.of, blocks)),))
     x = np.c_[np.ones(40), (design.X - design.scaling.centre) / design.scaling.scale]

@@ -1,11 +1,9 @@
-"""Every pass is made of two products with X, which may be dense or sparse.
-
-Scoring needs the first, so this module stays apart from the kernels and their threads.
-"""
+"""Every pass is made of two products with X, which may be dense or sparse."""
 
 import numpy as np
 
 from logitlab.arrays import Floats, Matrix
+from logitlab.model.losses import logits
 
 # Dense products are made as stacks of small ones. BLAS then skips repacking X, and NumPy, which
 # holds the interpreter's lock for a product with few outputs, lets the other threads run.
@@ -13,17 +11,14 @@ STACK = 64  # rows
 SINGLE_SUM_STACK = 4 * STACK  # one sum is so little work that it needs more rows to pay
 
 
-def logits(X: Matrix, beta: Floats) -> Floats:
-    """Give (logits, rows) for a `beta` of (logits, 1 + columns) with the intercept first."""
-    if not isinstance(X, np.ndarray):
-        z = np.ascontiguousarray((X @ beta[:, 1:].T).T)
-    elif len(beta) == 1 or len(X) % STACK:
-        z = beta[:, 1:] @ X.T
-    else:
-        z = np.empty((len(beta), len(X)))
-        stacked_X = X.reshape(-1, STACK, X.shape[1])
-        stacked_z = z.reshape(len(z), -1, STACK).swapaxes(0, 1)
-        np.matmul(beta[:, 1:], stacked_X.mT, out=stacked_z)
+def stacked_logits(X: Matrix, beta: Floats) -> Floats:
+    """Compute `losses.logits`, in stacks where X is dense and there are several logits."""
+    if not isinstance(X, np.ndarray) or len(beta) == 1 or len(X) % STACK:
+        return logits(X, beta)
+    z = np.empty((len(beta), len(X)))
+    stacked_X = X.reshape(-1, STACK, X.shape[1])
+    stacked_z = z.reshape(len(z), -1, STACK).swapaxes(0, 1)
+    np.matmul(beta[:, 1:], stacked_X.mT, out=stacked_z)
     z += beta[:, :1]
     return z
 

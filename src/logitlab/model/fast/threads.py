@@ -1,6 +1,7 @@
 """A pass shares its blocks among threads, one for each core."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -9,12 +10,18 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from logitlab.model.blocks import Block, Kernel, Sums, add
-
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def sum_in_threads(kernel: Kernel, blocks: list[Block], threads: int) -> Sums:
+Sums = tuple[Any, ...]  # arrays, which are added, and lists, which are joined
+
+
+def add(first: Sums, second: Sums) -> Sums:
+    """Combine what a kernel returned for two sets of blocks."""
+    return tuple(one + other for one, other in zip(first, second, strict=True))
+
+
+def sum_in_threads(kernel: Callable[[list[Any]], Sums], blocks: list[Any], threads: int) -> Sums:
     """Run a kernel on all blocks. The sums are added in a fixed order, so their digits repeat."""
     futures = [
         _pool().submit(_run_quietly, kernel, blocks[first::threads]) for first in range(1, threads)
@@ -30,7 +37,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
-def _run_quietly(kernel: Kernel, blocks: list[Block]) -> Sums:
+def _run_quietly(kernel: Callable[[list[Any]], Sums], blocks: list[Any]) -> Sums:
     """A wild step may overflow. The caller sees that in the sums."""
     with np.errstate(over="ignore", invalid="ignore"):
         return kernel(blocks)

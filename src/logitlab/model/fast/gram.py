@@ -1,20 +1,47 @@
 """Every Hessian is built from weighted Gram matrices, X' diag(w) X."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import blas
 
 from logitlab.arrays import Floats, Ints, dense
-from logitlab.model.blocks import Block
-from logitlab.model.split_matrix import SplitMatrix
+from logitlab.model.fast.products import stacked_logits
+from logitlab.model.fast.split_matrix import SplitMatrix
+from logitlab.model.rows import Block, Sums
+from logitlab.model.scaling import Scaling
+from logitlab.model.strategies import Strategy
 
+EVERY = slice(None)  # selects all columns
 SMALL = 200_000  # cells up to which a dense product is quicker than a sparse one
 # From this many sets of weights on, it pays to multiply each pair of columns once for all sets.
 MANY_WEIGHTS = 40
 PRODUCTS_AT_ONCE = 400_000  # few enough to stay in the cache
 FEWEST_ROWS_AT_ONCE = 64  # BLAS is slow on fewer
+# From this many logits on, it pays to multiply the pairs of terms once for all pairs of classes.
+MANY_LOGITS = 10
+
+
+def summed_hessian(
+    strategy: Strategy,
+    beta: Floats,
+    centre: Floats,
+    columns: slice | Ints,
+    dtype: DTypeLike,
+    blocks: Iterable[Block],
+) -> Sums:
+    """Sum the log-loss's Hessian for the intercepts and the chosen columns, which are centred."""
+    centre = centre[columns]
+    chosen = None if isinstance(columns, slice) else columns
+    size = len(beta) * (1 + len(centre))
+    H = np.zeros((size, size))
+    for block in blocks:
+        gram = gram_of(block, centre, dtype, chosen)
+        strategy.likelihood.add_hessian(H, stacked_logits(block.X, beta), block.weights, gram)
+    return (H,)
 
 
 class Gram(ABC):
@@ -148,3 +175,48 @@ class SparseGram(Gram):
         of_rest = (self.split.squares_of_rest @ divisors[1:] ** -2).max()
         of_shift = np.sum((self.shift / divisors) ** 2)
         return self.full.longest_row(divisors[self.full_places]) + 2 * float(of_rest + of_shift)
+
+
+class LogitCovariances:
+    """This computes x' C x for each row x, where C is the covariance of two classes' parameters."""
+
+    def __init__(self, covariance: Floats, scaling: Scaling) -> None:
+        self.covariance = covariance
+        self.scaling = scaling
+        self.width = len(scaling.divisors)
+        self.K = len(covariance) // self.width
+        self.by_class = covariance.reshape(self.K, self.width, self.K, self.width)
+
+    def of(self, block: Block) -> Floats:
+        """Return the covariances of the rows' K logits, with shape (rows, K, K)."""
+        if self.K == 1:
+            gram = gram_of(block, self.scaling.centre)
+            return gram.quadratic_forms(self._unscaled)[:, None, None]
+        scaled = self.scaling.standardised(block.X)
+        if self.K >= MANY_LOGITS:
+            triangles = products_of_pairs(scaled.T).T @ self._by_pairs
+        else:
+            triangles = np.hstack([self._with_later_classes(scaled, k) for k in range(self.K)])
+        # The result is symmetric, so only its upper triangle was computed.
+        earlier, later = np.triu_indices(self.K)
+        places = np.empty((self.K, self.K), int)
+        places[earlier, later] = np.arange(len(earlier))
+        places[later, earlier] = np.arange(len(earlier))
+        return triangles.take(places, axis=1)
+
+    @cached_property
+    def _unscaled(self) -> Floats:
+        return self.covariance / np.outer(self.scaling.divisors, self.scaling.divisors)
+
+    def _with_later_classes(self, scaled: Floats, k: int) -> Floats:
+        products = scaled @ self.by_class[k, :, k:].reshape(self.width, -1)
+        return np.vecdot(products.reshape(len(scaled), -1, self.width), scaled[:, None])
+
+    @cached_property
+    def _by_pairs(self) -> Floats:
+        """Return the factor of each pair of terms, with a column for each pair of classes."""
+        earlier, later = np.triu_indices(self.K)
+        first, second = np.triu_indices(self.width)
+        matrices = self.by_class[earlier, :, later]
+        factors = matrices[:, first, second] + matrices[:, second, first] * (first != second)
+        return factors.T

@@ -17,11 +17,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from logitlab.arrays import Floats
-from logitlab.model.blocks import Block, Sums
-from logitlab.model.curvature import FLOAT32_LIMIT
-from logitlab.model.kernels import gram_of
+from logitlab.model.fast.curvature import FLOAT32_LIMIT
+from logitlab.model.fast.gram import gram_of
 from logitlab.model.linalg import Cholesky
-from logitlab.model.objective import Objective, Point
+from logitlab.model.losses import logits, softmax
+from logitlab.model.objective import LogLoss, Point
+from logitlab.model.rows import Block, Sums
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 
@@ -31,9 +32,8 @@ LOOSEST_BOUND = 10
 SAFETY = 100  # the proof must hold by this factor, since the least eigenvalue is an estimate
 
 
-def proves_minimum(objective: Objective, sample: Objective, point: Point, allowed: Floats) -> bool:
+def proves_minimum(objective: LogLoss, sample: LogLoss, point: Point, allowed: float) -> bool:
     """Say whether a finite minimum exists, and the point's gap to it is as small as it seems."""
-    family = objective.family
     commonest_class = int(objective.rows.class_weights.argmax())
     floors, row_lengths = sample.total(_floor_sums, point.theta, sample.inner, commonest_class)
     divisors = objective.scaling.divisors
@@ -42,34 +42,36 @@ def proves_minimum(objective: Objective, sample: Objective, point: Point, allowe
     if not (eigenvalues > FLOAT32_LIMIT).all():
         return False
 
-    gradients = (point.gradient * objective.total_weight).reshape(-1, objective.width)
-    by_logit = [g @ factor.solve(g) for g, factor in zip(gradients, factors, strict=True)]
-    decrements = np.reshape(by_logit, (family.problems, -1)).sum(axis=1)
+    gradients = (point.gradient * objective.n).reshape(-1, objective.width)
+    decrement = sum(g @ factor.solve(g) for g, factor in zip(gradients, factors, strict=True))
 
     largest_inverse = np.max([factor.scale.max() ** 2 for factor in factors] / eigenvalues)
     # A margin may be the difference of two logits, which doubles the bound on its square.
     largest_squared_margin = 2 * max(row_lengths) * largest_inverse
-    if not SAFETY * decrements.max() * largest_squared_margin < 1:
+    if not SAFETY * decrement * largest_squared_margin < 1:
         return False
-    largest_gap = decrements / (2 * objective.total_weight[:, 0])
-    sampled_share = (sample.total_weight / objective.total_weight)[:, 0]
-    looseness = LOOSEST_BOUND * (family.outcomes - 1) ** 2 / sampled_share
-    return bool((largest_gap <= looseness * allowed).all())
+    largest_gap = decrement / (2 * objective.n)
+    sampled_share = sample.n / objective.n
+    looseness = LOOSEST_BOUND * (objective.strategy.classes - 1) ** 2 / sampled_share
+    return bool(largest_gap <= looseness * allowed)
 
 
 def _floor_sums(
     strategy: Strategy, beta: Floats, scaling: Scaling, base_class: int, blocks: Iterable[Block]
 ) -> Sums:
     """Sum a floor for each logit, and list a bound on the squared length of each block's rows."""
-    family = strategy.family
     width = beta.shape[1]
-    floors = np.zeros((family.logits, width, width))
+    floors = np.zeros((len(beta), width, width))
     row_lengths = []
     for block in blocks:
         gram = gram_of(block, scaling.centre, np.float32)
-        z = family.block_logits(beta, block)
-        weights = block.weighted(family.curvature_floor(z, base_class))
-        for logit, w in zip(np.arange(family.logits)[block.models], weights, strict=True):
-            floors[logit] += gram(w)
+        z = logits(block.X, beta)
+        if len(z) == 1:
+            weights = strategy.likelihood.variances(z)
+        else:  # Of the Hessian's pairs of classes, this keeps those that hold the base class.
+            p = softmax(z)
+            weights = p * p[base_class]
+        for floor, w in zip(floors, block.weighted(weights), strict=True):
+            floor += gram(w)
         row_lengths.append(gram.longest_row(scaling.divisors))
     return floors, row_lengths

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix
-from logitlab.model.products import squared
+from logitlab.model.fast.products import squared
 
 FULL_SHARE = 0.4  # a column that is filled in more of its rows than this is quicker as a dense one
 GLANCE_ROWS = 200  # enough to tell a full column from a rare one

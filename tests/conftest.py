@@ -10,6 +10,7 @@ from pristine import ROOT, template
 from support import Clone, Terminal
 
 import logitlab.pipeline.tracking  # noqa: F401  (switches MLflow's telemetry off before any test imports it)
+from logitlab.processes import avoid_idle_work
 
 os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -19,15 +20,17 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # For the same reason, commands start no worker processes unless a test asks for them.
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
+avoid_idle_work()  # Collecting the tests imports every library.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 # A file runs whole on one worker. These start first, so that no worker ends on a long one alone.
 SLOWEST_FILES = [
+    "test_upgrade.py",
     "pipeline/stages/test_dvc_two_months.py",
     "test_readme.py",
     "pipeline/stages/test_dvc_sample.py",
-    "test_upgrade.py",
     "test_project.py",
     "pipeline/sweep/test_sweep.py",
     "pipeline/cluster/test_dask.py",
@@ -46,7 +49,8 @@ def away_from_the_users_settings():
     source = template() / "src"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("logitlab.pipeline.workspace.project.PACKAGE", source / "logitlab")
-        patch.setenv("PYTHONPATH", str(source), prepend=os.pathsep)
+        for folder in (ROOT / "tests" / "startup", source):
+            patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         # Subprocesses run temporary copies of the code, and need not compile them at every start.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield

@@ -75,7 +75,8 @@ def test_an_experiment_takes_effect_in_the_code_that_was_queued(clone):
     clone.edit(
         "src/logitlab/pipeline/tracking/runs.py", '"status": record.status', '"code": "queued"'
     )
-    clone.sh("dvc", "exp", "run", "--temp", "-S", "optimizer=gd", "-S", "optimizer.lr=0.1")
+    overrides = ["optimizer=gd", "optimizer.lr=0.1", "optimizer.epochs=20", "validation=holdout"]
+    clone.sh("dvc", "exp", "run", "--temp", *(f"--set-param={word}" for word in overrides))
     run = clone.runs()[0]
     assert (run.data.params["optimizer"], run.data.params["optimizer.lr"]) == ("gd", "0.1")
     assert run.data.tags["code"] == "queued"

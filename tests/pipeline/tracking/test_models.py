@@ -10,6 +10,8 @@ import pytest
 import requests
 from support import free_port, load, patients, serving
 
+from logitlab.pipeline.tracking.ui import LEAN
+
 TRACKED = ["tracking.enabled=true", "validation=holdout"]
 CHAMPION = "models:/logitlab@champion"
 
@@ -87,7 +89,7 @@ def test_a_tracking_server(cli, empty_store, tmp_path, monkeypatch):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port]
     command += ["--workers", "1", "--backend-store-uri", "sqlite:///server.db"]
-    with serving(command, port, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as url:
+    with serving(command, port, **LEAN) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         patients().to_csv("train.csv", index=False)
         words = ["train.csv", "--target", "ill", *TRACKED, "penalty.strength=0.01,9"]

@@ -57,7 +57,7 @@ def test_influences_are_derivatives_by_a_rows_weight():
     z, y, weight = overconfident(3, 3)
     fit = fitted("softmax", 3, z, y, weight)
     nudged = fitted("softmax", 3, z, y, weight + 1e-3 * (np.arange(len(y)) == 7))
-    derivative = (nudged.thetas[-1] - fit.thetas[-1])[0] / 1e-3
+    derivative = (nudged.thetas[-1] - fit.thetas[-1]) / 1e-3
     assert fit.objective.influences(fit.thetas[-1])[:, 7] == pytest.approx(derivative, rel=1e-2)
 
 

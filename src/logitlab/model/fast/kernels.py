@@ -103,12 +103,17 @@ def _of_all_models(
     gradient = np.zeros(beta.shape)
     for block in blocks:
         z = stacked_logits(block.X, beta)
-        own = models.take(block.y, axis=1)
-        places = own * len(block.y) + np.arange(len(block.y))  # in the flat array
-        losses, own_slopes = _binary(z.take(places), signs.take(block.y, axis=1))
-        loss += np.vdot(block.weighted(losses), ratios.take(own))
-        slopes = np.zeros(z.shape)
-        slopes.put(places, block.weighted(own_slopes))
+        own_signs = signs.take(block.y, axis=1)
+        if len(models) == len(z):  # Every model learns from every row.
+            losses, slopes = map(block.weighted, _binary(z, own_signs))
+            loss += losses.sum()
+        else:
+            own = models.take(block.y, axis=1)
+            places = own * len(block.y) + np.arange(len(block.y))  # in the flat array
+            losses, own_slopes = map(block.weighted, _binary(z.take(places), own_signs))
+            loss += np.vdot(losses, ratios.take(own))
+            slopes = np.zeros(z.shape)
+            slopes.ravel()[places] = own_slopes
         gradient[:, 0] += slopes.sum(axis=1)
         gradient[:, 1:] += column_sums(slopes, block.X)
     return loss, gradient * ratios[:, None]

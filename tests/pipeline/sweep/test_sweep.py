@@ -88,7 +88,8 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert [trained(), trained()] == [2, 0]
     patients(1200, seed=1).to_csv("train.csv", index=False)
     assert trained() == 2
-    monkeypatch.setattr("logitlab.pipeline.sweep.trial.code_version", lambda: "other")
+    Path("src/project").mkdir(parents=True)
+    Path("src/project/limits.py").write_text("LIMIT = 1\n")
     assert trained() == 2
 
 

@@ -89,3 +89,15 @@ def test_folds_in_threads_choose_the_same_strength(name, monkeypatch):
     in_turn = choose_strength(objective, folds)
     monkeypatch.setattr("logitlab.model.tuning.LEAST_WORK_FOR_THREADS", 0)
     assert choose_strength(objective, folds) == in_turn
+
+
+@pytest.mark.parametrize("strategy", ["softmax", "ovr", "ovo"])
+def test_a_class_that_a_fold_never_sees_does_not_count_in_its_loss(strategy):
+    X, y = simulated(200, 4, 3)
+    y[0] = 3
+    objective = objective_of(X, y, Penalty("ridge", 0.1), strategy)
+    held_out = (np.arange(200) < 40) * 1.0
+    fold = Fold(objective, 1 - held_out, held_out)
+    rough, exact = (train(fold.objective, Training(tolerance=t)) for t in (1e-7, 1e-13))
+    assert fold.held_out_rows.count == 39
+    assert fold.loss(rough.theta) == pytest.approx(fold.loss(exact.theta), rel=1e-3)

@@ -99,8 +99,8 @@ class LogLoss(Objective):
         self.is_penalised = (np.arange(self.size) % self.width > 0) * 1.0  # all but the intercepts
         self.l2 = penalty.l2 * self.is_penalised
         self.l1 = penalty.l1 * self.is_penalised if penalty.l1 else None
-        self.kernel: Callable[..., Sums] = loss_and_gradient
-        self.guide: Solver | None = None
+        self.kernel: Callable[..., Sums] = loss_and_gradient  # or its equal in `fast/kernels.py`
+        self.guide: Solver | None = None  # see `guided_by`
         # A column far from zero is centred as it is read, and `inner` scales what is left.
         self._centred_rows, self.inner = scaling.applied_to(rows)
 

@@ -155,7 +155,10 @@ def _train_each_model(
     start: Floats,
     watch: Watcher | None,
 ) -> Fit:
-    """Train a binary model for each class or pair of classes, and join them."""
+    """Train a binary model for each class or pair of classes, and join them.
+
+    A watcher needs all models at once, so it is shown their steps after the last has finished.
+    """
     fits = []
     paths: list[list[Point]] = []
     starts = np.split(start, objective.strategy.models)

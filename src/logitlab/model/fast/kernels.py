@@ -40,7 +40,7 @@ def _loss_and_gradient(strategy: Strategy, beta: Floats, blocks: Iterable[Block]
     return loss, gradient
 
 
-def _binary(z: Floats, signs: Ints) -> tuple[Floats, Floats]:
+def _binary(z: Floats, signs: Ints | Floats) -> tuple[Floats, Floats]:
     """`signs` is -1 for an event and +1 otherwise, so that one exponential serves both."""
     z *= signs  # now the log-odds of the wrong answer
     odds = np.exp(np.minimum(z, LARGEST_EXPONENT))
@@ -92,7 +92,7 @@ class SideBySide(LogLoss):
 
 def _of_all_models(
     models: Ints,
-    signs: Ints,
+    signs: Floats,
     ratios: Floats,
     strategy: Strategy,
     beta: Floats,

@@ -108,7 +108,7 @@ def largest_by_column(objective: LogLoss, values: Floats) -> Floats:
     return np.abs(values).reshape(-1, objective.width)[:, 1:].max(axis=0)
 
 
-# The inner problem of proximal Newton is a quadratic plus a lasso term.
+# Each step of proximal Newton minimises a quadratic plus a lasso term.
 #
 # Once the signs of the solution are known it is a linear system, so the search is for the signs.
 

@@ -28,17 +28,22 @@ OVERWHELMING_LASSO = 1e12  # This strength holds every penalised coefficient at 
 # A working set has the columns in use, as many again of the most promising, and this many more.
 SPARE_COLUMNS = 200
 LARGEST_WORKING_SHARE = 0.25  # To copy more of the columns would cost what it saves.
-MOST_ROWS = 3000  # The decomposition grows with the cube of the rows, and takes seconds here.
+MOST_ROWS = 3000  # Principal components cost the cube of the rows, which is seconds here.
 ZERO_EIGENVALUE = 1e-13  # As a share of the largest, anything less is rounding error.
 
 
 class Fold:
-    """A fold has the objective without the held-out rows, and measures the log-loss on them."""
+    """A fold has the objective without the held-out rows, and measures the log-loss on them.
+
+    A class that the fold never sees is not measured. Its intercept falls for as long as the fit
+    runs, so its loss would tell the number of steps and nothing about the model.
+    """
 
     def __init__(self, objective: LogLoss, fitted: Floats, held_out: Floats) -> None:
         rows = _rows_in_memory(objective)
         self.objective = objective.on(rows.reweighted(fitted))
-        self.held_out_rows = rows.reweighted(held_out).take(np.flatnonzero(held_out))
+        is_seen = self.objective.rows.class_weights[rows.y] > 0
+        self.held_out_rows = rows.reweighted(held_out).take(np.flatnonzero(held_out * is_seen))
 
     def loss(self, theta: Floats) -> float:
         beta = self.objective.scaling.to_units(theta)

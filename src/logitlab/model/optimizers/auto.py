@@ -1,6 +1,6 @@
-"""The automatic optimiser picks a method by the problem's shape. All find the same minimum.
+"""The automatic optimiser picks a method by the size of the data. All find the same minimum.
 
-Small problems get Newton's method. Larger ones get L-BFGS on exact gradients, started from a fit
+Small data gets Newton's method. Larger data gets L-BFGS on exact gradients, started from a fit
 to a sample of the rows and guided by that sample's Hessian, so that a few passes suffice.
 """
 

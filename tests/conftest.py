@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 from case_files import Case
@@ -60,6 +61,8 @@ def away_from_the_users_settings():
 def cli(tmp_path, monkeypatch, capsys):
     """The command line runs in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    # MLflow puts a loaded model's code first on the path, which later worker processes inherit.
+    monkeypatch.setattr(sys, "path", list(sys.path))
     return Terminal(capsys)
 
 

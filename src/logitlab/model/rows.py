@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix
-from logitlab.model.fast.products import stacked_logits
 from logitlab.model.fast.split_matrix import GLANCE_ROWS, SplitMatrix, full_columns
 from logitlab.model.fast.threads import CORES, Sums, sum_in_threads
+from logitlab.model.losses import logits
 from logitlab.model.strategies import LEFT_OUT, Binary, Strategy
 
 BLOCK_CELLS = 400_000  # 3 MB, so that a block is still in the cache when the gradient reads it
@@ -118,10 +118,6 @@ class AnyRows(ABC):
         """Return these rows with a centre taken from each."""
         return _ChangedRows(self, partial(_centred, centre))
 
-    def remembered(self, key: list[Floats], compute: Callable[[], Floats]) -> Floats:
-        """Compute a Hessian, unless it was the last one that these rows were asked for."""
-        return compute()
-
 
 class _ChangedRows(AnyRows):
     """These are other rows, whose blocks are changed as they are read."""
@@ -172,7 +168,6 @@ class Rows(AnyRows):
         self.cells = X.size
         self.is_sparse = sparse.issparse(X)
         self.class_weights = np.bincount(y, weight, strategy.classes).astype(float)
-        self._latest_hessian: tuple[bytes, Floats] = b"", np.empty(0)
 
     def total(self, kernel: Kernel) -> Sums:
         self.passes += 1
@@ -201,16 +196,6 @@ class Rows(AnyRows):
         if self.cells > BLOCK_CELLS and not self.is_sparse:
             return super().centred(centre)
         return self.changed(partial(_centred, centre), self.strategy)
-
-    def remembered(self, key: list[Floats], compute: Callable[[], Floats]) -> Floats:
-        if self.cells <= BLOCK_CELLS:
-            return compute()
-        wanted = np.concatenate(key).tobytes()
-        known, H = self._latest_hessian
-        if known != wanted:
-            H = compute()
-            self._latest_hessian = wanted, H
-        return H.copy()
 
     def take(self, part: slice | Ints) -> "Rows":
         X = self.X[part]
@@ -263,7 +248,7 @@ def _log_loss_sums(strategy: Strategy, betas: Floats, blocks: Iterable[Block]) -
         at_once = max(1, LOGITS_AT_ONCE // (len(rows) * logit_count))
         for start in range(0, len(betas), at_once):
             batch = slice(start, start + at_once)
-            z = stacked_logits(block.X, betas[batch].swapaxes(0, 1).reshape(-1, width))
+            z = logits(block.X, betas[batch].swapaxes(0, 1).reshape(-1, width))
             log_p = strategy.log_probabilities(z.reshape(logit_count, -1))
             of_true_class = log_p.reshape(len(log_p), -1, len(rows))[block.y, :, rows].T
             losses[batch] -= block.weighted(of_true_class).sum(axis=1)

@@ -1,26 +1,13 @@
-"""Every pass is made of two products with X, which may be dense or sparse."""
+"""These are the products with X whose plain form is slow."""
 
 import numpy as np
 
 from logitlab.arrays import Floats, Matrix
-from logitlab.model.losses import logits
 
-# Dense products are made as stacks of small ones. BLAS then skips repacking X, and NumPy, which
-# holds the interpreter's lock for a product with few outputs, lets the other threads run.
+# NumPy holds the interpreter's lock for a product with few outputs. A stack of small products has
+# many, and so lets the other threads run.
 STACK = 64  # rows
 SINGLE_SUM_STACK = 4 * STACK  # one sum is so little work that it needs more rows to pay
-
-
-def stacked_logits(X: Matrix, beta: Floats) -> Floats:
-    """Compute `losses.logits`, in stacks where X is dense and there are several logits."""
-    if not isinstance(X, np.ndarray) or len(beta) == 1 or len(X) % STACK:
-        return logits(X, beta)
-    z = np.empty((len(beta), len(X)))
-    stacked_X = X.reshape(-1, STACK, X.shape[1])
-    stacked_z = z.reshape(len(z), -1, STACK).swapaxes(0, 1)
-    np.matmul(beta[:, 1:], stacked_X.mT, out=stacked_z)
-    z += beta[:, :1]
-    return z
 
 
 def column_sums(weights: Floats, X: Matrix) -> Floats:

@@ -32,6 +32,7 @@ NEGLIGIBLE_RIDGE = Penalty("ridge", 1e-14)
 CERTAIN_LOG_ODDS = 50  # beyond these log-odds, a probability is 0 or 1 to within rounding
 SMALLEST_CURVATURE = 1e-100  # prevents a division by zero when every prediction is certain
 SHIFT_TOLERANCE = 1e-13  # of the calibration intercept, in log-odds
+SHIFT_DECIMALS = 9  # Later ones are rounding error, which differs between processors.
 MOST_SHIFT_STEPS = 5000  # An absurd logit makes a range that takes over a thousand halvings.
 
 # A calibration curve is drawn by tenths of risk. Small data get fewer groups, because the
@@ -159,6 +160,7 @@ def calibration_intercept(log_odds: Floats, is_event: Mask, weight: Floats) -> E
     # The search starts at 0, so that predictions that are certain and right get no shift.
     end = reach if unexpected_events(0.0) > 0 else -reach
     shift = brentq(unexpected_events, 0.0, end, xtol=SHIFT_TOLERANCE, maxiter=MOST_SHIFT_STEPS)
+    shift = round(shift, SHIFT_DECIMALS) + 0.0
     p = sigmoid(log_odds + shift)
     curvature = weight @ (p * (1 - p)) + SMALLEST_CURVATURE
     return Estimate(float(shift), (is_event - p) / curvature, "any")

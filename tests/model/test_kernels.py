@@ -125,6 +125,24 @@ def test_the_moments_of_sparse_rows_in_many_blocks_are_those_of_the_columns(monk
     np.testing.assert_array_equal([moments.low, moments.high], [X.min(axis=0), X.max(axis=0)])
 
 
+def test_rows_remember_a_hessian_only_for_the_same_parameters_and_scaling(monkeypatch):
+    monkeypatch.setattr("logitlab.model.rows.BLOCK_CELLS", 1000)
+    X, y = numbers_and_levels(300, 4)
+    objective = objective_of(X, y)
+    rows = objective.rows
+    theta = np.full(objective.size, 0.1)
+    objective.on(rows, Penalty("ridge", 1.0)).hessian(theta)
+    passes = rows.passes
+    np.testing.assert_array_equal(objective.hessian(theta), objective_of(X, y).hessian(theta))
+    assert rows.passes == passes
+    rescaled = objective_for(rows, Penalty(), Moments.of(rows).scaling(np.full(rows.columns, 2.0)))
+    for other, point in [(rescaled, theta), (rescaled, 2 * theta)]:
+        A = other.scaling.standardised(X)
+        p = special.expit(A @ point)
+        expected = (A.T * p * (1 - p)) @ A / len(X)
+        np.testing.assert_allclose(other.information(point), expected, atol=1e-12)
+
+
 def test_a_curvature_for_each_class_saves_steps_and_leaves_the_minimum():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 20))

@@ -137,8 +137,15 @@ class LogLoss(Objective):
         self, theta: Floats, columns: slice | Ints = EVERY, dtype: DTypeLike = np.float64
     ) -> Floats:
         """Compute the Hessian of the mean log-loss alone, which is Fisher's information."""
-        (H,) = self.total(summed_hessian, theta, self.inner.centre, columns, dtype)
-        return self.standardised(H, columns)
+
+        def compute() -> Floats:
+            (H,) = self.total(summed_hessian, theta, self.inner.centre, columns, dtype)
+            return self.standardised(H, columns)
+
+        if isinstance(columns, slice) and dtype == np.float64:
+            # The checks, the standard errors and the odds ratios all ask for that of one fit.
+            return self.rows.remembered([theta, self.scaling.centre, self.scaling.scale], compute)
+        return compute()
 
     def standardised(self, H: Floats, columns: slice | Ints = EVERY) -> Floats:
         """Turn a summed Hessian of centred columns into a mean one by theta, in place."""

@@ -118,6 +118,10 @@ class AnyRows(ABC):
         """Return these rows with a centre taken from each."""
         return _ChangedRows(self, partial(_centred, centre))
 
+    def remembered(self, key: list[Floats], compute: Callable[[], Floats]) -> Floats:
+        """Compute a Hessian, unless it was the last one that these rows were asked for."""
+        return compute()
+
 
 class _ChangedRows(AnyRows):
     """These are other rows, whose blocks are changed as they are read."""
@@ -168,6 +172,7 @@ class Rows(AnyRows):
         self.cells = X.size
         self.is_sparse = sparse.issparse(X)
         self.class_weights = np.bincount(y, weight, strategy.classes).astype(float)
+        self._latest_hessian: tuple[bytes, Floats] = b"", np.empty(0)
 
     def total(self, kernel: Kernel) -> Sums:
         self.passes += 1
@@ -196,6 +201,16 @@ class Rows(AnyRows):
         if self.cells > BLOCK_CELLS and not self.is_sparse:
             return super().centred(centre)
         return self.changed(partial(_centred, centre), self.strategy)
+
+    def remembered(self, key: list[Floats], compute: Callable[[], Floats]) -> Floats:
+        if self.cells <= BLOCK_CELLS:
+            return compute()
+        wanted = np.concatenate(key).tobytes()
+        known, H = self._latest_hessian
+        if known != wanted:
+            H = compute()
+            self._latest_hessian = wanted, H
+        return H.copy()
 
     def take(self, part: slice | Ints) -> "Rows":
         X = self.X[part]

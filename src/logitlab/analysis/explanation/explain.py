@@ -315,7 +315,5 @@ class _Study:
         has_risks = effects[["risk_difference", "low"]].notna().all(axis=1)
         if effects["risk_difference_low"][has_risks].hasnans:
             yield VAGUE_RISKS
-        if self.adjusted.took_single_steps:
-            yield "Each imputation after the first was fitted by one Newton step from the first."
         if self.risks.sampled_rows:
             yield f"Risk differences are averaged over {self.risks.sampled_rows:,} sampled rows."

@@ -9,7 +9,6 @@ import numpy as np
 from logitlab.analysis.explanation.rubin import Estimates, Intervals
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Mask
-from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.firth import MOST_COLUMNS
 from logitlab.model.inference import Inference, LongTails, NotValid, profiled
 from logitlab.model.objective import LogLoss, Solver
@@ -19,11 +18,6 @@ from logitlab.model.rows import BLOCK_CELLS, AnyRows
 from logitlab.model.scaling import Scaling
 from logitlab.model.training import Fit, Status, objective_for, train
 
-# With so many observations of the rarest class for each term, the likelihood is so nearly
-# quadratic that one Newton step carries one completion's fit to another's.
-ONE_STEP_EVENTS_A_TERM = 100
-# Below this many rows a whole fit costs so little that it is made anyway.
-ONE_STEP_ROWS = 20_000
 # A later completion is fitted to within a thousandth of a standard error, which is far less than
 # the completions differ by chance.
 LATER_COMPLETIONS = Training(tolerance=5e-7)
@@ -94,9 +88,8 @@ class PooledFits:
     def __init__(self, wants_firth: bool, wants_profiles: ProfileRule) -> None:
         self.is_firth = wants_firth
         self.wants_profiles = wants_profiles
-        self.took_single_steps = False
         self.has_plain_draws = False  # by maximum likelihood
-        self.latest: ExplanatoryFit  # the latest whole fit
+        self.latest: ExplanatoryFit
         self.is_separated: Mask = np.array(False)  # in any completion, as `Inference` has it
         self._has_fit = False
         self._widest: ExplanatoryFit | None = None  # of Firth's fits that were kept
@@ -117,15 +110,9 @@ class PooledFits:
         `known` is the maximum-likelihood fit of these rows, if it has been made already. A fit
         that is not kept only guides the imputation, and is the start of the next fit.
         """
-        is_first_kept = is_kept and not self._draws
-        if self._has_fit and not is_first_kept and _suits_one_step(rows):
-            theta = self._one_step(rows, scaling)
-            self.took_single_steps |= is_kept
-        else:
-            self.latest = self._whole_fit(rows, scaling, errors, known)
-            self._has_fit = True
-            theta = self.latest.fit.theta
-        beta = self.latest.coefficients(theta)
+        self.latest = self._fitted(rows, scaling, errors, known)
+        self._has_fit = True
+        beta = self.latest.coefficients(self.latest.fit.theta)
         if is_kept:
             self._keep(beta)
         return beta
@@ -167,7 +154,7 @@ class PooledFits:
             return Intervals(single.estimate, single.se, single.p, single.low, single.high, no_gaps)
         return self.estimates(observations).coefficients()
 
-    def _whole_fit(
+    def _fitted(
         self, rows: AnyRows, scaling: Scaling, errors: ErrorModel, known: Fit | None
     ) -> ExplanatoryFit:
         objective = self._objective(rows, scaling)
@@ -177,7 +164,7 @@ class PooledFits:
             fit = known or self._trained(objective)
             if fit.status == Status.SEPARATED:
                 self.is_firth = True
-                return self._whole_fit(rows, scaling, errors, None)
+                return self._fitted(rows, scaling, errors, None)
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
         try:
@@ -200,12 +187,6 @@ class PooledFits:
             return train(objective, Training(), start=_near_firth(rows, objective.scaling))
         return train(objective, Training())
 
-    def _one_step(self, rows: AnyRows, scaling: Scaling) -> Floats:
-        """Take one Newton step from the latest whole fit, with that fit's Hessian."""
-        theta = self.latest.fit.theta
-        with one_blas_thread():
-            return theta - self.latest.curvature(self._objective(rows, scaling).at(theta).gradient)
-
     def _objective(self, rows: AnyRows, scaling: Scaling) -> LogLoss:
         if not self.is_firth:
             return LogLoss(rows, Penalty(), scaling)
@@ -218,8 +199,3 @@ def _near_firth(rows: AnyRows, scaling: Scaling) -> Floats:
     """Fit a light ridge, whose steps cost much less than Firth's and end near its estimates."""
     penalty = Penalty("ridge", RIDGE_LIKE_FIRTH / rows.class_weights.sum())
     return train(LogLoss(rows, penalty, scaling), Training(tolerance=1e-6)).theta
-
-
-def _suits_one_step(rows: AnyRows) -> bool:
-    rarest_rows = rows.count * rows.class_weights.min() / rows.class_weights.sum()
-    return rows.count >= ONE_STEP_ROWS and rarest_rows >= ONE_STEP_EVENTS_A_TERM * rows.columns

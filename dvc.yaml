@@ -40,7 +40,9 @@ stages:
     deps:
       [build/prepare, build/check,
        src/logitlab/features, src/logitlab/model, src/logitlab/analysis, build/shared_code.md5]
-    params: [features, strategy, seed, optimizer, compute, penalty, validation, inference, report.per, report.purpose]
+    params:
+      [features, scorecard, strategy, seed, optimizer, compute, penalty, validation, inference, report.per,
+       report.purpose]
     outs: [build/train]
 
   report:
@@ -50,7 +52,7 @@ stages:
       [generated, build/source.md5, build/prepare, build/group, build/check, build/train,
        src/logitlab/report, src/logitlab/analysis, src/logitlab/model, build/shared_code.md5]
     params:
-      [features, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,
+      [features, scorecard, strategy, seed, optimizer, compute, data, penalty, validation, inference, decision,
        evaluation, checks, report]
     # Without `persist`, DVC would delete the last good results before a run that may fail.
     outs:

@@ -28,9 +28,17 @@ data:
   image_size: 28        # a folder's images are shrunk to at most this many pixels a side
 
 features:
+  form: linear          # additive and scorecard are set by the presets of those names
+  pairs: 20             # of an additive model: at most this many interactions, found in the data
+  monotone: null        # up or down by column, for an additive model or a scorecard
   derived: []           # the functions of features.file that make columns
   file: src/project/features.py
   missing_indicators: []  # columns whose gaps are a predictor
+
+scorecard:
+  base_score: 600       # the score at the base odds
+  base_odds: 50         # against the event
+  pdo: 20               # the points that double the odds
 
 optimizer:
   lr: null

@@ -11,6 +11,7 @@ from logitlab.errors import UserError, suggestion
 LARGEST_IMAGE_SIZE = 128  # pixels a side, which already gives 16,384 columns
 FEWEST_KNOTS = 3  # with fewer, a restricted cubic spline is a straight line
 MOST_KNOTS = 7  # the usual table of the knots' positions ends here
+MOST_PAIRS = 50  # each adds up to a hundred terms
 FEWEST_SAMPLE_ROWS = 100  # types and checks cannot be judged from a smaller sample
 FEWEST_IMPUTATIONS = 2  # Rubin's rules need the variance between imputations
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
@@ -133,6 +134,7 @@ class FileSettings(Section):
 class FeatureSettings(Section):
     """These settings say how columns become the terms of the model."""
 
+    form: Literal["linear", "additive", "scorecard"]
     missing: Literal["impute", "drop"]
     derived: Texts
     file: Text
@@ -142,6 +144,20 @@ class FeatureSettings(Section):
     interactions: Texts
     min_level_rows: Count
     max_words: Count
+    pairs: Annotated[int, Field(ge=0, le=MOST_PAIRS)]
+    monotone: Annotated[dict[Text, Literal["up", "down"]], BeforeValidator(_as_pairs)]
+
+    def as_linear(self) -> Self:
+        """Return the settings of the linear model of the same columns, which the checks examine."""
+        return self.model_copy(update={"form": "linear", "monotone": {}})
+
+
+class ScorecardSettings(Section):
+    """These settings turn the log-odds of a scorecard into points."""
+
+    base_score: float
+    base_odds: Positive
+    pdo: Positive
 
 
 class OptimizerSettings(Section):
@@ -248,6 +264,7 @@ class Settings(Section):
 
     data: DataSettings
     features: FeatureSettings
+    scorecard: ScorecardSettings
     optimizer: OptimizerSettings
     penalty: PenaltySettings
     strategy: StrategySettings
@@ -262,6 +279,12 @@ class Settings(Section):
     tracking: TrackingSettings
     seed: Annotated[int, Field(ge=0)]
 
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        settings = super().parse(values)
+        _require_settings_to_suit_the_form(settings)
+        return settings
+
     def flat(self) -> dict[str, Any]:
         """Give the values by their keys in an override: `optimizer`, `optimizer.lr`, `seed`."""
         flat: dict[str, Any] = {}
@@ -271,6 +294,41 @@ class Settings(Section):
             else:
                 flat[name] = value
         return flat
+
+
+def _require_settings_to_suit_the_form(settings: Settings) -> None:
+    """Refuse a setting that would otherwise be ignored."""
+    features = settings.features
+    if features.form == "linear":
+        if features.monotone:
+            raise UserError(
+                "features.monotone needs preset=additive or preset=scorecard. "
+                "A linear model's effects already go one way, which the data choose."
+            )
+        return
+    learns_strengths = "It learns a strength for each effect by itself."
+    reasons = {
+        "penalty": settings.penalty.name != "auto" and learns_strengths,
+        "penalty.strength": settings.penalty.strength is not None and learns_strengths,
+        "optimizer": settings.optimizer.name != "auto" and "Only optimizer=auto can fit it.",
+        "optimizer.patience": settings.optimizer.patience and "Its fit is not stopped early.",
+        "strategy": settings.strategy.name != "softmax" and "It fits all classes together.",
+        "features.splines": features.splines and "Every number has a shape of its own already.",
+        "features.missing_indicators": (
+            features.missing_indicators and "All gaps have an effect of their own already."
+        ),
+        "features.interactions": (
+            features.form == "scorecard" and features.interactions and "A card has no pairs."
+        ),
+        "report.purpose": settings.report.purpose == "explain" and "It gives no odds ratios.",
+    }
+    for key, reason in reasons.items():
+        if reason:
+            value = settings.flat()[key]
+            raise UserError(
+                f"{key}={value} does not apply to preset={features.form}. {reason} "
+                "Leave out one of the two."
+            )
 
 
 def _explain(problem: Any) -> str:

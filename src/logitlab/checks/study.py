@@ -37,7 +37,7 @@ class Study:
     @cached_property
     def design(self) -> Design:
         """This holds the matrix `X` that the model is fitted on, and the `terms` that name it."""
-        dataset = self.dataset or MemoryDataset(self.table, self.settings.features)
+        dataset = self.dataset or MemoryDataset(self.table, self.settings.features.as_linear())
         return dataset.design
 
     @cached_property

@@ -12,6 +12,7 @@ import pandas as pd
 from logitlab.arrays import Floats
 from logitlab.data.formats.raw_table import cell_error
 
+SECONDS_A_DAY = 86_400
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH_NAME = rf"(?P<name>{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<day>[0-9][0-9]?)(?:st|nd|rd|th)?"
@@ -52,6 +53,12 @@ def parse_dates(cells: pd.Series, written: DateFormat) -> Floats:
     )
     midnights = pd.to_datetime(iso_dates, format="%Y%m%d", errors="coerce", utc=True)
     return (_days(midnights) + _time_of_day(parts["time"]))[codes]
+
+
+def date_text(days: float) -> str:
+    """Write a typed date as ISO does, with its time only if it has one."""
+    stamp = np.datetime64(round(days * SECONDS_A_DAY), "s")
+    return str(stamp).removesuffix("T00:00:00")
 
 
 def infer_date_format(

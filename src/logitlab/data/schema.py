@@ -38,6 +38,9 @@ class Column(Record):
         default=None, min_length=3, exclude_if=lambda quantiles: quantiles is None
     )
 
+    # A number: the codes of `data.special`, which are no amounts
+    special: tuple[float, ...] = Field(default=(), exclude_if=lambda special: not special)
+
     # A date: the fields of `DateFormat`. Version 1 models read two-digit years from about 1977.
     dayfirst: bool | None = None
     first_year: int | None = 1977

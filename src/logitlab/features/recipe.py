@@ -168,11 +168,16 @@ def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:
     earlier: dict[str, list[Step]] = {}
     inputs = StepInputs(table, settings, earlier)
     for step_type in step_types().values():
-        fitted = list(step_type.fit(inputs))
+        fitted = list(step_type.fit(inputs)) if settings.form in step_type.forms else []
         steps += fitted
         _list_by_column(fitted, earlier)
     sparse_levels = _is_better_sparse(steps, len(table))
     return Recipe(steps=_in_order(steps, table.schema), dropped=[], sparse_levels=sparse_levels)
+
+
+def sparse_recipe(steps: list[Step], schema: Schema) -> Recipe:
+    """Make the recipe of steps that were learnt elsewhere, and whose terms are mostly zeros."""
+    return Recipe(steps=_in_order(steps, schema), dropped=[], sparse_levels=True)
 
 
 def size_without_words(steps: list[Step]) -> tuple[int, int]:

@@ -43,7 +43,7 @@ class Term:
     """A term's name, the table's columns from which it is made, and its kind.
 
     The step that makes a term names its kind: "number", "spline", "indicator", "interaction",
-    "pixel" or "word". An interaction has two columns, and the other kinds have one.
+    "effect", "pixel" or "word". An interaction has two columns, and so may an effect.
     """
 
     name: str
@@ -181,6 +181,7 @@ class Step(Stored):
     column_kinds: ClassVar[tuple[str, ...]]  # the kinds of column that the step can read
     makes_terms: ClassVar[bool] = True  # false for a step that only prepares columns
     is_sparse: ClassVar[bool] = False  # whether `transform` always returns a sparse matrix
+    forms: ClassVar[tuple[str, ...]] = ("linear",)  # the values of `features.form` that it serves
 
     kind: str  # the step's name in model.json, which each subclass gives as the default
 

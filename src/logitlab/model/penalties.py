@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from logitlab.errors import UserError, suggestion
 
 PENALTIES = ("none", "ridge", "lasso", "elasticnet", "firth")
+LEARNT = "learnt"  # the penalty of `smoothing.py`, whose strengths come from the data
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Penalty:
     l1_ratio: float = 0.5  # the lasso's share of an elastic net
 
     def __post_init__(self) -> None:
-        if self.name not in PENALTIES:
+        if self.name not in (*PENALTIES, LEARNT):
             hint = suggestion(str(self.name), PENALTIES)
             raise UserError(f'There is no penalty "{self.name}". {hint}')
         if not (0 <= self.strength < float("inf") and 0 <= self.l1_ratio <= 1):
@@ -42,7 +43,7 @@ class Penalty:
 
     @property
     def shrinks(self) -> bool:
-        return self.has_strength and self.strength > 0
+        return self.name == LEARNT or (self.has_strength and self.strength > 0)
 
     @property
     def reduces_bias(self) -> bool:

@@ -21,6 +21,7 @@ from logitlab.features.stored import are_distinct, require
 from logitlab.files import fingerprint, read_json, write_text
 from logitlab.model.losses import logits
 from logitlab.model.strategies import Strategy, strategy_for
+from logitlab.scoring.points import PointScale
 from logitlab.scoring.profiles import Profile, ScoreProfile, check_profiles, learn_profiles
 
 DEFAULT_THRESHOLD = 0.5  # the likelier class, until the decision settings are applied
@@ -54,6 +55,7 @@ class Model(Record):
     )
     # Drift in the score is measured against this. Earlier files do not have it.
     score_profile: ScoreProfile | None = Field(default=None, exclude_if=lambda given: given is None)
+    scorecard: PointScale | None = Field(default=None, exclude_if=lambda scale: scale is None)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -89,6 +91,7 @@ class Model(Record):
         coefficients: Floats,
         status: str,
         class_counts: Floats,
+        scorecard: PointScale | None = None,
         with_profiles: bool = True,
     ) -> Self:
         """Build the model of a fit to `table`. The coefficients are in the user's units.
@@ -106,6 +109,7 @@ class Model(Record):
             status=status,
             class_counts=class_counts.tolist(),
             profiles=learn_profiles(table, recipe) if with_profiles else {},
+            scorecard=scorecard,
         )
 
     @property

@@ -14,6 +14,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AllowInfNan, BeforeValidator, PlainSerializer
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 from scipy.special import expit, log_softmax
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
@@ -26,6 +27,7 @@ from logitlab.data.schema import Record
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.penalties import Penalty
+from logitlab.model.smoothing import Prior
 from logitlab.model.strategies import Strategy
 from logitlab.model.training import Fit, Status
 from logitlab.scoring.model import Model
@@ -94,12 +96,17 @@ def compare(
     if share < 1:
         split = holdout(design.table, share, settings.seed)[0]
         design = design.reweighted(split.test)
-    if is_subsample and status == Status.CONVERGED:
+    # A scorecard is compared as it was before its points were rounded.
+    if (is_subsample or model.scorecard) and status == Status.CONVERGED:
         fit, penalty = _refit(design, penalty, settings)
         theta = fit.theta.reshape(theta.shape)
         status = fit.status
 
-    X, ours = _standardised(design, theta)
+    if design.prior:
+        X, ours = _as_a_ridge(design.X, design.prior, theta)
+        penalty = Penalty("ridge", 1 / design.table.weight.sum())
+    else:
+        X, ours = _standardised(design, theta)
     theirs, objective_gap = _fit_with_scikit_learn(X, design, strategy, penalty, ours)
     differences = _probabilities(strategy, X, ours) - _probabilities(strategy, X, theirs)
     probability_gap = np.abs(differences).max()
@@ -115,7 +122,8 @@ def compare(
 def _affordable_share(design: Design, strategy: Strategy, penalty: Penalty) -> float:
     """Return the share of the rows that scikit-learn can fit quickly. It may be above 1."""
     rows = len(design.table)
-    work = design.X.size * (strategy.classes - 1 if strategy.name == "ovo" else strategy.logits)
+    cells = rows * design.prior.is_joint.sum() + design.X.size if design.prior else design.X.size
+    work = cells * (strategy.classes - 1 if strategy.name == "ovo" else strategy.logits)
     if penalty.l1:
         work *= LASSO_SLOWDOWN
     share_by_work = max(MOST_WORK / work, FEWEST_ROWS / rows)
@@ -142,6 +150,16 @@ def _standardised(design: Design, theta: Floats) -> tuple[Matrix, Floats]:
     beta = theta.copy()
     beta[:, 0] -= beta[:, 1:] @ (centre / scale)
     return design.X @ sparse.diags_array(1 / scale), beta
+
+
+def _as_a_ridge(X: Matrix, prior: Prior, theta: Floats) -> tuple[Matrix, Floats]:
+    """Return the columns on which the learnt penalty is a plain ridge, and our coefficients there.
+
+    scikit-learn knows no order, so it is given the ties that a monotone effect has led to.
+    """
+    root = prior.root(theta[0])
+    slopes = spsolve(root.T @ root, root.T @ theta[:, 1:].T).reshape(root.shape[1], -1)
+    return X @ root, np.column_stack([theta[:, 0], slopes.T])
 
 
 def _fit_with_scikit_learn(

@@ -82,6 +82,8 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
 
 
 def _require_terms_to_explain(design: Design) -> None:
+    if design.prior:
+        raise NoFit("curves and bins have no single ratio. Their effects are in effects.csv")
     if design.has_text or design.has_pixels:
         raise NoFit("words and pixels act together, and cannot be read one by one")
     too_few_events = design.table.totals.min() < FEWEST_EVENTS_A_TERM * len(design.terms)

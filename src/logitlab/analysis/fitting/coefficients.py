@@ -56,6 +56,9 @@ def coefficients(
     """Return the estimates with their errors, tests and intervals, where those are valid."""
     objective = fitted.objective
     table = estimates(model, against_first_class=objective.penalty.is_none)
+    if dataset.design.prior:
+        reason = "each effect is shrunk"
+        return Coefficients(table, f"{NotValid(reason)} For bands, see effects.csv.", {})
     if objective.penalty.shrinks:
         reason = f"{objective.penalty.name} shrinks the estimates"
         return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})

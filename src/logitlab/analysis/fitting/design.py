@@ -13,7 +13,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import lapack
 
+from logitlab.analysis.fitting.additive import learn_additive
 from logitlab.analysis.fitting.result import Curve, Tick
+from logitlab.analysis.fitting.scorecard import learn_scorecard
 from logitlab.arrays import Floats, Matrix
 from logitlab.config import FeatureSettings
 from logitlab.data.table import Table
@@ -28,8 +30,9 @@ from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
-from logitlab.model.rows import Rows
+from logitlab.model.rows import AnyRows, Rows
 from logitlab.model.scaling import Moments, Scaling
+from logitlab.model.smoothing import Prior, Smoothed
 from logitlab.model.strategies import Binary, strategy_for
 from logitlab.model.training import Fit, objective_for, train
 
@@ -55,9 +58,25 @@ class Design:
     scaling: Scaling
     moments: Moments  # of the recipe's `all_terms`, in the rows from which it was learnt
     aliases: dict[Term, list[Term]]  # each dropped term, and those of which it is a combination
+    prior: Prior | None = None  # the learnt penalty of an additive model or a scorecard
 
     @classmethod
     def learn(cls, table: Table, settings: FeatureSettings) -> Self:
+        if settings.form == "linear":
+            return cls._learn_linear(table, settings)
+        learn = learn_additive if settings.form == "additive" else learn_scorecard
+        with one_blas_thread():
+            recipe, prior = learn(table, settings)
+        _require_memory(recipe, len(table))
+        X = recipe.matrix(table.features)
+        # Each term is a share from 0 to 1. None is scaled or dropped, since the prior holds them.
+        shares = table.weight @ X / table.weight.sum()
+        zeros, ones = np.zeros(len(shares)), np.ones(len(shares))
+        moments = Moments(shares, shares * (1 - shares), zeros, ones, True, zeros, zeros)
+        return cls(table, recipe, X, Scaling(zeros, ones), moments, {}, prior)
+
+    @classmethod
+    def _learn_linear(cls, table: Table, settings: FeatureSettings) -> Self:
         """Learn the recipe, and drop the terms that are constant or combinations of others."""
         with one_blas_thread():
             recipe = learn_recipe(table, settings)
@@ -120,8 +139,11 @@ class Design:
         """These rows are kept, since they remember work that every fit of them needs."""
         return rows_of(self.X, self.table, JOINT_STRATEGY)
 
-    def objective(self, strategy: str, penalty: Penalty) -> LogLoss:
-        rows = self.rows(strategy)
+    def objective(self, strategy: str, penalty: Penalty, rows: AnyRows | None = None) -> LogLoss:
+        """Return the objective of the design's rows, or of others that its recipe has encoded."""
+        rows = rows or self.rows(strategy)
+        if self.prior:
+            return Smoothed(rows, self.prior)
         require_firth_to_apply(penalty, rows)
         return objective_for(rows, penalty, self.scaling)
 
@@ -151,7 +173,7 @@ class Design:
     def blueprint(self) -> "Blueprint":
         """Return what this design has learnt, which takes far less memory than its rows."""
         fits = dict(self._unpenalised_fits)
-        return Blueprint(self.recipe, self.scaling, self.moments, self.aliases, fits)
+        return Blueprint(self.recipe, self.scaling, self.moments, self.aliases, self.prior, fits)
 
     def reweighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight, with the recipe of all rows."""
@@ -166,12 +188,13 @@ class Blueprint:
     scaling: Scaling
     moments: Moments
     aliases: dict[Term, list[Term]]
+    prior: Prior | None
     unpenalised_fits: dict[str, tuple[Fit, list[float]]]
 
     def design_of(self, table: Table) -> Design:
         """Return the design of the rows from which this was learnt."""
         X = self.recipe.matrix(table.features)
-        design = Design(table, self.recipe, X, self.scaling, self.moments, self.aliases)
+        design = Design(table, self.recipe, X, self.scaling, self.moments, self.aliases, self.prior)
         design._unpenalised_fits.update(self.unpenalised_fits)
         return design
 

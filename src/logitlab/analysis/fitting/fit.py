@@ -26,9 +26,10 @@ from logitlab.model.optimizers import Training, optimizer_named
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import Moments, Scaling
-from logitlab.model.training import Fit, Status, objective_for
+from logitlab.model.training import Fit, Status
 from logitlab.model.tuning import FoldWeights, train_with_patience
 from logitlab.scoring.model import Model
+from logitlab.scoring.points import PointScale
 from logitlab.scoring.reasons import TermPushes
 
 # Early stopping holds out a fifth of the rows, as each of five folds would.
@@ -55,14 +56,22 @@ class FittedModel:
     objective: LogLoss
     fit: Fit
     curve: Curve
+    scale: PointScale | None = None  # of a scorecard
 
     def model(self, with_profiles: bool = True) -> Model:
         """Return the model that scores rows. A fold's model needs no profiles and no means."""
+        prior = self.design.prior
+        theta = prior.in_exact_order(self.fit.theta) if prior else self.fit.theta
+        coefficients = _portable_coefficients(theta, self.design.scaling)
+        if self.scale:
+            shares = self.design.moments.mean
+            coefficients = self.scale.in_whole_points(coefficients, self.design.recipe, shares)
         model = Model.from_fit(
             self.design.table,
             self.design.recipe,
             strategy=self.strategy,
-            coefficients=_portable_coefficients(self.fit.theta, self.design.scaling),
+            coefficients=coefficients,
+            scorecard=self.scale,
             status=self.fit.status.value,
             class_counts=self.design.table.totals,
             with_profiles=with_profiles,
@@ -89,7 +98,7 @@ def fit_model(
     strategy = settings.strategy.name
     if penalty is None:
         penalty = choose_penalty(dataset, settings, tick).penalty
-    objective = objective_for(dataset.rows(strategy), penalty, design.scaling)
+    objective = design.objective(strategy, penalty, dataset.rows(strategy))
     training = training_from(settings)
     patience = settings.optimizer.patience if may_stop_early else None
     has_default_training = _is_default(training) and not patience
@@ -106,7 +115,9 @@ def fit_model(
         return split.train, split.test
 
     fit = train_with_patience(objective, training, patience, early_stopping_holdout, curve)
-    return FittedModel(design, strategy, objective, fit, curve)
+    is_card = settings.features.form == "scorecard"
+    scale = PointScale(**settings.scorecard.model_dump()) if is_card else None
+    return FittedModel(design, strategy, objective, fit, curve, scale)
 
 
 def fit_resample(

@@ -11,7 +11,7 @@ from logitlab.config import Settings
 from logitlab.data.schema import Record
 from logitlab.files import read_json, write_json
 from logitlab.model.firth import MOST_COLUMNS, firth_applies
-from logitlab.model.penalties import Penalty
+from logitlab.model.penalties import LEARNT, Penalty
 from logitlab.model.tuning import TUNING_FOLDS
 
 # With fewer events for each parameter, a fit without a penalty overfits (Peduzzi et al., 1996).
@@ -55,6 +55,10 @@ class ResamplePenalties(Record):
 def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyChoice:
     """Settle the penalty's kind and strength. What the settings give is kept as it is."""
     asked = settings.penalty
+    if settings.features.form != "linear":
+        return PenaltyChoice(
+            name=LEARNT, reason="a strength for each effect, by marginal likelihood"
+        )
     if asked.name != "auto":
         name, reason = str(asked.name), "as set"
     elif asked.strength is not None:

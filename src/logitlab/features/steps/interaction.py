@@ -16,6 +16,16 @@ from logitlab.features.stored import Stored, require
 SETTING = "features.interactions"
 
 
+def named_pairs(inputs: StepInputs) -> Iterator[tuple[str, str]]:
+    """Give the two names of each pair in the setting, unless one of them is excluded."""
+    for pair in inputs.settings.interactions:
+        first, colon, second = pair.partition(":")
+        if not colon:
+            raise UserError(f'{SETTING} has "{pair}". Write a pair of columns as a:b.')
+        if not (inputs.is_excluded(first) or inputs.is_excluded(second)):
+            yield first, second
+
+
 class Factor(Stored):
     """One side of a product: a number's value, or a category's indicators."""
 
@@ -49,12 +59,7 @@ class Interaction(Step):
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
-        for pair in inputs.settings.interactions:
-            first, colon, second = pair.partition(":")
-            if not colon:
-                raise UserError(f'{SETTING} has "{pair}". Write a pair of columns as a:b.')
-            if inputs.is_excluded(first) or inputs.is_excluded(second):
-                continue
+        for first, second in named_pairs(inputs):
             yield cls(first=cls._factor(first, inputs), second=cls._factor(second, inputs))
 
     @classmethod

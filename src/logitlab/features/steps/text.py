@@ -41,6 +41,7 @@ class Text(ColumnStep):
 
     order = 20
     column_kinds = ("text",)
+    forms = ("linear", "additive")
     is_sparse = True
 
     kind: str = "text"

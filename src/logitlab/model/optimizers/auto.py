@@ -18,7 +18,8 @@ from logitlab.model.fast.lasso import proximal_newton
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers.base import Optimizer, Training
 from logitlab.model.optimizers.newton import newton
-from logitlab.model.penalties import Penalty
+from logitlab.model.penalties import LEARNT, PENALTIES, Penalty
+from logitlab.model.smoothing import Smoothed, descend
 
 CHEAP_HESSIAN = 3e5  # In nanoseconds. At this price, no method saves much over Newton's.
 
@@ -41,6 +42,9 @@ LOOSEST_WARM_START = 0.02
 
 
 def auto(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Point]:
+    if isinstance(objective, Smoothed):
+        yield from descend(objective, theta, training.tolerance)
+        return
     objective = quickened(objective)
     if suits_newton(objective):
         if theta.any():
@@ -147,4 +151,4 @@ def _warm_start(sample: LogLoss) -> Floats:
     return theta
 
 
-OPTIMIZER = Optimizer("auto", auto, knows_the_gap=True, epochs=5000)
+OPTIMIZER = Optimizer("auto", auto, (*PENALTIES, LEARNT), knows_the_gap=True, epochs=5000)

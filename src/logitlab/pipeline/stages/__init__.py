@@ -99,7 +99,7 @@ class Stage:
             run(settings.only(self.reads), replace(build, folders=visible_folders))
 
 
-_RECIPE = ("features", "strategy", "seed")
+_RECIPE = ("features", "scorecard", "strategy", "seed")
 _FIT = (*_RECIPE, "optimizer", "compute")
 STAGES = {
     stage.name: stage

@@ -3,13 +3,13 @@
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.checks import run_checks
 from logitlab.checks.finding import Findings, Stopped
-from logitlab.config import Settings
+from logitlab.config import FeatureSettings, Settings
 from logitlab.data.table import Table
 from logitlab.pipeline.stages import Build
 
 
 def run_check(settings: Settings, build: Build) -> None:
-    dataset = prepared_rows(settings, build)
+    dataset = prepared_rows(settings, build, settings.features.as_linear())
     findings = run_checks(dataset.table, settings, build.project_root, dataset)
     # Later stages must see the rounded numbers of checks.json, whether or not they read the file.
     build.write("check", Findings.from_json(findings.as_json()))
@@ -20,8 +20,11 @@ def run_check(settings: Settings, build: Build) -> None:
             print(f"{dataset.table.source}: {finding.for_terminal()}\n", flush=True)
 
 
-def prepared_rows(settings: Settings, build: Build) -> MemoryDataset:
+def prepared_rows(
+    settings: Settings, build: Build, features: FeatureSettings | None = None
+) -> MemoryDataset:
     """Return the prepared table as a dataset, so that its design is learnt only once."""
-    key = (build.key("prepare"), settings.features)
+    features = features or settings.features
+    key = (build.key("prepare"), features)
     table = build.read("prepare", Table)
-    return build.latest.get(MemoryDataset, key, lambda: MemoryDataset(table, settings.features))
+    return build.latest.get(MemoryDataset, key, lambda: MemoryDataset(table, features))

@@ -228,7 +228,7 @@ class Posterior:
 
 
 def learn_sizes(rows: AnyRows, prior: Prior, rounds: Iterable[bool]) -> Prior:
-    """Improve the coefficients and the sizes in turn. Each round says if it renews the curvature."""
+    """Improve the coefficients and the sizes in turn. A true round renews the curvature."""
     theta = prior.start if prior.start is not None else _base_rates(rows)
     for renews_curvature in rounds:
         objective = Smoothed(rows, prior)
@@ -261,8 +261,8 @@ def _with_better_sizes(posterior: Posterior, theta: Floats) -> list[TermBlock]:
     for block, place, left in zip(prior.blocks, prior.places, posterior.covariances, strict=True):
         left, pull, precision = left.mean(axis=0), pulls[:, place], block.precision
         if block.shapes is None:
-            squares.append([np.sum(pull**2)])
-            freedoms.append([np.sum(precision - precision**2 * left)])
+            squares.append(np.array([np.sum(pull**2)]))
+            freedoms.append(np.array([np.sum(precision - precision**2 * left)]))
         else:
             squares.append(np.tensordot(block.shapes, pull.T @ pull))
             freedoms.append(np.tensordot(block.shapes, precision - precision @ left @ precision))
@@ -295,7 +295,7 @@ def descend(objective: Smoothed, theta: Floats, tolerance: float) -> Iterator[Po
         solve, is_settled = curvature, True
         if len(objective.prior.order):
             step, solve = _ordered_step(objective.prior.order, point, curvature)
-            is_settled = abs(point.gradient @ step) <= 4 * least_gain
+            is_settled = abs(float(point.gradient @ step)) <= 4 * least_gain
             point = objective.at(point.theta + step)
             yield point
         steps_taken = 0

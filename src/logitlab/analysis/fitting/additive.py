@@ -203,7 +203,7 @@ def amounts_of(table: Table, column: str, special: list[float]) -> tuple[Floats,
     values = table.numbers[column]
     is_amount = ~np.isnan(values) & ~np.isin(values, special)
     distinct, codes = np.unique(values[is_amount], return_inverse=True)
-    return distinct, np.bincount(codes, table.weight[is_amount])
+    return distinct, np.bincount(codes, table.weight[is_amount]).astype(float)
 
 
 def _number_axis(column: Column, table: Table, sample: Table, count: int) -> NumberAxis:
@@ -262,14 +262,15 @@ def _shapes(axis: Axis, weights: Floats) -> dict[str, Floats]:
 
     Gaps and special codes stand apart. Where no row shows their effect, it is the column's mean.
     """
+    shapes: dict[str, Floats] = {}
+    of_rest: dict[str, Floats]
     if isinstance(axis, LevelAxis):
         is_apart = np.arange(axis.width) == axis.position_of[MISSING]
         is_apart |= weights == 0
-        of_rest = {"levels": np.eye(np.count_nonzero(~is_apart))}
+        of_rest = {"levels": np.eye(int(np.sum(~is_apart)))}
     else:
         is_apart = np.arange(axis.width) >= axis.amounts
         of_rest = _curve_shapes(axis, weights[~is_apart])
-    shapes = {}
     if np.count_nonzero(weights[~is_apart]) > 1:
         for kind, covariance in of_rest.items():
             shapes[kind] = np.zeros((axis.width, axis.width))

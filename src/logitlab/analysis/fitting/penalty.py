@@ -56,9 +56,7 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
     """Settle the penalty's kind and strength. What the settings give is kept as it is."""
     asked = settings.penalty
     if settings.features.form != "linear":
-        return PenaltyChoice(
-            name=LEARNT, reason="a strength for each effect, by marginal likelihood"
-        )
+        return PenaltyChoice(name=LEARNT, reason="each effect has a strength of its own")
     if asked.name != "auto":
         name, reason = str(asked.name), "as set"
     elif asked.strength is not None:

@@ -154,7 +154,7 @@ class _Cutter(NamedTuple):
         """Sum the rows of the first `count` slices. The others are gaps and special codes."""
 
         def sums(values: Floats) -> Floats:
-            return np.bincount(slice_of_row, values, count)[:count]
+            return np.bincount(slice_of_row, values, count)[:count].astype(float)
 
         information = sums(self.information) + 1e-12
         counts = [sums(self.sample.observations * (self.sample.y == k)) for k in (0, 1)]

@@ -145,7 +145,7 @@ Axis = NumberAxis | LevelAxis
 
 
 class Effect(Step):
-    """An effect of a pair has a term for each position of its first axis with each of its second."""
+    """A pair has a term for each position of its first axis with each of its second."""
 
     order = 40
     column_kinds = (*NUMERIC_KINDS, "pixel", "category")

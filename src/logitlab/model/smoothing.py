@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
+from math import isqrt
 
 import numpy as np
 from scipy import sparse
 
-from logitlab.arrays import Floats, Ints
+from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.fast.gram import gram_of
 from logitlab.model.fast.kernels import quickened
 from logitlab.model.fast.products import squared
@@ -25,15 +26,18 @@ from logitlab.model.losses import logits
 from logitlab.model.objective import LogLoss, Point, Solver
 from logitlab.model.optimizers.lbfgs import LbfgsHistory
 from logitlab.model.penalties import LEARNT, Penalty
-from logitlab.model.rows import AnyRows, Block, Sums
+from logitlab.model.rows import AnyRows, Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
 
 # A variance this small shows in no prediction. It makes each block's covariance invertible.
 LEAST_VARIANCE = 1e-6
 TIED = 1e-8  # Ordered coefficients that are closer than this are equal but for rounding.
-# The curvature only guides the steps and gives the bands, so this many rows stand for all.
-CURVATURE_ROWS = 60_000
+# A sample of large data shows the curvature. Only the bands need a large one.
+ROUGH_ROWS = 15_000
+ROWS_A_ROUGH_ROW = 25
+ROWS_FOR_BANDS = 100_000
+TERMS_A_CELL = 12  # With fewer terms for each stored cell of a row, a dense product is quicker.
 STEPS_A_CURVATURE = 40  # A fit that needs more has left its curvature behind, and gets a new one.
 
 STEPS_A_ROUND = 4  # of the coefficients, between two updates of the sizes
@@ -85,7 +89,7 @@ class Prior:
         return [slice(stop - b.width, stop) for b, stop in zip(self.blocks, stops, strict=True)]
 
     @cached_property
-    def is_joint(self) -> np.ndarray:
+    def is_joint(self) -> Mask:
         """Mark the intercept and the terms of all blocks but the wide ones."""
         marks = [np.full(block.width, block.shapes is not None) for block in self.blocks]
         return np.concatenate([[True], *marks])
@@ -152,32 +156,40 @@ class Smoothed(LogLoss):
         return self.prior.times_precision(by_logit).ravel() / self.independent_rows
 
     def curvature(self, theta: Floats) -> Solver:
-        return Posterior(self, self.evidence(theta)).solve
+        return Posterior(self, self.evidence(theta, is_rough=True)).solve
 
-    def evidence(self, theta: Floats) -> Sums:
+    def evidence(self, theta: Floats, is_rough: bool = False) -> Sums:
         """Sum each logit's curvature: a matrix of the joint terms, and a diagonal of the others."""
-        rows = (
-            self.rows if self.rows.count < 2 * CURVATURE_ROWS else self.rows.sample(CURVATURE_ROWS)
-        )
+        rows = self.rows
+        rough = max(ROUGH_ROWS // isqrt(self.strategy.logits), rows.count // ROWS_A_ROUGH_ROW)
+        wanted = rough if is_rough else ROWS_FOR_BANDS
+        if rows.count > 2 * wanted:
+            rows = rows.sample(min(wanted, ROWS_FOR_BANDS))
         beta = theta.reshape(-1, self.width)
-        sums = rows.total(partial(_curvature_sums, self.strategy, beta, self.prior.is_joint))
+        is_joint = self.prior.is_joint
+        is_dense = is_joint.all() and rows.cells * TERMS_A_CELL > rows.count * self.width
+        sums = rows.total(partial(_curvature_sums, self.strategy, beta, is_joint, bool(is_dense)))
         return tuple(each * self.independent_rows / rows.class_weights.sum() for each in sums)
 
 
 def _curvature_sums(
-    strategy: Strategy, beta: Floats, is_joint: np.ndarray, blocks: Iterable[Block]
+    strategy: Strategy, beta: Floats, is_joint: Mask, is_dense: bool, blocks: Iterable[Block]
 ) -> Sums:
     joint = np.flatnonzero(is_joint[1:])
     matrices = np.zeros((len(beta), 1 + len(joint), 1 + len(joint)))
     diagonals = np.zeros(beta.shape)
-    for block in blocks:
+    for block in in_pieces(blocks, len(is_joint)) if is_dense else blocks:
         variances = block.weighted(strategy.likelihood.variances(logits(block.X, beta)))
         # A softmax has one logit more than it needs, which hides a share of each one's curvature.
         variances *= len(beta) / (strategy.classes - 1)
-        gram = gram_of(block, np.zeros(len(joint)), columns=None if is_joint.all() else joint)
-        matrices += [gram(of_logit) for of_logit in variances]
         if not is_joint.all():
             diagonals[:, 1:] += variances @ squared(block.X)
+            block = replace(block, X=block.X[:, joint], split=None)
+        if is_dense:
+            block = replace(block, X=block.X.toarray())
+        gram = gram_of(block, np.zeros(len(joint)), np.float32)
+        for matrix, of_logit in zip(matrices, variances, strict=True):
+            matrix += gram(of_logit)
     return matrices, diagonals
 
 
@@ -233,7 +245,7 @@ def learn_sizes(rows: AnyRows, prior: Prior, rounds: Iterable[bool]) -> Prior:
     for renews_curvature in rounds:
         objective = Smoothed(rows, prior)
         if renews_curvature:
-            evidence = objective.evidence(theta)
+            evidence = objective.evidence(theta, is_rough=True)
         posterior = Posterior(objective, evidence)
         least_gain = ROUGH_GAIN / objective.independent_rows
         steps = _steps(objective, objective.at(theta), posterior.solve, least_gain)

@@ -122,7 +122,7 @@ class _Cutter(NamedTuple):
         roundest = _roundest_date if axis.kind == "date" else _roundest
         edges = np.array([roundest(low, high) for low, high in pairwise(marks.tolist())])
         fine = axis.model_copy(update={"knots": edges.tolist(), "is_stepped": True})
-        slices = self._slices(fine.place(self.columns).positions[:, 0], fine.amounts)
+        slices = self._slices(fine.place(self.columns).positions[0], fine.amounts)
 
         fits = {sign: _monotone(slices, sign) for sign in ([direction] if direction else [1, -1])}
         misfits = {sign: slices.information @ (slices.effect - fits[sign]) ** 2 for sign in fits}
@@ -134,7 +134,7 @@ class _Cutter(NamedTuple):
 
     def groups(self, axis: LevelAxis, effect: Floats) -> LevelAxis:
         """Group the levels whose effects are alike. The gaps stay alone."""
-        positions = axis.place(self.columns).positions[:, 0]
+        positions = axis.place(self.columns).positions[0]
         gap = axis.position_of[MISSING]
         by_effect = np.argsort(effect, kind="stable")
         by_effect = by_effect[by_effect != gap]

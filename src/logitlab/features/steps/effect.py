@@ -24,23 +24,26 @@ from logitlab.features.stored import Stored, are_distinct, is_increasing, requir
 
 
 class Placing(NamedTuple):
-    """Each row lies on a few positions, with shares that add up to 1. Both are (rows, few)."""
+    """Each row lies on a few positions, with shares that add up to 1. Both are (few, rows)."""
 
     positions: Ints
     shares: Floats
 
     @classmethod
     def on(cls, positions: Ints) -> "Placing":
-        return cls(positions[:, None], np.ones((len(positions), 1)))
+        return cls(positions[None], np.ones((1, len(positions))))
 
     def matrix(self, width: int) -> sparse.csr_array:
-        rows, few = self.positions.shape
-        row_starts = np.arange(0, rows * few + 1, few, dtype=np.int32)
-        X = sparse.csr_array(
-            (self.shares.ravel(), self.positions.ravel(), row_starts), (rows, width)
-        )
-        X.eliminate_zeros()
-        return X
+        return matrix_of(self.positions.T, self.shares.T, width)
+
+
+def matrix_of(positions: Ints, shares: Floats, width: int) -> sparse.csr_array:
+    """Make a CSR array in the memory of these two arrays, which are shaped (rows, few)."""
+    row_starts = np.arange(0, positions.size + 1, positions.shape[1])
+    row_starts = row_starts.astype(sparse.get_index_dtype(maxval=positions.size))
+    X = sparse.csr_array((shares.ravel(), positions.ravel(), row_starts), (len(positions), width))
+    X.eliminate_zeros()
+    return X
 
 
 class NumberAxis(Stored):
@@ -95,13 +98,9 @@ class NumberAxis(Stored):
         lower = along.astype(np.int32)
         if self.is_stepped:
             return Placing.on(lower)
-        positions = np.empty((len(values), 2), np.int32)
-        shares = np.empty((len(values), 2))
-        positions[:, 0] = lower
-        np.minimum(lower + 1, self.width - 1, out=positions[:, 1])
-        np.subtract(along, lower, out=shares[:, 1])
-        np.subtract(1.0, shares[:, 1], out=shares[:, 0])
-        return Placing(positions, shares)
+        beyond = along - lower
+        higher = np.minimum(lower + 1, self.width - 1)
+        return Placing(np.array([lower, higher]), np.array([1 - beyond, beyond]))
 
 
 class LevelAxis(Stored):
@@ -178,18 +177,21 @@ class Effect(Step):
         curves = sum(isinstance(axis, NumberAxis) and not axis.is_stepped for axis in self.axes)
         return self.width, 2**curves
 
-    def transform(self, columns: Columns) -> Matrix:
-        placing = self.axes[0].place(columns)
+    def placing(self, columns: Columns) -> Placing:
+        """Place the rows among the terms."""
+        positions, shares = self.axes[0].place(columns)
         for axis in self.axes[1:]:
             other = axis.place(columns)
-            positions = placing.positions[:, :, None] * axis.width + other.positions[:, None]
-            shares = placing.shares[:, :, None] * other.shares[:, None]
-            shape = len(columns), positions.shape[1] * positions.shape[2]
-            placing = Placing(positions.reshape(shape), shares.reshape(shape))
+            positions = np.concatenate(positions[:, None] * axis.width + other.positions)
+            shares = np.concatenate(shares[:, None] * other.shares)
+        return Placing(positions, shares)
+
+    def transform(self, columns: Columns) -> Matrix:
+        placing = self.placing(columns)
         if columns.is_sparse:
             return placing.matrix(self.width)
         X = np.zeros((len(columns), self.width))
-        np.add.at(X, (np.arange(len(columns))[:, None], placing.positions), placing.shares)
+        np.add.at(X, (np.arange(len(columns)), placing.positions), placing.shares)
         return X
 
     def flags(self, columns: Columns) -> Iterator[Flag]:

@@ -23,7 +23,7 @@ import pandas as pd
 Result = tuple[np.ndarray, float]  # the probabilities of the test rows, and the seconds of the fit
 
 
-def ours(preset: str, path: Path, train: pd.DataFrame, test: pd.DataFrame) -> Result:
+def ours(override: str, path: Path, train: pd.DataFrame, test: pd.DataFrame) -> Result:
     from logitlab.analysis.fitting.dataset import MemoryDataset
     from logitlab.analysis.fitting.fit import fit_model
     from logitlab.pipeline.stages.prepare import prepared
@@ -31,13 +31,13 @@ def ours(preset: str, path: Path, train: pd.DataFrame, test: pd.DataFrame) -> Re
     from logitlab.pipeline.workspace.settings import Request, load_settings
     from logitlab.scoring.predictor import Predictor
 
-    overrides = [f"preset={preset}"]
+    overrides = [override]
     settings = load_settings(Project.find(), Request(overrides, {"path": str(path), "target": "y"}))
     table = prepared(path, settings)
     start = time.process_time()
     model = fit_model(MemoryDataset(table, settings.features), settings).model()
     seconds = time.process_time() - start
-    return Predictor(model).predict(test)["p_1"].to_numpy(), seconds
+    return Predictor(model).predict(test)["probability_1"].to_numpy(), seconds
 
 
 def ebm(path: Path, train: pd.DataFrame, test: pd.DataFrame) -> Result:
@@ -89,9 +89,9 @@ def _categories(rows: pd.DataFrame) -> list[str]:
 
 
 OURS = {
-    "linear": partial(ours, "null"),
-    "additive": partial(ours, "additive"),
-    "scorecard": partial(ours, "scorecard"),
+    "linear": partial(ours, "features.form=linear"),
+    "additive": partial(ours, "preset=additive"),
+    "scorecard": partial(ours, "preset=scorecard"),
 }
 MODELS = OURS | {"optbinning": optbinning, "lightgbm": lightgbm, "ebm": ebm}
 

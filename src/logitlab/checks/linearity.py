@@ -6,18 +6,25 @@ in the same way.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
+from logitlab.analysis.fitting.design import JOINT_STRATEGY, Design
+from logitlab.analysis.fitting.splits import holdout
 from logitlab.arrays import Floats, dense
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.refits import SIGNIFICANCE_LEVEL, Refits, Test, significant
 from logitlab.checks.study import Study
+from logitlab.config import FeatureSettings
 from logitlab.data.labels import MISSING
-from logitlab.errors import counted, listing, override, quoted
+from logitlab.data.table import Table
+from logitlab.errors import UserError, counted, listing, override, quoted
 from logitlab.features.steps.spline import spline_basis, spline_knots
+from logitlab.model.optimizers import Training
+from logitlab.model.penalties import Penalty
+from logitlab.model.training import train
 
 # Three knots add a single term to the straight line, which makes the simplest test of a bend.
 KNOTS = 3
@@ -32,6 +39,13 @@ MOST_CODES = 20
 # A likelihood-ratio test of a term that rests on fewer observations is not reliable.
 FEWEST_OBSERVATIONS = 10
 
+# The gain of an additive model is measured on a sample and with few pairs, so that it costs little.
+ROWS_FOR_THE_GAIN = 8000
+SHARE_TESTED_FOR_THE_GAIN = 1 / 3
+PAIRS_FOR_THE_GAIN = 5
+GAIN_TOLERANCE = 1e-6
+GAIN_DECIMALS = 4
+
 
 @dataclass
 class Tests:
@@ -45,6 +59,9 @@ class Tests:
 
 
 def check(study: Study) -> Iterator[Finding]:
+    if (form := study.settings.features.form) != "linear":
+        yield does_not_apply(f"preset={form} gives each number a shape of its own")
+        return
     if study.no_likelihood:
         yield does_not_apply(study.no_likelihood)
         return
@@ -73,6 +90,7 @@ def check(study: Study) -> Iterator[Finding]:
         "category_test": tests.categories,
         "gap_test": tests.gaps,
     }
+    warnings = []
     if with_telling_gaps:
         message = (
             f"The gaps in {_described(with_telling_gaps, tests.gaps)} predict the outcome. "
@@ -80,13 +98,14 @@ def check(study: Study) -> Iterator[Finding]:
         )
         indicators = [*study.settings.features.missing_indicators, *with_telling_gaps]
         remedy = f"Set {override('features.missing_indicators', indicators)}."
-        yield Finding("warning", message, remedy, with_telling_gaps, values)
+        warnings.append(Finding("warning", message, remedy, with_telling_gaps, values))
     if coded:
         message = (
             f"The few whole numbers in {_described(coded, tests.categories)} act as categories, "
             f"{scope}: one slope does not describe their risks."
         )
-        yield Finding("warning", message, f"Set {study.as_categories(coded)}.", coded, values)
+        remedy = f"Set {study.as_categories(coded)}."
+        warnings.append(Finding("warning", message, remedy, coded, values))
     if bent:
         message = f"The log-odds bend with {_described(bent, bends)}, {scope}."
         remedy = f"Set {override('features.splines', [*study.settings.features.splines, *bent])}."
@@ -95,12 +114,51 @@ def check(study: Study) -> Iterator[Finding]:
                 f" If the few values of {quoted(maybe_coded)} are codes for categories, "
                 f"set {study.as_categories(coded + maybe_coded)} instead."
             )
-        yield Finding("warning", message, remedy, bent, values)
-    if not (with_telling_gaps or coded or bent):
+        warnings.append(Finding("warning", message, remedy, bent, values))
+    if warnings:
+        yield from warnings[:-1]
+        yield _with_gain_of_curves(warnings[-1], study)
+    else:
         message = f"{_what_passed(tests)}, {scope}."
         if study.too_few_complete_rows:
             message += f" No bend was tried, since {study.too_few_complete_rows}."
         yield Finding("ok", message, values=values)
+
+
+def _with_gain_of_curves(finding: Finding, study: Study) -> Finding:
+    """Add what an additive model gains over this one, when both are fitted to the same rows."""
+    table = study.table
+    features = study.settings.features
+    additive = features.model_copy(
+        update={"form": "additive", "pairs": min(features.pairs, PAIRS_FOR_THE_GAIN)}
+    )
+    try:
+        is_sampled = np.random.default_rng(0).random(len(table)) * len(table) < ROWS_FOR_THE_GAIN
+        sample = table.weighted(table.weight * is_sampled)
+        (split,) = holdout(sample, SHARE_TESTED_FOR_THE_GAIN, study.settings.seed)
+        training, test = sample.weighted(split.train), sample.weighted(split.test)
+        now, then = (_held_out_loss(training, test, each) for each in (features, additive))
+    except UserError:  # The rows are too few to hold any out, or the preset refuses them.
+        return finding
+    rows = f"on {counted(len(test), 'held-out row')}"
+    if then < now:
+        advice = f"Or use preset=additive: {rows} it lowers the log-loss by {1 - then / now:.1%},"
+    else:
+        advice = f"preset=additive would gain nothing: {rows} the log-loss goes"
+    advice += f" from {now:.3f} to {then:.3f}."
+    gain = {"rows": len(test), "linear_log_loss": now, "additive_log_loss": then}
+    values = finding.values | {"additive": gain}
+    return replace(finding, remedy=f"{finding.remedy} {advice}", values=values)
+
+
+def _held_out_loss(training: Table, test: Table, features: FeatureSettings) -> float:
+    """A faint ridge keeps the linear fit finite where the sample is separated."""
+    design = Design.learn(training, features)
+    objective = design.objective(JOINT_STRATEGY, Penalty("ridge", 1 / training.weight.sum()))
+    fit = train(objective, Training(tolerance=GAIN_TOLERANCE))
+    beta = design.scaling.to_units(fit.theta)
+    (loss,) = design.rows(JOINT_STRATEGY, test).summed_log_loss(beta[None])
+    return round(float(loss / test.weight.sum()), GAIN_DECIMALS)
 
 
 def _clear_bends(tests: Tests) -> dict[str, Test]:

@@ -88,8 +88,8 @@ def test_noise_scores_as_noise(cli, preset):
     frame["shop"] = [f"shop {k}" for k in rng.integers(150, size=1500)]
     cli.fit(frame.assign(y=rng.integers(2, size=1500)), "y", preset, "validation=cv")
     metrics = load("results/metrics.json")
-    assert metrics["val_roc_auc"] == pytest.approx(0.5, abs=0.045)
-    assert metrics["val_log_loss"] == pytest.approx(np.log(2), abs=0.012)
+    assert metrics["roc_auc"] == pytest.approx(0.5, abs=0.045)
+    assert metrics["log_loss"] == pytest.approx(np.log(2), abs=0.012)
 
 
 def test_counts_give_the_model_of_the_rows_that_they_stand_for(cli):
@@ -166,9 +166,10 @@ def test_the_linearity_check_measures_what_the_preset_gains(cli):
     gain = finding["values"]["additive"]
     assert "preset=additive" in finding["remedy"]
     new, _ = bent(20_000, seed=1)
-    assert gain["linear_log_loss"] == pytest.approx(log_loss(new.y, risks(new)), abs=0.03)
+    linear = log_loss(new.y, risks(new))
     cli.fit(bent()[0], "y", ADDITIVE)
-    assert gain["additive_log_loss"] == pytest.approx(log_loss(new.y, risks(new)), abs=0.03)
+    measured = gain["linear_log_loss"] - gain["additive_log_loss"]
+    assert measured == pytest.approx(linear - log_loss(new.y, risks(new)), abs=0.04)  # 3 errors
     assert findings("linearity", "warning") == []
 
 

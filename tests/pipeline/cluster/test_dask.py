@@ -58,6 +58,19 @@ def assert_same_fit(ours, expected):
     assert ((ours.se - expected.se) / expected.se).abs().max() < 1e-4
 
 
+@pytest.mark.parametrize("form", ["additive", "scorecard"])
+def test_curves_and_bins_are_fitted_to_all_rows(cli, dask, form):
+    write_folder()
+    cli.fit("parts", "ill", f"preset={form}", "validation=holdout")
+    expected = load("results/metrics.json")
+    cli.fit("parts", "ill", f"preset={form}", "validation=holdout", *dask, page=True)
+    assert load("results/run.json")["reference"]["verdict"] == "agrees"
+    everyone = pd.concat(map(pd.read_parquet, Path("parts").glob("*.parquet")))
+    scored = cli.predict(everyone)
+    losses = -np.log(np.where(everyone.ill == "yes", scored.probability_yes, scored.probability_no))
+    assert losses.mean() == pytest.approx(expected["train_log_loss"], abs=0.008)
+
+
 @pytest.mark.parametrize("target", ["ill", "ward"])
 def test_the_fit_equals_the_one_in_memory(cli, dask, target):
     write_folder(target)

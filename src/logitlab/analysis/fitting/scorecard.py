@@ -38,7 +38,9 @@ FEWEST_OF_A_CLASS = 5  # in a bin, so that its weight of evidence is finite and 
 SLICES = 40  # A column is first cut into about this many slices, and a bin is a run of them.
 # These are in units of deviance, by which bins fit the curve. The curve is shrunken already.
 LEAST_GAIN_A_BIN = 0.25
-CLEAR_BEND = 6.0  # A curve that gains more by not being monotone keeps its turns.
+# A curve keeps its turns only if they gain this much, and this share of all that the curve gains.
+CLEAR_BEND = 9.0
+CLEAR_SHARE = 0.05
 
 
 class _Slices(NamedTuple):
@@ -127,7 +129,9 @@ class _Cutter(NamedTuple):
         fits = {sign: _monotone(slices, sign) for sign in ([direction] if direction else [1, -1])}
         misfits = {sign: slices.information @ (slices.effect - fits[sign]) ** 2 for sign in fits}
         best = min(misfits, key=lambda sign: misfits[sign])
-        if direction or misfits[best] < CLEAR_BEND:
+        mean = np.average(slices.effect, weights=slices.information)
+        gain = slices.information @ (slices.effect - mean) ** 2
+        if direction or misfits[best] < max(CLEAR_BEND, CLEAR_SHARE * gain):
             slices, direction = slices._replace(effect=fits[best]), best
         kept = edges[self._best_starts(slices) - 1]
         return fine.model_copy(update={"knots": kept.tolist()}), direction

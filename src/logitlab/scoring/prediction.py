@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,7 +81,7 @@ def score(
 ) -> pd.DataFrame:
     """Return the columns `prediction`, `probability_<class>` and `flags`, and then any reasons.
 
-    Without an `index`, the rows keep their numbers.
+    A scorecard's `score` stands before `flags`. Without an `index`, the rows keep their numbers.
     """
     with np.errstate(over="ignore", invalid="ignore"):  # a cell may be absurdly large
         if reasons:
@@ -88,35 +89,37 @@ def score(
             X = model.recipe.without_dropped(all_terms)
         else:
             X = model.recipe.matrix(typed.features)
-        probabilities = np.exp(model.log_probabilities_of_matrix(X))
-        predicted_classes = decide(probabilities, model.threshold)
+        log_p = model.log_probabilities_of_matrix(X)
+        predicted_classes = decide(np.exp(log_p), model.threshold)
         texts = {"flags": _joined(all_flags(model, typed), len(predicted_classes))}
         if reasons:
             texts |= reasons.of(all_terms, predicted_classes)
     row_labels = typed.features.index if index is None else index
-    return _as_frame(model, predicted_classes, probabilities, texts, row_labels)
+    return _as_frame(model, predicted_classes, log_p, texts, row_labels)
 
 
 def no_scores(model: Model, reasons: Reasons | None) -> pd.DataFrame:
     """Return the columns of `score` with no rows."""
     headings = ["flags", *reasons.headings] if reasons else ["flags"]
     texts = dict.fromkeys(headings, pa.array([], pa.large_string()))
-    probabilities = np.empty((len(model.data.classes), 0))
-    return _as_frame(model, np.empty(0, int), probabilities, texts, pd.RangeIndex(0))
+    log_p = np.empty((len(model.data.classes), 0))
+    return _as_frame(model, np.empty(0, int), log_p, texts, pd.RangeIndex(0))
 
 
 def _as_frame(
     model: Model,
     predicted_classes: Ints,
-    probabilities: Floats,
+    log_p: Floats,
     texts: dict[str, pa.Array],
     index: pd.Index,
 ) -> pd.DataFrame:
     classes = model.data.classes
     predictions = pa.array(classes, pa.large_string()).take(predicted_classes)
-    scores = {"prediction": pd.arrays.ArrowStringArray(predictions, dtype=TEXT)}
-    for label, of_class in zip(classes, probabilities, strict=True):
+    scores: dict[str, Any] = {"prediction": pd.arrays.ArrowStringArray(predictions, dtype=TEXT)}
+    for label, of_class in zip(classes, np.exp(log_p), strict=True):
         scores[f"probability_{label}"] = of_class
+    if model.scorecard:
+        scores["score"] = model.scorecard.scores(log_p[1] - log_p[0])
     for heading, cells in texts.items():
         scores[heading] = pd.arrays.ArrowStringArray(cells, dtype=TEXT)
     return pd.DataFrame(scores, index, copy=False)

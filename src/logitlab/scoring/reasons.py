@@ -21,6 +21,7 @@ from logitlab.errors import UserError
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import Columns, Step
 from logitlab.features.steps.category import Category
+from logitlab.features.steps.effect import Effect
 from logitlab.features.steps.interaction import Factor, Interaction
 from logitlab.features.steps.pixels import Pixels
 from logitlab.features.steps.text import Text
@@ -139,11 +140,28 @@ class TermPushes:
                 yield from self._shared_slopes(step, places, coefficients[places])
             elif len(step.column_names) == 1:
                 yield _Slopes(self._position_of[step.column_names[0]], places, coefficients[places])
+            elif isinstance(step, Effect):
+                yield from self._slopes_of_pair(step, places, coefficients[places])
             else:
                 for term, place in zip(step.terms, places[:, None], strict=True):
                     for name in term.columns:
                         share = coefficients[place] / len(term.columns)
                         yield _Slopes(self._position_of[name], place, share)
+
+    def _slopes_of_pair(self, step: Effect, cells: Ints, coefficients: Floats) -> Iterator[_Slopes]:
+        """Share the effect of a pair between its two columns, by the rule of `_shared_slopes`.
+
+        A column's own effect is the pair's, averaged over the training rows of the other column.
+        """
+        shape = [axis.width for axis in step.axes]
+        table = coefficients.reshape(shape)
+        shares = self.means[cells].reshape(shape)
+        of_first = table @ shares.sum(axis=0)
+        of_second = shares.sum(axis=1) @ table
+        lead_of_first = (of_first[:, None] - of_second).ravel()
+        first, second = (self._position_of[name] for name in step.column_names)
+        yield _Slopes(first, cells, (coefficients + lead_of_first) / 2)
+        yield _Slopes(second, cells, (coefficients - lead_of_first) / 2)
 
     def _shared_slopes(
         self, step: Interaction, products: Ints, coefficients: Floats
@@ -189,7 +207,7 @@ def _places_of_steps(recipe: Recipe) -> Iterator[tuple[Step, Ints]]:
     start = 0
     for step in recipe.steps:
         if step.makes_terms:
-            stop = start + len(step.terms)
+            stop = start + step.size()[0]
             yield step, np.arange(start, stop)
             start = stop
 

@@ -99,7 +99,11 @@ def refit(model: Model, table: Table, folds: int, seed: int) -> Refit:
     for fold, split in enumerate(splits):
         is_tested = split.test > 0
         line = fit_line(problems, split.train).line
-        log_p = strategy.log_probabilities(line.of_logits(z[:, is_tested]))
+        if model.scorecard:  # The card is judged as it would be used, in whole points.
+            card = _with_line(model, line, table, split.train)
+            log_p = card.log_probabilities(table.features[is_tested])
+        else:
+            log_p = strategy.log_probabilities(line.of_logits(z[:, is_tested]))
         parts.append(Predictions.of(log_p, without_features.weighted(split.test), fold=fold))
         old_losses.append(old.losses[is_tested])
     held_out = Predictions.joined(parts)
@@ -202,13 +206,21 @@ def _estimates(fit: LineFit, rows: Predictions) -> list[Difference]:
     ]
 
 
+def _with_line(model: Model, line: Line, table: Table, weight: Floats) -> Model:
+    """Fold a line into the coefficients. A card is rounded again, for rows of these weights."""
+    coefficients = line.of_coefficients(np.array(model.coefficients))
+    if model.scorecard:
+        shares = weight @ model.recipe.matrix(table.features) / weight.sum()
+        coefficients = model.scorecard.in_whole_points(coefficients, model.recipe, shares)
+    return model.model_copy(update={"coefficients": coefficients.tolist()})
+
+
 def _recalibrated(model: Model, fit: LineFit, table: Table) -> Model:
     """The new model stands for the new rows, so its baseline and its drift start from them."""
     shared = model.shared_coefficients
-    return model.model_copy(
+    return _with_line(model, fit.line, table, table.weight).model_copy(
         update={
             "shared_coefficients": shared and (fit.line.slope * np.array(shared)).tolist(),
-            "coefficients": fit.line.of_coefficients(np.array(model.coefficients)).tolist(),
             "class_counts": table.class_weights.tolist(),
             "profiles": model.profiles | _profiles(model, table),
         }

@@ -30,7 +30,7 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
     """Log the model as an output of the run."""
     logged = store.client.create_logged_model(experiment, name, source_run_id=run_id)
     # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
-    signature = signature_of(_schema_in(model_json))
+    signature = _signature_in(model_json)
     description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
     with TemporaryDirectory() as scratch:
         code_folder = Path(scratch, "logitlab")
@@ -74,13 +74,13 @@ def _without_run_alias(store: Store, uri: str) -> str:
     return uri
 
 
-def _schema_in(model_json: Path) -> TableSchema:
+def _signature_in(model_json: Path) -> ModelSignature:
     """Read only the model's columns and classes. To check a whole wide model takes a second."""
     content = migrated(read_json(model_json))
-    return TableSchema.model_validate(content["data"])
+    return signature_of(TableSchema.model_validate(content["data"]), "scorecard" in content)
 
 
-def signature_of(schema: TableSchema) -> ModelSignature:
+def signature_of(schema: TableSchema, is_scorecard: bool = False) -> ModelSignature:
     """List the columns that go in and come out, and leave reading their cells to the model.
 
     MLflow would refuse a blank or a whole number in a typed column, so no input has a type.
@@ -88,6 +88,7 @@ def signature_of(schema: TableSchema) -> ModelSignature:
     inputs = [ColSpec(AnyType(), column.name, required=False) for column in schema.inputs]
     outputs = [ColSpec("string", "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in schema.classes]
+    outputs += [ColSpec("long", "score")] if is_scorecard else []
     outputs += [ColSpec("string", "flags")]
     return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]))
 

@@ -4,8 +4,6 @@ The databases' own functions disagree about forms and about dates that do not ex
 the query at a bad cell. So the text is split into its parts, and the rest is arithmetic.
 """
 
-from sqlglot import exp
-
 from logitlab.data.dates import MONTHS
 from logitlab.data.labels import label_key
 from logitlab.data.schema import Column
@@ -55,8 +53,8 @@ def _month_start(year: Formula, month: Formula) -> Formula:
     is_early = month < 3
     years = case((is_early, year - 1), otherwise=year)
     months = case((is_early, month + 9), otherwise=month - 3)
-    leap_days = _floor(years / 4.0) - _floor(years / 100.0) + _floor(years / 400.0)
-    return years * 365 + leap_days + _floor((months * 153 + 2) / 5.0) - DAYS_BEFORE_1970
+    leap_days = (years / 4.0).floor() - (years / 100.0).floor() + (years / 400.0).floor()
+    return years * 365 + leap_days + ((months * 153 + 2) / 5.0).floor() - DAYS_BEFORE_1970
 
 
 def _year_month_and_day(query: Query, column: Column, date: Formula) -> list[Formula]:
@@ -164,7 +162,3 @@ def _whole(query: Query, text: Formula, fewest_digits: int, most_digits: int) ->
     has_only_digits = ~query.dialect.matches(text, "*[^0-9]*")
     is_whole = text.length().is_between(fewest_digits, most_digits) & has_only_digits
     return query.let("whole", case((is_whole, text.cast("DOUBLE"))))
-
-
-def _floor(value: Formula) -> Formula:
-    return value.apply(exp.Floor)

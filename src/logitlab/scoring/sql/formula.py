@@ -9,6 +9,7 @@ from functools import reduce
 from itertools import groupby
 from typing import Any, TypeAlias
 
+import numpy as np
 from sqlglot import exp
 
 # Databases limit the depth of an expression, so a long sum is bracketed in groups of this size.
@@ -92,6 +93,9 @@ class Formula:
 
     def cast(self, type_name: str) -> "Formula":
         return Formula(exp.Cast(this=self.node, to=exp.DataType(this=exp.DataType.Type[type_name])))
+
+    def floor(self) -> "Formula":
+        return self.apply(exp.Floor)
 
     def length(self) -> "Formula":
         return self.apply(exp.Length)
@@ -235,9 +239,9 @@ def _case(subject: Any, branches: Iterable[tuple[Operand, Operand]], otherwise: 
     return Formula(exp.Case(this=subject, ifs=tests, default=default))
 
 
-def lookup(code: Formula, values: Iterable[float]) -> Formula:
+def lookup(code: Formula, values: np.ndarray) -> Formula:
     """Take the value at the position `code`."""
-    return _search(code, [(key, float(value)) for key, value in enumerate(values) if value != 0])
+    return _search(code, [(key, value) for key, value in enumerate(values.tolist()) if value != 0])
 
 
 def _search(code: Formula, entries: list[tuple[int, float]]) -> Formula:

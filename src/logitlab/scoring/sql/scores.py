@@ -5,6 +5,7 @@ It turns logits into probabilities as the model's strategy does, and never overf
 
 from itertools import combinations
 
+import numpy as np
 from sqlglot import exp
 
 from logitlab.errors import UserError, override, quoted
@@ -25,18 +26,25 @@ def scoring_query(model: Model, dialect: Dialect) -> str:
     """Write one SELECT that scores the table `input`. Raise a UserError if that cannot be done."""
     classes = model.data.classes
     score_names = ["prediction", *(f"probability_{label}" for label in classes)]
+    if model.scorecard:
+        score_names.append("score")
     _require_no_free_text(model)
     _require_distinct_names(model, dialect, [*score_names, "flags"])
 
     query = Query(dialect)
     steps = Steps(query, model)
-    probabilities = _probabilities_of(query, model.classifier, steps.logits())
+    if scale := model.scorecard:
+        points = [steps.score(scale.points(np.array(model.coefficients)))]
+        logits = [query.let("logit", (formula(scale.offset) - points[0]) / scale.factor)]
+    else:
+        points, logits = [], steps.logits()
+    probabilities = _probabilities_of(query, model.classifier, logits)
     prediction = _prediction_of(query, probabilities, classes, model.threshold)
     step_flags = query.let_joined("flags", steps.step_flags)
     cell_flags = query.let_joined("flags", steps.cell_flags)
     is_scored = query.let("is_scored", has_score(cell_flags))
 
-    scores = zip(score_names, [prediction, *probabilities], strict=True)
+    scores = zip(score_names, [prediction, *probabilities, *points], strict=True)
     outputs = {name: case((is_scored, score)) for name, score in scores}
     outputs["flags"] = without_first_separator(joined([step_flags, cell_flags]))
     return query.sql(outputs)

@@ -6,13 +6,14 @@ from functools import singledispatchmethod
 
 import numpy as np
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.data.schema import Column, Schema
 from logitlab.errors import UserError, quoted
 from logitlab.features.flags import IMPUTED, OUT_OF_RANGE, TrainingRange
 from logitlab.features.regression import Regression
 from logitlab.features.step import Step
 from logitlab.features.steps.category import Category
+from logitlab.features.steps.effect import Axis, Effect, LevelAxis, NumberAxis
 from logitlab.features.steps.imputation import Imputation
 from logitlab.features.steps.interaction import Factor, Interaction
 from logitlab.features.steps.missing_indicator import MissingIndicator
@@ -22,12 +23,13 @@ from logitlab.features.steps.spline import Spline, spline_terms
 from logitlab.scoring.model import Model
 from logitlab.scoring.sql.categories import CodedCategory
 from logitlab.scoring.sql.dates import read_date
+from logitlab.scoring.sql.effects import Place, effect_at, place_of_level, place_of_number
 from logitlab.scoring.sql.formula import Formula, any_of, case, coalesce, total
 from logitlab.scoring.sql.numbers import read_number
 from logitlab.scoring.sql.query import Query, flag
 
-# An effect sums a step's terms, each times its coefficient.
-Effect = Callable[[Floats], Formula]
+# This sums a step's terms, each times its coefficient.
+Sum = Callable[[Floats], Formula]
 # A column must lie well within the sizes to which `numbers.py` keeps its values.
 SMALLEST_SCALE = 1e-40
 LARGEST_SCALE = 1e80
@@ -44,19 +46,25 @@ class Steps:
         self._numbers: dict[str, Formula] = {}  # NULL in a gap
         self._filled: dict[str, Formula] = {}
         self._categories: dict[str, CodedCategory] = {}
-        self._main_effects: dict[str, Effect] = {}
+        self._main_effects: dict[str, Sum] = {}
+        self._places: dict[str, Place] = {}  # by axis, since pairs may share one
 
     def logits(self) -> list[Formula]:
         """Return the model's logits, and collect the flags on the way."""
+        stored = np.array(self.model.coefficients)
+        sums = self._sums(stored[:, 0].tolist(), stored[:, 1:])
+        return [self.query.let("logit", of_logit.cast("DOUBLE")) for of_logit in sums]
+
+    def score(self, points: Ints) -> Formula:
+        """Return a scorecard's sum of whole points instead, and collect the flags on the way."""
+        (score,) = self._sums([0], points[None])
+        return self.query.let("score", score.cast("BIGINT"))
+
+    def _sums(self, intercepts: list[float], of_kept_terms: np.ndarray) -> list[Formula]:
         self._read_columns()
         recipe = self.model.recipe
-        stored = np.array(self.model.coefficients)
-        coefficients = np.zeros((len(stored), len(recipe.all_terms)))
-        is_kept = np.ones(len(recipe.all_terms), bool)
-        is_kept[recipe.dropped] = False
-        coefficients[:, is_kept] = stored[:, 1:]
-
-        parts: list[list[Formula | float]] = [[intercept] for intercept in stored[:, 0].tolist()]
+        coefficients = recipe.with_dropped(of_kept_terms).astype(of_kept_terms.dtype)
+        parts: list[list[Formula | float]] = [[intercept] for intercept in intercepts]
         start = 0
         for step in recipe.steps:
             effect = self._effect(step)
@@ -65,7 +73,7 @@ class Steps:
                 if of_step.any():
                     of_logit.append(effect(of_step))
             start = stop
-        return [self.query.let("logit", total(of_logit).cast("DOUBLE")) for of_logit in parts]
+        return [total(of_logit) for of_logit in parts]
 
     def _read_columns(self) -> None:
         steps = self.model.recipe.steps
@@ -81,14 +89,14 @@ class Steps:
                 self.cell_flags.append(cell_flag)
 
     @singledispatchmethod
-    def _effect(self, step: Step) -> Effect:
+    def _effect(self, step: Step) -> Sum:
         raise UserError(
             f'SQL cannot express the step "{step.kind}" of column {quoted(step.column_names)}. '
             "Train without it, or score with `logitlab predict`."
         )
 
     @_effect.register
-    def _imputation(self, step: Imputation) -> Effect:
+    def _imputation(self, step: Imputation) -> Sum:
         value = self._numbers[step.column]
         self.step_flags.append(flag(value.is_null(), IMPUTED, step.column))
         if step.regression:
@@ -99,21 +107,21 @@ class Steps:
         return _linear([])
 
     @_effect.register
-    def _number(self, step: Number) -> Effect:
+    def _number(self, step: Number) -> Sum:
         self._flag_far_values(step.range, step.column, [step.column])
         return _linear([self._filled[step.column]])
 
     @_effect.register
-    def _spline(self, step: Spline) -> Effect:
+    def _spline(self, step: Spline) -> Sum:
         terms = spline_terms(self.query.let("filled", self._filled[step.column]), step.knots)
         return _linear([self.query.let("spline", term) for term in terms])
 
     @_effect.register
-    def _missing_indicator(self, step: MissingIndicator) -> Effect:
+    def _missing_indicator(self, step: MissingIndicator) -> Sum:
         return _linear([case((self._numbers[step.column].is_null(), 1.0), otherwise=0.0)])
 
     @_effect.register
-    def _pixels(self, step: Pixels) -> Effect:
+    def _pixels(self, step: Pixels) -> Sum:
         values = [self._numbers[name] for name in step.columns]
         has_gap = any_of([value.is_null() for value in values])
         self.step_flags.append(flag(has_gap, IMPUTED, NAME_IN_FLAGS))
@@ -121,7 +129,7 @@ class Steps:
         return _linear([coalesce(*pair) for pair in zip(values, step.fills, strict=True)])
 
     @_effect.register
-    def _category(self, step: Category) -> Effect:
+    def _category(self, step: Category) -> Sum:
         category = self._categories[step.column]
         self.step_flags += category.flags()
         estimates = self._estimates(step.regression) if step.regression else []
@@ -130,7 +138,7 @@ class Steps:
         return self._main_effects[step.column]
 
     @_effect.register
-    def _interaction(self, step: Interaction) -> Effect:
+    def _interaction(self, step: Interaction) -> Sum:
         """Multiply each term of the narrower factor by a weighted sum of the other's terms."""
         shape = len(step.first.terms), len(step.second.terms)
         is_first_narrower = shape[0] <= shape[1]
@@ -145,7 +153,26 @@ class Steps:
 
         return effect
 
-    def _factor(self, factor: Factor) -> Effect:
+    @_effect.register
+    def _curve_or_bins(self, step: Effect) -> Sum:
+        axis, *others = step.axes
+        if isinstance(axis, NumberAxis) and not others:
+            is_gap = self._numbers[axis.column].is_null()
+            self.step_flags.append(flag(is_gap, IMPUTED, axis.column))
+            self._flag_far_values(axis.range, axis.column, [axis.column], axis.special)
+        places = [self._place(axis) for axis in step.axes]
+        return lambda coefficients: effect_at(self.query, places, coefficients)
+
+    def _place(self, axis: Axis) -> Place:
+        key = axis.model_dump_json()
+        if key not in self._places:
+            if isinstance(axis, LevelAxis):
+                self._places[key] = place_of_level(self.query, axis, self._categories[axis.column])
+            else:
+                self._places[key] = place_of_number(self.query, axis, self._numbers[axis.column])
+        return self._places[key]
+
+    def _factor(self, factor: Factor) -> Sum:
         if factor.column in self._main_effects:
             return self._main_effects[factor.column]
         return _linear([self._filled[factor.column] - factor.centre])
@@ -174,7 +201,13 @@ class Steps:
             estimates.append(estimate.clip(regression.range.low, regression.range.high))
         return estimates
 
-    def _flag_far_values(self, limits: TrainingRange, name: str, columns: Sequence[str]) -> None:
+    def _flag_far_values(
+        self,
+        limits: TrainingRange,
+        name: str,
+        columns: Sequence[str],
+        special: Sequence[float] = (),
+    ) -> None:
         """A filled gap is always within the range, so the values are taken before the filling."""
         scale = max(abs(limits.low), abs(limits.high))
         if scale != 0 and not SMALLEST_SCALE <= scale <= LARGEST_SCALE:
@@ -182,11 +215,18 @@ class Steps:
                 f'Column "{name}" has values near {scale:.0e}, with which SQL cannot compute '
                 "safely. Give it another unit, and train again."
             )
-        is_far = [~self._numbers[column].is_between(*limits.tolerated) for column in columns]
+        is_far = [
+            ~self._amount(column, special).is_between(*limits.tolerated) for column in columns
+        ]
         self.step_flags.append(flag(any_of(is_far), OUT_OF_RANGE, name))
 
+    def _amount(self, column: str, special: Sequence[float]) -> Formula:
+        """Return a column's number, which is NULL in a gap and in place of a special code."""
+        value = self._numbers[column]
+        return case((~value.is_in(special), value)) if special else value
 
-def _linear(terms: Sequence[Formula]) -> Effect:
+
+def _linear(terms: Sequence[Formula]) -> Sum:
     def effect(coefficients: Floats) -> Formula:
         pairs = zip(terms, coefficients.tolist(), strict=True)
         return total([term * coefficient for term, coefficient in pairs if coefficient != 0])

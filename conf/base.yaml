@@ -14,6 +14,7 @@ data:
   missing: []           # extra tokens that mean missing
   missing_in: null      # the same by column, as in glucose: [0]
   zero_in: null         # words that mean 0, by column, as in cigarettes: [none]
+  special: null         # codes that are no amounts, by column, as in months: [-1, -9]
   weight: null          # a column of weights
   weight_kind: null     # counts of observations, or sampling weights; null infers it if it is plain
   trials: null          # a column of trials, among which the target counts the events

@@ -10,11 +10,18 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import psycopg
 import pytest
 import sqlglot
 from psycopg import sql as composing
+
+from logitlab.data.formats.cells import frame_cells
+from logitlab.data.parse import parse_predictors
+from logitlab.scoring.prediction import score
+from logitlab.scoring.sql.dialects import dialect_named
+from logitlab.scoring.sql.scores import scoring_query
 
 POSTGRES_TYPES = {"i": "bigint", "f": "double precision", "b": "boolean"}
 
@@ -114,3 +121,30 @@ def postgres_server():
                 yield PostgreSQL(connection)
         finally:
             run(pg_ctl, "stop", "--mode=immediate")
+
+
+def predicted(model, path):
+    cells = frame_cells(cells_of(path, is_typed=False).astype("str"))
+    return score(model, parse_predictors(model.data, cells)).reset_index(drop=True)
+
+
+def assert_same(result, expected):
+    names = list(expected.columns)
+    assert list(result.columns[-len(names) :]) == names
+    probabilities = result[names[1:-1]].to_numpy(float)
+    np.testing.assert_allclose(probabilities, expected[names[1:-1]], rtol=0, atol=1e-9)
+    assert result["prediction"].tolist() == expected["prediction"].tolist()
+
+
+def check(database, model, rows, folder, typings=(False, True)):
+    """Compare the query with `predict`. Typing changes how an unusual cell is spelt in a flag."""
+    path = folder / "new.csv"
+    rows.to_csv(path, index=False)
+    query = scoring_query(model, dialect_named(database.dialect))
+    expected = predicted(model, path)
+    for is_typed in typings:
+        result = database.run(query, path, is_typed)
+        assert list(result.columns) == [*rows.columns, *expected.columns]
+        assert_same(result, expected)
+        if not is_typed:
+            assert result["flags"].tolist() == expected["flags"].tolist()

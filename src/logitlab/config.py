@@ -58,6 +58,7 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Pairs = Annotated[dict[Text, Text], BeforeValidator(_as_pairs)]
 ListsByColumn = Annotated[dict[Text, Texts], BeforeValidator(_as_lists_by_column)]
+Codes = Annotated[list[float], BeforeValidator(_as_list)]
 Separator = Annotated[str, Field(min_length=1, max_length=1), BeforeValidator(_as_separator)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -107,6 +108,7 @@ class DataSettings(Section):
     missing: Texts
     missing_in: ListsByColumn
     zero_in: ListsByColumn
+    special: Annotated[dict[Text, Codes], BeforeValidator(_as_lists_by_column)]
     weight: Text | None
     weight_kind: Literal["counts", "sampling"] | None
     trials: Text | None

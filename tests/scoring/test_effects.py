@@ -1,13 +1,11 @@
 """Additive models and scorecards give one answer by every route of scoring."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
+from databases import check
 from scipy.special import expit
 from support import settings_for, table_of
-from test_sql import check, database, postgres  # noqa: F401
 
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.recalibration.refit import refit
@@ -33,12 +31,7 @@ def loans(rows=600, classes=2, seed=0):
 
 
 def typed(frame):
-    table = table_of(frame)
-    columns = [
-        column.model_copy(update={"special": (-99.0,)}) if column.name == "debt" else column
-        for column in table.schema.columns
-    ]
-    return replace(table, schema=table.schema.model_copy(update={"columns": columns}))
+    return table_of(frame, special={"debt": [-99.0]})
 
 
 def model_of(*words, classes=2):
@@ -77,11 +70,16 @@ def new_rows():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_curves_and_pairs_in_sql(database, classes, tmp_path):  # noqa: F811
+def test_curves_and_pairs_in_sql(database, classes, tmp_path):
     check(database, model_of("preset=additive", PAIRS, classes=classes), new_rows(), tmp_path)
 
 
-def test_a_card_in_sql(database, card, tmp_path):  # noqa: F811
+def test_special_codes_of_a_linear_model_in_sql(database, tmp_path):
+    model = model_of(PAIRS, "features.splines=[debt]")
+    check(database, model, new_rows(), tmp_path)
+
+
+def test_a_card_in_sql(database, card, tmp_path):
     check(database, card, new_rows(), tmp_path)
 
 
@@ -120,7 +118,7 @@ def test_a_recalibrated_card_has_whole_points(card):
     refitted = refit(card, typed(frame), folds=3, seed=0)
     points = -SCALE.factor * np.array(refitted.model.coefficients)[0, 1:]
     np.testing.assert_allclose(points, points.round(), atol=1e-9)
-    log_p = refitted.held_out.log_probabilities
+    log_p = refitted.held_out.log_p
     held_out = SCALE.offset - SCALE.factor * (log_p[1] - log_p[0])
     np.testing.assert_allclose(held_out, held_out.round(), atol=1e-9)
     risks = Predictor(refitted.model).predict(frame)["probability_1"]

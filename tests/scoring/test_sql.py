@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlglot
-from databases import DuckDB, SQLite, cells_of, postgres_server
+from databases import DuckDB, SQLite, assert_same, cells_of, check, predicted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import patients, settings_for, table_of
@@ -21,7 +21,6 @@ from logitlab.errors import UserError
 from logitlab.features.recipe import learn_recipe
 from logitlab.model.strategies import strategy_for
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import score
 from logitlab.scoring.sql.dialects import PLAIN_NUMBER, dialect_named
 from logitlab.scoring.sql.scores import scoring_query
 
@@ -32,19 +31,6 @@ EXPRESSIBLE_VERSION_2 = [
     if folder.name not in ("derived", "mixed", "text")  # SQL runs no Python and reads no free text.
 ]
 FEATURES = settings_for(path="none", target="y").features
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with postgres_server() as server:
-        yield server
-
-
-@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
-def database(request):
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres")
-    return SQLite() if request.param == "sqlite" else DuckDB()
 
 
 def model_of(frame, strategy="softmax", dropped=(), data=None, **features):
@@ -61,33 +47,6 @@ def model_of(frame, strategy="softmax", dropped=(), data=None, **features):
     return Model.from_fit(
         table, recipe, strategy=strategy, coefficients=coefficients, status="", class_counts=counts
     )
-
-
-def predicted(model, path):
-    cells = frame_cells(cells_of(path, is_typed=False).astype("str"))
-    return score(model, parse_predictors(model.data, cells)).reset_index(drop=True)
-
-
-def assert_same(result, expected):
-    names = list(expected.columns)
-    assert list(result.columns[-len(names) :]) == names
-    probabilities = result[names[1:-1]].to_numpy(float)
-    np.testing.assert_allclose(probabilities, expected[names[1:-1]], rtol=0, atol=1e-9)
-    assert result["prediction"].tolist() == expected["prediction"].tolist()
-
-
-def check(database, model, rows, folder, typings=(False, True)):
-    """Compare the query with `predict`. Typing changes how an unusual cell is spelt in a flag."""
-    path = folder / "new.csv"
-    rows.to_csv(path, index=False)
-    query = scoring_query(model, dialect_named(database.dialect))
-    expected = predicted(model, path)
-    for is_typed in typings:
-        result = database.run(query, path, is_typed)
-        assert list(result.columns) == [*rows.columns, *expected.columns]
-        assert_same(result, expected)
-        if not is_typed:
-            assert result["flags"].tolist() == expected["flags"].tolist()
 
 
 def test_words_for_zero_and_tick_boxes(database, tmp_path):

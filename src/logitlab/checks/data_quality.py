@@ -171,7 +171,7 @@ def _codes(study: Study, group: dict[str, Suspects], as_missing: str) -> Finding
     for name, suspected in group.items():
         column = study.table.file_features[name]
         is_code = column.isin(suspected.codes)
-        others = column[~is_code]
+        others = column[~is_code & ~column.isin(study.table.special.get(name, ()))]
         rows += int(is_code.sum())
         sentences.append(
             f'Column "{name}" has {listing(suspected.tokens)} in {counted(is_code.sum(), "row")}, '
@@ -181,6 +181,7 @@ def _codes(study: Study, group: dict[str, Suspects], as_missing: str) -> Finding
     if further := list(group)[MOST_COLUMNS_DESCRIBED:]:
         message += f" The same holds for {quoted(further)}."
     remedy = f"If that means missing, set {as_missing}."
+    remedy += " If it has a meaning, such as no earlier loan, list it in data.special instead."
     severity = next(iter(group.values())).severity or "warning"
     if "data_quality" not in study.settings.checks.accept:
         remedy += f" If it is a real value, set {study.accepting('data_quality')}."
@@ -228,7 +229,7 @@ def missing_codes(table: Table) -> dict[str, Suspects]:
     for column in table.schema.columns:
         if column.kind != "number":
             continue
-        values = table.numbers[column.name]
+        values = table.amounts(column.name)
         values = values[is_first & ~np.isnan(values)]
         if len(values) < FEWEST_VALUES or not _may_have_codes(values):
             continue

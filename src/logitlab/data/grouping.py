@@ -142,6 +142,7 @@ def _for_column(data: DataSettings, name: str, table: Table, cells: RawTable) ->
         "missing": table.schema.missing,
         "missing_in": of_column(data.missing_in),
         "zero_in": of_column(data.zero_in),
+        "special": {},
     }
     return data.model_copy(update=changes)
 

@@ -35,7 +35,7 @@ from logitlab.errors import UserError, quoted
 # These `data` settings may name a derived column.
 COLUMN_SETTINGS = (
     *("features", "exclude", "categorical", "numeric", "text"),
-    *("reference", "missing_in"),
+    *("reference", "missing_in", "special"),
 )
 DIGITS_OF_RANGE = 3  # A range is rounded, since its ends could be two people's account numbers.
 

@@ -30,7 +30,7 @@ from logitlab.data.roles import (
     read_weights,
     subject_names,
 )
-from logitlab.data.schema import Schema
+from logitlab.data.schema import Column, Schema
 from logitlab.data.table import Table
 from logitlab.data.training_file import TrainingFile
 from logitlab.data.user_code import FeatureFile
@@ -99,6 +99,7 @@ def table_from(
     if not schema.columns:
         reasons = listing(f'"{name}" is {reason}' for name, reason in read_log.set_aside.items())
         raise UserError(f"{cells.source} has no column to predict from. {reasons}")
+    schema = _with_special_codes(schema, data.special | of_derived.special)
     schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     if file.subjects is not None:
@@ -106,6 +107,34 @@ def table_from(
     note_subjects(file)
     note_layout(cells, table)
     return table
+
+
+def _with_special_codes(schema: Schema, special: dict[str, list[float]]) -> Schema:
+    """Store the codes of `data.special`. They have no effect on a column that is left out."""
+    if special.get(schema.target):
+        raise UserError(f'data.special cannot use "{schema.target}", which is the target.')
+    columns = []
+    for column in schema.columns:
+        if codes := sorted(set(special.get(column.name, []))):
+            _require_special_codes_apply(schema, column, codes)
+            column = column.model_copy(update={"special": tuple(codes)})
+        columns.append(column)
+    return schema.model_copy(update={"columns": columns})
+
+
+def _require_special_codes_apply(schema: Schema, column: Column, codes: list[float]) -> None:
+    if column.kind != "number":
+        raise UserError(
+            f'data.special is for numbers, and "{column.name}" is read as a {column.kind} column. '
+            "Remove that setting or, if the column holds amounts, list it in data.numeric."
+        )
+    for key, tokens in ("data.missing_in", column.missing), ("data.missing", schema.missing):
+        as_numbers = pd.to_numeric(pd.Series(tokens, dtype=object), errors="coerce")
+        if both := sorted(set(codes) & set(as_numbers)):
+            raise UserError(
+                f'The code {both[0]:.15g} of "{column.name}" is in both data.special and {key}. '
+                f"Keep it in data.special to give it an effect, or in {key} to have it filled in."
+            )
 
 
 def labelled_table(
@@ -191,8 +220,9 @@ def spelt_as_in(cells: RawTable, data: DataSettings) -> DataSettings:
         raise UserError(f"One column cannot serve twice among data.{', data.'.join(roles)}.")
     lists = {key: list(dict.fromkeys(map(find, given[key]))) for key in LIST_SETTINGS if given[key]}
     reference = {find(name): level for name, level in data.reference.items()}
-    by_column: dict[str, dict] = {"reference": reference, "missing_in": {}, "zero_in": {}}
-    for key in "missing_in", "zero_in":
+    by_column: dict[str, dict] = {"reference": reference}
+    for key in "missing_in", "zero_in", "special":
+        by_column[key] = {}
         for name, codes in given[key].items():
             by_column[key].setdefault(find(name), []).extend(codes)
     return data.model_copy(update={**roles, **lists, **by_column})

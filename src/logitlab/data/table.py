@@ -1,5 +1,6 @@
 """The typed table holds the rows as the user gave them, never imputed or scaled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +59,11 @@ def float_columns(features: pd.DataFrame) -> dict[str, Floats]:
     return dict(zip(floats.columns.tolist(), floats.to_numpy().T, strict=True))
 
 
+def without_codes(values: Floats, special: Sequence[float]) -> Floats:
+    """Return the values with NaN in place of these codes."""
+    return np.where(np.isin(values, special), np.nan, values) if special else values
+
+
 @dataclass(frozen=True)
 class Table:
     """A table's `features` and `rows` are both indexed by the row's number in the file.
@@ -96,6 +102,15 @@ class Table:
     def numbers(self) -> dict[str, Floats]:
         """Return each column of numbers, dates or pixels by its name. A gap is NaN."""
         return float_columns(self.features)
+
+    @cached_property
+    def special(self) -> dict[str, tuple[float, ...]]:
+        """Return the special codes of each column that has any."""
+        return {column.name: column.special for column in self.schema.columns if column.special}
+
+    def amounts(self, name: str) -> Floats:
+        """Return a column of `numbers` with NaN in place of its special codes too."""
+        return without_codes(self.numbers[name], self.special.get(name, ()))
 
     @cached_property
     def observations(self) -> Floats:

@@ -15,11 +15,11 @@ CELLS_AT_ONCE = 400_000
 
 
 def known_values(table: Table, column: str) -> tuple[Floats, Floats]:
-    """Return a numeric column's values without its gaps, and their weights.
+    """Return a numeric column's values without its gaps and special codes, and their weights.
 
     In a fold a column may be wholly blank. It then counts as one zero, which makes it constant.
     """
-    values = table.numbers[column]
+    values = table.amounts(column)
     is_gap = np.isnan(values)
     gaps = np.count_nonzero(is_gap)
     if gaps == len(values):
@@ -82,7 +82,7 @@ def summarise_numbers(table: Table, names: list[str]) -> dict[str, NumberSummary
 
 
 def _summarise_group(table: Table, is_weighted: bool, names: list[str]) -> list[NumberSummary]:
-    values = np.array([table.numbers[name] for name in names])  # (columns, rows)
+    values = np.array([table.amounts(name) for name in names])  # (columns, rows)
     gaps = np.array([np.count_nonzero(of_column) for of_column in np.isnan(values)])
     values[gaps == len(table), 0] = 0.0
     lows = np.fmin.reduce(values, axis=1).tolist()
@@ -92,7 +92,11 @@ def _summarise_group(table: Table, is_weighted: bool, names: list[str]) -> list[
     else:
         known = np.maximum(len(table) - gaps, 1).tolist()  # NumPy takes a gap for the highest.
         medians = list(map(_median_of_lowest, values, known))
-    return list(map(NumberSummary, lows, medians, highs, (gaps > 0).tolist()))
+    has_gaps = [
+        bool(np.isnan(table.numbers[name]).any() if name in table.special else count)
+        for name, count in zip(names, gaps, strict=True)
+    ]
+    return list(map(NumberSummary, lows, medians, highs, has_gaps))
 
 
 def _median_of_lowest(values: Floats, count: int) -> float:

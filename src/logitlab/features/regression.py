@@ -10,11 +10,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from logitlab.arrays import Floats, Ints, Mask, significant
 from logitlab.data.labels import MISSING
 from logitlab.data.schema import Column
+from logitlab.data.table import without_codes
 from logitlab.features.flags import TrainingRange
 from logitlab.features.quantiles import median
 from logitlab.features.step import NUMERIC_KINDS, Columns, StepInputs
@@ -42,11 +43,13 @@ class Regressor(Stored):
     level: str | None  # None for a number or a date
     centre: float  # the median of a number, or the share of a level
     slopes: list[float]  # one for each output of the regression
+    special: list[float] = Field(default=[], exclude_if=lambda codes: not codes)  # count as gaps
 
     def values(self, columns: Columns, rows: Ints | slice) -> Floats:
         """Return the centred values in these rows. A gap counts as the centre, so it gives 0."""
         if self.level is None:
-            centred = columns.original_numbers(self.column)[rows] - self.centre
+            values = columns.original_numbers(self.column)[rows]
+            centred = without_codes(values, self.special) - self.centre
             centred[np.isnan(centred)] = 0.0
             return centred
         codes = columns.category(self.column).codes[rows]
@@ -112,7 +115,11 @@ class RegressionSample:
 
     def _is_known(self, column: str) -> Mask:
         if column not in self._known_by_column:
-            self._known_by_column[column] = ~pd.isna(self.columns.original[column].array)
+            cells = self.columns.original[column]
+            is_known = ~pd.isna(cells.array)
+            if special := self.table.special.get(column):
+                is_known &= ~cells.isin(special).to_numpy()
+            self._known_by_column[column] = is_known
         return self._known_by_column[column]
 
     def regression(
@@ -202,11 +209,20 @@ class RegressionSample:
         """Give each number and date, after the share of the rows in which it is known."""
         for column in self.numbers:
             values = self.columns.numbers(column.name)
-            is_known = ~np.isnan(values)
+            is_known = self._is_known(column.name)
             if is_known.any():
                 centre = median(values[is_known], self.weight[is_known])
                 share = self.weight[is_known].sum() / self.weight.sum()
-                yield share, Regressor(column=column.name, level=None, centre=centre, slopes=[])
+                yield (
+                    share,
+                    Regressor(
+                        column=column.name,
+                        level=None,
+                        centre=centre,
+                        slopes=[],
+                        special=list(column.special),
+                    ),
+                )
 
     def _levels(self) -> Iterator[tuple[float, Regressor]]:
         """Give each common level, after its share. A rare value may be private, and is left out."""

@@ -23,7 +23,7 @@ from logitlab.data.schema import Column
 from logitlab.data.table import Table, float_columns
 from logitlab.errors import UserError, suggestion
 from logitlab.features.flags import Flag
-from logitlab.features.quantiles import NumberSummary, summarise_numbers
+from logitlab.features.quantiles import NumberSummary, is_flag, summarise_numbers
 from logitlab.features.stored import Stored, require
 
 if TYPE_CHECKING:
@@ -143,6 +143,10 @@ class StepInputs:
         """These are the extremes and the median of each column of numbers or dates."""
         names = [column.name for column in self.columns(NUMERIC_KINDS)]
         return summarise_numbers(self.table, names)
+
+    def centre_of(self, name: str) -> float:
+        """Return the median of a number or a date, or 0 for a column of 0s and 1s."""
+        return 0.0 if is_flag(self.table, name) else self.number_summaries[name].median
 
     def columns(self, kinds: Sequence[str]) -> list[Column]:
         """Return the table's columns of these kinds."""

@@ -42,6 +42,7 @@ SETTINGS_OF_COLUMNS = (
     "reference",
     "missing_in",
     "zero_in",
+    "special",
 )
 
 MOST_COLUMNS_NAMED = 20  # more than in other messages, because a new column may be a leak

@@ -111,6 +111,10 @@ class ConditionalEffects:
                 )
 
     def _change(self, predictor: StudiedColumn, before: Values, after: Values) -> Intervals:
+        before, after = (
+            {name: self.predictors[name].as_amounts(values[name]) for name in values}
+            for values in (before, after)
+        )
         changes = predictor.encode(after) - predictor.encode(before)
         changes[~predictor.can_estimate(before, after)] = np.nan
         return self.estimates.contrasts(predictor.terms, changes)

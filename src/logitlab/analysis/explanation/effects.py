@@ -106,6 +106,9 @@ def _reading(term: Term, predictor: StudiedColumn) -> tuple[bool, str]:
     """Say whether a term's row has an odds ratio, and what the reader must know about it."""
     if term.kind == "interaction":
         return True, "This is a ratio of odds ratios, and not the effect of either column."
+    if term.kind == "indicator" and predictor.special:
+        stand_in = f"{predictor.name}={predictor.typical:.10g}"
+        return True, f"This compares the special code with {stand_in}."
     if len(predictor.terms_of_kind("spline")):
         return False, f"The odds ratio varies along {predictor.name}: see its curve."
     if len(predictor.terms_of_kind("interaction")) or predictor.lacks_products:
@@ -180,10 +183,12 @@ class CrudeModel:
         if self._is_discrete:
             # A sandwich needs each row's own score, but a likelihood needs only the counts.
             rows = self._with_indicators(self._counted(rows) if errors.trusts_likelihood else rows)
+        elif self.predictor.special:
+            rows = self._with_code_terms(rows)
         if self._scaling is None:
             self._scaling = self._scaling_of(rows)
         known = None
-        if errors.trusts_likelihood and not self._is_discrete:
+        if errors.trusts_likelihood and not self._is_discrete and not self.predictor.special:
             rows, known = condensed(rows, self._scaling)
         try:
             self.fits.add(rows, self._scaling, errors, known)
@@ -198,7 +203,7 @@ class CrudeModel:
         """Say where one of the design's terms stands among this model's coefficients."""
         if self.predictor.levels:
             return self.predictor.level_of(term)
-        return 1
+        return 1 + self._terms.tolist().index(term)
 
     @cached_property
     def _terms(self) -> Ints:
@@ -206,7 +211,9 @@ class CrudeModel:
 
     @cached_property
     def _is_discrete(self) -> bool:
-        return bool(self.predictor.levels) or self.predictor.is_flag
+        return bool(self.predictor.levels) or (
+            self.predictor.is_flag and not self.predictor.special
+        )
 
     def _observed_values(self) -> Floats:
         """Return the numbers, or the codes of a discrete column, as (rows, 1)."""
@@ -236,6 +243,14 @@ class CrudeModel:
         cells = np.flatnonzero(counts)
         codes = (cells // classes)[:, None].astype(float)
         return self._rows(codes, cells % classes, counts[cells])
+
+    def _with_code_terms(self, rows: Rows) -> Rows:
+        """Turn a number with special codes into its own terms, which no partner changes."""
+        predictor = self.predictor
+        partners = dict.fromkeys(predictor.partners, np.zeros(1))
+        terms = predictor.encode({**partners, predictor.name: rows.X[:, 0]})
+        X = terms.compress(np.isin(predictor.terms, self._terms), axis=1)
+        return Rows(X, rows.y, rows.weight, rows.strategy)
 
     def _with_indicators(self, rows: Rows) -> Rows:
         level_count = len(self.predictor.levels) if self.predictor.levels else 2

@@ -25,6 +25,7 @@ from logitlab.analysis.explanation.predictors import StudiedColumn, predictors_o
 from logitlab.analysis.fitting.design import Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.data.labels import MISSING
+from logitlab.data.table import without_codes
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.losses import log_softmax, logits
 
@@ -178,7 +179,7 @@ class _GappyColumn:
         is what the other columns' estimates would otherwise take over.
         """
         worth = np.zeros(beta.shape[1] - 1)
-        terms = self.predictor.terms_of_kind("number", "indicator")
+        terms = self.predictor.terms_of_kind("indicator" if self.predictor.levels else "number")
         if len(terms):
             worth[terms] = np.linalg.svd(beta[:, 1 + terms], full_matrices=False).Vh[0]
         return worth
@@ -324,9 +325,11 @@ class _Chain:
             scores = by_owner[self.positions[column.gaps[column.first_gaps]]]
 
         donor_values = donors.values[column.name]
-        counts = donors.counts * ~np.isnan(donor_values)
+        special = column.predictor.special  # A gap stands for an amount, and never for a code.
+        counts = donors.counts * ~np.isnan(without_codes(donor_values, special))
         if not counts.any():  # The resample has missed the few values that are known.
-            known = column.observed[~np.isnan(column.observed)]
+            known = column.observed[~np.isnan(without_codes(column.observed, special))]
+            known = known if len(known) else np.array([column.predictor.typical])
             column.values[column.gaps] = self.rng.choice(known, len(scores))[column.owners]
             return
         tries = TRIES_FOR_A_LIKE_RISK if len(column.predictor.levels or []) > 2 else 1

@@ -35,6 +35,20 @@ class StudiedColumn:
     def levels(self) -> list[str] | None:
         return self.design.recipe.levels(self.name)
 
+    @property
+    def special(self) -> tuple[float, ...]:
+        return self.design.table.special.get(self.name, ())
+
+    def as_amounts(self, values: Floats) -> Floats:
+        """Move a computed value that happens to equal a special code to the next float."""
+        if not self.special:
+            return values
+        return np.where(np.isin(values, self.special), np.nextafter(values, np.inf), values)
+
+    def after_step(self, values: Floats) -> Floats:
+        """Raise each amount by the column's step. A special code stays as it is."""
+        return np.where(np.isin(values, self.special), values, self.as_amounts(values + self.per))
+
     @cached_property
     def is_flag(self) -> bool:
         return not self.levels and is_flag(self.design.table, self.name)

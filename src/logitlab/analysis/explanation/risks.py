@@ -212,7 +212,7 @@ class RiskDifferences:
             values = np.array([[0.0], [1.0]])
         else:
             observed = predictor.values_in(features, completed.X)
-            values = np.array([observed, observed + predictor.per])
+            values = np.array([observed, predictor.after_step(observed)])
         partners = {
             name: self.predictors[name].values_in(features, completed.X)
             for name in predictor.partners

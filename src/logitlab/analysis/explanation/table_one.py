@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Floats, Ints, significant
+from logitlab.arrays import Floats, Ints, Mask, significant
 from logitlab.data.labels import MISSING, OTHER
-from logitlab.data.table import Table
+from logitlab.data.schema import Column
+from logitlab.data.table import Table, without_codes
 from logitlab.features.quantiles import quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
@@ -33,6 +34,12 @@ class Group:
     count: Floats  # the observations in each row, which is 1 under sampling weights
     is_compared: bool  # whether it takes part in the standardised differences
 
+    def only(self, is_wanted: Mask) -> "Group":
+        """Keep those of the group's rows that are marked among all rows."""
+        kept = is_wanted[self.rows]
+        rows = np.arange(len(is_wanted))[self.rows][kept]
+        return Group(self.label, rows, self.weight[kept], self.count[kept], self.is_compared)
+
 
 def table_one(table: Table, recipe: Recipe, by: pd.Series | None = None) -> pd.DataFrame:
     """Return a line for each number or level in each group, after the groups' own sizes.
@@ -47,7 +54,9 @@ def table_one(table: Table, recipe: Recipe, by: pd.Series | None = None) -> pd.D
     for column in table.schema.columns:
         if column.name == split_by:
             continue
-        if column.kind in NUMERIC_KINDS:
+        if column.special:
+            lines += _lines_with_codes(column, table.numbers[column.name], groups)
+        elif column.kind in NUMERIC_KINDS:
             values = table.numbers[column.name]
             lines += _numeric_lines(column.name, column.kind, values, groups)
         elif levels := recipe.levels(column.name):
@@ -97,6 +106,19 @@ def _numeric_lines(name: str, kind: str, values: Floats, groups: list[Group]) ->
         lines[0]["smd"] = _mean_over_pairs(_difference_of_means, np.array(moments), groups)
         for group, line in zip(groups, lines, strict=True):
             yield _labels(name, kind, "", group) | line
+
+
+def _lines_with_codes(column: Column, values: Floats, groups: list[Group]) -> Iterator[Line]:
+    """Describe the amounts alone, and then each special code as a level."""
+    codes = (values[:, None] == column.special) @ np.arange(1, len(column.special) + 1)
+    of_amounts = [group.only(codes == 0) for group in groups]
+    yield from _numeric_lines(
+        column.name, column.kind, without_codes(values, column.special), of_amounts
+    )
+    counts = _level_counts(codes, np.isnan(values), 1 + len(column.special), groups)
+    for position, code in enumerate(column.special, 1):
+        for group, by_level in zip(groups, counts, strict=True):
+            yield _labels(column.name, "level", f"{code:.15g}", group) | by_level[position]
 
 
 def _distribution(values: Floats, group: Group) -> Line:

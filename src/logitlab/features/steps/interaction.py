@@ -9,7 +9,6 @@ from scipy import sparse
 from logitlab.arrays import Matrix
 from logitlab.data.schema import Column
 from logitlab.errors import UserError
-from logitlab.features.quantiles import is_flag
 from logitlab.features.step import NUMERIC_KINDS, Columns, Step, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import Stored, require
 
@@ -65,9 +64,7 @@ class Interaction(Step):
     @classmethod
     def _factor(cls, name: str, inputs: StepInputs) -> Factor:
         column = inputs.column_named(name, cls.column_kinds, SETTING)
-        centre = 0.0
-        if column.kind in NUMERIC_KINDS and not is_flag(inputs.table, column.name):
-            centre = inputs.number_summaries[column.name].median
+        centre = inputs.centre_of(column.name) if column.kind in NUMERIC_KINDS else 0.0
         terms = _main_effect_terms(column.name, inputs.earlier)
         return Factor(column=column.name, terms=terms, centre=centre)
 

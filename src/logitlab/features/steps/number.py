@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Self
 
+import numpy as np
+from pydantic import Field
+
 from logitlab.arrays import Floats
 from logitlab.features.flags import Flag, TrainingRange
 from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, Term
@@ -20,11 +23,17 @@ class Number(ColumnStep):
 
     kind: str = "number"
     range: TrainingRange
+    # A special code has a term of its own. Here, and in splines and products, it is the stand-in.
+    special: list[float] = Field(default=[], exclude_if=lambda codes: not codes)
+    stand_in: float = Field(default=0.0, exclude_if=lambda value: value == 0)
 
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
         for name, summary in inputs.number_summaries.items():
-            yield cls(column=name, range=TrainingRange(low=summary.low, high=summary.high))
+            limits = TrainingRange(low=summary.low, high=summary.high)
+            special = list(inputs.table.special.get(name, ()))
+            stand_in = inputs.centre_of(name) if special else 0.0
+            yield cls(column=name, range=limits, special=special, stand_in=stand_in)
 
     @property
     def terms(self) -> list[Term]:
@@ -37,11 +46,21 @@ class Number(ColumnStep):
         width = self.range.high - self.range.low
         return 0 < FAR_RANGES_FROM_ZERO * width < abs(self.range.low)
 
+    def prepare(self, columns: Columns) -> dict[str, Floats]:
+        return {self.column: self._amounts(columns, self.stand_in)} if self.special else {}
+
     def transform(self, columns: Columns) -> Floats:
-        return columns.numbers(self.column)[:, None]
+        return self._amounts(columns, self.stand_in)[:, None]
 
     def flags(self, columns: Columns) -> Iterator[Flag]:
-        yield self.range.flag(self.column, columns.numbers(self.column))
+        yield self.range.flag(self.column, self._amounts(columns, np.nan))
+
+    def _amounts(self, columns: Columns, in_place_of_codes: float) -> Floats:
+        values = columns.numbers(self.column)
+        if not self.special:
+            return values
+        is_code = np.isin(columns.original_numbers(self.column), self.special)
+        return np.where(is_code, in_place_of_codes, values)
 
 
 STEP = Number

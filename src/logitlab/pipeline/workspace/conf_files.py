@@ -29,6 +29,7 @@ COLUMN_KEYS = (
     "features.missing_indicators",
     "features.splines",
     "features.interactions",
+    "features.monotone",
     "evaluation.by",
     "report.per",
     "report.table_one_by",

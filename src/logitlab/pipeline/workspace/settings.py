@@ -24,7 +24,10 @@ from logitlab.errors import UserError, hydra_value, override, suggestion
 from logitlab.pipeline.workspace.project import Project
 
 # These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
-SETTINGS_BY_COLUMN = ("data.reference", "data.missing_in", "data.zero_in", "report.per")
+SETTINGS_BY_COLUMN = (
+    *("data.reference", "data.missing_in", "data.zero_in", "data.special"),
+    *("features.monotone", "report.per"),
+)
 NEW_KEY_PREFIXES = tuple(key + sign for key in SETTINGS_BY_COLUMN for sign in (".", "={"))
 
 # A value or an element of one, which is either in quotes or runs up to Hydra's next sign.
@@ -32,8 +35,8 @@ _ELEMENT = re.compile(
     r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\[\]{}(),:\s]+(?: +[^\[\]{}(),:\s]+)*"""
 )
 _ADDS_UP = re.compile(
-    r"data\.(exclude|categorical|numeric|text|missing|(missing|zero)_in(\..+)?)|checks\.accept"
-    r"|features\.(splines|missing_indicators|interactions)"
+    r"data\.(exclude|categorical|numeric|text|missing|(missing_in|zero_in|special)(\..+)?)"
+    r"|checks\.accept|features\.(splines|missing_indicators|interactions)"
 )
 _NUMBER = re.compile(r"[+-]?[\d_.]*\d[\d_.]*([eE][+-]?\d+)?")
 _SURVIVES = re.compile(r"0|-?[1-9]\d*")  # it is spelt the same when it becomes text again

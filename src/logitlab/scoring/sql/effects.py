@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 def place_of_level(query: Query, axis: LevelAxis, category: CodedCategory) -> Place:
-    positions = axis.place(category.examples).positions[:, 0]
+    positions = axis.place(category.examples).positions.ravel()
     return Place(axis.width, query.let("position", category.look_up(positions)))
 
 

@@ -19,6 +19,7 @@ from logitlab.features.steps.interaction import Factor, Interaction
 from logitlab.features.steps.missing_indicator import MissingIndicator
 from logitlab.features.steps.number import Number
 from logitlab.features.steps.pixels import NAME_IN_FLAGS, Pixels
+from logitlab.features.steps.special_codes import SpecialCodes
 from logitlab.features.steps.spline import Spline, spline_terms
 from logitlab.scoring.model import Model
 from logitlab.scoring.sql.categories import CodedCategory
@@ -108,7 +109,10 @@ class Steps:
 
     @_effect.register
     def _number(self, step: Number) -> Sum:
-        self._flag_far_values(step.range, step.column, [step.column])
+        self._flag_far_values(step.range, step.column, [step.column], step.special)
+        if step.special:
+            stand_in = self._numbers[step.column].is_in(step.special), step.stand_in
+            self._filled[step.column] = case(stand_in, otherwise=self._filled[step.column])
         return _linear([self._filled[step.column]])
 
     @_effect.register
@@ -119,6 +123,11 @@ class Steps:
     @_effect.register
     def _missing_indicator(self, step: MissingIndicator) -> Sum:
         return _linear([case((self._numbers[step.column].is_null(), 1.0), otherwise=0.0)])
+
+    @_effect.register
+    def _special_codes(self, step: SpecialCodes) -> Sum:
+        value = self._numbers[step.column]
+        return _linear([case((value.equals(code), 1.0), otherwise=0.0) for code in step.codes])
 
     @_effect.register
     def _pixels(self, step: Pixels) -> Sum:
@@ -185,7 +194,8 @@ class Steps:
         for regressor in regression.regressors:
             name = regressor.column
             if regressor.level is None:
-                centred_numbers.append(coalesce(self._numbers[name] - regressor.centre, 0.0))
+                amount = self._amount(name, regressor.special)
+                centred_numbers.append(coalesce(amount - regressor.centre, 0.0))
                 slopes.append(regressor.slopes)
             else:
                 values = regressor.values(self._categories[name].examples, slice(None))

@@ -58,6 +58,8 @@ stages:
     outs:
       - results/model.json: {persist: true}
       - results/coefficients.csv: {persist: true}
+      - results/effects.csv: {persist: true}
+      - results/scorecard.csv: {persist: true}
       - results/odds_ratios.csv: {persist: true}
       - results/odds_ratios_within.csv: {persist: true}
       - results/tests.csv: {persist: true}

@@ -7,6 +7,7 @@ import pandas as pd
 from logitlab.analysis.evaluation.assessment import Assessment, TrainingRun
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.subgroups import subgroup_table
+from logitlab.analysis.fitting.effects import effects_table
 from logitlab.checks.finding import Findings
 from logitlab.data.formats.writing import write_csv
 from logitlab.files import round_for_hashing, write_json, write_text
@@ -25,6 +26,11 @@ def write_results(assessment: Assessment, folder: Path) -> None:
     if assessment.training:
         assessment.model.save(folder / "model.json")
         write_csv(assessment.coefficients, folder / "coefficients.csv")
+        effects = effects_table(assessment.model, assessment.effects)
+        write_csv(_rounded(effects, DIGITS), folder / "effects.csv")
+        # The edges of the bins keep every digit.
+        counts = _rounded(assessment.scorecard[["rows", "events", "woe"]], DIGITS)
+        write_csv(assessment.scorecard.assign(**counts.to_dict("series")), folder / "scorecard.csv")
         facts = facts_with_cautions(assessment)
         write_run_record(facts, assessment.findings, assessment.training, folder)
     if assessment.explanation:

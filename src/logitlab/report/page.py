@@ -14,9 +14,11 @@ from logitlab.analysis.explanation.result import Explanation
 from logitlab.report import effects, formats, plots
 from logitlab.report.cautions import cautions, commonest_class
 from logitlab.report.classes import commonest_confusions
+from logitlab.report.effect_panels import effect_panels
 from logitlab.report.effects import effect_plots
 from logitlab.report.metric_tables import gains_table, metric_tables, subgroup_tables
 from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
+from logitlab.report.scorecard import card_tables, cut_off_table
 from logitlab.report.spline_plots import spline_formulas, spline_panels
 from logitlab.report.summary import is_study, penalty_text
 from logitlab.report.table_one import table_one_text
@@ -25,6 +27,8 @@ from logitlab.report.verdict import plain_words, study_verdict
 # These are the templates with their titles, in order. One that has nothing to show is left out.
 SECTIONS = {
     "recalibration": "Recalibration",
+    "scorecard": "The scorecard",
+    "additive": "Effects",
     "rows": "Rows used and dropped",
     "table_one": "Table 1",
     "findings": "Findings",
@@ -123,6 +127,9 @@ class Page:
             "spline_panels": spline_panels(explanation, model),
             "weights": effects.strongest_weights(model, terms),
             "effect_plots": effect_plots(assessment, with_splines=not explanation.splines),
+            "effect_panels": effect_panels(model, assessment.effects),
+            "card_tables": card_tables(assessment),
+            "cut_off_table": cut_off_table(assessment),
             "word_lists": list(effects.strongest_words(terms_in_view)),
             "weight_maps": list(effects.weight_maps(model, terms_in_view)),
             "note_on_logits": note,

@@ -18,6 +18,10 @@ from logitlab.report.formats import Lines, data_lines, labelled, note_lines
 from logitlab.report.headline import HeadlineScores
 
 MOST_ODDS_RATIOS = 15  # more would push the warnings off the screen
+FORMS = {
+    "additive": "additive: its curves, levels and pairs are in effects.csv",
+    "scorecard": "scorecard: its bins and points are in scorecard.csv",
+}
 
 
 def is_study(facts: RunFacts) -> bool:
@@ -62,6 +66,8 @@ class Summary:
             lines += _odds_ratio_lines(self.odds_ratios, is_binary=len(facts.classes) == 2)
         if facts.sample:
             lines.append(("Sample", facts.sample))
+        if form := FORMS.get((facts.settings or {}).get("features.form", "")):
+            lines.append(("Model", form))
         if facts.penalty:
             lines.append(("Penalty", penalty_text(facts.penalty)))
             lines.append(("Fit", facts.message))

@@ -5,7 +5,7 @@ and the printed summary are then only different views of it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from logitlab.analysis.evaluation.calibration import (
 )
 from logitlab.analysis.evaluation.metrics import Scores, baseline, score
 from logitlab.analysis.evaluation.predictions import Predictions
-from logitlab.analysis.evaluation.ranking import Ranking, gains_table
+from logitlab.analysis.evaluation.ranking import Ranking, cut_off_table, gains_table
 from logitlab.analysis.evaluation.resampling import Validation
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.subgroups import (
@@ -37,6 +37,14 @@ from logitlab.analysis.evaluation.thresholds import (
 )
 from logitlab.analysis.explanation.result import Explanation
 from logitlab.analysis.fitting.coefficients import estimates
+from logitlab.analysis.fitting.design import JOINT_STRATEGY, rows_of
+from logitlab.analysis.fitting.effects import (
+    FittedEffect,
+    fitted_effects,
+    has_effects,
+    scorecard_table,
+    term_effects,
+)
 from logitlab.analysis.fitting.result import TrainingResult
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Findings
@@ -90,6 +98,7 @@ class Assessment:
     explanation: Explanation | None  # None for a frozen model
     decision: DecisionSettings | None = None  # None if the model kept its threshold
     grouping: Grouping | None = None
+    effects: list[FittedEffect] = field(default_factory=list)  # the most important first
 
     @property
     def scores(self) -> Scores:
@@ -143,6 +152,19 @@ class Assessment:
             ranking = self.event_ranking if self.predictions.is_binary else self.ranking(k)
             tables[self.model.data.classes[k]] = gains_table(ranking, rows)
         return pd.concat(tables, names=["class"]).reset_index("class").reset_index(drop=True)
+
+    @cached_property
+    def scorecard(self) -> pd.DataFrame:
+        return scorecard_table(self.model, self.effects)
+
+    @cached_property
+    def cut_offs(self) -> pd.DataFrame | None:
+        """Only a scorecard has points at which to cut."""
+        if self.model.scorecard is None:
+            return None
+        rows = self.predictions
+        points = self.model.scorecard.scores(rows.log_odds(1))
+        return cut_off_table(Ranking(points.astype(float), rows.y == 1, rows.weight))
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:
@@ -242,7 +264,17 @@ def assess(
         explanation=explanation,
         decision=decision,
         grouping=grouping,
+        effects=_effects(model, table, training),
     )
+
+
+def _effects(model: Model, table: Table, training: TrainingRun | None) -> list[FittedEffect]:
+    """A model that was not fitted to these rows has its effects centred on them, with no bands."""
+    terms = training.result.effects if training else None
+    if terms is None and has_effects(model):
+        rows = rows_of(model.recipe.matrix(table.features), table, JOINT_STRATEGY)
+        terms = term_effects(model, rows)
+    return fitted_effects(model, terms)
 
 
 def log_probabilities(model: Model, features: pd.DataFrame) -> Floats:

@@ -1,5 +1,7 @@
 """A ranking shows how well a score puts the events above the other rows, and what that gains."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Mask
 
 TENTHS = 10
+MOST_CUT_OFFS = 20
 
 
 class Ranking:
@@ -146,3 +149,22 @@ def gains_table(ranking: Ranking, rows: float) -> pd.DataFrame:
             "cumulative_lift": gain / share_of_rows,
         }
     )
+
+
+def cut_off_table(points: Ranking) -> pd.DataFrame:
+    """Say what follows from accepting the rows with at least so many points, at round cut-offs."""
+    accepted_shares = (points.hits + points.false_alarms) / points.total_weight
+    high, low = points.scores[np.searchsorted(accepted_shares, [0.02, 0.98])]
+    steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    step = next(step for step in steps if high - low < step * MOST_CUT_OFFS)
+    cut_offs = np.arange(low // step * step, high + 1, step)
+    events, non_events = points.flagged_at(cut_offs)
+    accepted = events + non_events
+    declined = np.where(cut_offs > points.scores[-1], points.total_weight - accepted, np.nan)
+    columns = {
+        "cut_off": cut_offs,
+        "accepted": accepted / points.total_weight,
+        "event_rate": events / accepted,
+        "event_rate_of_declined": (points.total_events - events) / declined,
+    }
+    return pd.DataFrame(columns)

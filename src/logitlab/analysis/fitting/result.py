@@ -31,10 +31,13 @@ class TrainingResult:
     inference: str  # how the errors and intervals were found, or why there are none
     statistics: dict[str, float]  # of the whole model, such as the likelihood-ratio test
     curve: list[float]  # the training log-loss at each step
+    effects: pd.DataFrame | None = None  # of an additive model, as `term_effects` gives them
 
     def save(self, folder: Path) -> None:
         self.model.save(folder / "model.json")
         self.coefficients.to_parquet(folder / "coefficients.parquet")
+        if self.effects is not None:
+            self.effects.to_parquet(folder / "effects.parquet")
         fit = {
             "status": self.status,
             "message": self.message,
@@ -47,6 +50,7 @@ class TrainingResult:
     @classmethod
     def load(cls, folder: Path) -> Self:
         fit = read_json(folder / "fit.json")
+        effects = folder / "effects.parquet"
         return cls(
             model=Model.load(folder / "model.json"),
             coefficients=pd.read_parquet(folder / "coefficients.parquet"),
@@ -55,6 +59,7 @@ class TrainingResult:
             inference=fit["inference"],
             statistics=fit["statistics"],
             curve=fit["curve"],
+            effects=pd.read_parquet(effects) if effects.exists() else None,
         )
 
 

@@ -11,7 +11,7 @@ from logitlab.analysis.explanation.result import Explanation
 from logitlab.analysis.explanation.table_one import table_one
 from logitlab.analysis.fitting.penalty import PenaltyChoice
 from logitlab.analysis.fitting.result import TrainingResult
-from logitlab.checks.finding import Findings
+from logitlab.checks.finding import Finding, Findings
 from logitlab.config import Settings
 from logitlab.data.grouping import Grouping, TableOneGrouping
 from logitlab.data.table import Table
@@ -22,6 +22,10 @@ from logitlab.pipeline.workspace.project import Project
 from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 
+# These checks examine the linear model. What the first ones find does an additive model no harm.
+MENDED_BY_THE_FORM = ("separation", "linearity", "influence")
+CHECKS_OF_A_LINEAR_FIT = (*MENDED_BY_THE_FORM, "sample_size", "relevance")
+
 
 def run_report(settings: Settings, build: Build) -> None:
     """A fit that failed leaves its curves and its reason, and no model."""
@@ -29,6 +33,8 @@ def run_report(settings: Settings, build: Build) -> None:
     table = build.read("prepare", Table)
     in_force = _advice_in_force(settings, build.read("tune", PenaltyChoice))
     findings = Findings([finding.given(in_force) for finding in build.read("check", Findings)])
+    if settings.features.form != "linear":
+        findings = Findings([_as_of_a_linear_model(finding) for finding in findings])
     training = TrainingRun(
         result=build.read("train", TrainingResult),
         validation=build.read("validate", Validation),
@@ -63,10 +69,27 @@ def _advice_in_force(settings: Settings, penalty: PenaltyChoice) -> dict[str, st
         in_force[f"penalty={penalty.name}"] = penalised
         if penalty.strength:
             in_force["penalty=ridge"] = penalised
+    if settings.features.form != "linear":
+        shrunk = "This model shrinks each effect already."
+        in_force |= {f"penalty={name}": shrunk for name in ("ridge", "lasso", "firth")}
+        in_force["features.splines="] = "This model gives each number a shape already."
+        in_force["features.missing_indicators="] = "This model gives gaps an effect already."
+        in_force["odds ratios"] = ""
     decision = settings.decision
     if decision.threshold != EVEN_ODDS or decision.costs or decision.recall or decision.precision:
         in_force["decision.threshold="] = ""
     return in_force
+
+
+def _as_of_a_linear_model(finding: Finding) -> Finding:
+    """Say so where a check has examined the linear model, which this run does not deliver."""
+    is_of_a_fit = finding.check in CHECKS_OF_A_LINEAR_FIT and "notice" not in finding.values
+    if not is_of_a_fit or finding.values.get("applies") is False:
+        return finding
+    message = f"{finding.message} This is said of a linear model of the same columns."
+    if finding.check in MENDED_BY_THE_FORM:
+        return replace(finding, severity="ok", message=message)
+    return replace(finding, message=message)
 
 
 def _facts(settings: Settings, build: Build, table: Table, training: TrainingRun) -> RunFacts:

@@ -70,6 +70,8 @@ def _run_name(settings: Settings) -> str:
     """Return a name such as "penguins gd lr=0.1". The store adds to a name that is taken."""
     data_name = Path(settings.data.path).name.partition(".")[0]
     words = [data_name]
+    if settings.features.form != "linear":
+        words.append(settings.features.form)
     if settings.optimizer.name != "auto":
         words.append(settings.optimizer.name)
     if settings.optimizer.lr:

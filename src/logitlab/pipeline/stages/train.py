@@ -7,6 +7,7 @@ from logitlab.analysis.evaluation.resampling import Validation, fit_resamples
 from logitlab.analysis.explanation.explain import explain
 from logitlab.analysis.fitting.coefficients import coefficients
 from logitlab.analysis.fitting.dataset import Dataset
+from logitlab.analysis.fitting.effects import effects_with_bands
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.analysis.fitting.penalty import (
     PenaltyChoice,
@@ -70,6 +71,7 @@ def run_train(settings: Settings, build: Build) -> None:
         model = fitted.model()
         losses = fitted.curve.losses()
         inferred = coefficients(model, fitted, dataset, settings.inference)
+        effects = effects_with_bands(model, fitted)
     result = TrainingResult(
         model=model,
         coefficients=inferred.table,
@@ -78,6 +80,7 @@ def run_train(settings: Settings, build: Build) -> None:
         inference=inferred.method,
         statistics=round_for_hashing(inferred.statistics),
         curve=round_for_hashing(losses),
+        effects=effects,
     )
     build.write("train", result)
 

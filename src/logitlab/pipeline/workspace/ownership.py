@@ -25,6 +25,8 @@ LEADERBOARD_FILES = ["leaderboard.csv", "loss_curves.png"]  # beside one plot fo
 CONTENT = {
     "model.json": rb'\{\s*"format_version": \d+,.*"target": ',
     "coefficients.csv": rb"class,term,estimate\b",
+    "effects.csv": rb"class,column,value,partner,partner_value,effect,low,high,rows\r?\n",
+    "scorecard.csv": rb"column,bin,low,high,rows,events,woe,points\r?\n",
     "odds_ratios.csv": rb"class,term,per,odds_ratio,low,high,p,crude_odds_ratio,",
     "odds_ratios_within.csv": rb"class,column,term,per,given,odds_ratio,low,high,p\r?\n",
     "tests.csv": rb"test,column,method,chi2,df,p\r?\n",

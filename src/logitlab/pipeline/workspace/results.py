@@ -37,6 +37,8 @@ SCORE_FILES = [
 FILES = [
     "model.json",
     "coefficients.csv",
+    "effects.csv",
+    "scorecard.csv",
     "odds_ratios.csv",
     "odds_ratios_within.csv",
     "tests.csv",

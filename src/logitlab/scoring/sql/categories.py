@@ -50,7 +50,7 @@ class CodedCategory:
         examples = pd.Categorical([*labels, new_label, None], categories=[*labels, new_label])
         self.examples = Columns(pd.DataFrame({column.name: examples}), is_sparse=True)
 
-    def look_up(self, by_example: Floats) -> Formula:
+    def look_up(self, by_example: np.ndarray) -> Formula:
         """Give each row the value of the example that has its code."""
         return lookup(self.cells.code, by_example)
 

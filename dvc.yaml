@@ -64,6 +64,7 @@ stages:
       - results/odds_ratios_within.csv: {persist: true}
       - results/tests.csv: {persist: true}
       - results/table_one.csv: {persist: true}
+      - results/selection.csv: {persist: true}
       - results/checks.json: {persist: true}
       - results/metrics.json: {persist: true}
       - results/subgroups.csv: {persist: true}

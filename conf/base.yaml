@@ -32,6 +32,8 @@ features:
   form: linear          # additive and scorecard are set by the presets of those names
   pairs: 20             # of an additive model: at most this many interactions, found in the data
   monotone: null        # up or down by column, for an additive model or a scorecard
+  select: null          # auto keeps the columns that earn their place; a number, at most that many
+  keep: []              # columns that selection may not drop
   derived: []           # the functions of features.file that make columns
   file: src/project/features.py
   missing_indicators: []  # columns whose gaps are a predictor

@@ -49,6 +49,12 @@ def _as_lists_by_column(value: object) -> object:
     return lists
 
 
+def _as_selection(value: object) -> object:
+    if value is None or value == "auto" or (type(value) is int and value > 0):
+        return value
+    raise ValueError("it must be null, auto, or a whole number of columns from 1 up")
+
+
 def _as_separator(value: object) -> object:
     """Accept a separator's name, since the character itself is awkward in a shell and in Hydra."""
     return SEPARATORS.get(str(value).lower(), value)
@@ -148,10 +154,12 @@ class FeatureSettings(Section):
     max_words: Count
     pairs: Annotated[int, Field(ge=0, le=MOST_PAIRS)]
     monotone: Annotated[dict[Text, Literal["up", "down"]], BeforeValidator(_as_pairs)]
+    select: Annotated[Literal["auto"] | int | None, BeforeValidator(_as_selection)]
+    keep: Texts
 
     def as_linear(self) -> Self:
-        """Return the settings of the linear model of the same columns, which the checks examine."""
-        return self.model_copy(update={"form": "linear", "monotone": {}})
+        """Return the settings of the linear model of all the columns, which the checks examine."""
+        return self.model_copy(update={"form": "linear", "monotone": {}, "select": None})
 
 
 class ScorecardSettings(Section):

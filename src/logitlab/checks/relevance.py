@@ -47,8 +47,8 @@ def check(study: Study) -> Iterator[Finding]:
     if without_gain:
         message = f"Given the others, there is no clear gain from {quoted(without_gain)}, {scope}."
         remedy = (
-            "Keep them, since dropping columns by p-value biases the rest. "
-            "To shrink them away instead, use penalty=lasso."
+            "Dropping them by hand biases the rest, and flatters the scores. "
+            "To have each fold choose its own columns, use features.select=auto."
         )
         yield Finding("ok", message, remedy, without_gain, values)
     else:

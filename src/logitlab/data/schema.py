@@ -1,6 +1,7 @@
 """The type of each column, and how it is written. Training decides, and the model stores it."""
 
-from typing import Literal
+from collections.abc import Container
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -84,6 +85,13 @@ class Schema(Record):
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
     # The file of a model without derived columns does not have this key.
     derived: Derivation | None = Field(default=None, exclude_if=lambda derived: derived is None)
+
+    def without(self, names: Container[str]) -> Self:
+        """Drop these predictors. The user's functions and their sources stay while one is used."""
+        columns = [column for column in self.columns if column.name not in names]
+        is_derived = self.derived and any(column.name in self.derived.names for column in columns)
+        derived = self.derived if is_derived else None
+        return self.model_copy(update={"columns": columns, "derived": derived})
 
     @property
     def plain_columns(self) -> list[Column]:

@@ -1,6 +1,6 @@
 """The typed table holds the rows as the user gave them, never imputed or scaled."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -242,6 +242,19 @@ class Table:
         kept = np.flatnonzero(weight > 0)
         rows = self.rows.take(kept).assign(weight=weight[kept])
         return replace(self, features=self.features.take(kept), rows=rows)
+
+    def without(self, names: Collection[str]) -> Self:
+        """Drop these predictors. As after `data.exclude`, settings then pass over them."""
+        if not names:
+            return self
+        return replace(
+            self,
+            schema=self.schema.without(names),
+            features=self.features.drop(columns=list(names)),
+            read_log=self.read_log.model_copy(
+                update={"excluded": [*self.read_log.excluded, *names]}
+            ),
+        )
 
     def save(self, folder: Path) -> None:
         for name, frame in ("features", self.features), ("rows", self.rows):

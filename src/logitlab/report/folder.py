@@ -31,6 +31,7 @@ def write_results(assessment: Assessment, folder: Path) -> None:
         # The edges of the bins keep every digit.
         counts = _rounded(assessment.scorecard[["rows", "events", "woe"]], DIGITS)
         write_csv(assessment.scorecard.assign(**counts.to_dict("series")), folder / "scorecard.csv")
+        write_csv(assessment.training.selection, folder / "selection.csv")
         facts = facts_with_cautions(assessment)
         write_run_record(facts, assessment.findings, assessment.training, folder)
     if assessment.explanation:

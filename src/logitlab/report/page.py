@@ -19,10 +19,12 @@ from logitlab.report.effects import effect_plots
 from logitlab.report.metric_tables import gains_table, metric_tables, subgroup_tables
 from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
 from logitlab.report.scorecard import card_tables, cut_off_table
+from logitlab.report.selection import selection_table
 from logitlab.report.spline_plots import spline_formulas, spline_panels
 from logitlab.report.summary import is_study, penalty_text
 from logitlab.report.table_one import table_one_text
 from logitlab.report.verdict import plain_words, study_verdict
+from logitlab.scoring.model import Model
 
 # These are the templates with their titles, in order. One that has nothing to show is left out.
 SECTIONS = {
@@ -32,6 +34,7 @@ SECTIONS = {
     "rows": "Rows used and dropped",
     "table_one": "Table 1",
     "findings": "Findings",
+    "selection": "Selection of columns",
     "training": "Training",
     "odds_ratios": "Odds ratios",
     "weights": "Weights",
@@ -79,12 +82,16 @@ class Page:
     def _explanation(self) -> Explanation:
         return self.assessment.explanation or Explanation(pd.DataFrame(), method="")
 
+    @property
+    def _explained_model(self) -> Model:
+        return self.assessment.model_of_candidates or self.assessment.model
+
     def _values_of_scores(self) -> dict[str, Any]:
         """Return what the templates need to say how good the model is."""
         assessment = self.assessment
         all_cautions = cautions(assessment)
         if is_study(assessment.facts):
-            verdict = study_verdict(self._explanation, assessment.model)
+            verdict = study_verdict(self._explanation, self._explained_model)
         else:
             verdict = plain_words(assessment, all_cautions)
         _, commonest_share = commonest_class(assessment)
@@ -120,11 +127,12 @@ class Page:
         return {
             "knots_by_column": {name: model.recipe.knots(name) for name in spline_columns},
             "formulas": {name: spline_formulas(model.recipe, name) for name in spline_columns},
+            "selection_table": selection_table(assessment),
             "table_one": table_one_text(explanation.table_one),
-            "odds_ratios": odds_ratio_tables(explanation, model),
+            "odds_ratios": odds_ratio_tables(explanation, self._explained_model),
             "test_methods": sorted({test.method for test in explanation.column_tests.values()}),
-            "interactions": interaction_tables(explanation, model),
-            "spline_panels": spline_panels(explanation, model),
+            "interactions": interaction_tables(explanation, self._explained_model),
+            "spline_panels": spline_panels(explanation, self._explained_model),
             "weights": effects.strongest_weights(model, terms),
             "effect_plots": effect_plots(assessment, with_splines=not explanation.splines),
             "effect_panels": effect_panels(model, assessment.effects),

@@ -68,6 +68,8 @@ class Summary:
             lines.append(("Sample", facts.sample))
         if form := FORMS.get((facts.settings or {}).get("features.form", "")):
             lines.append(("Model", form))
+        if facts.selection:
+            lines.append(("Selection", facts.selection))
         if facts.penalty:
             lines.append(("Penalty", penalty_text(facts.penalty)))
             lines.append(("Fit", facts.message))

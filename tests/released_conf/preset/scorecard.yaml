@@ -2,3 +2,4 @@
 # A credit scorecard: a few bins for each column that earns its place, and whole points.
 features:
   form: scorecard
+  select: auto

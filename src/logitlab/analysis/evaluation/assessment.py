@@ -4,6 +4,7 @@ A training run and `logitlab evaluate` both build one with `assess`. The result 
 and the printed summary are then only different views of it.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,6 +47,7 @@ from logitlab.analysis.fitting.effects import (
     term_effects,
 )
 from logitlab.analysis.fitting.result import TrainingResult
+from logitlab.analysis.fitting.selection import COLUMNS as SELECTION_COLUMNS
 from logitlab.arrays import Floats
 from logitlab.checks.finding import Findings
 from logitlab.config import DecisionSettings
@@ -77,6 +79,16 @@ class TrainingRun:
         }
         return pd.DataFrame(curves)
 
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The content of `selection.csv`. Without a validation, `folds_kept` is empty."""
+        lines = self.result.selection
+        if lines is None:
+            return pd.DataFrame(columns=SELECTION_COLUMNS)
+        if folds := Counter(name for kept in self.validation.columns for name in kept):
+            lines = lines.assign(folds_kept=[folds[name] for name in lines["column"]])
+        return lines.reindex(columns=SELECTION_COLUMNS)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -99,6 +111,8 @@ class Assessment:
     decision: DecisionSettings | None = None  # None if the model kept its threshold
     grouping: Grouping | None = None
     effects: list[FittedEffect] = field(default_factory=list)  # the most important first
+    # After selection, the odds ratios are of more columns. This has their levels and spreads.
+    model_of_candidates: Model | None = None
 
     @property
     def scores(self) -> Scores:

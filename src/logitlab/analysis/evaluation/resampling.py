@@ -7,7 +7,7 @@ did not draw.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -61,6 +61,7 @@ class Validation:
     predictions: Predictions | None
     curve: list[float]  # the mean held-out log-loss at each step
     failure: str  # the message of a fit that diverged
+    columns: list[list[str]] = field(default_factory=list)  # those that each fold selected
 
     @cached_property
     def corrects_optimism(self) -> bool:
@@ -100,7 +101,8 @@ class Validation:
         if self.predictions:
             columns = {f"log_p{k}": values for k, values in enumerate(self.predictions.log_p)}
             self.predictions.rows.assign(**columns).to_parquet(folder / "predictions.parquet")
-        write_json(folder / "curve.json", {"curve": self.curve, "failure": self.failure})
+        stored = {"curve": self.curve, "failure": self.failure, "columns": self.columns}
+        write_json(folder / "curve.json", stored)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -111,7 +113,7 @@ class Validation:
             columns = frame.filter(like="log_p")
             log_p = np.ascontiguousarray(columns.to_numpy().T)
             predictions = Predictions(log_p, frame.drop(columns=columns.columns))
-        return cls(predictions, stored["curve"], stored["failure"])
+        return cls(predictions, stored["curve"], stored["failure"], stored["columns"])
 
 
 def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]) -> Validation:
@@ -120,6 +122,7 @@ def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]
     predictions = []
     curves = []
     test_sizes = []
+    columns = []
     failure = ""
     with Progress("Validating") as progress:
         for fold, (split, penalty) in enumerate(zip(splits, penalties, strict=True)):
@@ -131,13 +134,15 @@ def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]
             if fitted.fit.status == Status.DIVERGED:
                 failure = fitted.fit.message
                 break
+            if selection := resample.design.selection:
+                columns.append(list(selection.kept))
             model = fitted.model(with_profiles=False)
             del resample, held_out, fitted  # Two designs at once would double the memory.
             predictions += _test_predictions(dataset, split, fold, model)
     curve = round_for_hashing(mean_curve(curves, test_sizes))
     if failure or not predictions:
         return Validation(None, curve, failure)
-    return Validation(Predictions.joined(predictions), curve, failure)
+    return Validation(Predictions.joined(predictions), curve, failure, columns)
 
 
 def describe(validation: Validation, name: str, table: Table) -> str:

@@ -58,6 +58,7 @@ class RunFacts(Record):
     sample: str = ""  # says what came from a sample, if the data were too large for memory
     target: str
     classes: list[str]
+    selection: str | None = None  # how many columns `features.select` kept
     penalty: PenaltyChoice | None = None
     inference: str | None = None  # how the standard errors were found, or why there are none
     reference: ReferenceComparison | None = None

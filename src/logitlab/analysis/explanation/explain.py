@@ -32,6 +32,7 @@ from logitlab.arrays import Floats
 from logitlab.config import Settings
 from logitlab.data.labels import MISSING
 from logitlab.errors import quoted
+from logitlab.features.recipe import learn_recipe
 from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.objective import LogLoss
 from logitlab.model.penalties import Penalty
@@ -63,10 +64,13 @@ SEPARATED_TERMS = (
 def explain(dataset: Dataset, settings: Settings) -> Explanation:
     """Return what the rows say about each column. A Dask dataset must be opened."""
     design = dataset.design
-    steps = chosen_steps(design.table, settings.report.per)
+    steps = chosen_steps(dataset.table, settings.report.per)
     # Much of the study leaves a core idle, which describes the table meanwhile.
     with one_blas_thread(), ThreadPoolExecutor(1) as pool:
-        description = pool.submit(table_one, design.table, design.recipe)
+        of_all = (
+            learn_recipe(dataset.table, settings.features) if design.selection else design.recipe
+        )
+        description = pool.submit(table_one, dataset.table, of_all)
         try:
             _require_terms_to_explain(design)
             with Progress("Estimating odds ratios", unit="fits") as progress:

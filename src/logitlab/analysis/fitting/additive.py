@@ -139,7 +139,7 @@ def learn_additive(table: Table, settings: FeatureSettings) -> tuple[Recipe, Pri
 
 def main_effects(table: Table, plain: Recipe, settings: FeatureSettings) -> Draft:
     """Learn an effect for each column. `plain` has the levels, and the steps for any words."""
-    sample = _learning_sample(table)
+    sample = learning_sample(table)
     columns = Columns(sample.features, is_sparse=True)
     numbers = [c for c in table.schema.columns if c.kind in ("number", "date", "pixel")]
     if len(numbers) > MOST_NUMBERS:
@@ -176,7 +176,7 @@ def monotone_directions(table: Table, settings: FeatureSettings) -> dict[str, in
     }
 
 
-def _learning_sample(table: Table) -> Table:
+def learning_sample(table: Table) -> Table:
     """Sample large data. A rare class keeps more of its rows, since each of them says more."""
     if len(table) <= LEARNING_ROWS:
         return table

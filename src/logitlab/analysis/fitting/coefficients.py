@@ -59,6 +59,9 @@ def coefficients(
     if dataset.design.prior:
         reason = "each effect is shrunk"
         return Coefficients(table, f"{NotValid(reason)} For bands, see effects.csv.", {})
+    if dataset.design.selection:
+        reason = "the columns were chosen by looking at the outcome"
+        return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})
     if objective.penalty.shrinks:
         reason = f"{objective.penalty.name} shrinks the estimates"
         return Coefficients(table, f"{NotValid(reason)} {SEE_ODDS_RATIOS}", {})

@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from logitlab.analysis.fitting.additive import learn_additive
 from logitlab.analysis.fitting.result import Curve, Tick
 from logitlab.analysis.fitting.scorecard import learn_scorecard
+from logitlab.analysis.fitting.selection import Selection, select_columns
 from logitlab.arrays import Floats, Matrix
 from logitlab.config import FeatureSettings
 from logitlab.data.table import Table
@@ -59,9 +60,24 @@ class Design:
     moments: Moments  # of the recipe's `all_terms`, in the rows from which it was learnt
     aliases: dict[Term, list[Term]]  # each dropped term, and those of which it is a combination
     prior: Prior | None = None  # the learnt penalty of an additive model or a scorecard
+    selection: Selection | None = None  # The table then has only the columns that were kept.
 
     @classmethod
     def learn(cls, table: Table, settings: FeatureSettings) -> Self:
+        if not settings.select:
+            return cls._learn_all_columns(table, settings)
+        with one_blas_thread():
+            selection = select_columns(table, settings)
+        while True:
+            design = cls._learn_all_columns(table.without(selection.dropped), settings)
+            design = replace(design, selection=selection)
+            if settings.form == "scorecard":
+                selection = selection.without_single_bins(design.recipe, design.X, table.weight)
+            if selection == design.selection:
+                return design
+
+    @classmethod
+    def _learn_all_columns(cls, table: Table, settings: FeatureSettings) -> Self:
         if settings.form == "linear":
             return cls._learn_linear(table, settings)
         learn = learn_additive if settings.form == "additive" else learn_scorecard
@@ -173,7 +189,9 @@ class Design:
     def blueprint(self) -> "Blueprint":
         """Return what this design has learnt, which takes far less memory than its rows."""
         fits = dict(self._unpenalised_fits)
-        return Blueprint(self.recipe, self.scaling, self.moments, self.aliases, self.prior, fits)
+        return Blueprint(
+            self.recipe, self.scaling, self.moments, self.aliases, self.prior, self.selection, fits
+        )
 
     def reweighted(self, weight: Floats) -> Self:
         """Return the rows that have a positive new weight, with the recipe of all rows."""
@@ -189,12 +207,24 @@ class Blueprint:
     moments: Moments
     aliases: dict[Term, list[Term]]
     prior: Prior | None
+    selection: Selection | None
     unpenalised_fits: dict[str, tuple[Fit, list[float]]]
 
     def design_of(self, table: Table) -> Design:
         """Return the design of the rows from which this was learnt."""
+        if self.selection:
+            table = table.without(self.selection.dropped)
         X = self.recipe.matrix(table.features)
-        design = Design(table, self.recipe, X, self.scaling, self.moments, self.aliases, self.prior)
+        design = Design(
+            table,
+            self.recipe,
+            X,
+            self.scaling,
+            self.moments,
+            self.aliases,
+            self.prior,
+            self.selection,
+        )
         design._unpenalised_fits.update(self.unpenalised_fits)
         return design
 

@@ -32,12 +32,15 @@ class TrainingResult:
     statistics: dict[str, float]  # of the whole model, such as the likelihood-ratio test
     curve: list[float]  # the training log-loss at each step
     effects: pd.DataFrame | None = None  # of an additive model, as `term_effects` gives them
+    selection: pd.DataFrame | None = None  # a line for each candidate, under `features.select`
 
     def save(self, folder: Path) -> None:
         self.model.save(folder / "model.json")
         self.coefficients.to_parquet(folder / "coefficients.parquet")
         if self.effects is not None:
             self.effects.to_parquet(folder / "effects.parquet")
+        if self.selection is not None:
+            self.selection.to_parquet(folder / "selection.parquet")
         fit = {
             "status": self.status,
             "message": self.message,
@@ -51,6 +54,7 @@ class TrainingResult:
     def load(cls, folder: Path) -> Self:
         fit = read_json(folder / "fit.json")
         effects = folder / "effects.parquet"
+        selection = folder / "selection.parquet"
         return cls(
             model=Model.load(folder / "model.json"),
             coefficients=pd.read_parquet(folder / "coefficients.parquet"),
@@ -60,6 +64,7 @@ class TrainingResult:
             statistics=fit["statistics"],
             curve=fit["curve"],
             effects=pd.read_parquet(effects) if effects.exists() else None,
+            selection=pd.read_parquet(selection) if selection.exists() else None,
         )
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from logitlab.analysis.evaluation.assessment import TrainingRun, assess, hash_of_rows
 from logitlab.analysis.evaluation.reference import ReferenceComparison
 from logitlab.analysis.evaluation.resampling import Validation, describe
@@ -11,16 +13,19 @@ from logitlab.analysis.explanation.result import Explanation
 from logitlab.analysis.explanation.table_one import table_one
 from logitlab.analysis.fitting.penalty import PenaltyChoice
 from logitlab.analysis.fitting.result import TrainingResult
+from logitlab.analysis.fitting.selection import describe_selection
 from logitlab.checks.finding import Finding, Findings
 from logitlab.config import Settings
 from logitlab.data.grouping import Grouping, TableOneGrouping
 from logitlab.data.table import Table
+from logitlab.features.recipe import learn_recipe
 from logitlab.files import fingerprint, md5
 from logitlab.model.training import Status
 from logitlab.pipeline.stages import Build
 from logitlab.pipeline.workspace.project import Project
 from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
+from logitlab.scoring.model import Model
 
 # These checks examine the linear model. What the first ones find does an additive model no harm.
 MENDED_BY_THE_FORM = ("separation", "linearity", "influence")
@@ -52,13 +57,30 @@ def run_report(settings: Settings, build: Build) -> None:
     model = training.result.model
     # Table 1 is split here, so that asking for other groups refits nothing.
     for _, groups in build.read("group", TableOneGrouping).levels.items():
-        explanation = replace(explanation, table_one=table_one(table, model.recipe, groups))
+        of_all = learn_recipe(table, settings.features) if facts.selection else model.recipe
+        explanation = replace(explanation, table_one=table_one(table, of_all, groups))
     assessment = assess(model, table, findings, facts, training, explanation, grouping=grouping)
     write_results(assessment, folder)
     if build.with_page:
+        if facts.selection and not explanation.effects.empty:
+            of_candidates = _model_of_candidates(table, settings, model)
+            assessment = replace(assessment, model_of_candidates=of_candidates)
         project = Project.find()
         command = command_to_reproduce(settings, project.root, project.is_clone)
         write_report(assessment, command, folder)
+
+
+def _model_of_candidates(table: Table, settings: Settings, selected: Model) -> Model:
+    """Describe all columns, so that the page can label their odds ratios. It scores no row."""
+    recipe = learn_recipe(table, settings.features)
+    return Model.from_fit(
+        table,
+        recipe,
+        strategy=selected.strategy,
+        coefficients=np.zeros((len(selected.coefficients), 1 + len(recipe.terms))),
+        status=selected.status,
+        class_counts=table.totals,
+    )
 
 
 def _advice_in_force(settings: Settings, penalty: PenaltyChoice) -> dict[str, str]:
@@ -75,6 +97,8 @@ def _advice_in_force(settings: Settings, penalty: PenaltyChoice) -> dict[str, st
         in_force["features.splines="] = "This model gives each number a shape already."
         in_force["features.missing_indicators="] = "This model gives gaps an effect already."
         in_force["odds ratios"] = ""
+    if settings.features.select:
+        in_force["features.select="] = ""
     decision = settings.decision
     if decision.threshold != EVEN_ODDS or decision.costs or decision.recall or decision.precision:
         in_force["decision.threshold="] = ""
@@ -105,6 +129,7 @@ def _facts(settings: Settings, build: Build, table: Table, training: TrainingRun
         sample=_sample_note(table),
         target=table.schema.target,
         classes=table.schema.classes,
+        selection=None if training.selection.empty else describe_selection(training.selection),
         penalty=build.read("tune", PenaltyChoice),
         inference=training.result.inference,
         reference=build.read("reference", ReferenceComparison),

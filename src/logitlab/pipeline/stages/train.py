@@ -1,5 +1,6 @@
 """These are the steps that fit models, in the order in which they run."""
 
+from dataclasses import replace
 from functools import partial
 
 from logitlab.analysis.evaluation.reference import compare
@@ -27,11 +28,21 @@ from logitlab.pipeline.stages import Build
 from logitlab.pipeline.stages.check import prepared_rows
 from logitlab.progress import Progress
 
+OF_ALL_CANDIDATES = (
+    "Odds ratios and tests come from the model of all candidate columns, since those of the "
+    "selected ones would look too sure."
+)
+
 
 def run_explain(settings: Settings, build: Build) -> None:
     """Estimate odds ratios and risk differences, without shrinkage."""
+    is_selected = settings.features.select and settings.features.form == "linear"
+    if is_selected:  # Intervals are valid only for columns that were chosen beforehand.
+        settings = settings.model_copy(update={"features": settings.features.as_linear()})
     with dataset_of(settings, build).opened(settings.compute) as dataset:
         explanation = explain(dataset, settings)
+    if is_selected:
+        explanation = replace(explanation, method=f"{OF_ALL_CANDIDATES} {explanation.method}")
     build.write("explain", explanation)
 
 
@@ -72,6 +83,7 @@ def run_train(settings: Settings, build: Build) -> None:
         losses = fitted.curve.losses()
         inferred = coefficients(model, fitted, dataset, settings.inference)
         effects = effects_with_bands(model, fitted)
+    selection, fewest_rows = fitted.design.selection, settings.features.min_level_rows
     result = TrainingResult(
         model=model,
         coefficients=inferred.table,
@@ -81,6 +93,7 @@ def run_train(settings: Settings, build: Build) -> None:
         statistics=round_for_hashing(inferred.statistics),
         curve=round_for_hashing(losses),
         effects=effects,
+        selection=selection.table(dataset.table, fewest_rows) if selection else None,
     )
     build.write("train", result)
 

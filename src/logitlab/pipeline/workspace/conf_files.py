@@ -27,6 +27,7 @@ COLUMN_KEYS = (
     "features.derived",
     "features.file",
     "features.missing_indicators",
+    "features.keep",
     "features.splines",
     "features.interactions",
     "features.monotone",

@@ -29,6 +29,7 @@ CONTENT = {
     "scorecard.csv": rb"column,bin,low,high,rows,events,woe,points\r?\n",
     "odds_ratios.csv": rb"class,term,per,odds_ratio,low,high,p,crude_odds_ratio,",
     "odds_ratios_within.csv": rb"class,column,term,per,given,odds_ratio,low,high,p\r?\n",
+    "selection.csv": rb"column,information_value,kept,folds_kept,reason\r?\n",
     "tests.csv": rb"test,column,method,chi2,df,p\r?\n",
     "table_one.csv": rb"column,kind,level,class,count,share,missing,",
     "checks.json": rb'\{\s*"findings": \[\s*(\]|\{.*"severity": )',

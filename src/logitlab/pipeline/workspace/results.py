@@ -43,6 +43,7 @@ FILES = [
     "odds_ratios_within.csv",
     "tests.csv",
     "table_one.csv",
+    "selection.csv",
     "checks.json",
     *SCORE_FILES,
     "curves.csv",

@@ -146,13 +146,21 @@ def _screened_out(table: Table, settings: FeatureSettings, required: Iterable[st
         return []
     sample = learning_sample(table)
     shares = sample.weight / sample.weight.sum()
-    values = np.column_stack([sample.numbers[name] for name in names])
+    values = np.column_stack([sample.amounts(name) for name in names])
     is_gap = np.isnan(values)
     means = shares @ np.nan_to_num(values) / np.maximum(shares @ ~is_gap, TINY)
     centred = np.nan_to_num(values - means)
     views = [centred]
-    if settings.form != "linear" or settings.splines or settings.missing_indicators:
-        views += [np.abs(centred), is_gap * 1.0]  # These show a bend, and gaps that predict.
+    if (
+        settings.form != "linear"
+        or settings.splines
+        or settings.missing_indicators
+        or table.special
+    ):
+        views += [
+            np.abs(centred),
+            is_gap * 1.0,
+        ]  # These show a bend, and gaps or codes that predict.
     by_class = (sample.y == np.unique(sample.y)[:, None]) * shares
     explained = []
     for view in views:

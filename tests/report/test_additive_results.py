@@ -131,3 +131,13 @@ def test_classes_dates_many_levels_and_text_are_drawn(cli):
     assert effects.query("column == 'day'")["value"].iloc[0].startswith("2024-01")
     assert "the 16 commonest of 120 levels" in page()
     assert "Strongest words" in page()
+
+
+def test_a_sweep_compares_the_forms(cli):
+    loans(500).to_csv("train.csv", index=False)
+    start = ["train.csv", "--target", "y", "tracking.enabled=false", "validation=holdout"]
+    cli("sweep", *start, "preset=null,additive,scorecard", "--out", "forms")
+    trials = pd.read_csv("forms/leaderboard.csv", keep_default_na=False)
+    assert sorted(trials["preset"]) == ["additive", "null", "scorecard"]
+    assert trials["preset"][0] == "additive"
+    assert "needs a name" in cli("run", *start, "penalty=null", status=2)

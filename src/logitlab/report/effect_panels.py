@@ -1,6 +1,7 @@
 """Each effect of an additive model is drawn, as a curve, a list of levels or a heat map."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -68,21 +69,30 @@ def _is_skewed(knots: Floats, rows: Floats) -> bool:
 
 
 def _colour(k: int, lines: Lines) -> str:
-    return BLUE if len(lines) == 1 else f"C{k}"
+    return BLUE if len(lines) == 1 else f"C{list(lines).index(k)}"
 
 
-def _amount(axis: NumberAxis, value: float, digits: int = 6) -> str:
-    return date_text(np.floor(value)) if axis.kind == "date" else number(value, f",.{digits}g")
+def _amounts(axis: NumberAxis, values: Floats) -> list[str]:
+    """Write the values with as few digits as tell them apart."""
+    if axis.kind == "date":
+        return [date_text(day) for day in np.floor(values)]
+    if (values == values.round()).all():
+        return [number(value, ",.0f") for value in values]
+    written = ([number(value, f",.{digits}g") for value in values] for digits in count(3))
+    return next(texts for texts in written if len(set(texts)) == len(values))
 
 
 def _position_labels(axis: Axis, positions: Ints, width: int) -> list[str]:
-    knots = axis.knots if isinstance(axis, NumberAxis) and not axis.is_stepped else []
-    return [
-        _amount(axis, knots[i])
-        if isinstance(axis, NumberAxis) and i < len(knots)
-        else short(axis.labels[i], width)
-        for i in positions
-    ]
+    labels = [short(axis.labels[i], width) for i in positions]
+    if isinstance(axis, NumberAxis) and not axis.is_stepped:
+        knots = np.take(axis.knots, positions[positions < axis.amounts])
+        labels[: len(knots)] = _amounts(axis, knots)
+    return labels
+
+
+def _name_the_classes(lines: Lines, axes: Axes) -> None:
+    if len(lines) > 1:
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
 
 
 def _draw_curve(
@@ -114,13 +124,12 @@ def _draw_curve(
     floor = bottom - room
     axes.vlines([*x, *aside], floor, floor + room * rows / rows.max(), color=GREY, linewidth=2)
     axes.axhline(0, color=GREY, linestyle=":")
-    names = [_amount(axis, tick) for tick in ticks] + _position_labels(axis, apart, 12)
+    names = _amounts(axis, ticks) + _position_labels(axis, apart, 12)
     axes.set_xticks([*np.interp(ticks, knots, x), *aside], names)
     if sum(map(len, names)) > 36:  # They would run into each other.
         axes.tick_params(axis="x", labelrotation=30)
     axes.set(ylim=(floor, top), ylabel="Log-odds")
-    if len(lines) > 1:
-        axes.legend()
+    _name_the_classes(lines, axes)
 
 
 def _draw_levels(fitted: FittedEffect, positions: Ints, lines: Lines, axes: Axes) -> None:
@@ -139,8 +148,7 @@ def _draw_levels(fitted: FittedEffect, positions: Ints, lines: Lines, axes: Axes
     axes.axvline(0, color=GREY, linestyle=":")
     axes.set_yticks(y, _position_labels(fitted.step.axes[0], positions, 24))
     axes.set(xlim=(wall, right), ylim=(len(y) - 0.5, -0.5), xlabel="Log-odds")
-    if len(lines) > 1:
-        axes.legend()
+    _name_the_classes(lines, axes)
 
 
 def _draw_pair(fitted: FittedEffect, k: int, axes: Axes) -> None:

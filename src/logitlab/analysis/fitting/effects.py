@@ -10,8 +10,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from logitlab.analysis.evaluation.estimates import Z_95
 from logitlab.analysis.fitting.fit import FittedModel
 from logitlab.arrays import Floats, Mask
 from logitlab.features.steps.effect import Axis, Effect, NumberAxis
@@ -89,7 +89,8 @@ def term_effects(
             shares = rows[place] / rows[place].sum()
             effects[:, place] -= (effects[:, place] @ shares)[:, None]
             if covariances:
-                margins[:, place] = Z_95 * np.sqrt(_centred_variances(covariances[block], shares))
+                variances = _centred_variances(covariances[block], shares)
+                margins[:, place] = ndtri(0.975) * np.sqrt(variances)
     columns = {
         "effect": effects,
         "low": effects - margins,

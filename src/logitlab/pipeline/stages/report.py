@@ -27,9 +27,8 @@ from logitlab.report.command import command_to_reproduce
 from logitlab.report.folder import write_report, write_results, write_run_record
 from logitlab.scoring.model import Model
 
-# These checks examine the linear model. What the first ones find does an additive model no harm.
-MENDED_BY_THE_FORM = ("separation", "linearity", "influence")
-CHECKS_OF_A_LINEAR_FIT = (*MENDED_BY_THE_FORM, "sample_size", "relevance")
+# These checks examine the linear model. What they find does no harm to one with shrunken effects.
+CHECKS_OF_A_LINEAR_FIT = ("separation", "linearity", "influence", "sample_size", "relevance")
 
 
 def run_report(settings: Settings, build: Build) -> None:
@@ -111,9 +110,7 @@ def _as_of_a_linear_model(finding: Finding) -> Finding:
     if not is_of_a_fit or finding.values.get("applies") is False:
         return finding
     message = f"{finding.message} This is said of a linear model of the same columns."
-    if finding.check in MENDED_BY_THE_FORM:
-        return replace(finding, severity="ok", message=message)
-    return replace(finding, message=message)
+    return replace(finding, severity="ok", message=message)
 
 
 def _facts(settings: Settings, build: Build, table: Table, training: TrainingRun) -> RunFacts:

@@ -23,7 +23,7 @@ from logitlab.errors import UserError
 from logitlab.pipeline.workspace.ownership import LEADERBOARD_FILES, plot_name
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import FILES
-from logitlab.pipeline.workspace.settings import Request, composed, hydra_errors
+from logitlab.pipeline.workspace.settings import Request, as_hydra_takes, composed, hydra_errors
 
 # Hydra would otherwise write a log and a copy of the settings for each trial.
 QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
@@ -115,7 +115,7 @@ class Space:
     def compose(self, words: list[str]) -> DictConfig:
         """Compose the settings of the trial that has these overrides."""
         with hydra_errors():
-            config = self.loader.load_sweep_config(self.config, words)
+            config = self.loader.load_sweep_config(self.config, list(map(as_hydra_takes, words)))
         with open_dict(config):
             del config["hydra"]
         return config

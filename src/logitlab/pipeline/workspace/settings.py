@@ -61,7 +61,7 @@ class Request:
                 # Hydra cannot put a list in the place of a dictionary, so the place is emptied.
                 words += [f"{word.partition('=')[0]}=null", word]
             else:
-                words.append(word)
+                words.append(as_hydra_takes(word))
         return words
 
     @property
@@ -86,6 +86,11 @@ class Request:
             values: Any = OmegaConf.to_container(composed, resolve=True)
         values["data"] |= self.data
         return Settings.parse(values)
+
+
+def as_hydra_takes(word: str) -> str:
+    """`conf/config.yaml` writes "no preset" as null, which an override must write as []."""
+    return "preset=[]" if word == "preset=null" else word
 
 
 def load_settings(project: Project, request: Request | None = None) -> Settings:
@@ -138,6 +143,10 @@ def hydra_errors() -> Iterator[None]:
             advice = "Write a list as [a,b]. To try several values, use `logitlab sweep`."
             raise UserError(f"{str(error).splitlines()[0]}. {advice}") from None
         raise UserError(f"The settings cannot be composed: {error}") from None
+    except ValueError as error:
+        if "Config group override" not in str(error):
+            raise
+        raise UserError("A group of settings needs a name, as in penalty=ridge.") from None
 
 
 def _with_text_quoted(word: str) -> str:

@@ -130,7 +130,7 @@ class _Cutter(NamedTuple):
         misfits = {sign: slices.information @ (slices.effect - fits[sign]) ** 2 for sign in fits}
         best = min(misfits, key=lambda sign: misfits[sign])
         mean = np.average(slices.effect, weights=slices.information)
-        gain = slices.information @ (slices.effect - mean) ** 2
+        gain = float(slices.information @ (slices.effect - mean) ** 2)
         if direction or misfits[best] < max(CLEAR_BEND, CLEAR_SHARE * gain):
             slices, direction = slices._replace(effect=fits[best]), best
         kept = edges[self._best_starts(slices) - 1]

@@ -73,7 +73,9 @@ def store_settings(conf: Path, choices: dict[str, str], values: dict[str, Any]) 
     top_file = conf / "config.yaml"
     top = _yaml().load(top_file)
     for entry in _group_entries(top):
-        entry.update({group: _quoted(choices[group]) for group in entry if group in choices})
+        for group in entry.keys() & choices.keys():
+            is_none = (group, choices[group]) == ("preset", "null")
+            entry[group] = None if is_none else _quoted(choices[group])
     chosen = chosen_files(conf) | choices
     documents = {top_file: top}
     for key, value in values.items():

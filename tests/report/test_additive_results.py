@@ -22,7 +22,7 @@ def loans(rows=1500, seed=0):
 
 def result(name):
     labels = dict.fromkeys(("class", "value", "partner", "partner_value", "bin"), str)
-    return pd.read_csv(f"results/{name}.csv", converters=labels).fillna({"partner": ""})
+    return pd.read_csv(f"results/{name}.csv", dtype=labels).fillna({"partner": ""})
 
 
 def page(folder="results"):

@@ -12,6 +12,7 @@ data:
   missing: []
   missing_in: null
   zero_in: null
+  special: null
   weight: null
   weight_kind: null
   trials: null
@@ -25,6 +26,11 @@ data:
   sheet: null
   image_size: 28
 features:
+  form: linear
+  pairs: 20
+  monotone: null
+  select: null
+  keep: []
   derived: []
   file: src/project/features.py
   missing_indicators: []
@@ -34,6 +40,10 @@ features:
   interactions: []
   min_level_rows: 5
   max_words: 20000
+scorecard:
+  base_score: 600
+  base_odds: 50
+  pdo: 20
 optimizer:
   lr: null
   epochs: 5000

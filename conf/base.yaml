@@ -61,6 +61,7 @@ validation:
   repeats: null         # null is 2 below 500 rows, and otherwise 1
   share: 0.25           # of the rows, for a holdout
   resamples: 100        # for the bootstrap
+  after: null           # with data.time: train before this date or number, and test from it on
 
 compute:
   address: null         # a running Dask scheduler; null starts a cluster on this machine

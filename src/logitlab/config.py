@@ -205,6 +205,7 @@ class ValidationSettings(Section):
     repeats: Count | None
     share: Share
     resamples: Count
+    after: Text | None
 
 
 class InferenceSettings(Section):

@@ -169,7 +169,7 @@ def labelled_table(
         reasons_to_drop["no trials"] = observations == 0
     if data and data.time:
         time = find_column(data.time, list(cells.frame), cells.source)
-        rows["time"] = read_times(cells, time, data)
+        rows["time"] = read_times(cells, time, data, read_log)
         reasons_to_drop[f'no "{data.time}"'] = rows["time"].isna().to_numpy()
     if missing == "drop":
         reasons_to_drop["a missing predictor"] = typed.features.isna().any(axis=1).to_numpy()

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from logitlab.data.dates import date_text
 from logitlab.errors import counted, listing
 
 MOST_ROWS_NAMED = 5  # A few row numbers are enough for the user to find the cause.
@@ -58,6 +59,7 @@ class ReadLog(BaseModel):
     # These values lost all their rows to features.missing=drop. Each has its number of subjects.
     emptied: dict[str, dict[str, int]] = {}  # by column
     matched_sets: MatchedSets | None = None
+    time_is_date: bool = False  # whether `data.time` holds dates, and not numbers
     trials: str | None = None  # the column out of which the target seems to count
     mean_weight: float = 1.0  # by which sampling weights were divided
     copies: list[int] = []  # the first few rows that repeat an earlier one
@@ -66,6 +68,10 @@ class ReadLog(BaseModel):
     @property
     def rows_used(self) -> int:
         return self.rows_read - sum(self.dropped.values())
+
+    def time_text(self, time: float) -> str:
+        """Write a value of `data.time`."""
+        return date_text(time) if self.time_is_date else f"{time:.15g}"
 
     def note(self, check: str, columns: list[str], message: str, **values: Any) -> None:
         """Add a notice, which the named check will report."""

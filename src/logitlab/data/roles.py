@@ -13,6 +13,7 @@ from logitlab.data.formats.raw_table import RawTable, cell_error
 from logitlab.data.labels import as_text, missing_among_numbers
 from logitlab.data.number_formats import file_decimal, infer_number_format
 from logitlab.data.numbers import Numbers, parse_numbers
+from logitlab.data.read_log import ReadLog
 from logitlab.data.schema import Schema
 from logitlab.data.table import Table
 from logitlab.data.training_file import TrainingFile
@@ -46,12 +47,13 @@ def read_weights(cells: RawTable, name: str) -> Floats:
     return weights
 
 
-def read_times(cells: RawTable, name: str, data: DataSettings) -> Floats:
+def read_times(cells: RawTable, name: str, data: DataSettings, read_log: ReadLog) -> Floats:
     """Read a column of dates or numbers, which puts the rows in order. A gap is NaN."""
     text = as_text(cells.frame[name])
     missing = [*data.missing, *data.missing_in.get(name, [])]
     is_missing = missing_among_numbers(text, missing)
-    if look_like_dates(text[:ROWS_TO_TELL_DATES]).any():
+    read_log.time_is_date = bool(look_like_dates(text[:ROWS_TO_TELL_DATES]).any())
+    if read_log.time_is_date:
         text = text.mask(is_missing, "")
         times = parse_dates(text, infer_date_format(text, data.dayfirst, only_order=True))
     else:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.metrics import NAMES, Metric
+from logitlab.analysis.evaluation.periods import SCORES
 from logitlab.analysis.evaluation.subgroups import Subgroup
 from logitlab.report import formats
 from logitlab.report.cautions import commonest_class
@@ -18,7 +19,7 @@ OF_OTHER_DECISIONS = ("accuracy", "recall", "precision")
 
 
 def metric_tables(assessment: Assessment) -> list[TextTable]:
-    tables = [_overall_table(assessment), _optimism_table(assessment)]
+    tables = [_overall_table(assessment), _optimism_table(assessment), _period_table(assessment)]
     if not assessment.predictions.is_binary:
         tables.append(_class_table(assessment))
     return [table for table in tables if table is not None]
@@ -51,6 +52,23 @@ def _overall_table(assessment: Assessment) -> TextTable:
             "The calibration slope is not an average: it is fitted to all classes at once."
         )
     return TextTable(caption, ["Score", "Model", "95% CI", "No predictors"], rows, notes)
+
+
+def _period_table(assessment: Assessment) -> TextTable | None:
+    if not assessment.facts.periods:
+        return None
+    rows = [
+        [
+            period.first if period.first == period.last else f"{period.first} to {period.last}",
+            f"{period.rows:,}",
+            "" if period.event_rate is None else formats.percent(period.event_rate),
+            *(formats.number(period.scores.get(name, math.nan)) for name in SCORES),
+        ]
+        for period in assessment.facts.periods
+    ]
+    header = ["Period", "Rows", "Event rate", *(NAMES[name] for name in SCORES)]
+    note = f"The scores are {assessment.facts.validation}. The delivered model has seen all rows."
+    return TextTable("Scores by period", header, rows, [note]).without_empty_columns()
 
 
 def _optimism_table(assessment: Assessment) -> TextTable | None:

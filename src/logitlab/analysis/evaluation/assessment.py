@@ -311,7 +311,7 @@ def _with_score_profile(model: Model, own_rows: Predictions, held_out: Predictio
 
 def _with_folds(facts: RunFacts, held_out: Predictions) -> RunFacts:
     """Add the facts by which two runs on the same folds can be compared."""
-    folds = hash_of_rows(held_out.rows)
+    folds = hash_of_rows(held_out.rows.drop(columns="time", errors="ignore"))
     block_losses = round_for_hashing(held_out.block_losses())
     return facts.model_copy(update={"folds": folds, "block_losses": block_losses})
 

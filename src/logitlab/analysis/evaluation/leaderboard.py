@@ -59,6 +59,8 @@ class Entry:
         words = [METHODS[self.method]]
         if time_column and self.method in ("cv", "holdout"):
             periods = "later periods" if self.method == "cv" else "a holdout"
+            if after := self.record.settings.get("validation.after"):
+                periods = f"the rows from {after} on"
             words = [periods, f'out of time by "{time_column}"']
         if group_column and self.method != "none":
             words.append(f'grouped by "{group_column}"')

@@ -25,6 +25,7 @@ class Predictions:
     weight  the row's count of observations, times any `sampling_weight`, which is then a column
     unit    the subject to which the row belongs
     whole   whether the row's observations depend on each other and on the rest of the unit
+    time    the row's time, only in training with `data.time`
     repeat  the repeat of the validation that predicted the row
     fold    the fold that predicted the row
     drawn   under the bootstrap, the weight with which the row was drawn for training
@@ -44,7 +45,7 @@ class Predictions:
         drawn: Floats | float = 0.0,
     ) -> "Predictions":
         """Pair one model's log-probabilities with the rows of the table that it predicted."""
-        rows = table.rows.filter(["y", "weight", "unit", "whole", "sampling_weight"])
+        rows = table.rows.filter(["y", "weight", "unit", "whole", "sampling_weight", "time"])
         return cls(log_p, rows.assign(repeat=repeat, fold=fold, drawn=drawn))
 
     @classmethod

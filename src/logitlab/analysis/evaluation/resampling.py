@@ -24,6 +24,7 @@ from logitlab.analysis.evaluation.metrics import (
     mean_table,
     score,
 )
+from logitlab.analysis.evaluation.periods import rows_left_out
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.ranking import Ranking
 from logitlab.analysis.evaluation.thresholds import EVEN_ODDS, observation_counts, unseen_thresholds
@@ -34,6 +35,7 @@ from logitlab.analysis.fitting.splits import Split
 from logitlab.arrays import Floats
 from logitlab.config import DecisionSettings, Settings
 from logitlab.data.table import Table
+from logitlab.errors import counted
 from logitlab.files import read_json, round_for_hashing, write_json
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Status
@@ -62,6 +64,7 @@ class Validation:
     curve: list[float]  # the mean held-out log-loss at each step
     failure: str  # the message of a fit that diverged
     columns: list[list[str]] = field(default_factory=list)  # those that each fold selected
+    left_out: list[int] = field(default_factory=list)  # each out-of-time split's unused rows
 
     @cached_property
     def corrects_optimism(self) -> bool:
@@ -101,7 +104,7 @@ class Validation:
         if self.predictions:
             columns = {f"log_p{k}": values for k, values in enumerate(self.predictions.log_p)}
             self.predictions.rows.assign(**columns).to_parquet(folder / "predictions.parquet")
-        stored = {"curve": self.curve, "failure": self.failure, "columns": self.columns}
+        stored = {name: getattr(self, name) for name in ("curve", "failure", "columns", "left_out")}
         write_json(folder / "curve.json", stored)
 
     @classmethod
@@ -113,7 +116,7 @@ class Validation:
             columns = frame.filter(like="log_p")
             log_p = np.ascontiguousarray(columns.to_numpy().T)
             predictions = Predictions(log_p, frame.drop(columns=columns.columns))
-        return cls(predictions, stored["curve"], stored["failure"], stored["columns"])
+        return cls(predictions, **stored)
 
 
 def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]) -> Validation:
@@ -142,7 +145,8 @@ def fit_resamples(dataset: Dataset, settings: Settings, penalties: list[Penalty]
     curve = round_for_hashing(mean_curve(curves, test_sizes))
     if failure or not predictions:
         return Validation(None, curve, failure)
-    return Validation(Predictions.joined(predictions), curve, failure, columns)
+    left_out = [rows_left_out(dataset.table, split) for split in splits if dataset.table.has_time]
+    return Validation(Predictions.joined(predictions), curve, failure, columns, left_out)
 
 
 def describe(validation: Validation, name: str, table: Table) -> str:
@@ -158,8 +162,13 @@ def describe(validation: Validation, name: str, table: Table) -> str:
             return f"on the rows left out of {resamples}, since the model overfits"
         return f"corrected for optimism by {resamples}, with classes scored on the rows left out"
     if table.has_time:
-        periods = "period" if fits == 1 else "periods"
-        return f"out of time, on {fits} later {periods}"
+        start = table.read_log.time_text(rows["time"].min())
+        method = f"out of time, on {counted(fits, 'later period')} from {start} on"
+        if most := max(validation.left_out):
+            share = f"{most:,} of {counted(len(table.file_features), 'row')}"
+            share = f"up to {share}" if fits > 1 else share
+            method += f", with {share} left out to keep subjects apart"
+        return method
     if fits == 1:
         return f"on {validation.predictions.observations.sum():,.0f} held-out rows"
     if repeats == 1:

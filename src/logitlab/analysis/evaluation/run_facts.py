@@ -44,6 +44,16 @@ class Recalibration(Record):
         return metrics
 
 
+class Period(Record):
+    """These are the held-out scores of the rows from one time to another."""
+
+    first: str
+    last: str
+    rows: int
+    event_rate: float | None  # of two classes
+    scores: dict[str, float]  # those that are defined
+
+
 class RunFacts(Record):
     """A fact that does not apply is None, and is left out of the file.
 
@@ -69,6 +79,7 @@ class RunFacts(Record):
     folds: str | None = None  # is equal for runs that were validated on the same folds
     block_losses: list[float] | None = None  # see `Predictions.block_losses`
     validation: str | None = None  # how the scores were obtained
+    periods: list[Period] | None = None  # of an out-of-time validation
     cautions: dict[str, str] | None = None  # what a reader of the scores must know, by topic
     earlier_files: list[dict[str, str]] | None = None  # see `RunRecord.earlier_files`
     recalibration: Recalibration | None = None

@@ -12,6 +12,7 @@ import pandas as pd
 
 from logitlab.arrays import Floats, Ints
 from logitlab.config import ValidationSettings
+from logitlab.data.dates import DateFormat, parse_dates
 from logitlab.data.table import Table
 from logitlab.errors import UserError
 from logitlab.memory import require_memory
@@ -52,6 +53,9 @@ class Split:
 
 def validation_splits(table: Table, validation: ValidationSettings, seed: int) -> list[Split]:
     """Return the splits that the settings ask for. With `validation=none` there are none."""
+    if validation.after is not None:
+        cut = np.array([last_training_time(table, validation.after)])
+        return _usable(table, _split_at(table, cut, np.random.default_rng(seed)))
     if validation.name == "cv":
         usual_repeats = SMALL_TABLE_REPEATS if len(table) < SMALL_TABLE_ROWS else 1
         return cross_validation(table, validation.folds, seed, validation.repeats or usual_repeats)
@@ -164,11 +168,38 @@ def _strata(table: Table, unit: Ints) -> Ints:
 def _out_of_time(table: Table, starts: Floats, rng: np.random.Generator) -> Iterator[Split]:
     """Yield a split for each test period. `starts` are quantiles of the time."""
     time = table.rows["time"].to_numpy()
-    unit = table.unit_numbers
     cuts = np.unique(np.quantile(time, starts, weights=table.weight, method="inverted_cdf"))
     cuts = cuts[cuts < time.max()]
     if not len(cuts):  # Most rows share the last time, so that time alone is tested.
         cuts = np.unique(time)[-2:-1]
+    return _split_at(table, cuts, rng)
+
+
+def last_training_time(table: Table, after: str) -> float:
+    """Return the latest time that lies before `validation.after`."""
+    time = table.rows["time"].to_numpy()
+    is_date = table.read_log.time_is_date
+    span = " to ".join(table.read_log.time_text(end) for end in (time.min(), time.max()))
+    if is_date:
+        year_first = after if after[:4].isdigit() else ""  # 01/02/2026 could be either month.
+        (start,) = parse_dates(pd.Series([year_first], dtype=str), DateFormat())
+    else:
+        start = pd.to_numeric(after, errors="coerce")
+    if np.isnan(start):
+        wanted = "a date, written as 2026-01-31" if is_date else "a number"
+        raise UserError(f"validation.after={after} must be {wanted}: data.time runs from {span}.")
+    if not time.min() < start <= time.max():
+        side = "train on" if start <= time.min() else "test"
+        raise UserError(
+            f"validation.after={after} leaves no row to {side}: data.time runs from {span}."
+        )
+    return float(np.nextafter(start, -np.inf))
+
+
+def _split_at(table: Table, cuts: Floats, rng: np.random.Generator) -> Iterator[Split]:
+    """Train up to each cut, and test from there up to the next."""
+    time = table.rows["time"].to_numpy()
+    unit = table.unit_numbers
     for cut, end in zip(cuts, [*cuts[1:], np.inf], strict=False):
         before = time <= cut
         after = (time > cut) & (time <= end)
@@ -195,6 +226,7 @@ def _usable(table: Table, splits: Iterable[Split]) -> list[Split]:
     if not usable:
         raise UserError(
             f"{table.source}: no split leaves rows to test and every class to train on. "
-            "Look at data.time and data.group, or set validation=none and a penalty.strength."
+            "Look at data.time, validation.after and data.group, or set validation=none and a "
+            "penalty.strength."
         )
     return usable

@@ -9,7 +9,7 @@ from typing import Self
 from logitlab.analysis.fitting.dataset import Dataset, MemoryDataset, ScoredRows
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.result import Tick
-from logitlab.analysis.fitting.splits import Split
+from logitlab.analysis.fitting.splits import Split, last_training_time
 from logitlab.config import ComputeSettings, ValidationSettings
 from logitlab.data.table import Table
 from logitlab.errors import UserError
@@ -71,6 +71,9 @@ class DaskDataset:
         if validation.name == "none":
             return []
         holdout = Holdout.of(self.table, validation.share, seed)
+        if validation.after is not None:
+            cut = last_training_time(self.table, validation.after)
+            holdout = replace(holdout, last_training_time=cut)
         train = holdout.weights(self.table, "train")
         test = holdout.weights(self.table, "test")
         trains_every_class = self.table.weighted(train).class_weights.all()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitlab.analysis.evaluation.assessment import TrainingRun, assess, hash_of_rows
+from logitlab.analysis.evaluation.periods import scores_by_period
 from logitlab.analysis.evaluation.reference import ReferenceComparison
 from logitlab.analysis.evaluation.resampling import Validation, describe
 from logitlab.analysis.evaluation.run_facts import RunFacts
@@ -51,6 +52,8 @@ def run_report(settings: Settings, build: Build) -> None:
 
     method = describe(training.validation, settings.validation.name, table)
     facts = facts.model_copy(update={"validation": method})
+    if table.has_time and (held_out := training.validation.predictions):
+        facts = facts.model_copy(update={"periods": list(scores_by_period(held_out, table))})
     explanation = build.read("explain", Explanation)
     grouping = build.read("group", Grouping)
     model = training.result.model

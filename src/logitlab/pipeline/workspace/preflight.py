@@ -43,6 +43,10 @@ def _require_suitable_data(settings: Settings) -> None:
         raise UserError("data.weight_kind needs the weights: set data.weight=COLUMN.")
     if settings.data.trials and settings.data.positive not in (None, "1"):
         raise UserError("With data.trials, the target counts the events. Set data.positive=null.")
+    if settings.validation.after is not None and not settings.data.time:
+        raise UserError("validation.after needs the rows' times: set data.time=COLUMN.")
+    if settings.validation.after is not None and settings.validation.name == "none":
+        raise UserError("validation.after sets a test, which validation=none rules out.")
     if settings.validation.name == "bootstrap" and settings.data.time:
         raise UserError(
             "The bootstrap mixes earlier and later rows, so it cannot honour data.time. "

@@ -183,7 +183,9 @@ COMMANDS = [
         "refit a model's intercept and slope on new labelled rows",
         [PROJECT, MODEL_NAME, FILE, NEW_FOLDER, OVERRIDES],
     ),
-    Command("export", "write a model as one SQL query", [MODEL, SQL, QUERY_FILE]),
+    Command(
+        "export", "write a model as one SQL query", [PROJECT, MODEL_NAME, SQL, QUERY_FILE, REASONS]
+    ),
     Command(
         "compare",
         "rank past runs, separately for each data set and kind of validation",
@@ -194,7 +196,11 @@ COMMANDS = [
         "register a run's model and make it the champion",
         [PROJECT, CHALLENGER, NAME, FORCE, ON],
     ),
-    Command("serve", "answer requests for predictions on this machine", [MODEL, port(5001)]),
+    Command(
+        "serve",
+        "answer requests for predictions on this machine",
+        [PROJECT, MODEL_NAME, port(5001)],
+    ),
     Command("ui", "browse and compare the runs in MLflow", [PROJECT, port(5000)]),
 ]
 

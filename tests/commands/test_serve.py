@@ -9,7 +9,9 @@ import pytest
 import requests
 from support import QUICK, free_port, patients, serving
 
+import logitlab
 from logitlab.cli import main
+from logitlab.files import md5
 
 CSV = {"Content-Type": "text/csv"}
 
@@ -86,6 +88,19 @@ def test_a_row_alone_gets_the_same_answer(url, new, expected):
         assert (
             predictions(url, data=new.iloc[[position]].to_csv(index=False), headers=CSV) == wanted
         )
+
+
+def test_reasons_and_the_name_of_the_model(url, new, folder):
+    expected = logitlab.load(folder / "results").predict(new, reasons=2).to_dict("records")
+    request = {"instances": new.to_dict("records"), "params": {"reasons": 2}}
+    answer = requests.post(f"{url}/invocations", json=request).json()
+    assert answer == {"predictions": expected, "model_md5": md5(folder / "results/model.json")}
+    file = new.to_csv(index=False)
+    assert predictions(url, data=file, headers=CSV, params={"reasons": 2}) == expected
+    for params in ({"reasons": -1}, {"reasons": 1.5}, {"reasons": True}, {"reasons": [1]}, 3):
+        refusal = requests.post(f"{url}/invocations", json=request | {"params": params})
+        assert refusal.status_code == 400
+        assert "reasons" in refusal.json()["message"]
 
 
 def test_json_numbers_and_nulls(url, new):

@@ -3,17 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from databases import check
+from databases import cells_of, check
 from scipy.special import expit
 from support import settings_for, table_of
 
+from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.fit import fit_model
 from logitlab.analysis.recalibration.refit import refit
 from logitlab.scoring.model import Model
 from logitlab.scoring.points import PointScale
 from logitlab.scoring.predictor import Predictor
 from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.serving import Scorer
+from logitlab.scoring.sql.dialects import dialect_named
+from logitlab.scoring.sql.scores import scoring_query
 
 SCALE = PointScale(base_score=600, base_odds=50, pdo=20)
 PAIRS = "features.interactions=[age:debt,ward:age]"
@@ -81,6 +85,38 @@ def test_special_codes_of_a_linear_model_in_sql(database, tmp_path):
 
 def test_a_card_in_sql(database, card, tmp_path):
     check(database, card, new_rows(), tmp_path)
+
+
+def check_reasons(database, model, rows, folder):
+    path = folder / "new.csv"
+    rows.to_csv(path, index=False)
+    query = scoring_query(model, dialect_named(database.dialect), Reasons(model, 4))
+    result = database.run(query, path, is_typed=False).loc[:, "reason_1":]
+    expected = Predictor(model).predict(cells_of(path, is_typed=False), 4).loc[:, "reason_1":]
+    assert result.to_numpy().tolist() == expected.to_numpy().tolist()
+    return expected
+
+
+@pytest.mark.parametrize(
+    ("words", "classes"),
+    [
+        ([PAIRS, "features.splines=[debt]"], 3),
+        (["preset=additive", PAIRS], 2),
+        (["preset=scorecard"], 2),
+    ],
+)
+def test_reasons_in_sql(database, words, classes, tmp_path):
+    check_reasons(database, model_of(*words, classes=classes), new_rows(), tmp_path)
+
+
+def test_tied_reasons_in_sql(database, tmp_path):
+    frame = loans().dropna().drop(columns="debt").assign(months=lambda rows: rows.age * 12)
+    settings = settings_for("penalty=none", path="none", target="y")
+    model = fit_model(MemoryDataset(table_of(frame), settings.features), settings).model()
+    assert model.shared_coefficients
+    rows = pd.concat([frame[:30], frame[:30].assign(months=500)]).drop(columns="y")
+    reasons = check_reasons(database, model, rows, tmp_path)
+    assert (reasons[:30] == "months").any(axis=None)
 
 
 def test_the_score_is_the_sum_of_the_points(card):

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from logitlab.errors import UserError, quoted
 from logitlab.files import fingerprint, write_text
+from logitlab.pipeline.workspace.models import find_model_and_md5
 from logitlab.pipeline.workspace.ownership import require_outside_project_data
-from logitlab.scoring.model import Model
+from logitlab.pipeline.workspace.project import Project
+from logitlab.scoring.reasons import Reasons, columns_with_rough_means
 from logitlab.scoring.sql.dialects import dialect_named
 from logitlab.scoring.sql.query import TABLE
 from logitlab.scoring.sql.scores import scoring_query
@@ -13,17 +15,28 @@ from logitlab.scoring.sql.scores import scoring_query
 SIGNATURE_START = "\n/* Written by logitlab export. Checksum: "
 
 
-def export(model: Model, dialect_name: str, output: Path) -> None:
+def export(
+    project: Project,
+    model_name: str | None,
+    dialect_name: str,
+    output: Path,
+    reason_count: int | None,
+) -> None:
     """Write the query to `output`, and say what it expects."""
+    model, model_md5 = find_model_and_md5(project, model_name)
+    reasons = None if reason_count is None else Reasons(model, reason_count)
     dialect = dialect_named(dialect_name)
     _require_safe(output)
-    write_text(output, _signed(scoring_query(model, dialect)))
+    query = scoring_query(model, dialect, reasons)
+    write_text(output, _signed(f"{query}\n/* The MD5 of its model.json is {model_md5}. */"))
     print(f"The query is for {dialect.title}, and scores the table or view `{TABLE}`.")
     plain_names = {column.name for column in model.data.plain_columns}
     derived = [column.name for column in model.data.columns if column.name not in plain_names]
     if derived:
         names = quoted(derived, most=len(derived))
         print(f"It does not compute derived columns, so `{TABLE}` must also have {names}.")
+    if reasons and (rough := columns_with_rough_means(model)):
+        print(f"Reasons are approximate for {quoted(rough)}. Train again to make them exact.")
     print(f"\nQuery: {output}")
 
 

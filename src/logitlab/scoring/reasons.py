@@ -34,6 +34,7 @@ SMALLEST_PUSH = 1e-6
 # A script may ask any model for this many reasons. More than that, and more than the model has
 # columns, is a slip that could fill the memory with empty cells.
 REASONS_ALWAYS_ALLOWED = 100
+NO_REASONS = 0  # in a request, because MLflow needs a number as a parameter's default
 
 
 # A bin of a profile is stood for by its values at these evenly spaced quantiles.
@@ -56,7 +57,8 @@ class Reasons:
         self.model = model
         self.columns = [column.name for column in model.data.columns]
         most = max(REASONS_ALWAYS_ALLOWED, len(self.columns))
-        if not isinstance(count, int | np.integer) or not 1 <= count <= most:
+        is_whole = isinstance(count, int | np.integer) and not isinstance(count, bool)
+        if not is_whole or not 1 <= count <= most:
             raise UserError(f"Cannot give {count!r} reasons. Ask for a number from 1 to {most}.")
         self.headings = [f"reason_{rank}" for rank in range(1, count + 1)]
         self.terms = TermPushes(
@@ -100,14 +102,18 @@ class Reasons:
         is_tied = np.abs(shared.sum(axis=1) - pushes.sum(axis=1)) < SMALLEST_PUSH
         return np.where(is_tied[:, None], shared, pushes)
 
-    def _pushes_by(self, target: int, X: Matrix, is_shared: bool) -> Floats:
+    def slopes(self, target: int, is_shared: bool) -> sparse.csc_array:
+        """Return what a unit of each term adds to each push toward a class, as (terms, columns)."""
         model = self.model
         if (target, is_shared) not in self._slopes:
             of_kept = np.array(model.coefficients)[:, 1:]
             of_all = model.shared_coefficients if is_shared else model.recipe.with_dropped(of_kept)
             toward = _coefficients_toward(model.classifier, np.array(of_all), target)
             self._slopes[target, is_shared] = self.terms.slope_matrix(toward)
-        slopes = self._slopes[target, is_shared]
+        return self._slopes[target, is_shared]
+
+    def _pushes_by(self, target: int, X: Matrix, is_shared: bool) -> Floats:
+        slopes = self.slopes(target, is_shared)
         pushes = np.subtract(dense(X @ slopes), self.terms.means @ slopes, order="C")
         pushes[np.isnan(pushes)] = 0.0  # An absurd cell can push infinitely far in both directions.
         return pushes

@@ -6,6 +6,7 @@ code "038.9" into a number. This one reads a request as `logitlab predict` reads
 
 import json
 from collections import Counter
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,7 @@ from logitlab.errors import UserError, counted, listing, quoted
 from logitlab.ports import LOOPBACK
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import reading_for, score, typed_for, typed_pieces
+from logitlab.scoring.reasons import NO_REASONS, Reasons
 
 JSON = "application/json"
 FILE_NAMES = {"text/csv": "request.csv", "application/vnd.apache.parquet": "request.parquet"}
@@ -37,12 +39,14 @@ ALLOWED_HOSTS = [LOOPBACK, "localhost"]
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 
 
-def scoring_app(model: Model) -> Starlette:
+def scoring_app(model: Model, model_md5: str) -> Starlette:
     """Build the application, which has the same routes as MLflow's scoring server."""
 
     async def invocations(request: Request) -> Response:
         content_type = request.headers.get("content-type", "")
-        return await run_in_threadpool(_answer, model, content_type, await request.body())
+        body = await request.body()
+        params = dict(request.query_params)  # A file has no other place for them.
+        return await run_in_threadpool(_answer, model, model_md5, content_type, body, params)
 
     routes = [
         Route("/invocations", invocations, methods=["POST"]),
@@ -62,28 +66,52 @@ def _protocol_version(request: Request) -> Response:
     return Response(version("mlflow"), media_type=JSON)
 
 
-def _answer(model: Model, content_type: str, body: bytes) -> Response:
+def _answer(
+    model: Model, model_md5: str, content_type: str, body: bytes, params: dict[str, Any]
+) -> Response:
     """Score the body of a request, or refuse it with the reason."""
     media_type, _, parameters = content_type.lower().partition(";")
     media_type = media_type.strip()
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ')
     try:
         if media_type == JSON:
-            scores = score(model, typed_for(model, _read_json_rows(body, model.data)))
+            request = _read_json(body)
+            cells = _json_cells(request, model.data)
+            reasons = _reasons(model, params | _json_params(request))
+            scores = score(model, typed_for(model, cells), reasons=reasons)
         elif media_type in FILE_NAMES:
-            scores = _score_file(model, FILE_NAMES[media_type], body, charset)
+            reasons = _reasons(model, params)
+            scores = _score_file(model, FILE_NAMES[media_type], body, charset, reasons)
         else:
             return _refusal(f"Set Content-Type to one of {listing([JSON, *FILE_NAMES])}.", 415)
     except UserError as error:
         return _refusal(str(error), 400)
-    return JSONResponse({"predictions": scores.to_dict("records")})
+    return JSONResponse({"predictions": scores.to_dict("records"), "model_md5": model_md5})
+
+
+def _reasons(model: Model, params: dict[str, Any]) -> Reasons | None:
+    """Read the number of reasons. Any other parameter is ignored, as it is by MLflow."""
+    count = params.get("reasons", NO_REASONS)
+    if isinstance(count, str):  # A JSON number is still its text here.
+        with suppress(ValueError):
+            count = int(count)
+    return None if count in (None, NO_REASONS) else Reasons(model, count)
+
+
+def _json_params(request: dict[str, Any]) -> dict[str, Any]:
+    params = request.get("params") or {}
+    if not isinstance(params, dict):
+        raise UserError('"params" must be an object, as in {"reasons": 3}.')
+    return params
 
 
 def _refusal(message: str, status: int) -> Response:
     return JSONResponse({"error_code": "BAD_REQUEST", "message": message}, status)
 
 
-def _score_file(model: Model, name: str, body: bytes, charset: str) -> pd.DataFrame:
+def _score_file(
+    model: Model, name: str, body: bytes, charset: str, reasons: Reasons | None
+) -> pd.DataFrame:
     """Score a CSV or Parquet body through the readers that `predict` uses."""
     # Excel starts UTF-8 with a mark, which is no part of the first column's name.
     encoding = "utf-8-sig" if charset in ("utf-8", "utf8") else charset or None
@@ -92,16 +120,16 @@ def _score_file(model: Model, name: str, body: bytes, charset: str) -> pd.DataFr
         file = Path(scratch, name)
         file.write_bytes(body)
         pieces = typed_pieces(model, stream_cells(file, reading))
-        return pd.concat([score(model, typed) for _, typed in pieces])
+        return pd.concat([score(model, typed, reasons=reasons) for _, typed in pieces])
 
 
 class JsonNumber(str):
     """A JSON number as it was written. In a column of codes, 250.10 is not the same as 250.1."""
 
 
-def _read_json_rows(body: bytes, schema: Schema) -> RawTable:
+def _json_cells(request: Any, schema: Schema) -> RawTable:
     """Return the request's cells in the columns that the model needs."""
-    records = _read_records(body)
+    records = _read_records(request)
     names = dict.fromkeys(name for record in records for name in record)
     given_names = match_names((column.name for column in schema.inputs), names)
     columns = {}
@@ -114,12 +142,16 @@ def _read_json_rows(body: bytes, schema: Schema) -> RawTable:
     return listed_cells(columns, len(records))
 
 
-def _read_records(body: bytes) -> list[dict[str, Any]]:
+def _read_json(body: bytes) -> Any:
     try:
         request = json.loads(body, parse_int=JsonNumber, parse_float=JsonNumber)
         json.dumps(request, ensure_ascii=False).encode()  # half of a surrogate pair is not text
     except (ValueError, RecursionError) as error:
         raise UserError(f"The request is not valid JSON: {error}") from None
+    return request
+
+
+def _read_records(request: Any) -> list[dict[str, Any]]:
     forms = [form for form in FORMS if isinstance(request, dict) and form in request]
     if len(forms) != 1:
         raise UserError(f"Send a JSON object with exactly one of the keys {quoted(FORMS)}.")

@@ -11,6 +11,7 @@ from logitlab.errors import UserError
 from logitlab.scoring.model import Model
 from logitlab.scoring.prediction import needed_columns, score, typed_for
 from logitlab.scoring.predictor import may_be_damaged, require_undamaged
+from logitlab.scoring.reasons import NO_REASONS, Reasons
 
 DAMAGE_ADVICE = (
     'Send its cells as JSON strings, with "" for a gap, '
@@ -30,19 +31,21 @@ class Scorer:
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
         """Score a DataFrame, records, columns or one record. The result has the input's index."""
         try:
-            return self._scores(_as_frame(model_input))
+            count = (params or {}).get("reasons", NO_REASONS)
+            reasons = None if count == NO_REASONS else Reasons(self.model, count)
+            return self._scores(_as_frame(model_input), reasons)
         except UserError as error:
             # MLflow's server hides the message of any other kind of exception from its client.
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
-    def _scores(self, request: pd.DataFrame) -> pd.DataFrame:
+    def _scores(self, request: pd.DataFrame, reasons: Reasons | None) -> pd.DataFrame:
         request, given_names = needed_columns(self.model, request)
         cells = frame_cells(request)
         for column in filter(may_be_damaged, self.model.data.inputs):
             if name := given_names.get(column.name):
                 given = request[name]
                 require_undamaged(self.model, column, given, cells.frame[name], DAMAGE_ADVICE)
-        return score(self.model, typed_for(self.model, cells), request.index)
+        return score(self.model, typed_for(self.model, cells), request.index, reasons)
 
 
 def _as_frame(model_input: Any) -> pd.DataFrame:

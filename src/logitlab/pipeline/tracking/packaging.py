@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import defaultdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -10,13 +11,14 @@ from tempfile import TemporaryDirectory
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 from logitlab.data.schema import Schema as TableSchema
-from logitlab.errors import UserError
+from logitlab.errors import UserError, listing
 from logitlab.files import read_json
 from logitlab.pipeline.tracking.store import Store
 from logitlab.scoring.model import migrated
+from logitlab.scoring.reasons import NO_REASONS
 
 PACKAGE = Path(__file__).parents[2]
 LOADER = "logitlab.recipe.serving"
@@ -24,13 +26,18 @@ LOADER = "logitlab.recipe.serving"
 SCORING_FOLDERS = ["recipe", "scoring", "features", "model", "data"]
 SCORING_MODULES = ["__init__", "arrays", "errors", "files", "memory", "progress"]
 REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy"]
+MOST_NAMES = 100  # in one tag
+LONGEST_TAG = 5000  # which every MLflow store accepts
 
 
 def log_model(store: Store, experiment: str, run_id: str, name: str, model_json: Path) -> None:
     """Log the model as an output of the run."""
-    logged = store.client.create_logged_model(experiment, name, source_run_id=run_id)
+    # Only the columns and classes are read. To check a whole wide model takes a second.
+    content = migrated(read_json(model_json))
+    schema = TableSchema.model_validate(content["data"])
+    logged = store.client.create_logged_model(experiment, name, run_id, _input_tags(schema))
     # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
-    signature = _signature_in(model_json)
+    signature = signature_of(schema, "scorecard" in content)
     description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
     with TemporaryDirectory() as scratch:
         code_folder = Path(scratch, "logitlab")
@@ -74,23 +81,30 @@ def _without_run_alias(store: Store, uri: str) -> str:
     return uri
 
 
-def _signature_in(model_json: Path) -> ModelSignature:
-    """Read only the model's columns and classes. To check a whole wide model takes a second."""
-    content = migrated(read_json(model_json))
-    return signature_of(TableSchema.model_validate(content["data"]), "scorecard" in content)
+def _input_tags(schema: TableSchema) -> dict[str, str]:
+    """Name the inputs of each kind, as in `inputs.number`, since the signature cannot."""
+    names = defaultdict(list)
+    for column in schema.inputs:
+        names[column.kind].append(column.name)
+    return {
+        f"inputs.{kind}": listing(of_kind, most=MOST_NAMES)[:LONGEST_TAG]
+        for kind, of_kind in names.items()
+    }
 
 
 def signature_of(schema: TableSchema, is_scorecard: bool = False) -> ModelSignature:
     """List the columns that go in and come out, and leave reading their cells to the model.
 
     MLflow would refuse a blank or a whole number in a typed column, so no input has a type.
+    Every column is required, though any of its cells may be blank.
     """
-    inputs = [ColSpec(AnyType(), column.name, required=False) for column in schema.inputs]
+    inputs = [ColSpec(AnyType(), column.name) for column in schema.inputs]
     outputs = [ColSpec("string", "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in schema.classes]
     outputs += [ColSpec("long", "score")] if is_scorecard else []
     outputs += [ColSpec("string", "flags")]
-    return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]))
+    params = ParamSchema([ParamSpec("reasons", "long", NO_REASONS)])
+    return ModelSignature(Schema([*inputs]) if inputs else None, Schema([*outputs]), params)
 
 
 @cache

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from logitlab.errors import UserError
+from logitlab.files import md5
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import recover
 from logitlab.scoring.model import Model
@@ -14,9 +15,17 @@ def find_model(project: Project, name: str | None) -> Model:
 
     With no name, this is the pipeline's model.
     """
-    if name and ":/" in name and not Path(name).exists():
-        return _download_model(project, name)
-    return Model.load(model_file(Path(name) if name else project.results))
+    return find_model_and_md5(project, name)[0]
+
+
+def find_model_and_md5(project: Project, name: str | None) -> tuple[Model, str]:
+    """Also give the MD5 of its `model.json`, by which MLflow's runs and `dvc.lock` know it."""
+    with TemporaryDirectory() as scratch:
+        if name and ":/" in name and not Path(name).exists():
+            path = _download_model(project, name, Path(scratch))
+        else:
+            path = model_file(Path(name) if name else project.results)
+        return Model.load(path), md5(path)
 
 
 def model_file(path: Path) -> Path:
@@ -33,9 +42,8 @@ def model_file(path: Path) -> Path:
     )
 
 
-def _download_model(project: Project, uri: str) -> Model:
+def _download_model(project: Project, uri: str, folder: Path) -> Path:
     from logitlab.pipeline.tracking.packaging import fetch_model  # MLflow is slow to import
     from logitlab.pipeline.tracking.store import Store
 
-    with TemporaryDirectory() as scratch:
-        return Model.load(fetch_model(Store.of(project.home), uri, Path(scratch)))
+    return fetch_model(Store.of(project.home), uri, folder)

@@ -11,9 +11,11 @@ from sqlglot import exp
 from logitlab.errors import UserError, override, quoted
 from logitlab.model.strategies import Binary, OneVsOne, OneVsRest, Softmax, Strategy
 from logitlab.scoring.model import Model
+from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.sql.dialects import Dialect
 from logitlab.scoring.sql.formula import Formula, case, formula, greatest, joined, total
 from logitlab.scoring.sql.query import Query, has_score, without_first_separator
+from logitlab.scoring.sql.reasons import reasons_of
 from logitlab.scoring.sql.steps import Steps
 
 # PostgreSQL stops if exp(x) overflows or underflows. This limit moves a probability by 1e-304.
@@ -22,14 +24,15 @@ LARGEST_EXPONENT = 700.0
 LARGEST_PAIRWISE_LOGIT = 100.0
 
 
-def scoring_query(model: Model, dialect: Dialect) -> str:
+def scoring_query(model: Model, dialect: Dialect, reasons: Reasons | None = None) -> str:
     """Write one SELECT that scores the table `input`. Raise a UserError if that cannot be done."""
     classes = model.data.classes
     score_names = ["prediction", *(f"probability_{label}" for label in classes)]
     if model.scorecard:
         score_names.append("score")
     _require_no_free_text(model)
-    _require_distinct_names(model, dialect, [*score_names, "flags"])
+    headings = reasons.headings if reasons else []
+    _require_distinct_names(model, dialect, [*score_names, "flags", *headings])
 
     query = Query(dialect)
     steps = Steps(query, model)
@@ -47,6 +50,9 @@ def scoring_query(model: Model, dialect: Dialect) -> str:
     scores = zip(score_names, [prediction, *probabilities, *points], strict=True)
     outputs = {name: case((is_scored, score)) for name, score in scores}
     outputs["flags"] = without_first_separator(joined([step_flags, cell_flags]))
+    if reasons:
+        for heading, reason in zip(headings, reasons_of(steps, reasons, prediction), strict=True):
+            outputs[heading] = case((is_scored, reason))
     return query.sql(outputs)
 
 

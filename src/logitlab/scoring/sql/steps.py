@@ -49,6 +49,7 @@ class Steps:
         self._categories: dict[str, CodedCategory] = {}
         self._main_effects: dict[str, Sum] = {}
         self._places: dict[str, Place] = {}  # by axis, since pairs may share one
+        self._step_sums: list[tuple[Sum, slice]] = []  # each with its place in `all_terms`
 
     def logits(self) -> list[Formula]:
         """Return the model's logits, and collect the flags on the way."""
@@ -65,16 +66,17 @@ class Steps:
         self._read_columns()
         recipe = self.model.recipe
         coefficients = recipe.with_dropped(of_kept_terms).astype(of_kept_terms.dtype)
-        parts: list[list[Formula | float]] = [[intercept] for intercept in intercepts]
         start = 0
         for step in recipe.steps:
-            effect = self._effect(step)
             stop = start + len(step.terms)
-            for of_logit, of_step in zip(parts, coefficients[:, start:stop], strict=True):
-                if of_step.any():
-                    of_logit.append(effect(of_step))
+            self._step_sums.append((self._effect(step), slice(start, stop)))
             start = stop
-        return [total(of_logit) for of_logit in parts]
+        return [self.weighted(*of_logit) for of_logit in zip(intercepts, coefficients, strict=True)]
+
+    def weighted(self, constant: float, weights: np.ndarray) -> Formula:
+        """Add `all_terms`, times their weights, to a constant. `logits` or `score` comes first."""
+        parts = [of(weights[terms]) for of, terms in self._step_sums if weights[terms].any()]
+        return total([constant, *parts])
 
     def _read_columns(self) -> None:
         steps = self.model.recipe.steps

@@ -39,7 +39,7 @@ def test_runs_are_told_apart_by_name_and_by_data(cli, mlflow_client, tmp_path):
 
     view = view_at(ranked_page(Store.of(tmp_path), "1"), mlflow_client)
     assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`log_loss`", True)
-    assert "params.`seed`" in view["selectedColumns"]
+    assert view["columnOrder"][1:] == ["metrics.`log_loss`", "tags.`status`"]
     assert view["groupBy"]["groupByKeys"][0]["mode"] == "dataset"
 
 
@@ -56,13 +56,17 @@ def test_the_champion_is_linked_and_its_schema_changes_no_score(cli, mlflow_clie
     new = patients(3, seed=1).drop(columns="ill").assign(age=[40, None, 61], dose=[4, 5, 6])
     new["code"] = ["038.9", None, "38.9"]
     schema = model.metadata.get_input_schema()
-    assert schema.optional_input_names() == list(new)
+    assert schema.required_input_names() == list(new)
     expected = cli.predict(new)
     assert model.metadata.get_output_schema().input_names() == list(model.predict(new))
     as_text = pd.read_csv("new.csv", dtype=str, keep_default_na=False)
     for request in (new, new.convert_dtypes(), new.to_dict("records"), as_text.to_dict("list")):
         risks = model.predict(request).probability_yes
         assert list(risks) == pytest.approx(list(expected.probability_yes))
+    assert logged.tags["inputs.number"] == "age, dose"
+    reasons = model.predict(new, params={"reasons": 2}).loc[:, "reason_1":]
+    expected = cli.predict(new, "--reasons", 2).loc[:, "reason_1":].fillna("")
+    assert reasons.to_numpy().tolist() == expected.to_numpy().tolist()
     with pytest.raises(mlflow.MlflowException, match="dose"):
         model.predict(new.drop(columns="dose"))
 
@@ -81,6 +85,20 @@ def test_a_sweep_names_its_winner_and_gives_it_the_report(cli, mlflow_client):
     assert [trial.info.run_name for trial in trials] == ["strength=0.01", "strength=9"]
     assert "params.`penalty.strength`" in view["selectedColumns"]
     assert view["compareRunCharts"][0]["metricKey"] == "val_log_loss"
+
+
+def test_a_longer_search_logs_only_its_new_trials(cli, mlflow_client):
+    patients().to_csv("train.csv", index=False)
+    words = [
+        "train.csv",
+        "--target",
+        "ill",
+        "validation=holdout",
+        "penalty.strength=interval(0.01,1)",
+    ]
+    for trials in (1, 2):
+        cli("sweep", *words, f"search.trials={trials}")
+    assert len(mlflow_client.search_runs(["1"])) == 3
 
 
 def test_a_short_name_keeps_what_differs():

@@ -34,7 +34,8 @@ def test_a_diverged_fit_is_logged_as_failed_with_its_curve(cli, mlflow_client):
     (run,) = mlflow_client.search_runs(["1"])
     assert (run.info.status, run.data.tags["status"]) == ("FAILED", "diverged")
     assert "log_loss" not in run.data.metrics
-    assert len(mlflow_client.get_metric_history(run.info.run_id, "train_log_loss")) > 1
+    assert len(mlflow_client.get_metric_history(run.info.run_id, "diverged_train_log_loss")) > 1
+    assert not {"train_log_loss", "val_log_loss"} & set(run.data.metrics)
 
 
 def test_telemetry_is_off_before_mlflow_loads():

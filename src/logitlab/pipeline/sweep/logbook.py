@@ -112,7 +112,8 @@ def _open_parent(
         return has_current_data(trial_run) and has_current_features(trial_run)
 
     # Hydra's own settings, such as the launcher, do not change the results.
-    words = [word for word in request.overrides if not word.startswith("hydra")]
+    # A longer search begins with the trials of a shorter one, and so continues its run.
+    words = [word for word in request.overrides if not word.startswith(("hydra", "search.trials="))]
     name = " ".join(["sweep", *words])
     tags = origin_tags | {
         sweeps.PLACE: fingerprint([socket.gethostname(), str(out.resolve())]),

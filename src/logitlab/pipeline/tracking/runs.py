@@ -11,19 +11,30 @@ from itertools import count
 from pathlib import Path
 
 import pandas as pd
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModelInput,
+    Metric,
+    Param,
+    Run,
+    RunTag,
+)
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.checks.finding import Findings
 from logitlab.files import fingerprint, md5, read_json
-from logitlab.pipeline.tracking.packaging import log_model
+from logitlab.pipeline.tracking.packaging import LONGEST_TAG, log_model
 from logitlab.pipeline.tracking.store import Store
 
 # These tags are in users' stores, so their names must not change.
 IDENTITY = "logitlab.fingerprint"
 COMPARISON = "logitlab.comparison"
 MODEL_MD5 = "model.md5"
+JUDGED_MD5 = "judged.model.md5"  # of the model that was evaluated or recalibrated
+JUDGED_RUN = "judged.run"
 EARLIER_FILE = "data.earlier."  # followed by a number, for each of `RunRecord.earlier_files`
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
@@ -33,7 +44,6 @@ MOST_STEPS = 1000  # a longer curve is thinned, because each step is a row in th
 
 # Texts are cut to these lengths, which every MLflow store accepts.
 LONGEST_PARAMETER = 6000
-LONGEST_TAG = 5000
 LONGEST_METRIC_NAME = 250
 
 RUN_NAME = "mlflow.runName"
@@ -65,10 +75,8 @@ def log_run(
     trial_name = name if PARENT in tags else ""
     identity = fingerprint([tags.get(PARENT), trial_name, hashes])
     with store.locked():
-        for earlier in store.runs([experiment], {IDENTITY: identity}):
-            if earlier.info.status in COMPLETE_STATUSES:
-                return earlier.info.run_id, False
-            _discard_half_logged(store, earlier.info.run_id)
+        if earlier := _complete_run(store, experiment, identity):
+            return earlier, False
         tags = tags | {IDENTITY: identity, MODEL_MD5: hashes.get("model.json", "")}
         record = RunRecord.load(files_by_name["run.json"].parent)
         if record.old_model_md5:  # no optimiser or penalty of the settings had a part in it
@@ -89,6 +97,65 @@ def log_run(
     return run.info.run_id, True
 
 
+def log_evaluation(
+    store: Store,
+    experiment: str,
+    files: list[Path],
+    data: Path,
+    model_md5: str,
+    tags: dict[str, str],
+) -> tuple[str, bool]:
+    """Log a frozen model's scores on the file `data`, and return what `log_run` does.
+
+    The run has no model of its own, so nothing compares or promotes it.
+    """
+    files_by_name = {path.name: path for path in files}
+    data_md5 = md5(data)
+    hashes = {path.name: md5(path) for path in files if path.name != "report.html"}
+    identity = fingerprint([model_md5, data_md5, hashes])
+    with store.locked():
+        if earlier := _complete_run(store, experiment, identity):
+            return earlier, False
+        name = _distinct_name(
+            store, experiment, f"{data.name.partition('.')[0]} evaluated", {}, data_md5
+        )
+        tags = tags | {IDENTITY: identity, "data.md5": data_md5, "status": "evaluated"}
+        run_id = store.client.create_run(experiment, tags=tags, run_name=name).info.run_id
+        status = "KILLED"
+        try:
+            store.client.log_batch(run_id, _metrics(files_by_name))
+            record = RunRecord("evaluated", source=data.name, dataset=data_md5)
+            store.client.log_inputs(run_id, [_dataset(record, "evaluation")])
+            _link_to_judged(store, run_id, model_md5)
+            for path in files:
+                store.client.log_artifact(run_id, str(path))
+            status = "FINISHED"
+        finally:
+            store.client.set_terminated(run_id, status)
+    return run_id, True
+
+
+def _link_to_judged(store: Store, run_id: str, model_md5: str) -> None:
+    """Make the judged model an input of the run, so that the page of each shows the other."""
+    store.client.set_tag(run_id, JUDGED_MD5, model_md5)
+    for found in store.runs(store.experiments(), {MODEL_MD5: model_md5}):
+        outputs = store.client.get_run(found.info.run_id).outputs
+        if found.info.status == "FINISHED" and outputs and outputs.model_outputs:
+            model = LoggedModelInput(outputs.model_outputs[0].model_id)
+            store.client.log_inputs(run_id, models=[model])
+            store.client.set_tag(run_id, JUDGED_RUN, found.info.run_id)
+            return
+
+
+def _complete_run(store: Store, experiment: str, identity: str) -> str | None:
+    """Return the id of the run that holds these results, and discard any half-logged one."""
+    for earlier in store.runs([experiment], {IDENTITY: identity}):
+        if earlier.info.status in COMPLETE_STATUSES:
+            return str(earlier.info.run_id)
+        _discard_half_logged(store, earlier.info.run_id)
+    return None
+
+
 def _discard_half_logged(store: Store, run_id: str) -> None:
     store.client.set_terminated(run_id, "KILLED")
     if store.file:  # a server has no lock, so there it may be a teammate's, still running
@@ -102,7 +169,9 @@ def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Pa
     tags = [RunTag(key, value[:LONGEST_TAG]) for key, value in all_tags.items()]
     store.client.log_batch(run_id, _metrics(files), parameters, tags)
     if record.dataset:
-        store.client.log_inputs(run_id, [_dataset(record)])
+        store.client.log_inputs(run_id, [_dataset(record, "training")])
+    if record.old_model_md5:
+        _link_to_judged(store, run_id, record.old_model_md5)
     for path in files.values():
         store.client.log_artifact(run_id, str(path))
     if "model.json" in files:
@@ -110,16 +179,16 @@ def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Pa
         log_model(store, run.info.experiment_id, run_id, name, files["model.json"])
 
 
-def _dataset(record: RunRecord) -> DatasetInput:
-    """Describe the training data by its file's name, without its folder or any of its rows."""
+def _dataset(record: RunRecord, context: str) -> DatasetInput:
+    """Describe the data by its file's name, without its folder or any of its rows."""
     dataset = Dataset(
         name=record.source or "",
         digest=record.dataset or "",
         source_type="local",
         source=json.dumps({"uri": record.source}),
-        profile=json.dumps({"num_rows": record.rows}),
+        profile=json.dumps({"num_rows": record.rows}) if record.rows else None,
     )
-    return DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", context)])
 
 
 def _metrics(files: dict[str, Path]) -> list[Metric]:
@@ -127,6 +196,9 @@ def _metrics(files: dict[str, Path]) -> list[Metric]:
     milliseconds = int(time.time() * 1000)
     scores = read_json(files["metrics.json"]) if "metrics.json" in files else {}
     curves = pd.read_csv(files["curves.csv"], index_col="step") if "curves.csv" in files else {}
+    if "curves.csv" in files and "model.json" not in files:
+        # Under the usual names, a diverged fit's huge losses would flatten every other curve.
+        curves = {"diverged_train_log_loss": curves["train_log_loss"]}
     metrics = []
     for name, value in scores.items():
         if name not in curves and value is not None:

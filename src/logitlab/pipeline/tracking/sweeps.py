@@ -9,7 +9,8 @@ from mlflow.entities import Run, RunTag
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.files import fingerprint
-from logitlab.pipeline.tracking.runs import DESCRIPTION, LONGEST_TAG, PARENT, shortened
+from logitlab.pipeline.tracking.packaging import LONGEST_TAG
+from logitlab.pipeline.tracking.runs import DESCRIPTION, PARENT, shortened
 from logitlab.pipeline.tracking.runs import IDENTITY as TRIAL_IDENTITY
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.tracking.ui import MACHINE_LEARNING, save_view, view_page
@@ -74,10 +75,11 @@ class Parent:
         trials = self.children()
         only_trials = f"tags.`{PARENT}` = '{self.run_id}'"
         page = save_view(self.store, self.experiment, self.run_id, trials, only_trials)
-        paragraphs = [f"[See the trials ranked]({page.removeprefix('/')}), {len(trials)} in all."]
+        # The interface fades a description out after its first lines, so the links stand there.
+        links = [f"[See the trials ranked]({page.removeprefix('/')}), {len(trials)} in all."]
         if winner:
-            paragraphs.insert(0, self._mark_winner(winner, files))
-        description = "\n\n".join([*paragraphs, _as_markdown(summary)]).strip()
+            links.append(self._mark_winner(winner, files))
+        description = "\n\n".join([" ".join(links), _as_markdown(summary)]).strip()
         self._describe(description[:LONGEST_TAG])
 
     def where_to_look(self) -> str:

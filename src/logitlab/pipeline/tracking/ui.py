@@ -69,10 +69,12 @@ def save_view(
 ) -> str:
     """Store a view that suits these runs, and return its address without the server's part."""
     name_column = _column("attributes", "Run Name")
-    columns = [_column("metrics", "log_loss")]
-    columns += [_column("params", name) for name in _varying_settings(runs)]
-    columns += [_column("metrics", name) for name in OTHER_SCORES]
-    columns += [_column("tags", "status")]
+    columns = [_column("metrics", "log_loss"), _column("tags", "status")]
+    grouping = _grouping(runs)
+    # A group's header shows each column's minimum, and so would mix the numbers of several runs.
+    if not grouping:
+        columns += [_column("params", name) for name in _varying_settings(runs)]
+        columns += [_column("metrics", name) for name in OTHER_SCORES]
     view = {
         "searchFilter": search_filter,
         "orderByKey": _column("metrics", "log_loss"),
@@ -80,7 +82,7 @@ def save_view(
         "selectedColumns": [*columns, _column("attributes", "Dataset")],
         "columnOrder": [name_column, *columns],
         "columnWidths": {name_column: NAME_PIXELS} | dict.fromkeys(columns, COLUMN_PIXELS),
-        **_grouping(runs),
+        **grouping,
         **_charts(),
     }
     store.client.set_experiment_tag(experiment, VIEW_TAG + key, json.dumps(view))
@@ -123,7 +125,8 @@ def _grouping(runs: list[Run]) -> dict[str, Any]:
 
 
 def _charts() -> dict[str, Any]:
-    """Put the curves in the first section. The interface adds the other metrics below them."""
+    """Put the curves in the first section. The interface fills the second, which is folded."""
+    others = {"uuid": "others", "name": "Model metrics", "display": False, "isReordered": False}
     section = {"uuid": "curves", "name": "Loss curves", "display": True, "isReordered": True}
     charts = [
         {
@@ -143,7 +146,7 @@ def _charts() -> dict[str, Any]:
         for metric in CURVES
     ]
     return {
-        "compareRunSections": [section | {"columns": len(charts)}],
+        "compareRunSections": [section | {"columns": len(charts)}, others],
         "compareRunCharts": charts,
         "isAccordionReordered": True,
     }

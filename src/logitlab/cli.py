@@ -117,6 +117,8 @@ READING_AND_SCORING = reading(
     "decision.precision",
     "evaluation.by",
     "data.categorical",
+    "tracking.enabled",
+    "tracking.experiment",
 )
 WORDS = Argument({}, lambda project, parsed: parsed.words)  # of an argument that declares them
 FILE = plain("file", type=Path, metavar="FILE")

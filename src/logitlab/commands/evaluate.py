@@ -1,5 +1,6 @@
 """`logitlab evaluate` scores a frozen model on labelled rows that it has never seen."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,6 +8,7 @@ from logitlab.config import Settings
 from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.errors import UserError, shell_word
 from logitlab.pipeline.frozen_model import assess_on_file, find_source
+from logitlab.pipeline.stages.track import NOTHING_LOST, provenance
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.ownership import is_leaderboard_file
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
@@ -62,7 +64,34 @@ def evaluate(
         drift.save(draft / DRIFT_FILE)
         write_report(assessment, command, draft)
         publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
-    print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
+        print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
+        if has_store or os.environ.get("MLFLOW_TRACKING_URI"):
+            tracking = [word for word in words if word.startswith("tracking.")]
+            request = Request(tracking, {"path": str(file), "target": model.data.target})
+            files = sorted(draft.iterdir())
+            print(_track(project, load_settings(project, request), files, file, source.md5))
+
+
+def _track(
+    project: Project, settings: Settings, files: list[Path], data: Path, model_md5: str
+) -> str:
+    """Log the scores unless the store has them, and return a line that says where they are."""
+    if not settings.tracking.enabled:
+        return "Tracking is off."
+    # MLflow takes seconds to import.
+    from logitlab.pipeline.tracking.runs import log_evaluation
+    from logitlab.pipeline.tracking.store import Store, StoreError
+
+    try:
+        store = Store.of(project.home)
+        with store.explaining():
+            experiment = store.experiment(settings.tracking.experiment)
+            run_id, _ = log_evaluation(
+                store, experiment, files, data, model_md5, provenance(project)
+            )
+    except StoreError as error:
+        raise UserError(f"{error}\n{NOTHING_LOST}") from None
+    return f"MLflow: run {run_id} is in {store}. See `logitlab ui`."
 
 
 def _given_settings(

@@ -101,6 +101,32 @@ def test_a_longer_search_logs_only_its_new_trials(cli, mlflow_client):
     assert len(mlflow_client.search_runs(["1"])) == 3
 
 
+def test_an_evaluation_and_a_recalibration_link_to_their_model(cli, mlflow_client):
+    cli.fit(patients(), "ill", *TRACKED)
+    (model,) = mlflow_client.search_logged_models(["1"])
+    patients(300, seed=3).to_csv("march.csv", index=False)
+    for _ in range(2):
+        cli("evaluate", "march.csv", "--model", "results", "--out", "march")
+    cli(
+        "evaluate",
+        "march.csv",
+        "--model",
+        "results",
+        "decision.recall=0.9",
+        "tracking.enabled=false",
+    )
+    cli("recalibrate", "march.csv", "--model", "results", "--out", "new", "tracking.enabled=true")
+    runs = mlflow_client.search_runs(["1"])
+    recalibrated, evaluated, _ = (mlflow_client.get_run(run.info.run_id) for run in runs)
+    assert evaluated.info.run_name == "march evaluated"
+    assert (
+        evaluated.data.metrics["roc_auc"]
+        == json.loads(Path("march/metrics.json").read_text())["roc_auc"]
+    )
+    for run in (recalibrated, evaluated):
+        assert [used.model_id for used in run.inputs.model_inputs] == [model.model_id]
+
+
 def test_a_short_name_keeps_what_differs():
     assert shortened("optimizer=gd optimizer.lr=0.123456789") == "optimizer=gd lr=0.1235"
     clashing = "data.missing=[0] features.missing=drop"

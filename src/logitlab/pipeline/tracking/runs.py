@@ -136,7 +136,7 @@ def log_evaluation(
 
 
 def _link_to_judged(store: Store, run_id: str, model_md5: str) -> None:
-    """Make the judged model an input of the run, so that the page of each shows the other."""
+    """Make the judged model an input of the run, if the store has that model."""
     store.client.set_tag(run_id, JUDGED_MD5, model_md5)
     for found in store.runs(store.experiments(), {MODEL_MD5: model_md5}):
         outputs = store.client.get_run(found.info.run_id).outputs

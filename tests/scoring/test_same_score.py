@@ -82,7 +82,7 @@ def as_json(records):
 
 
 def served(model, content_type, body):
-    response = _answer(model, content_type, body.encode())
+    response = _answer(model, "", content_type, body.encode(), {})
     assert response.status_code == 200, response.body
     return pd.DataFrame(json.loads(response.body)["predictions"])
 

@@ -69,6 +69,8 @@ stages:
       - results/metrics.json: {persist: true}
       - results/subgroups.csv: {persist: true}
       - results/gains.csv: {persist: true}
+      - results/thresholds.csv: {persist: true}
+      - results/confusion.csv: {persist: true}
       - results/calibration.csv: {persist: true}
       - results/decision_curve.csv: {persist: true}
       - results/curves.csv: {persist: true}

@@ -87,10 +87,11 @@ def subgroups(folder="results"):
 def test_a_run_scores_groups_without_changing_the_model(cli, frame):
     settings = ["validation=cv", "data.exclude=[site]", "decision.recall=0.8"]
     cli.fit(frame.assign(all="rows"), "ill", *settings, "evaluation.by=[site,age,all]")
-    model = Path("results/model.json").read_text()
+    model = load("results/model.json")
     scores = load("results/metrics.json")
     table = subgroups()
     of_all_rows = table.loc["all"].iloc[0].dropna().drop(["rows", "events"]).to_dict()
+    assert of_all_rows.pop("flagged_ratio") == of_all_rows.pop("not_flagged_ratio") == 1
     assert of_all_rows == pytest.approx({name: scores[name] for name in of_all_rows})
     assert table.groupby("column")["rows"].sum().tolist() == [240] * 3
     sites = table.loc["Site"]
@@ -100,7 +101,8 @@ def test_a_run_scores_groups_without_changing_the_model(cli, frame):
     assert not any("Dr Rare" in file.read_text() for file in Path("results").iterdir())
 
     cli.fit(frame.assign(all="rows"), "ill", *settings)
-    assert Path("results/model.json").read_text() == model
+    model["training"]["by"] = []
+    assert load("results/model.json") | {"checksum": ""} == model | {"checksum": ""}
     assert subgroups().empty
 
 

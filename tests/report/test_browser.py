@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from logitlab.cli import main
 
 CHROMIUM = shutil.which("chromium")
 PHONE = {"width": 390, "height": 844}
+SHEET = {"width": 688, "height": 1017}  # A4 within its margins
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 LONG_NAME = "annual_household_income_before_tax_and_other_deductions"
 # This gives each cell or label that wraps with fewer than six characters on a line, on average.
@@ -26,7 +28,14 @@ CRAMPED_TEXTS = """() => [...document.querySelectorAll("td, th, .forest div > :f
   })
   .map(cell => cell.textContent)"""
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
+BROKEN_INTERVALS = r"""() => [...document.querySelectorAll("td")].filter(cell => {
+    const found = /\(\S+\sto\s\S+\)/.exec(cell.firstChild?.data ?? "");
+    if (!found) return false;
+    const range = document.createRange();
+    range.setStart(cell.firstChild, found.index);
+    range.setEnd(cell.firstChild, found.index + found[0].length);
+    return [...range.getClientRects()].filter(box => box.width).length > 1;
+  }).length"""
 
 
 def two_classes():
@@ -43,9 +52,19 @@ def many_classes():
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        yield playwright
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox", "webkit"])
+def browser(request, playwright):
+    engine = getattr(playwright, request.param)
+    if request.param == "chromium" and CHROMIUM:
+        return engine.launch(executable_path=CHROMIUM, args=OFFLINE)
+    if not Path(engine.executable_path).exists():
+        pytest.skip(f"needs `playwright install {request.param}`")
+    return engine.launch()
 
 
 @pytest.fixture(scope="module", params=[two_classes, many_classes])
@@ -74,13 +93,44 @@ def test_it_fits_a_phone_and_stays_legible(page):
     assert first_warning["y"] + first_warning["height"] < PHONE["height"]
 
 
+def test_the_keyboard_reaches_each_table_and_its_names_stay_in_view(page):
+    assert page.evaluate(BROKEN_INTERVALS) == 0
+    tables = page.locator(".scroll").all()
+    assert {table.get_attribute("tabindex") for table in tables} == {"0"}
+    wide = next(each for each in tables if each.evaluate("e => e.scrollWidth > e.clientWidth + 50"))
+    wide.focus()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight", delay=50)
+    page.wait_for_function("() => document.activeElement.scrollLeft > 20")
+    assert wide.locator("td").first.bounding_box()["x"] >= wide.bounding_box()["x"] - 1
+    page.evaluate("window.scrollTo(0, 0)")
+
+
+def test_nothing_is_wider_than_a_sheet(browser, results):
+    sheet = browser.new_page(viewport=SHEET, offline=True)
+    sheet.emulate_media(media="print")
+    sheet.goto((results / "report.html").as_uri())
+    assert sheet.evaluate("document.documentElement.scrollWidth") <= SHEET["width"]
+    assert sheet.evaluate(BROKEN_INTERVALS) == 0
+
+
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
-def test_print_has_every_coefficient_and_strands_no_title(page, results, paper):
+def test_print_has_every_coefficient_and_strands_no_title(browser, page, results, paper):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium can be asked for a PDF")
     sheets = PdfReader(io.BytesIO(page.pdf(format=paper))).pages
     texts = [sheet.extract_text() for sheet in sheets]
     printed = "".join(texts).replace("\N{MINUS SIGN}", "-")
     for estimate in pd.read_csv(results / "coefficients.csv")["estimate"]:
         assert f"{estimate:,.6g}" in printed
+
+    # A sheet that has rows of the forest plot has its axis too.
+    ticks = page.locator(".forest thead").first.inner_text().split()
+    names = set(page.locator(".forest").first.locator("tbody div > :first-child").all_inner_texts())
+    for text in texts:
+        if names & set(text.splitlines()):
+            assert "".join(ticks) in "".join(text.split())
 
     titles = page.locator("h2, caption, figcaption").all_inner_texts()
     last_lines = [text.strip().splitlines()[-1] for text in texts]

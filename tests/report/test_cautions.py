@@ -15,7 +15,7 @@ from logitlab.checks.study import Study
 from logitlab.report import formats, plots
 from logitlab.report.figures import short
 
-PRAISE = r"\bwell\b|No check raised a warning|no clear sign"
+PRAISE = r"No check raised a warning|no clear sign"
 
 
 @pytest.fixture(autouse=True)
@@ -59,11 +59,17 @@ def test_a_model_that_finds_no_event_is_not_praised(cli):
     assert load("results/metrics.json")["roc_auc"] > 0.7
     missed = f"finds none of the {frame.y.sum()} rows where y is “1”"
     assert_cautions(printed, missed, f"no better than the {1 - frame.y.mean():.3f} of always")
-    assert f"{missed}.</h1>" in first_screen()
+    in_order = f'well.</h1> <ul class="attention main">.*?{missed}.*?set decision.threshold.*?</li>'
+    assert re.search(in_order, first_screen())
     assert re.search(r"\(PPV\)</span> <b>\N{EN DASH}</b>", first_screen())
 
     assert "tuned by cross-validation (only its kind was set)" in printed
     assert "Standard error" not in page()  # a shrunken fit has none
+
+
+@pytest.mark.parametrize("aim", ["decision.costs=[1,30]", "decision.recall=0.9"])
+def test_accuracy_is_no_caution_when_the_user_has_another_aim(cli, aim):
+    assert "Its accuracy" not in cli.fit(simulated(1000, lambda x: x - 3), "y", aim)
 
 
 def test_sampling_weights_are_not_called_rows(cli):

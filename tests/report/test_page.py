@@ -31,7 +31,6 @@ def test_it_is_whole_offline_and_escaped(cli):
     assert not re.search("<script|<b>no|@</td>|https?:", text)
     assert f"The spline of {html.escape(HOSTILE)} has knots at" in text
     assert headings(text) == [
-        "What needs attention",
         "Rows used and dropped",
         "Table 1",
         "Findings",
@@ -57,7 +56,7 @@ def test_it_is_whole_offline_and_escaped(cli):
     assert '<td class="term">=1+1</td>' in text
     links = re.findall('<a href="#(.*)">(.*)</a>', text)
     assert links == re.findall('<section id="(.*)">\n<h2>(.*)</h2>', text)
-    assert [title for _, title in links] == headings(text)[1:]
+    assert [title for _, title in links] == headings(text)
 
 
 def test_a_text_model_shows_its_strongest_words(cli):

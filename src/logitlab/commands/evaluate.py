@@ -53,10 +53,14 @@ def evaluate(
         raise UserError(f"{out} holds a model's own results. Give another --out.")
     require_publishable(out, [*SCORE_FILES, DRIFT_FILE, "report.html"], file)
 
-    settings = _given_settings(project, model, file, words)
+    names_groups = any(word.startswith("evaluation.by") for word in words)
+    keeps_groups = bool(model.training and model.training.by) and not names_groups
+    settings = _given_settings(project, model, file, words, keeps_groups)
     has_decision = any(word.startswith("decision.") for word in words)
     decision = settings.decision if settings and has_decision else None
-    assessment, drift = assess_on_file(project, source, file, options, settings, decision)
+    assessment, drift = assess_on_file(
+        project, source, file, options, settings, decision, keeps_groups
+    )
     command = _command_to_reproduce(project, model_name, file, words)
     with TemporaryDirectory() as scratch:
         draft = Path(scratch)
@@ -95,11 +99,11 @@ def _track(
 
 
 def _given_settings(
-    project: Project, model: Model, file: Path, words: list[str]
+    project: Project, model: Model, file: Path, words: list[str], keeps_groups: bool
 ) -> Settings | None:
     """Only what follows the file's name counts. The project's own settings are for training."""
     overrides = [word for word in words if word.startswith(SCORING_KEYS)]
-    if not overrides:
+    if not overrides and not keeps_groups:
         return None
     request = Request(
         [*NEUTRAL_SETTINGS, *overrides], {"path": str(file), "target": model.data.target}

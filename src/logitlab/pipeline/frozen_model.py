@@ -5,10 +5,12 @@ The model is found with what is recorded of its past, so that rows that it has s
 
 import math
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
 from logitlab.analysis.evaluation.assessment import Assessment, assess, log_probabilities
 from logitlab.analysis.evaluation.drift import Drift
@@ -22,20 +24,20 @@ from logitlab.analysis.recalibration.results import (
 )
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, FileSettings, Settings
-from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.raw_table import RawTable, ReadOptions
 from logitlab.data.formats.reading import estimated_cells, read_cells
-from logitlab.data.grouping import group_rows
+from logitlab.data.grouping import Grouping, group_rows
 from logitlab.data.loading import BYTES_A_CELL, labelled_table
 from logitlab.data.parse import Typed
 from logitlab.data.table import Table
-from logitlab.errors import counted, listing
+from logitlab.errors import UserError, counted, listing
 from logitlab.files import md5, read_json
 from logitlab.memory import require_memory
 from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
 from logitlab.pipeline.workspace.models import model_file
 from logitlab.pipeline.workspace.project import Project
-from logitlab.scoring.model import Model
+from logitlab.scoring.model import Model, TrainingRecord
 from logitlab.scoring.prediction import all_flags, reading_for, typed_for
 
 RECORD_FILES = ["run.json", "metrics.json"]
@@ -45,6 +47,11 @@ NO_DECISION = DecisionSettings(threshold=EVEN_ODDS, costs=None, recall=None, pre
 
 def find_source(project: Project, name: str | None, searches_store: bool) -> Source:
     """Load the model that `--model` names. Its run is beside it, or else may be in MLflow."""
+    source = _find(project, name, searches_store)
+    return replace(source, name=name or project.results.name)
+
+
+def _find(project: Project, name: str | None, searches_store: bool) -> Source:
     is_uri = bool(name and ":/" in name and not Path(name).exists())
     if not is_uri:
         path = model_file(Path(name) if name else project.results)
@@ -73,8 +80,12 @@ def assess_on_file(
     options: ReadOptions,
     settings: Settings | None,
     decision: DecisionSettings | None,
+    keeps_groups: bool = False,
 ) -> tuple[Assessment, Drift]:
-    """Score the model on the rows that are new to it. `settings` say how to group them."""
+    """Score the model on the rows that are new to it.
+
+    `settings` say how to group them, unless the groups of the model's training are kept.
+    """
     model = source.model
     reading = reading_for(model, options)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
@@ -83,10 +94,13 @@ def assess_on_file(
     typed = typed_for(model, cells)
     table = labelled_table(cells, model.data, read_log)
     grouping = None
-    if settings:
+    of_groups: list[Finding] = []
+    if settings and keeps_groups:
+        grouping, of_groups = _groups_of_training(model, table, settings, cells)
+    elif settings:
         grouping = group_rows(table, settings, lambda: cells)
     drift = _drift_of(model, table)
-    findings = Findings([*of_seen_rows, *_findings(drift, typed, table)])
+    findings = Findings([*of_seen_rows, *_findings(drift, typed, table), *of_groups])
     facts = RunFacts(
         status=model.status,
         message=f'The fit ended as "{model.status}".',
@@ -98,7 +112,24 @@ def assess_on_file(
         validation="of a frozen model on this file",
     )
     assessment = assess(model, table, findings, facts, decision=decision, grouping=grouping)
-    return assessment, drift
+    return replace(assessment, judged_model=source.description), drift
+
+
+def _groups_of_training(
+    model: Model, table: Table, settings: Settings, cells: RawTable
+) -> tuple[Grouping, list[Finding]]:
+    """Group the rows as in training. A new file need not have a column that is no predictor."""
+    levels = {}
+    findings = []
+    for name in model.training.by if model.training else []:
+        evaluation = settings.evaluation.model_copy(update={"by": [name]})
+        by_name = settings.model_copy(update={"evaluation": evaluation})
+        try:
+            levels.update(group_rows(table, by_name, lambda: cells).levels.items())
+        except UserError as error:
+            message = f'The model was scored by "{name}" in training, but cannot be here.'
+            findings.append(Finding("warning", message, str(error), check="subgroups"))
+    return Grouping(pd.DataFrame(levels)), findings
 
 
 def rows_for_recalibration(
@@ -138,7 +169,14 @@ def _load(path: Path, run_folder: Path | None) -> Source:
         return Source(model, md5(path), [{}], decision)
 
     record = RunRecord.load(run_folder)
-    chosen_threshold = read_json(run_folder / "metrics.json").get("threshold", math.nan)
+    metrics = read_json(run_folder / "metrics.json")
+    if model.training is None and not record.earlier_files:
+        by = record.settings.get("evaluation.by") or []
+        in_sample = "log_loss" not in metrics
+        prefix = "train_" if in_sample else ""
+        scores = {key.removeprefix(prefix): metrics[key] for key in metrics}
+        model = model.model_copy(update={"training": TrainingRecord.of(scores, in_sample, by)})
+    chosen_threshold = metrics.get("threshold", math.nan)
     # A threshold that the user has edited since is no longer the rule's, and stays as it is.
     if math.isclose(model.threshold, chosen_threshold, rel_tol=THRESHOLD_ROUNDING):
         goals = ("costs", "recall", "precision")
@@ -175,7 +213,8 @@ def _drift_findings(drift: Drift) -> list[Finding]:
     if shifts := drift.drifted():
         columns = listing(f'"{name}" ({shift:.0%} of rows moved)' for name, shift in shifts.items())
         messages.append(f"These differ from training: {columns}.")
-    return [Finding("warning", message, check="drift") for message in messages]
+    remedy = "Check that the file was made as the training file was."
+    return [Finding("warning", message, remedy, check="drift") for message in messages]
 
 
 def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
@@ -193,4 +232,5 @@ def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
     if not counts:
         return []
     flagged = listing(f"{flag} ({counted(rows, 'row')})" for flag, rows in counts.most_common())
-    return [Finding("warning", f"Flagged: {flagged}.", check="data_quality")]
+    remedy = "`logitlab predict` shows which rows these are."
+    return [Finding("warning", f"Flagged: {flagged}.", remedy, check="data_quality")]

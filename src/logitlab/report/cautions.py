@@ -15,8 +15,9 @@ from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.estimates import Z_95
 from logitlab.analysis.evaluation.metrics import NAMES, Metric
 from logitlab.analysis.evaluation.run_facts import RunFacts
+from logitlab.analysis.evaluation.subgroups import share_ratios
 from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
-from logitlab.errors import counted, listing, quoted
+from logitlab.errors import listing, quoted
 from logitlab.report import formats
 from logitlab.report.classes import recall_by_class
 
@@ -25,18 +26,19 @@ POOR_RECALL = 0.5  # below this, the model misses a class more often than it fin
 # A wider interval of ROC AUC spans most of two grades. The others are as wide as those of about
 # 40 events and of 90 rows.
 WIDEST_INTERVALS = {"roc_auc": 0.15, "recall": 0.3, "accuracy": 0.2}
+FOUR_FIFTHS = 0.8  # the usual sign of adverse impact, from US guidelines on hiring (1978)
 MOST_NAMED = 5  # of classes or subgroups, so that one caution does not fill the screen
 
 # With many rows even a harmless miscalibration is significant, so it must be both clear and large.
 NOTABLE_MISCALIBRATION = 0.1  # of the slope, of the intercept, or of a group's observed rate
-MOST_CLASSES_NAMED = 3  # a fault may stand in the headline
+MOST_CLASSES_NAMED = 3  # more would make one sentence too long
 
 
 @dataclass(frozen=True)
 class Caution:
     topic: str
-    headline: str  # leads the report if no caution is graver
     message: str
+    remedy: str
     is_about_subgroups: bool = False
 
 
@@ -50,6 +52,7 @@ def cautions(assessment: Assessment) -> list[Caution]:
         *_false_alarms(assessment),
         *_missed_classes(assessment),
         *_subgroups_served_worse(assessment),
+        *_unequal_shares(assessment),
         *_poor_calibration(assessment),
         *_wide_intervals(assessment),
         *_no_better_than_commonest(assessment),
@@ -58,7 +61,7 @@ def cautions(assessment: Assessment) -> list[Caution]:
 
 def facts_with_cautions(assessment: Assessment) -> RunFacts:
     """Add the cautions to the facts, so that a summary can be printed from a results folder."""
-    messages = {caution.topic: caution.message for caution in cautions(assessment)}
+    messages = {each.topic: f"{each.message} {each.remedy}" for each in cautions(assessment)}
     return assessment.facts.model_copy(update={"cautions": messages})
 
 
@@ -77,8 +80,8 @@ def _one_class(assessment: Assessment) -> Iterator[Caution]:
     if _has_one_class(assessment):
         yield Caution(
             "One class",
-            "These rows hold one class only, so most scores cannot be computed.",
             "Rows of one class cannot show whether the model tells the classes apart.",
+            "Give a file with rows of each class.",
         )
 
 
@@ -87,17 +90,17 @@ def _no_better_than_baseline(assessment: Assessment) -> Iterator[Caution]:
     if auc.low <= AUC_OF_GUESSING:
         yield Caution(
             "Discrimination",
-            "The model does not clearly beat guessing.",
             f"Its ROC AUC is {formats.estimate(*auc)}, and chance alone gives 0.5.",
+            "Gather more rows, or columns that say more about the outcome.",
         )
     log_loss = assessment.scores.metric("log_loss").value
     baseline_log_loss = assessment.baseline.metric("log_loss").value
     if log_loss >= baseline_log_loss:
         yield Caution(
             "Baseline",
-            "The model's probabilities are no better than those with no predictors.",
             f"Its log-loss is {log_loss:.4f}, which is no better than the "
             f"{baseline_log_loss:.4f} of a model with no predictors.",
+            "Do not rely on its probabilities until it is recalibrated or trained anew.",
         )
 
 
@@ -105,9 +108,9 @@ def _in_sample_only(assessment: Assessment) -> Iterator[Caution]:
     if assessment.out_of_sample is None:
         yield Caution(
             "No validation",
-            "The model has not been tested on rows that it has not seen.",
             "The scores are in sample: they come from the rows that the model was fitted to, and "
-            "so are too good. Set validation=cv to see what new rows would give.",
+            "so are too good.",
+            "Set validation=cv to see what new rows would give.",
         )
 
 
@@ -123,10 +126,10 @@ def _missed_events(assessment: Assessment) -> Iterator[Caution]:
     threshold = formats.threshold(model.threshold)
     yield Caution(
         "Missed events",
-        f"At a threshold of {threshold}, the model {finding}.",
         f"At a threshold of {threshold} it {finding}, a sensitivity of "
-        f"{formats.percent(hits / events)}. A lower threshold finds more, and raises more false "
-        "alarms: set decision.threshold, decision.costs or decision.recall.",
+        f"{formats.percent(hits / events)}.",
+        "A lower threshold finds more, and raises more false alarms: "
+        "set decision.threshold, decision.costs or decision.recall.",
     )
 
 
@@ -141,9 +144,9 @@ def _false_alarms(assessment: Assessment) -> Iterator[Caution]:
     threshold = formats.threshold(assessment.model.threshold)
     yield Caution(
         "False alarms",
-        f"At a threshold of {threshold}, the model {finding}.",
         f"At a threshold of {threshold} it {finding}, a specificity of "
         f"{formats.percent(cleared / non_events)}.",
+        "A higher threshold raises fewer: set decision.threshold or decision.costs.",
     )
 
 
@@ -172,11 +175,10 @@ def _missed_classes(assessment: Assessment) -> Iterator[Caution]:
         if recall < POOR_RECALL
     ]
     if poor:
-        class_count = len(assessment.model.data.classes)
         yield Caution(
             "Missed classes",
-            f"The model misses most rows of {len(poor)} of the {class_count} classes.",
             f"Sensitivity (recall) is under {POOR_RECALL:.0%} for {listing(poor, MOST_NAMED)}.",
+            "Gather more rows of those classes, or merge those that the confusion matrix mixes up.",
         )
 
 
@@ -188,22 +190,52 @@ def _subgroups_served_worse(assessment: Assessment) -> Iterator[Caution]:
     if not messages:
         return
     groups = list(messages)
-    headline = f"The model does clearly worse where {groups[0]}"
-    if len(groups) > 1:
-        headline += f", and in {counted(len(groups) - 1, 'other group')}"
     sentences = list(messages.values())[:MOST_NAMED]
     if len(groups) > MOST_NAMED:
         sentences.append(f"It also does worse where {listing(groups[MOST_NAMED:])}.")
-    yield Caution("Subgroups", f"{headline}.", " ".join(sentences), is_about_subgroups=True)
+    remedy = "Gather more rows of those groups, or add the column with its interactions."
+    yield Caution("Subgroups", " ".join(sentences), remedy, is_about_subgroups=True)
+
+
+def _unequal_shares(assessment: Assessment) -> Iterator[Caution]:
+    """Give each column's lowest ratio for each decision, if chance does not explain the gap."""
+    sentences: dict[tuple[str, str], str] = {}
+    low_ratios = [each for each in share_ratios(assessment.subgroups) if each.value < FOUR_FIFTHS]
+    for ratio in sorted(low_ratios, key=lambda ratio: ratio.value):
+        if ratio.best_share.value - ratio.share.value > margin(ratio.best_share, ratio.share):
+            sentences.setdefault(
+                (ratio.column, ratio.decision),
+                f"Where {ratio.column} is “{ratio.level}”, {formats.percent(ratio.share.value)} "
+                f"are {ratio.decision.replace('_', ' ')}, against "
+                f"{formats.percent(ratio.best_share.value)} for “{ratio.best_level}”: "
+                f"a ratio of {ratio.value:.2f}.",
+            )
+    if sentences:
+        yield Caution(
+            "Under four fifths",
+            " ".join(list(sentences.values())[:MOST_NAMED]),
+            "If the model decides about people, check that their outcomes justify the gap, and "
+            "that no column stands in for the group.",
+        )
+
+
+def margin(higher: Metric, lower: Metric) -> float:
+    """Return how far the difference of two independent scores may be too large, at 95%.
+
+    The sides of their intervals that face each other add in squares (Newcombe, 1998).
+    """
+    return math.hypot(higher.value - higher.low, lower.high - lower.value)
 
 
 def _poor_calibration(assessment: Assessment) -> Iterator[Caution]:
-    if faults := " and ".join(_calibration_faults(assessment)):
-        yield Caution(
-            "Calibration",
-            f"The model's probabilities are {faults}.",
-            f"Its probabilities are {faults}. {_calibration_numbers(assessment)}",
-        )
+    if faults := faults_of_line(assessment):
+        remedy = "`logitlab recalibrate` corrects the probabilities, though not the ranking."
+    else:
+        faults = faults_of_curve(assessment)
+        remedy = "A model with curves may fit better: train with preset=additive."
+    if faults:
+        message = f"Its probabilities are {' and '.join(faults)}."
+        yield Caution("Calibration", f"{message} {_calibration_numbers(assessment)}", remedy)
 
 
 def _wide_intervals(assessment: Assessment) -> Iterator[Caution]:
@@ -215,34 +247,36 @@ def _wide_intervals(assessment: Assessment) -> Iterator[Caution]:
     if intervals:
         yield Caution(
             "Wide intervals",
-            "Too few rows were scored to say how good the model is.",
             f"The 95% intervals are wide. {' '.join(intervals)}",
+            "Only more labelled rows can narrow them.",
         )
 
 
 def _no_better_than_commonest(assessment: Assessment) -> Iterator[Caution]:
     accuracy = assessment.scores.metric("accuracy")
     label, share = commonest_class(assessment)
-    if accuracy.low > share or _has_one_class(assessment):
+    if accuracy.low > share or _has_one_class(assessment) or _gives_up_accuracy(assessment):
         return
     comparison = "no better" if accuracy.value < share + formats.ROUNDING else "not clearly better"
-    headline = f"The model's accuracy is {comparison} than that of always predicting “{label}”."
     message = (
         f"Its accuracy of {accuracy.value:.3f} is {comparison} than the {share:.3f} of always "
         f"predicting the commonest class, “{label}”."
     )
-    if assessment.predictions.is_binary and assessment.model.threshold != EVEN_ODDS:
-        recall = formats.percent(assessment.scores.metric("recall").value)
-        headline = (
-            f"The model finds {recall} of the {_rows_of_class(assessment, 1)}, "
-            f"but is {comparison} in accuracy than always predicting “{label}”."
-        )
-        message += " A threshold other than 0.5 gives up accuracy to avoid the costlier mistake."
-    yield Caution("Accuracy", headline, message)
+    remedy = "Judge it by ROC AUC and log-loss."
+    if assessment.predictions.is_binary:
+        remedy += " If one mistake is costlier, set decision.costs or decision.recall."
+    yield Caution("Accuracy", message, remedy)
 
 
-def _calibration_faults(assessment: Assessment) -> list[str]:
-    """Return phrases that complete "The probabilities are ...", or none if they seem right."""
+def _gives_up_accuracy(assessment: Assessment) -> bool:
+    """Say whether the threshold was chosen for some other aim than accuracy."""
+    decision = assessment.decision
+    has_aim = decision and (decision.costs or decision.recall or decision.precision)
+    return bool(has_aim) or assessment.model.threshold != EVEN_ODDS
+
+
+def faults_of_line(assessment: Assessment) -> list[str]:
+    """Return phrases that complete "The probabilities are ...", for the slope and intercepts."""
     slope = assessment.scores.metric("calibration_slope")
     intercept = assessment.scores.metric("calibration_intercept")
     faults = []
@@ -252,7 +286,7 @@ def _calibration_faults(assessment: Assessment) -> list[str]:
         faults += _faults_of_classes(assessment)
     elif _is_off(intercept, ideal=0):
         faults.append("too low on the whole" if intercept.value > 0 else "too high on the whole")
-    return faults or _faults_of_curve(assessment)
+    return faults
 
 
 def _calibration_numbers(assessment: Assessment) -> str:
@@ -276,7 +310,7 @@ def _faults_of_classes(assessment: Assessment) -> list[str]:
     ]
 
 
-def _faults_of_curve(assessment: Assessment) -> list[str]:
+def faults_of_curve(assessment: Assessment) -> list[str]:
     """Find a bend in the calibration curve, which leaves the slope and the intercept right."""
     curve = assessment.calibration_curve
     for group in np.argsort(-np.abs(curve.observed - curve.predicted)):
@@ -295,5 +329,5 @@ def _is_off(metric: Metric, ideal: float, comparisons: int = 1) -> bool:
     distance = abs(metric.value - ideal)
     nearer_end = metric.low if ideal < metric.value else metric.high
     widening = -ndtri(0.025 / comparisons) / Z_95
-    margin = widening * abs(metric.value - nearer_end)
-    return bool(distance > NOTABLE_MISCALIBRATION and distance > margin)
+    reach = widening * abs(metric.value - nearer_end)
+    return bool(distance > NOTABLE_MISCALIBRATION and distance > reach)

@@ -7,6 +7,7 @@ import pandas as pd
 from logitlab.analysis.evaluation.assessment import Assessment, TrainingRun
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.subgroups import subgroup_table
+from logitlab.analysis.evaluation.thresholds import thresholds_by_share
 from logitlab.analysis.fitting.effects import effects_table
 from logitlab.checks.finding import Findings
 from logitlab.data.formats.writing import write_csv
@@ -60,12 +61,21 @@ def write_report(assessment: Assessment, command: str, folder: Path) -> None:
 def _score_tables(assessment: Assessment) -> dict[str, pd.DataFrame]:
     """Return each table by its file's name. One that does not apply has only its header."""
     subgroups = subgroup_table(assessment.subgroups, in_sample=assessment.out_of_sample is None)
+    ranking = assessment.event_ranking if assessment.predictions.is_binary else None
     return {
+        "thresholds.csv": _rounded(thresholds_by_share(ranking), DIGITS),
+        "confusion.csv": _rounded(_confusion_table(assessment), DIGITS),
         "subgroups.csv": _rounded(subgroups, DIGITS),
         "gains.csv": _rounded(assessment.gains, DIGITS),
         "calibration.csv": _rounded(_calibration_table(assessment), CALIBRATION_DIGITS),
         "decision_curve.csv": _rounded(_decision_table(assessment), DIGITS),
     }
+
+
+def _confusion_table(assessment: Assessment) -> pd.DataFrame:
+    classes = assessment.model.data.classes
+    cells = pd.MultiIndex.from_product([classes, classes], names=["true", "predicted"])
+    return pd.DataFrame({"rows": assessment.scores.confusion.ravel()}, cells).reset_index()
 
 
 def _calibration_table(assessment: Assessment) -> pd.DataFrame:

@@ -56,6 +56,13 @@ def estimate(value: float, low: float, high: float) -> str:
     return f"{number(value, '.2f')} ({interval(low, high, '.2f')})"
 
 
+def score_cell(value: float, low: float, high: float) -> str:
+    """Write a score above its interval, if it has one."""
+    if not is_known(low):
+        return number(value)
+    return f"{number(value)}\n({interval(low, high)})"
+
+
 def percent(share: float, decimals: int = 0) -> str:
     """Write a share as a percentage, which reads 0% or 100% only if it is none or all."""
     least = 0.01 / 10**decimals

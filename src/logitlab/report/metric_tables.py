@@ -4,9 +4,9 @@ import math
 from itertools import groupby
 
 from logitlab.analysis.evaluation.assessment import Assessment
-from logitlab.analysis.evaluation.metrics import NAMES, Metric
+from logitlab.analysis.evaluation.metrics import NAMES
 from logitlab.analysis.evaluation.periods import SCORES
-from logitlab.analysis.evaluation.subgroups import Subgroup
+from logitlab.analysis.evaluation.subgroups import Subgroup, share_ratios
 from logitlab.report import formats
 from logitlab.report.cautions import commonest_class
 from logitlab.report.tables import MOST_LEVELS, TextTable
@@ -23,13 +23,6 @@ def metric_tables(assessment: Assessment) -> list[TextTable]:
     if not assessment.predictions.is_binary:
         tables.append(_class_table(assessment))
     return [table for table in tables if table is not None]
-
-
-def _score_cell(metric: Metric) -> str:
-    """Write a score above its interval, if it has one."""
-    if not formats.is_known(metric.low):
-        return formats.number(metric.value)
-    return f"{formats.number(metric.value)}\n({formats.interval(metric.low, metric.high)})"
 
 
 def _overall_table(assessment: Assessment) -> TextTable:
@@ -95,7 +88,7 @@ def _class_table(assessment: Assessment) -> TextTable:
     class_sizes = scores.confusion.sum(axis=1)
     rows = []
     for label, size in zip(assessment.model.data.classes, class_sizes, strict=True):
-        cells = [_score_cell(scores.metric_of_class(name, label)) for name in CLASS_METRICS]
+        cells = [formats.score_cell(*scores.metric_of_class(name, label)) for name in CLASS_METRICS]
         rows.append([label, formats.amount(size), *cells])
     size_title = "Rows" if assessment.predictions.are_counts else "Weight"
     header = ["Class", size_title, *(NAMES[name] for name in CLASS_METRICS)]
@@ -149,7 +142,20 @@ def subgroup_tables(assessment: Assessment) -> list[TextTable]:
         tables.append(TextTable(f"Probabilities by {column}", header, probability_rows, notes))
         header = ["Group", *(NAMES[name] for name in of_decisions)]
         tables.append(TextTable(f"Decisions by {column}", header, decision_rows, notes))
+        if assessment.predictions.is_binary:
+            tables.append(_ratio_table(column, groups, shown))
     return tables
+
+
+def _ratio_table(column: str, groups: list[Subgroup], shown: list[Subgroup]) -> TextTable:
+    cells: dict[str, list[str]] = {}
+    for ratio in share_ratios(groups):
+        pair = [formats.percent(ratio.share.value, 1), formats.number(ratio.value, ".2f")]
+        cells.setdefault(ratio.level, []).extend(pair)
+    rows = [[group.level, *cells[group.level]] for group in shown if group.level in cells]
+    header = ["Group", "Flagged", "Ratio to the highest", "Not flagged", "Ratio to the highest"]
+    note = "The best-treated group has the highest share of whichever decision is welcome."
+    return TextTable(f"Shares flagged by {column}", header, rows, [note])
 
 
 def _worst(groups: list[Subgroup], served_worse: set[str]) -> list[Subgroup]:
@@ -168,4 +174,4 @@ def _auc(group: Subgroup) -> float:
 def _cells(group: Subgroup, names: tuple[str, ...]) -> list[str]:
     if group.scores is None:
         return [formats.UNKNOWN] * len(names)
-    return [_score_cell(group.scores.metric(name)) for name in names]
+    return [formats.score_cell(*group.scores.metric(name)) for name in names]

@@ -1,5 +1,6 @@
 """`report.html` is one offline page, with a template in `sections/` for each of its sections."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from logitlab.report.cautions import cautions, commonest_class
 from logitlab.report.classes import commonest_confusions
 from logitlab.report.effect_panels import effect_panels
 from logitlab.report.effects import effect_plots
+from logitlab.report.follow_up import follow_up
 from logitlab.report.metric_tables import gains_table, metric_tables, subgroup_tables
 from logitlab.report.odds_ratios import interaction_tables, odds_ratio_tables
 from logitlab.report.scorecard import card_tables, cut_off_table
@@ -23,7 +25,7 @@ from logitlab.report.selection import selection_table
 from logitlab.report.spline_plots import spline_formulas, spline_panels
 from logitlab.report.summary import is_study, penalty_text
 from logitlab.report.table_one import table_one_text
-from logitlab.report.verdict import plain_words, study_verdict
+from logitlab.report.verdict import needs_attention, plain_words, study_verdict
 from logitlab.scoring.model import Model
 
 # These are the templates with their titles, in order. One that has nothing to show is left out.
@@ -51,6 +53,7 @@ SECTIONS = {
     "reproduce": "To reproduce",
 }
 FIRST_IN_A_STUDY = ("odds_ratios", "weights", "effects")
+INTERVAL = re.compile(r"(\([^\s()]{1,15} to [^\s()]{1,15}\))")
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,10 @@ class Page:
         all_cautions = cautions(assessment)
         if is_study(assessment.facts):
             verdict = study_verdict(self._explanation, self._explained_model)
+            # A study predicts nothing on its first screen, so other cautions stand by its scores.
+            leading = [caution for caution in all_cautions if caution.is_about_subgroups]
         else:
+            leading = all_cautions
             verdict = plain_words(assessment, all_cautions)
         _, commonest_share = commonest_class(assessment)
         return {
@@ -108,6 +114,8 @@ class Page:
             "is_study": is_study(assessment.facts),
             "verdict": verdict,
             "cautions": all_cautions,
+            "attention": needs_attention(assessment, leading),
+            "follow_up": follow_up(assessment),
             "metric_tables": metric_tables(assessment),
             "subgroup_tables": subgroup_tables(assessment),
             "gains_table": gains_table(assessment),
@@ -144,6 +152,11 @@ class Page:
         }
 
 
+def _with_whole_intervals(text: str) -> str:
+    """Let a text wrap before an interval, and never within it. A study's cells have no markup."""
+    return INTERVAL.sub(lambda found: found[0].replace(" ", "\N{NO-BREAK SPACE}"), text)
+
+
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("logitlab.report", "."),
@@ -161,6 +174,7 @@ def _environment() -> Environment:
         upper_bound=formats.upper_bound,
         p_statement=formats.p_statement,
         penalty_text=penalty_text,
+        with_whole_intervals=_with_whole_intervals,
     )
     environment.tests["known"] = formats.is_known
     environment.globals.update(

@@ -14,6 +14,7 @@ from logitlab.analysis.fitting.penalty import PenaltyChoice
 from logitlab.checks.finding import Findings
 from logitlab.report import formats
 from logitlab.report.cautions import facts_with_cautions
+from logitlab.report.follow_up import FollowUp, follow_up
 from logitlab.report.formats import Lines, data_lines, labelled, note_lines
 from logitlab.report.headline import HeadlineScores
 
@@ -42,11 +43,13 @@ class Summary:
     scores: HeadlineScores
     findings: Findings
     odds_ratios: pd.DataFrame | None = None  # only a study prints them
+    follow_up: FollowUp | None = None
 
     @classmethod
     def of(cls, assessment: Assessment) -> Self:
         scores = HeadlineScores.from_metrics(assessment.metrics())
-        return cls(facts_with_cautions(assessment), scores, assessment.findings)
+        facts = facts_with_cautions(assessment)
+        return cls(facts, scores, assessment.findings, follow_up=follow_up(assessment))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -81,6 +84,8 @@ class Summary:
         if facts.reference:
             lines.append(("Reference", _reference_text(facts.reference)))
         lines += self._finding_lines()
+        if self.follow_up:
+            return f"{labelled(self.follow_up.lines())}\n\n{labelled(lines)}"
         return labelled(lines)
 
     def _score_lines(self) -> Lines:

@@ -1,4 +1,4 @@
-"""The verdict says in plain words how good the model is. It praises only if nothing is amiss.
+"""The verdict says in plain words how good the model is. Its main caution follows it.
 
 A study is headlined by its associations, allowing for the number of columns that were tested.
 """
@@ -11,6 +11,7 @@ from logitlab.analysis.explanation.result import Explanation
 from logitlab.errors import listing
 from logitlab.report import formats
 from logitlab.report.cautions import AUC_OF_GUESSING, Caution, commonest_class
+from logitlab.report.follow_up import has_fallen
 from logitlab.report.odds_ratios import comparison, main_effects
 from logitlab.scoring.model import Model
 
@@ -33,10 +34,10 @@ class Verdict:
 
 
 def plain_words(assessment: Assessment, cautions: list[Caution]) -> Verdict:
-    """Lead with the gravest caution. Only a model that has none is graded."""
+    """Grade the model by its ROC AUC. A model that may be guessing gets no better grade."""
     auc = assessment.scores.metric("roc_auc")
     if math.isnan(auc.value):
-        return Verdict(cautions[0].headline, [])
+        return Verdict("These rows hold one class only, so most scores cannot be computed.", [])
     sentences = [_log_loss_sentence(assessment), _decision_sentence(assessment)]
     explanation = assessment.explanation
     if auc.low <= AUC_OF_GUESSING and explanation and (columns := _clear_columns(explanation)):
@@ -44,13 +45,33 @@ def plain_words(assessment: Assessment, cautions: list[Caution]) -> Verdict:
             f"Single rows are hard to predict, yet the outcome is associated with "
             f"{listing(columns)}: see the odds ratios."
         )
-    if cautions:
-        return Verdict(cautions[0].headline, sentences)
+    if auc.low <= AUC_OF_GUESSING:
+        return Verdict("The model does not clearly beat guessing.", sentences)
+    headline = f"The model tells {_what_is_told_apart(assessment.model)} {_grade(auc.value)}"
     if _may_leak(assessment):
-        return Verdict("The scores may be too good, because of possible leakage.", sentences)
-    sentences.append(_calibration_sentence(assessment))
-    headline = f"The model tells {_what_is_told_apart(assessment.model)} {_grade(auc.value)}."
-    return Verdict(headline, sentences)
+        headline += ", but the scores may be too good, because of possible leakage"
+    elif assessment.out_of_sample is None:
+        headline += ", on the rows that it was fitted to"
+    elif not cautions:
+        sentences.append(_calibration_sentence(assessment))
+    if has_fallen(assessment):
+        headline += ", but clearly worse than in training"
+    return Verdict(f"{headline}.", sentences)
+
+
+def needs_attention(assessment: Assessment, cautions: list[Caution]) -> list[Caution]:
+    """List the cautions and warnings, the gravest first. A failed fit or a leak spoils all."""
+    first = []
+    last: list[Caution] = []
+    if assessment.model.status != "converged":
+        remedy = "Train with optimizer=newton, or allow the optimiser more steps."
+        first.append(Caution("Training", assessment.facts.message, remedy))
+    for finding in assessment.findings:
+        if finding.severity != "ok":
+            topic = finding.check.replace("_", " ").capitalize()
+            place = first if finding.check == "leakage" else last
+            place.append(Caution(topic, finding.message, finding.remedy))
+    return [*first, *cautions, *last]
 
 
 def study_verdict(explanation: Explanation, model: Model) -> Verdict:

@@ -31,8 +31,28 @@ LARGEST_LOGIT = 1e300
 OUTSIDE_CHECKSUM = ("threshold", "checksum")
 
 FORMAT_VERSION = 3
+RECORDED_SCORES = ("roc_auc", "log_loss", "brier", "calibration_slope", "calibration_intercept")
+RECORDED_DECIMALS = 4  # Later ones are far within a score's error.
 
 Json = dict[str, Any]
+
+
+class TrainingRecord(Record):
+    """This is how the model did when it was trained. Later scores are set beside it."""
+
+    scores: dict[str, float]  # with the ends of their intervals, by their keys in metrics.json
+    in_sample: bool  # the run had no validation
+    by: list[str]  # the columns of `evaluation.by`
+
+    @classmethod
+    def of(cls, metrics: dict[str, float], in_sample: bool, by: list[str]) -> Self:
+        keys = [name + end for name in RECORDED_SCORES for end in ("", "_low", "_high")]
+        scores = {
+            key: round(float(metrics[key]), RECORDED_DECIMALS) + 0.0  # This turns -0.0 into 0.0.
+            for key in keys
+            if np.isfinite(metrics.get(key, np.nan))
+        }
+        return cls(scores=scores, in_sample=in_sample, by=by)
 
 
 class Model(Record):
@@ -56,6 +76,8 @@ class Model(Record):
     # Drift in the score is measured against this. Earlier files do not have it.
     score_profile: ScoreProfile | None = Field(default=None, exclude_if=lambda given: given is None)
     scorecard: PointScale | None = Field(default=None, exclude_if=lambda scale: scale is None)
+    # A recalibration keeps the record of the model that it was made from. Earlier files have none.
+    training: TrainingRecord | None = Field(default=None, exclude_if=lambda given: given is None)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -55,7 +55,7 @@ from logitlab.data.grouping import Grouping
 from logitlab.data.read_log import ReadLog
 from logitlab.data.table import Table
 from logitlab.files import round_for_hashing
-from logitlab.scoring.model import Model
+from logitlab.scoring.model import Model, TrainingRecord
 from logitlab.scoring.profiles import ScoreProfile
 
 ROWS_A_TERM = 10  # With fewer rows than this for each term, a model has many terms.
@@ -113,6 +113,7 @@ class Assessment:
     effects: list[FittedEffect] = field(default_factory=list)  # the most important first
     # After selection, the odds ratios are of more columns. This has their levels and spreads.
     model_of_candidates: Model | None = None
+    judged_model: str = ""  # names the earlier model that is evaluated or recalibrated
 
     @property
     def scores(self) -> Scores:
@@ -260,6 +261,11 @@ def assess(
             out_of_sample = training.validation.scores(
                 in_sample, classes, training.decision, model.threshold
             )
+
+    if in_sample and not facts.recalibration:
+        by = list(grouping.levels) if grouping else []
+        record = TrainingRecord.of((out_of_sample or in_sample).flat(), not out_of_sample, by)
+        model = model.model_copy(update={"training": record})
 
     # Every repeat predicts the same rows, so the first serves for the baseline.
     scored_rows = next(validated.repeats()) if validated else of_table

@@ -28,6 +28,10 @@ class Recalibration(Record):
     old_threshold: float
     old_scores: dict[str, float]  # those that are defined, by their keys in metrics.json
     log_loss_change: Bounded  # the new model's, out of sample, less the old model's
+    # These count the file's observations. Earlier files do not have them.
+    decisions: int | None = None
+    decisions_changed: int | None = None  # by the new model at its own threshold
+    newly_flagged: int | None = None  # None with several classes
 
     def metrics(self) -> dict[str, float]:
         """Return the keys that a recalibration adds to `metrics.json`."""

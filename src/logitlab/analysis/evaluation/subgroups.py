@@ -37,6 +37,7 @@ Decided = tuple[Predictions, float | Floats]  # with one threshold, or one for e
 FALSE_ALARM_CHANCE = 0.05
 # With fewer events or non-events, the normal approximation of a test fails far out in its tail.
 FEWEST_FOR_A_TEST = 10
+FEWEST_TO_BE_BEST_TREATED = 30  # rows; a smaller group would often have the highest share by luck
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,49 @@ def _recall_gap(predictions: Predictions, threshold: float | Floats, k: int) -> 
     return Metric(gap.value, *gap.interval(predictions))
 
 
+@dataclass(frozen=True)
+class ShareRatio:
+    """This sets a group's share of one decision against that of the group that gets it most."""
+
+    column: str
+    level: str
+    decision: str  # "flagged" or "not_flagged"
+    share: Metric
+    best_level: str
+    best_share: Metric
+
+    @property
+    def value(self) -> float:
+        return self.share.value / self.best_share.value if self.best_share.value else np.nan
+
+
+def share_ratios(subgroups: list[Subgroup]) -> Iterator[ShareRatio]:
+    """Compare both decisions, since only the user knows whether a flag is welcome."""
+    scored = [group for group in subgroups if group.scores and group.events is not None]
+    for column, of_column in groupby(scored, key=lambda group: group.column):
+        groups = list(of_column)
+        large = [group for group in groups if group.rows >= FEWEST_TO_BE_BEST_TREATED] or groups
+        flagged = {group.level: _printed_share(group) for group in groups}
+        not_flagged = {
+            level: Metric(1 - value, 1 - high, 1 - low)
+            for level, (value, low, high) in flagged.items()
+        }
+        for decision, shares in {"flagged": flagged, "not_flagged": not_flagged}.items():
+            _, best = max((shares[group.level].value, group.level) for group in large)
+            for level, of_level in shares.items():
+                yield ShareRatio(column, level, decision, of_level, best, shares[best])
+
+
+def _printed_share(group: Subgroup) -> Metric:
+    assert group.scores
+    return group.scores.metric("flagged")
+
+
 def subgroup_table(subgroups: list[Subgroup], in_sample: bool) -> pd.DataFrame:
     """Make `subgroups.csv`. In sample, its metrics have the prefix train_, as in metrics.json."""
+    ratios: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for ratio in share_ratios(subgroups):
+        ratios[ratio.column, ratio.level][f"{ratio.decision}_ratio"] = ratio.value
     lines = []
     for group in subgroups:
         line: dict[str, object] = {
@@ -142,7 +184,7 @@ def subgroup_table(subgroups: list[Subgroup], in_sample: bool) -> pd.DataFrame:
         }
         if group.scores:
             line |= group.scores.overall_values("train_") if in_sample else group.scores.flat()
-        lines.append(line)
+        lines.append(line | ratios[group.column, group.level])
     if not lines:
         return pd.DataFrame(columns=["column", "level", "rows", "events", *NAMES])
     return pd.DataFrame(lines)

@@ -25,6 +25,7 @@ THRESHOLD_FOLDS = 5  # of rows that were held out together; four fifths then cho
 
 TABLE_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SHOWN_DIGITS = 3  # Thresholds that agree in this many digits look like one in the report.
+SHARES_FLAGGED = np.array([1, 2, *range(5, 101, 5)]) / 100
 # The curve ends at 0.95, because the odds of a threshold grow without limit towards 1.
 CURVE_THRESHOLDS = np.linspace(0.01, 0.95, 95)
 
@@ -187,6 +188,31 @@ def _row_of_scores(threshold: float, scores: Scores) -> ThresholdRow:
         precision=scores.metric("precision").value,
         specificity=scores.metric("specificity").value,
     )
+
+
+def thresholds_by_share(ranking: Ranking | None) -> pd.DataFrame:
+    """Make `thresholds.csv`, with the highest threshold that flags at least each share.
+
+    Rows with equal scores are flagged together, so several shares may have one line.
+    """
+    names = ["threshold", "flagged", "recall", "precision", "specificity", "event_rate_not_flagged"]
+    if ranking is None:
+        return pd.DataFrame(columns=names)
+    flagged = (ranking.hits + ranking.false_alarms) / ranking.total_weight
+    ranks = np.unique(np.searchsorted(flagged, SHARES_FLAGGED - GOAL_ROUNDING))
+    scores = np.append(ranking.scores, 0.0)
+    missed = ranking.total_events - ranking.hits[ranks]
+    cleared = ranking.total_non_events - ranking.false_alarms[ranks]
+    with np.errstate(invalid="ignore"):
+        columns = [
+            (scores[ranks] + scores[ranks + 1]) / 2,
+            flagged[ranks],
+            ranking.hits[ranks] / ranking.total_events,
+            ranking.precision[ranks],
+            cleared / ranking.total_non_events,
+            missed / (missed + cleared),
+        ]
+    return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,19 @@ Its findings say whether the rows can bear a recalibration, and whether it helpe
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from logitlab.analysis.evaluation.assessment import Assessment, TrainingRun, assess, hash_of_rows
+import numpy as np
+
+from logitlab.analysis.evaluation.assessment import (
+    Assessment,
+    TrainingRun,
+    assess,
+    hash_of_rows,
+    log_probabilities,
+)
 from logitlab.analysis.evaluation.estimates import Difference
 from logitlab.analysis.evaluation.metrics import score
 from logitlab.analysis.evaluation.resampling import Validation, describe
@@ -22,6 +30,7 @@ from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, quoted
 from logitlab.files import fingerprint, md5, round_for_hashing
+from logitlab.model.strategies import decide
 from logitlab.model.training import Status
 from logitlab.scoring.model import Model
 
@@ -42,6 +51,11 @@ class Source:
     md5: str  # of its model.json
     origins: list[Origin]  # the training file, which is {} if unknown, and each recalibration's
     decision: DecisionSettings  # the rule by which it got its threshold
+    name: str = ""  # as the user gave it
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} (MD5 {self.md5[:8]})"
 
 
 def assess_recalibration(
@@ -82,7 +96,26 @@ def assess_recalibration(
     )
     all_findings = Findings([*_findings_on(refitted, table), *findings])
     training = TrainingRun(result, validation, settings.decision)
-    return assess(model, table, all_findings, facts, training)
+    assessment = assess(model, table, all_findings, facts, training)
+
+    # The new model has its threshold only now.
+    assert facts.recalibration
+    changes = _changed_decisions(refitted, source.model, assessment.model, table)
+    recalibration = facts.recalibration.model_copy(update=changes)
+    facts = assessment.facts.model_copy(update={"recalibration": recalibration})
+    return replace(assessment, facts=facts, judged_model=source.description)
+
+
+def _changed_decisions(refitted: Refit, old: Model, new: Model, table: Table) -> dict[str, int]:
+    before = decide(refitted.old.p, old.threshold)
+    after = decide(np.exp(log_probabilities(new, table.features)), new.threshold)
+    counts = {
+        "decisions": table.observations.sum(),
+        "decisions_changed": table.observations[after != before].sum(),
+    }
+    if refitted.old.is_binary:
+        counts["newly_flagged"] = table.observations[after > before].sum()
+    return {name: round(count) for name, count in counts.items()}
 
 
 def _settings_used(settings: Settings, table: Table) -> dict[str, Any]:

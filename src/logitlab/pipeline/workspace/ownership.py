@@ -36,6 +36,8 @@ CONTENT = {
     "metrics.json": rb'\{.*"baseline_log_loss": ',
     "subgroups.csv": rb"column,level,rows,events,(train_)?log_loss,",
     "gains.csv": rb"class,tenth,rows,events,event_rate,mean_probability,",
+    "thresholds.csv": rb"threshold,flagged,recall,precision,specificity,event_rate_not_flagged",
+    "confusion.csv": rb"true,predicted,rows\r?\n",
     "calibration.csv": rb"kind,predicted,observed,low,high\r?\n",
     "decision_curve.csv": rb"threshold,net_benefit,net_benefit_of_all\r?\n",
     "drift.json": rb'\{\s*"drifted": .*"not_tested": ',

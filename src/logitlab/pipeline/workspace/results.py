@@ -30,6 +30,8 @@ SCORE_FILES = [
     "metrics.json",
     "subgroups.csv",
     "gains.csv",
+    "thresholds.csv",
+    "confusion.csv",
     "calibration.csv",
     "decision_curve.csv",
 ]

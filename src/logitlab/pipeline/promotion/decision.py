@@ -55,11 +55,25 @@ def judge(
         rulings.append(Ruling(False, f"{reason}, so the two cannot be compared."))
         champion = None
     if new_rows is None:
-        return rulings + _by_validation(entry, champion)
+        rulings += _by_validation(entry, champion)
+        return rulings + change_of_decisions(store, challenger, champion)
     try:
         return rulings + _by_file(project, store, challenger, champion, new_rows)
     except UserError as error:  # an objection like any other, which --force overrules
         return [*rulings, Ruling(False, str(error))]
+
+
+def change_of_decisions(
+    store: Store, challenger: Candidate, champion: Candidate | None
+) -> list[Ruling]:
+    """Say how the threshold and the share flagged change, by what the two models store."""
+    if champion is None:
+        return []
+    try:
+        old = champion.load(store)
+    except UserError:  # A champion that is damaged must not stand in the way of its successor.
+        return [Ruling(True, "The champion cannot be loaded, so its threshold is not known.")]
+    return rules.decisions_in_training(challenger.load(store), old)
 
 
 def _by_validation(challenger: Entry, champion: Candidate | None) -> list[Ruling]:
@@ -87,6 +101,7 @@ def _by_file(
     rulings.append(rules.skill_on_rows(challenger.entry, model, predictions[0]))
     if champion:
         rulings.append(rules.contest_on_rows(*predictions))
+        rulings += rules.decisions_on_rows(model, contestants[1].model, *predictions)
     return rulings
 
 

@@ -105,6 +105,59 @@ def contest_on_rows(challenger: Predictions, champion: Predictions) -> Ruling:
     return _contest(log_loss, on_rows(challenger, champion.losses), "on the same rows")
 
 
+def decisions_on_rows(
+    challenger: Model, champion: Model, new: Predictions, old: Predictions
+) -> list[Ruling]:
+    """Say how the decisions change on the same rows. The log-loss does not show that."""
+    if not _both_have_thresholds(challenger, champion):
+        return []
+    shares = []
+    for model, predictions in (challenger, new), (champion, old):
+        is_flagged = np.exp(predictions.log_p[1]) >= model.threshold
+        shares.append(f"{np.average(is_flagged, weights=predictions.weight):.1%}")
+    return _change_of_decisions(challenger, champion, shares, "these rows")
+
+
+def decisions_in_training(challenger: Model, champion: Model) -> list[Ruling]:
+    """Say how the decisions change, by the rows that each model last learnt from."""
+    if not _both_have_thresholds(challenger, champion):
+        return []
+    shares = [_share_flagged(challenger), _share_flagged(champion)]
+    return _change_of_decisions(challenger, champion, shares, "each model's own rows")
+
+
+def _both_have_thresholds(challenger: Model, champion: Model) -> bool:
+    return len(challenger.data.classes) == len(champion.data.classes) == 2
+
+
+def _share_flagged(model: Model) -> str:
+    """After an edit of the threshold, the stored deciles of the score still bound the share."""
+    scores = model.score_profile
+    if scores is None or scores.profile.spread is None:
+        return "an unknown share"
+    if scores.threshold == model.threshold:
+        return f"{scores.share_flagged:.1%}"
+    shares = scores.profile.shares
+    position = int(np.searchsorted(scores.profile.spread.deciles, model.threshold))
+    return f"between {sum(shares[position + 1 :]):.0%} and {sum(shares[position:]):.0%}"
+
+
+def _change_of_decisions(
+    challenger: Model, champion: Model, shares: list[str], rows: str
+) -> list[Ruling]:
+    new_share, old_share = shares
+    new_event, old_event = challenger.data.classes[1], champion.data.classes[1]
+    sentences = []
+    if new_event != old_event:
+        sentences.append(f'The class that is flagged changes from "{old_event}" to "{new_event}".')
+    if challenger.threshold != champion.threshold:
+        change = f"from {champion.threshold:.4g} to {challenger.threshold:.4g}"
+        sentences.append(f"The threshold changes {change}.")
+    if new_share != old_share:
+        sentences.append(f"Of {rows}, the share flagged goes from {old_share} to {new_share}.")
+    return [Ruling(True, " ".join(sentences))] if sentences else []
+
+
 def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Ruling:
     """Require a lower log-loss than the classes' shares give, and a ranking beyond chance.
 
@@ -139,5 +192,5 @@ def _contest(log_loss: float, difference: Difference, where: str) -> Ruling:
         f"(paired 95% interval {difference.low:+.4f} to {difference.high:+.4f})."
     )
     if difference.low <= 0 <= difference.high:
-        reason += " That is within noise."
+        reason += " That difference is within noise."
     return Ruling(not is_worse, reason)

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
-from logitlab.pipeline.workspace.privacy import git_output
+from logitlab.pipeline.workspace.provenance import DIFF_FILE, provenance, uncommitted_diff
 from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.results import result_files
 from logitlab.processes import usable_cores, worker_processes
@@ -32,6 +33,10 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
             experiment = store.experiment(settings.tracking.experiment)
             files = result_files(folder)
             run_id, is_new = log_run(store, experiment, files, name, provenance(project))
+            if is_new and (diff := uncommitted_diff(project)):
+                with TemporaryDirectory() as scratch:
+                    Path(scratch, DIFF_FILE).write_bytes(diff)
+                    store.client.log_artifact(run_id, str(Path(scratch, DIFF_FILE)))
     except StoreError as error:
         raise UserError(f"{error}\n{NOTHING_LOST}") from None
     since_when = "now" if is_new else "already"
@@ -54,16 +59,6 @@ def _load_mlflow(project: Project) -> None:
 
     warm_up(project.home)
     import_module("logitlab.pipeline.tracking.runs")
-
-
-def provenance(project: Project) -> dict[str, str]:
-    """Return the tags that say which commit made a run, and whether files had changed since."""
-    tags = {"mlflow.source.name": "logitlab"}
-    if commit := git_output(project.home, "rev-parse", "--verify", "HEAD").strip():
-        changes = git_output(project.home, "status", "--porcelain", "--untracked-files=no")
-        tags["mlflow.source.git.commit"] = commit
-        tags["git.uncommitted_changes"] = str(bool(changes))
-    return tags
 
 
 def _run_name(settings: Settings) -> str:

@@ -1,7 +1,9 @@
 """Find past runs in the store."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 from mlflow.entities import Run
@@ -16,9 +18,15 @@ from logitlab.pipeline.tracking.runs import (
     MODEL_MD5,
     PARENT,
     as_entry,
+    log_run,
 )
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.tracking.sweeps import BEST_RUN
+from logitlab.pipeline.workspace.provenance import AUTHOR, COMMIT, DIFF_FILE, UNCOMMITTED
+from logitlab.pipeline.workspace.results import result_files
+from logitlab.scoring.model import Model
+
+UNEDITED_MD5 = "model.unedited_md5"  # of the model as it was before its threshold was edited
 
 # A leaderboard leaves these out, because they follow from its heading and its other columns.
 REDUNDANT_KEYS = ("penalty.used", "data.path")
@@ -77,13 +85,48 @@ def download_results(store: Store, model_md5: str, names: list[str], folder: Pat
                 return
 
 
+def download_run(store: Store, run_id: str, folder: Path) -> list[Path]:
+    """Fetch a run's results, and the diff of its code if it has one."""
+    store.client.download_artifacts(run_id, "", str(folder))
+    return [*result_files(folder), *folder.glob(DIFF_FILE)]
+
+
 def _run_of_folder(store: Store, folder: Path) -> str:
     # Runs that were validated in different ways can have the same model.
     folds = RunRecord.load(folder).folds
     for run in store.runs(store.experiments(), {MODEL_MD5: md5(folder / "model.json")}):
         if run.info.status == "FINISHED" and as_entry(run).record.folds == folds:
             return str(run.info.run_id)
+    if run_id := _log_edited_threshold(store, folder):
+        return run_id
     raise UserError(f"The model in {folder} is not in {store}. Run it with tracking on.")
+
+
+def _log_edited_threshold(store: Store, folder: Path) -> str | None:
+    """If the model differs from a logged one only in its threshold, log it as a run of its own."""
+    record = RunRecord.load(folder)
+    model = Model.load(folder / "model.json")
+    for run in store.runs(store.experiments(), {"data.md5": record.data_md5 or ""}):
+        tags = run.data.tags
+        if run.info.status != "FINISHED" or COMPARISON not in tags or UNEDITED_MD5 in tags:
+            continue
+        if as_entry(run).record.for_comparison() != record.for_comparison():
+            continue
+        with TemporaryDirectory() as scratch:
+            copy = Path(scratch)
+            download_run(store, run.info.run_id, copy)
+            logged = Model.load(copy / "model.json")
+            if logged.model_dump() == model.model_dump():  # The file was only saved anew.
+                return str(run.info.run_id)
+            if logged.model_dump() | {"threshold": model.threshold} != model.model_dump():
+                continue
+            shutil.copyfile(folder / "model.json", copy / "model.json")
+            kept = {key: tags[key] for key in (AUTHOR, COMMIT, UNCOMMITTED) if key in tags}
+            kept[UNEDITED_MD5] = tags[MODEL_MD5]
+            name = f"{run.info.run_name} threshold edited to {model.threshold:g}"
+            files = [*result_files(copy), *copy.glob(DIFF_FILE)]
+            return log_run(store, run.info.experiment_id, files, name, kept)[0]
+    return None
 
 
 def _is_picked(run: Run, id_prefixes: tuple[str, ...]) -> bool:

@@ -192,5 +192,5 @@ def _contest(log_loss: float, difference: Difference, where: str) -> Ruling:
         f"(paired 95% interval {difference.low:+.4f} to {difference.high:+.4f})."
     )
     if difference.low <= 0 <= difference.high:
-        reason += " That difference is within noise."
+        reason += " That is within noise."
     return Ruling(not is_worse, reason)

@@ -170,7 +170,7 @@ class Store:
 
     def experiments(self) -> list[str]:
         """Return the id of every experiment that is not deleted."""
-        experiments = _every_page(self.client.search_experiments)
+        experiments = every_page(self.client.search_experiments)
         return [experiment.experiment_id for experiment in experiments]
 
     def runs(self, experiments: list[str], tags: dict[str, str]) -> list[Run]:
@@ -180,7 +180,7 @@ class Store:
             for key, value in tags.items()
             if not UNQUOTABLE.search(key + value)
         ]
-        runs = _every_page(partial(self.client.search_runs, experiments, " and ".join(conditions)))
+        runs = every_page(partial(self.client.search_runs, experiments, " and ".join(conditions)))
         return [run for run in runs if tags.items() <= run.data.tags.items()]
 
     def _in_plain_words(self, error: Exception) -> str:
@@ -250,7 +250,7 @@ def _http_status(error: Exception) -> int:
     return 0
 
 
-def _every_page(search: Callable[..., Any]) -> list[Any]:
+def every_page(search: Callable[..., Any]) -> list[Any]:
     """Collect all the results of an MLflow search, which answers one page at a time."""
     page = search()
     results = list(page)

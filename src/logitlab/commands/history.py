@@ -81,7 +81,9 @@ def _sources_text(model: Candidate, versions: list[Candidate]) -> str:
     if old_md5 := model.tags.get(registry.OLD_MODEL_MD5):
         uris = (version.uri for version in versions if version.model_md5 == old_md5)
         lines.append(f"Recalibrated from: {next(uris, f'the model with the md5 {old_md5}')}")
-    lines.append("Its run.json has the settings, and its report ends with the command to rebuild it.")
+    lines.append(
+        "Its run.json has the settings, and its report ends with the command that made it."
+    )
     return "\n".join(lines) + "\n"
 
 

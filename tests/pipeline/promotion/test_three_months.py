@@ -36,7 +36,9 @@ def test_three_months_in_two_clones(tmp_path, empty_store, monkeypatch):
         assert tags["git.uncommitted_changes"] == "False"
         assert tags["mlflow.user"] == "First analyst"
     assert version.tags["run_name"] == run.info.run_name
-    assert version.tags["log_loss"] == f"{load(first.root / 'results/metrics.json')['log_loss']:.4f}"
+    assert (
+        version.tags["log_loss"] == f"{load(first.root / 'results/metrics.json')['log_loss']:.4f}"
+    )
 
     # February: the patients are older, and more of them are ill.
     for seed, name in enumerate(["february.csv", "march.csv"], 1):

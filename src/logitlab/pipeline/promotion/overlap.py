@@ -272,6 +272,10 @@ class _Pairing:
         # A new row equals an old one by chance about as often as one old row equals another.
         new_rows = self.new_is_free.sum()
         expected = new_rows * self.old_is_free.mean() * (1 - share_alone)
+        # Where few old rows are equal, luck may make that too low. The columns give a floor.
+        codes = [self.old.occasions, *(self.old.cells[column] for column in columns)]
+        chance = np.prod([_share_of_equal_pairs(of_column) for of_column in codes])
+        expected = max(expected, -new_rows * np.expm1(-chance * self.old_is_free.sum()))
         # The expectation is itself a count, of old rows that are equal in pairs, and may be 0.
         variance = expected * (1 + 2 * new_rows / len(self.old))
         if self.information[columns].sum() < self._ample_information:
@@ -360,6 +364,11 @@ def _hashes(rows: CodedRows, columns: Ints) -> Ints:
 
 def _is_alone(keys: Ints) -> Mask:
     return np.bincount(keys)[keys] == 1
+
+
+def _share_of_equal_pairs(codes: Ints) -> float:
+    counts = np.bincount(codes)
+    return float(counts @ (counts - 1)) / max(len(codes) * (len(codes) - 1), 1)
 
 
 def _lowest(codes: Ints, is_free: Mask) -> Ints:

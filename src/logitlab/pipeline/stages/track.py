@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
-from logitlab.pipeline.workspace.provenance import DIFF_FILE, provenance, uncommitted_diff
 from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.provenance import DIFF_FILE, provenance, uncommitted_diff
 from logitlab.pipeline.workspace.results import result_files
 from logitlab.processes import usable_cores, worker_processes
 

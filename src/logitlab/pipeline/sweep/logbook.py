@@ -12,10 +12,10 @@ from logitlab.config import TrackingSettings
 from logitlab.errors import UserError
 from logitlab.files import fingerprint, md5
 from logitlab.pipeline.stages.track import NOTHING_LOST
-from logitlab.pipeline.workspace.provenance import provenance
 from logitlab.pipeline.sweep.leaderboard import Leaderboard
 from logitlab.pipeline.sweep.trial import FEATURES_MD5, Destination, Outcome, code_version
 from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.provenance import provenance
 from logitlab.pipeline.workspace.settings import Request
 from logitlab.progress import Progress
 

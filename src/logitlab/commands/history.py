@@ -1,18 +1,19 @@
 """`logitlab history` tells how the champion came to be, and where each version came from."""
 
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import indent
 
 from logitlab.errors import UserError, shell_word
-from logitlab.pipeline.tracking import registry
+from logitlab.pipeline.tracking import AUTHOR, registry
 from logitlab.pipeline.tracking.history import download_run
 from logitlab.pipeline.tracking.packaging import fetch_model
 from logitlab.pipeline.tracking.registry import Candidate, Promotion
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.workspace.project import Project
-from logitlab.pipeline.workspace.provenance import AUTHOR
+from logitlab.pipeline.workspace.provenance import commit_of_model
 from logitlab.pipeline.workspace.results import publish
 
 
@@ -26,7 +27,8 @@ def history(project: Project, version: str | None, name: str, out: Path | None) 
         if not promotions:
             raise UserError(f"{store} has no version of {name}. `logitlab promote` makes one.")
         versions = {
-            model.version: model.with_commit(project) for model in registry.versions(store, name)
+            model.version: model.with_commit(partial(commit_of_model, project))
+            for model in registry.versions(store, name)
         }
         if version and version not in versions:
             raise UserError(f"{name} has no version {version}. `logitlab history` lists them.")

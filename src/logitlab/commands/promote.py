@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from logitlab.errors import UserError, shell_word
@@ -13,7 +14,7 @@ from logitlab.pipeline.tracking.registry import Candidate, Promotion
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.workspace.privacy import keep_out_of_git
 from logitlab.pipeline.workspace.project import Project
-from logitlab.pipeline.workspace.provenance import author
+from logitlab.pipeline.workspace.provenance import author, commit_of_model
 
 VERSION_URI = re.compile(r"models:/([^/]+)/([0-9]+)/?")
 DEFAULT_NAME = "logitlab"
@@ -43,7 +44,7 @@ def promote(
             challenger = registry.registered(store, name, uri[2])
         else:
             challenger = registry.challenger(store, find_run_id(store, run or str(project.results)))
-        challenger = challenger.with_commit(project)
+        challenger = challenger.with_commit(partial(commit_of_model, project))
         champion = registry.champion(store, name)
         if champion and challenger.is_same_as(champion):
             version = champion.version

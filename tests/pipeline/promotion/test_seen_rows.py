@@ -137,3 +137,14 @@ def test_rows_are_seen_when_only_the_active_customers_tick_on_and_some_leave():
     is_active = (old.y == 0) | (old.index < 4)
     now = old.assign(tenure=old.tenure + 31 * is_active, y=old.y.mask(old.index % 10 == 9, 1))
     assert seen(now, old).all()
+
+
+def test_independent_rows_with_few_values_are_all_new():
+    def rows(rng, count):
+        columns = [rng.integers(values, size=count) for values in (60, 3, 90, 70, 2, 2)]
+        return pd.DataFrame(dict(zip(["v0", "v1", "v2", "v3", "v4", "y"], columns, strict=True)))
+
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        old = rows(rng, 400)
+        assert not seen(rows(rng, 1500), old).any()

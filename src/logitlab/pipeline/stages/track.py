@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
+from logitlab.pipeline.tracking import DIFF_FILE
 from logitlab.pipeline.workspace.project import Project
-from logitlab.pipeline.workspace.provenance import DIFF_FILE, provenance, uncommitted_diff
+from logitlab.pipeline.workspace.provenance import provenance, uncommitted_diff
 from logitlab.pipeline.workspace.results import result_files
 from logitlab.processes import usable_cores, worker_processes
 

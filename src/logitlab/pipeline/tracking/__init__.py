@@ -6,6 +6,12 @@ import warnings
 
 STORE_FILE = "mlflow.db"  # in the project's folder
 
+# These tags and this file say where a run came from.
+AUTHOR = "mlflow.user"
+COMMIT = "mlflow.source.git.commit"
+UNCOMMITTED = "git.uncommitted_changes"
+DIFF_FILE = "uncommitted.diff"
+
 # MLflow reads these when it is imported. A server that we start inherits them.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""

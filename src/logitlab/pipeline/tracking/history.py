@@ -12,6 +12,7 @@ from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.errors import UserError
 from logitlab.files import md5
+from logitlab.pipeline.tracking import AUTHOR, COMMIT, UNCOMMITTED
 from logitlab.pipeline.tracking.runs import (
     COMPARISON,
     COMPLETE_STATUSES,
@@ -22,8 +23,6 @@ from logitlab.pipeline.tracking.runs import (
 )
 from logitlab.pipeline.tracking.store import Store
 from logitlab.pipeline.tracking.sweeps import BEST_RUN
-from logitlab.pipeline.workspace.provenance import AUTHOR, COMMIT, DIFF_FILE, UNCOMMITTED
-from logitlab.pipeline.workspace.results import result_files
 from logitlab.scoring.model import Model
 
 UNEDITED_MD5 = "model.unedited_md5"  # of the model as it was before its threshold was edited
@@ -88,7 +87,7 @@ def download_results(store: Store, model_md5: str, names: list[str], folder: Pat
 def download_run(store: Store, run_id: str, folder: Path) -> list[Path]:
     """Fetch a run's results, and the diff of its code if it has one."""
     store.client.download_artifacts(run_id, "", str(folder))
-    return [*result_files(folder), *folder.glob(DIFF_FILE)]
+    return sorted(path for path in folder.iterdir() if path.is_file())
 
 
 def _run_of_folder(store: Store, folder: Path) -> str:
@@ -114,7 +113,7 @@ def _log_edited_threshold(store: Store, folder: Path) -> str | None:
             continue
         with TemporaryDirectory() as scratch:
             copy = Path(scratch)
-            download_run(store, run.info.run_id, copy)
+            files = download_run(store, run.info.run_id, copy)
             logged = Model.load(copy / "model.json")
             if logged.model_dump() == model.model_dump():  # The file was only saved anew.
                 return str(run.info.run_id)
@@ -124,7 +123,6 @@ def _log_edited_threshold(store: Store, folder: Path) -> str | None:
             kept = {key: tags[key] for key in (AUTHOR, COMMIT, UNCOMMITTED) if key in tags}
             kept[UNEDITED_MD5] = tags[MODEL_MD5]
             name = f"{run.info.run_name} threshold edited to {model.threshold:g}"
-            files = [*result_files(copy), *copy.glob(DIFF_FILE)]
             return log_run(store, run.info.experiment_id, files, name, kept)[0]
     return None
 

@@ -18,12 +18,11 @@ from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import ORIGIN_KEYS, Origin
 from logitlab.errors import UserError
 from logitlab.files import md5
+from logitlab.pipeline.tracking import AUTHOR, COMMIT, UNCOMMITTED
 from logitlab.pipeline.tracking.history import UNEDITED_MD5
 from logitlab.pipeline.tracking.packaging import fetch_model
 from logitlab.pipeline.tracking.runs import COMPARISON, EARLIER_FILE, MODEL_MD5, as_entry
 from logitlab.pipeline.tracking.store import UNQUOTABLE, Store, every_page
-from logitlab.pipeline.workspace.project import Project
-from logitlab.pipeline.workspace.provenance import AUTHOR, COMMIT, UNCOMMITTED, commit_of_model
 from logitlab.scoring.model import Model
 
 CHAMPION = "champion"
@@ -77,11 +76,11 @@ class Candidate:
         changes = ", with uncommitted changes" if self.tags.get(UNCOMMITTED) == str(True) else ""
         return f"commit {self.tags[COMMIT]}{changes}"
 
-    def with_commit(self, project: Project) -> Self:
+    def with_commit(self, commit_of_model: Callable[[str], str | None]) -> Self:
         """Point at the commit that holds the model, unless it was recorded as committed."""
         digest = self.tags.get(UNEDITED_MD5, self.model_md5)
         is_settled = self.version and self.tags.get(UNCOMMITTED) == str(False)
-        if not is_settled and digest and (commit := commit_of_model(project, digest)):
+        if not is_settled and digest and (commit := commit_of_model(digest)):
             return replace(self, tags=self.tags | {COMMIT: commit, UNCOMMITTED: str(False)})
         return self
 

@@ -7,13 +7,10 @@ from getpass import getuser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from logitlab.pipeline.tracking import AUTHOR, COMMIT, UNCOMMITTED
 from logitlab.pipeline.workspace.privacy import git_output
 from logitlab.pipeline.workspace.project import Project
 
-AUTHOR = "mlflow.user"
-COMMIT = "mlflow.source.git.commit"
-UNCOMMITTED = "git.uncommitted_changes"
-DIFF_FILE = "uncommitted.diff"
 # A diff covers only these, because any other file may hold private rows.
 CODE_AND_SETTINGS = ("src", "conf", "data.dvc", "dvc.yaml", "pyproject.toml")
 NEW_CODE_ENDINGS = (".py", ".yaml", ".sql")

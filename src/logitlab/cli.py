@@ -136,8 +136,11 @@ SQL = plain(
 QUERY_FILE = plain("--output", type=Path, default=Path("model.sql"), metavar="FILE")
 RUNS = plain("runs", nargs="*", metavar="RUN", help="ids of runs or sweeps")
 EXPERIMENT = plain("--experiment", help="by default, tracking.experiment")
-CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id or a results folder")
+CHALLENGER = plain("run", nargs="?", metavar="RUN", help="an id, a folder or models:/NAME/N")
 NAME = plain("--name", default="logitlab", help="the name of the registered model")
+PROMOTED_NAME = plain("--name", help="the name of the registered model; by default, logitlab")
+WHY = plain("--why", default="", metavar="TEXT", help="your reason, which the history keeps")
+VERSION = plain("version", nargs="?", metavar="VERSION", help="the number of one version")
 FORCE = plain("--force", action="store_true", help="promote it even if it is unconverged or worse")
 ON = plain("--on", type=Path, metavar="FILE", help="labelled rows on which both models are scored")
 
@@ -196,8 +199,9 @@ COMMANDS = [
     Command(
         "promote",
         "register a run's model and make it the champion",
-        [PROJECT, CHALLENGER, NAME, FORCE, ON],
+        [PROJECT, CHALLENGER, PROMOTED_NAME, FORCE, ON, WHY],
     ),
+    Command("history", "list the promotions, or fetch a version", [PROJECT, VERSION, NAME, OUT]),
     Command(
         "serve",
         "answer requests for predictions on this machine",

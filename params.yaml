@@ -62,6 +62,7 @@ validation:
   repeats: null
   share: 0.25
   resamples: 100
+  after: null
   name: cv
 compute:
   address: null

@@ -11,7 +11,6 @@ from logitlab.checks.study import Study
 from logitlab.errors import listing
 from logitlab.model.fast.gram import LogitCovariances
 from logitlab.model.linalg import Cholesky
-from logitlab.model.losses import logits
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Block, Sums, in_pieces
@@ -132,7 +131,7 @@ def _distance_and_leverage(
     """
     K = strategy.classes - 1
     identity = np.eye(K)
-    z = logits(block.X, beta)
+    z = block.logits(beta)
     p = np.exp(strategy.log_probabilities(z))[1:].T
     _, slope = strategy.likelihood.loss_and_slope(z, block.y)
     residual = slope[-K:].T[:, :, None]

@@ -15,7 +15,6 @@ from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError
 from logitlab.model.fast.gram import EVERY, LogitCovariances, summed_hessian
 from logitlab.model.linalg import Cholesky, independent_columns
-from logitlab.model.losses import logits
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows, Block, Sums, in_pieces
@@ -102,7 +101,7 @@ def _leverages(
     A class's leverage is its probability times the variance of its fitted log-probability.
     """
     for block in blocks if strategy.classes == 2 else in_pieces(blocks, beta.size):
-        p = np.exp(strategy.log_probabilities(logits(block.X, beta)))
+        p = np.exp(strategy.log_probabilities(block.logits(beta)))
         C = covariances.of(block)  # The first class's logit is held at zero, and has no part in it.
         with_mean = np.einsum("nij,jn->in", C, p[1:])
         variances = np.tile((p[1:] * with_mean).sum(axis=0), (len(p), 1))

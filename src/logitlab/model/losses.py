@@ -7,10 +7,14 @@ from logitlab.arrays import Floats, Ints, Matrix
 LARGEST_EXPONENT = 700.0  # exp(710) is beyond float64
 
 
-def logits(X: Matrix, beta: Floats) -> Floats:
-    """Compute the log-odds z = Xw + b, for each row [b, w] of beta."""
+def logits(X: Matrix, beta: Floats, offset: Floats | None = None) -> Floats:
+    """Compute the log-odds z = Xw + b, for each row [b, w] of beta.
+
+    An offset is a known part of each row's log-odds, which has no coefficient to learn.
+    """
     b, w = beta[:, :1], beta[:, 1:]
-    return np.ascontiguousarray(w @ X.T) + b
+    z = np.ascontiguousarray(w @ X.T) + b
+    return z if offset is None else z + offset
 
 
 def sigmoid(z: Floats) -> Floats:

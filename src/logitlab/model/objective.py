@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 from logitlab.arrays import Floats, Ints
 from logitlab.model.fast.gram import EVERY, summed_hessian
 from logitlab.model.linalg import Cholesky
-from logitlab.model.losses import logits
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows, Block, Sums
 from logitlab.model.scaling import Scaling
@@ -31,7 +30,7 @@ def loss_and_gradient(strategy: Strategy, beta: Floats, blocks: Iterable[Block])
     loss = 0.0
     gradient = np.zeros(beta.shape)
     for block in blocks:
-        z = logits(block.X, beta)
+        z = block.logits(beta)
         losses, slopes = strategy.likelihood.loss_and_slope(z, block.y)  # The slopes are p - y.
         slopes = block.weighted(slopes)
         loss += block.weighted(losses).sum()

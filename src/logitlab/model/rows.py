@@ -38,6 +38,10 @@ class Block:
     weight: Floats | None  # None stands for ones
     rows: slice | Ints  # where these rows stand among all rows
     split: SplitMatrix | None = None  # of a sparse X; it lasts from pass to pass and fold to fold
+    offset: Floats | None = None  # None stands for zeros
+
+    def logits(self, beta: Floats) -> Floats:
+        return logits(self.X, beta, self.offset)
 
     def weighted(self, values: Floats) -> Floats:
         """Multiply by the rows' weights. The last axis of `values` runs over the rows."""
@@ -71,8 +75,13 @@ def in_pieces(blocks: Iterable[Block], cells_a_row: int) -> Iterator[Block]:
         row_numbers = block.row_numbers()
         for start in range(0, len(block.y), most_rows):
             rows = slice(start, start + most_rows)
-            weight = None if block.weight is None else block.weight[rows]
-            yield Block(block.X[rows], block.y[rows], weight, row_numbers[rows])
+            weight, offset = part_of(block.weight, rows), part_of(block.offset, rows)
+            yield Block(block.X[rows], block.y[rows], weight, row_numbers[rows], offset=offset)
+
+
+def part_of(values: Floats | None, rows: slice | Ints | Mask) -> Floats | None:
+    """Select some rows' weights or offsets, if there are any."""
+    return None if values is None else values[rows]
 
 
 class AnyRows(ABC):
@@ -161,12 +170,20 @@ def _centred(centre: Floats, block: Block) -> Block:
 
 
 class Rows(AnyRows):
-    """These are X, y and frequency weights, in memory. They must not be changed."""
+    """These are X, y, frequency weights and offsets, in memory. They must not be changed."""
 
-    def __init__(self, X: Matrix, y: Ints, weight: Floats | None, strategy: Strategy) -> None:
+    def __init__(
+        self,
+        X: Matrix,
+        y: Ints,
+        weight: Floats | None,
+        strategy: Strategy,
+        offset: Floats | None = None,
+    ) -> None:
         self.X = X
         self.y = y
         self.weight = weight
+        self.offset = offset
         self.strategy = strategy
         self.count, self.columns = X.shape
         self.cells = X.size
@@ -188,12 +205,12 @@ class Rows(AnyRows):
 
     def changed(self, change: Callable[[Block], Block], strategy: Strategy) -> "Rows":
         """Make a change to all rows at once."""
-        block = change(Block(self.X, self.y, self.weight, slice(0, self.count)))
-        return Rows(block.X, block.y, block.weight, strategy)
+        block = change(Block(self.X, self.y, self.weight, slice(0, self.count), offset=self.offset))
+        return Rows(block.X, block.y, block.weight, strategy, block.offset)
 
     def relabelled(self, outcomes: Ints) -> "Rows":
         y = outcomes[self.y]
-        rows = Rows(self.X, y.clip(0), self.weight, Binary(2))
+        rows = Rows(self.X, y.clip(0), self.weight, Binary(2), self.offset)
         return rows.take(np.flatnonzero(y != LEFT_OUT)) if LEFT_OUT in outcomes else rows
 
     def centred(self, centre: Floats) -> AnyRows:
@@ -216,11 +233,12 @@ class Rows(AnyRows):
         X = self.X[part]
         if not self.is_sparse and X.itemsize not in X.strides:
             X = X.copy()  # BLAS needs neighbouring cells in one direction
-        return Rows(X, self.y[part], self._weight_of(part), self.strategy)
+        weight, offset = part_of(self.weight, part), part_of(self.offset, part)
+        return Rows(X, self.y[part], weight, self.strategy, offset)
 
     def reweighted(self, weight: Floats) -> "Rows":
         """Give the same X new weights, which makes a fold that costs no memory."""
-        rows = Rows(self.X, self.y, weight, self.strategy)
+        rows = Rows(self.X, self.y, weight, self.strategy, self.offset)
         rows.blocks = [replace(block, weight=weight[block.rows]) for block in self.blocks]
         return rows
 
@@ -236,7 +254,8 @@ class Rows(AnyRows):
             rows = slice(start, stop)
             view = _view(self.X, rows)
             split = SplitMatrix(view) if keeps_split else None
-            blocks.append(Block(view, self.y[rows], self._weight_of(rows), rows, split))
+            weight, offset = part_of(self.weight, rows), part_of(self.offset, rows)
+            blocks.append(Block(view, self.y[rows], weight, rows, split, offset))
         return blocks
 
     def _block_count(self, cells: int) -> int:
@@ -250,9 +269,6 @@ class Rows(AnyRows):
         full_blocks = max(1, cells // cells_a_block)
         return ceil(full_blocks / CORES) * CORES
 
-    def _weight_of(self, rows: slice | Ints) -> Floats | None:
-        return None if self.weight is None else self.weight[rows]
-
 
 def _log_loss_sums(strategy: Strategy, betas: Floats, blocks: Iterable[Block]) -> Sums:
     """One product with X serves several fits, whose rows are then scored as one long table."""
@@ -263,7 +279,7 @@ def _log_loss_sums(strategy: Strategy, betas: Floats, blocks: Iterable[Block]) -
         at_once = max(1, LOGITS_AT_ONCE // (len(rows) * logit_count))
         for start in range(0, len(betas), at_once):
             batch = slice(start, start + at_once)
-            z = logits(block.X, betas[batch].swapaxes(0, 1).reshape(-1, width))
+            z = block.logits(betas[batch].swapaxes(0, 1).reshape(-1, width))
             log_p = strategy.log_probabilities(z.reshape(logit_count, -1))
             of_true_class = log_p.reshape(len(log_p), -1, len(rows))[block.y, :, rows].T
             losses[batch] -= block.weighted(of_true_class).sum(axis=1)

@@ -23,7 +23,6 @@ from scipy import sparse
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.fast.gram import gram_of
 from logitlab.model.linalg import Cholesky
-from logitlab.model.losses import logits
 from logitlab.model.objective import LogLoss
 from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
@@ -198,7 +197,7 @@ def _rivals(strategy: Strategy, beta: Floats, block: Block) -> Floats:
 
     A true answer and a row without weight get NaN, which passes no comparison.
     """
-    log_p = strategy.log_probabilities(logits(block.X, beta))
+    log_p = strategy.log_probabilities(block.logits(beta))
     log_p[block.y, np.arange(len(block.y))] = np.nan
     return np.where(block.weights > 0, log_p, np.nan)
 

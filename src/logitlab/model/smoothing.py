@@ -22,7 +22,6 @@ from logitlab.model.fast.gram import gram_of
 from logitlab.model.fast.kernels import quickened
 from logitlab.model.fast.products import squared
 from logitlab.model.linalg import Cholesky
-from logitlab.model.losses import logits
 from logitlab.model.objective import LogLoss, Point, Solver
 from logitlab.model.optimizers.lbfgs import LbfgsHistory
 from logitlab.model.penalties import LEARNT, Penalty
@@ -179,7 +178,7 @@ def _curvature_sums(
     matrices = np.zeros((len(beta), 1 + len(joint), 1 + len(joint)))
     diagonals = np.zeros(beta.shape)
     for block in in_pieces(blocks, len(is_joint)) if is_dense else blocks:
-        variances = block.weighted(strategy.likelihood.variances(logits(block.X, beta)))
+        variances = block.weighted(strategy.likelihood.variances(block.logits(beta)))
         # A softmax has one logit more than it needs, which hides a share of each one's curvature.
         variances *= len(beta) / (strategy.classes - 1)
         if not is_joint.all():

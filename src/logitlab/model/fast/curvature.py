@@ -16,7 +16,7 @@ from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.model.fast.gram import gram_of
 from logitlab.model.fast.products import column_sums, squared
 from logitlab.model.linalg import TINY, Cholesky
-from logitlab.model.losses import logits, softmax
+from logitlab.model.losses import softmax
 from logitlab.model.objective import LogLoss, Solver
 from logitlab.model.rows import Block, Sums
 from logitlab.model.strategies import Strategy
@@ -249,7 +249,7 @@ def _sums_by_class(
 
 def _add_logit_hessian(total: Floats, strategy: Strategy, beta: Floats, block: Block) -> Floats:
     """Add a block's second derivatives by the logits, and return its weighted p (1 - p)."""
-    z = logits(block.X, beta)
+    z = block.logits(beta)
     if len(z) == 1:
         variances = block.weighted(strategy.likelihood.variances(z))
         total += variances.sum()

@@ -20,7 +20,7 @@ from logitlab.arrays import Floats
 from logitlab.model.fast.curvature import FLOAT32_LIMIT
 from logitlab.model.fast.gram import gram_of
 from logitlab.model.linalg import Cholesky
-from logitlab.model.losses import logits, softmax
+from logitlab.model.losses import softmax
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.rows import Block, Sums
 from logitlab.model.scaling import Scaling
@@ -65,7 +65,7 @@ def _floor_sums(
     row_lengths = []
     for block in blocks:
         gram = gram_of(block, scaling.centre, np.float32)
-        z = logits(block.X, beta)
+        z = block.logits(beta)
         if len(z) == 1:
             weights = strategy.likelihood.variances(z)
         else:  # Of the Hessian's pairs of classes, this keeps those that hold the base class.

@@ -42,11 +42,12 @@ class SmallFirth(Firth):
         self._A = np.ascontiguousarray(scaling.standardised(rows.X).T)
         self._unaliased_A = self._A[self._independent]
         self._y = rows.y
+        self._offset = 0.0 if rows.offset is None else rows.offset
         self._likelihood = self.strategy.likelihood
         self._counts = np.ones(rows.count) if rows.weight is None else rows.weight
 
     def at(self, theta: Floats) -> Point:
-        z = theta @ self._A
+        z = theta @ self._A + self._offset
         factor, _, leverage = self._hat(z)
         penalty_slope = leverage * np.tanh(z / 2) / 2  # This is h (p - 1/2).
         loss, loss_slope = self._likelihood.loss_and_slope(z[None], self._y)
@@ -63,7 +64,7 @@ class SmallFirth(Firth):
         own leverage. It also changes X'WX, and so the leverages of all rows.
         """
         A = self._A
-        z = theta @ A
+        z = theta @ A + self._offset
         _, whitened, leverage = self._hat(z)
         approximate = (A * ((self._counts + leverage) * self._likelihood.variances(z))) @ A.T
         changing = A * np.tanh(-z / 2)  # This is A (1 - 2p).

@@ -10,7 +10,6 @@ from scipy.linalg import blas
 
 from logitlab.arrays import Floats, Ints, dense
 from logitlab.model.fast.split_matrix import SplitMatrix
-from logitlab.model.losses import logits
 from logitlab.model.rows import Block, Sums
 from logitlab.model.scaling import Scaling
 from logitlab.model.strategies import Strategy
@@ -40,7 +39,7 @@ def summed_hessian(
     H = np.zeros((size, size))
     for block in blocks:
         gram = gram_of(block, centre, dtype, chosen)
-        strategy.likelihood.add_hessian(H, logits(block.X, beta), block.weights, gram)
+        strategy.likelihood.add_hessian(H, block.logits(beta), block.weights, gram)
     return (H,)
 
 

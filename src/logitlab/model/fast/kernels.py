@@ -12,7 +12,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.fast.products import column_sums
-from logitlab.model.losses import LARGEST_EXPONENT, logits
+from logitlab.model.losses import LARGEST_EXPONENT
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows, Block, Sums
@@ -31,7 +31,7 @@ def _loss_and_gradient(strategy: Strategy, beta: Floats, blocks: Iterable[Block]
     loss = 0.0
     gradient = np.zeros(beta.shape)
     for block in blocks:
-        z = logits(block.X, beta)
+        z = block.logits(beta)
         losses, slopes = _binary(z, block.signs) if len(z) == 1 else _softmax(z, block.y)
         slopes = block.weighted(slopes)
         loss += block.weighted(losses).sum()
@@ -102,7 +102,7 @@ def _of_all_models(
     loss = 0.0
     gradient = np.zeros(beta.shape)
     for block in blocks:
-        z = logits(block.X, beta)
+        z = block.logits(beta)
         own_signs = signs.take(block.y, axis=1)
         if len(models) == len(z):  # Every model learns from every row.
             losses, slopes = map(block.weighted, _binary(z, own_signs))

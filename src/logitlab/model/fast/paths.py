@@ -57,7 +57,7 @@ def _without_unused_rows(objective: LogLoss) -> LogLoss:
         return objective
     used = rows.take(np.flatnonzero(rows.weight))
     if np.all(used.weight == 1):  # The kernels are quicker with no weights.
-        used = Rows(used.X, used.y, None, used.strategy)
+        used = Rows(used.X, used.y, None, used.strategy, used.offset)
     return objective.on(used)
 
 
@@ -121,7 +121,7 @@ def in_row_space(objective: LogLoss) -> LogLoss:
     is_kept = eigenvalues >= ZERO_EIGENVALUE * eigenvalues[-1]
     components = np.ascontiguousarray(eigenvectors[:, is_kept] * np.sqrt(eigenvalues[is_kept]))
     columns = components.shape[1]
-    rotated = Rows(components, rows.y, rows.weight, rows.strategy)
+    rotated = Rows(components, rows.y, rows.weight, rows.strategy, rows.offset)
     return objective_for(rotated, objective.penalty, Scaling(np.zeros(columns), np.ones(columns)))
 
 
@@ -185,6 +185,6 @@ def _on_columns(objective: LogLoss, columns: Ints) -> LogLoss:
     """Return the objective in which all other columns are held at zero."""
     rows = _rows_in_memory(objective)
     scaling = objective.scaling
-    narrow_rows = Rows(rows.X[:, columns], rows.y, rows.weight, rows.strategy)
+    narrow_rows = Rows(rows.X[:, columns], rows.y, rows.weight, rows.strategy, rows.offset)
     narrow_scaling = replace(scaling, centre=scaling.centre[columns], scale=scaling.scale[columns])
     return objective_for(narrow_rows, objective.penalty, narrow_scaling)

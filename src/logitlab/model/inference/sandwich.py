@@ -19,7 +19,6 @@ from scipy.special import stdtridf, stdtrit
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.linalg import TINY
-from logitlab.model.losses import logits
 from logitlab.model.objective import LogLoss
 from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
@@ -123,7 +122,7 @@ def _probabilities_and_residuals(
     strategy: Strategy, beta: Floats, block: Block
 ) -> tuple[Floats, Floats]:
     """Give p and p - y for each class after the first, as (classes - 1, rows)."""
-    z = logits(block.X, beta)
+    z = block.logits(beta)
     p = np.exp(strategy.log_probabilities(z))[1:]
     _, residuals = strategy.likelihood.loss_and_slope(z, block.y)
     return p, residuals[-len(p) :]

@@ -114,6 +114,17 @@ def survey(rng: np.random.Generator) -> pd.DataFrame:
     return population.assign(weight=weight)[is_sampled]
 
 
+def stratified_survey(rng: np.random.Generator) -> pd.DataFrame:
+    """Draw two clusters from each of 15 strata, which differ in weight, severity and treatment."""
+    cluster = np.arange(30).repeat(CLUSTER_ROWS)
+    stratum = cluster // 2
+    treated = rng.binomial(1, 0.3 + 0.03 * stratum)
+    severity = rng.normal(SEVERITY_OF_TREATED * treated + (stratum - 7) / 10)
+    y = correlated_outcomes(rng, risk(treated, severity), cluster)
+    design = {"stratum": stratum, "psu": cluster % 2, "weight": 1.5 + stratum % 3}
+    return pd.DataFrame({"treated": treated, "severity": severity, "y": y} | design)
+
+
 def survey_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
     return blanked(rng, survey(rng))
 
@@ -210,6 +221,12 @@ SCENARIOS = {
         BINARY,
     ),
     "sampling_weights": Scenario("Sampling weights", survey, ODDS_RATIOS, SAMPLED),
+    "strata": Scenario(
+        "15 strata of two units",
+        stratified_survey,
+        ODDS_RATIOS,
+        SAMPLED | {"strata": "stratum", "group": "psu"},
+    ),
     "10_clusters": Scenario(
         "10 clusters", partial(clustered, clusters=10), ODDS_RATIOS, BINARY | {"group": "site"}
     ),

@@ -119,6 +119,7 @@ class DataSettings(Section):
     weight_kind: Literal["counts", "sampling"] | None
     trials: Text | None
     group: Text | None
+    strata: Text | None
     time: Text | None
     decimal: Literal["point", "comma"] | None
     dayfirst: bool | None

@@ -112,7 +112,13 @@ class Refits:
             covariance, error_df = bread, np.full(len(bread), np.nan)
         else:
             covariance, error_df = clustered_covariance(
-                objective, self.theta, bread, np.eye(len(bread)), errors.clusters, errors.sampling
+                objective,
+                self.theta,
+                bread,
+                np.eye(len(bread)),
+                errors.clusters,
+                errors.sampling,
+                errors.strata,
             )
         by_class = self.theta.reshape(-1, objective.width)
         estimates = (by_class[1:] - by_class[0] if len(by_class) > 1 else by_class).ravel()

@@ -199,7 +199,7 @@ def find_subjects(file: TrainingFile) -> pd.Series | None:
     """Number each row's subject, by `data.group` or else by a column that is called a subject."""
     frame = file.cells.frame
     if file.data.group:
-        return subject_numbers(frame[file.data.group])
+        return subject_numbers(frame[file.data.group], frame.get(file.data.strata))
     for name in frame:
         is_predictor = name in file.data.categorical or name in file.data.numeric
         if _is_called(_SUBJECT, name) and not is_predictor:

@@ -78,6 +78,7 @@ def infer_outcome(file: TrainingFile) -> Schema:
         weight=data.weight,
         trials=data.trials,
         group=data.group,
+        strata=data.strata,
         width=None if data.header else file.cells.frame.shape[1],
         target_missing=data.missing_in.get(data.target, []),
     )

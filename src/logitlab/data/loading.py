@@ -25,6 +25,7 @@ from logitlab.data.roles import (
     by_outcome,
     infer_weight_kind,
     read_events,
+    read_survey_design,
     read_times,
     read_trials,
     read_weights,
@@ -39,7 +40,7 @@ from logitlab.memory import require_memory
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
 
-ROLE_SETTINGS = ("target", "weight", "trials", "group", "time")  # each names one column
+ROLE_SETTINGS = ("target", "weight", "trials", "group", "strata", "time")  # each names one column
 LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
 
 MOST_TOKENS = 20  # of one column, the commonest first
@@ -104,6 +105,9 @@ def table_from(
     table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
     if file.subjects is not None:
         table.rows["subject"] = file.subjects.loc[table.rows.index].to_numpy()
+    if data.strata:
+        for name, values in read_survey_design(cells, data, table.rows.index).items():
+            table.rows[name] = values.to_numpy()
     note_subjects(file)
     note_layout(cells, table)
     return table
@@ -156,7 +160,7 @@ def labelled_table(
     typed = parse_predictors(schema, cells, parsed)
     _label_unticked_boxes(schema, typed.features)
 
-    roles = match_names(filter(None, [schema.weight, schema.group]), cells.frame)
+    roles = match_names(filter(None, [schema.weight, schema.strata, schema.group]), cells.frame)
     weight: Floats = np.ones(len(y))
     if schema.weight in roles:
         weight = read_weights(cells, roles[schema.weight])
@@ -176,7 +180,10 @@ def labelled_table(
     keep = _kept_rows(cells, reasons_to_drop, read_log)
     _note_gaps(cells, typed, read_log)
 
-    subjects = subject_names(cells.frame[roles[schema.group]]) if schema.group in roles else None
+    subjects = None
+    if schema.group in roles:
+        strata = cells.frame[roles[schema.strata]] if schema.strata in roles else None
+        subjects = subject_names(cells.frame[roles[schema.group]], strata)
     unit: Ints = np.arange(len(y))
     if seeks_copies:
         unit = find_units(cells, typed.features, y, subjects, read_log)

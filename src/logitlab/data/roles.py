@@ -17,7 +17,7 @@ from logitlab.data.read_log import ReadLog
 from logitlab.data.schema import Schema
 from logitlab.data.table import Table
 from logitlab.data.training_file import TrainingFile
-from logitlab.errors import UserError
+from logitlab.errors import UserError, quoted
 
 ROWS_TO_TELL_DATES = 5000
 NO_SUBJECT = ["", "?", "nan", "null"]
@@ -69,18 +69,53 @@ def read_times(cells: RawTable, name: str, data: DataSettings, read_log: ReadLog
     return times
 
 
-def subject_names(cells: pd.Series) -> pd.Series:
-    """Return each row's subject in one spelling, and NaN for a row that names none."""
+def subject_names(cells: pd.Series, strata: pd.Series | None = None) -> pd.Series:
+    """Return each row's subject in one spelling, and NaN for a row that names none.
+
+    A survey numbers its units within each stratum, so the stratum is a part of the name.
+    """
+    if strata is not None:
+        return subject_names(strata) + "\n" + subject_names(cells)
     text = as_text(cells).str.strip().str.lower().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return text.mask(text.isin(NO_SUBJECT))
 
 
-def subject_numbers(cells: pd.Series) -> pd.Series:
+def subject_numbers(cells: pd.Series, strata: pd.Series | None = None) -> pd.Series:
     """Number the rows' subjects from 0. A row that names none is a subject of its own."""
-    numbers, names = pd.factorize(subject_names(cells))
+    numbers, names = pd.factorize(subject_names(cells, strata))
     is_unnamed = numbers < 0
     numbers[is_unnamed] = len(names) + np.arange(is_unnamed.sum())
     return pd.Series(numbers, cells.index)
+
+
+def read_survey_design(cells: RawTable, data: DataSettings, used: pd.Index) -> pd.DataFrame:
+    """Give each used row its `stratum`, its `sampling_unit` and the count of its `stratum_units`.
+
+    Rows that are not used, as for lack of an outcome, still belong to the design, as in svyglm.
+    """
+    assert data.strata
+    frame = cells.frame
+    for name in filter(None, [data.strata, data.group]):
+        is_blank = subject_names(frame[name]).isna() & frame.index.isin(used)
+        if is_blank.any():
+            raise UserError(
+                f'{cells.source}: "{name}" is blank in row {frame.index[is_blank][0]}. '
+                "With data.strata, every row needs its stratum and its sampling unit."
+            )
+    strata = subject_names(frame[data.strata])
+    units = subject_names(frame[data.group], frame[data.strata]) if data.group else frame.index
+    design = pd.DataFrame({"stratum": strata, "sampling_unit": units}, frame.index).dropna()
+    counts = design.groupby("stratum")["sampling_unit"].transform("nunique")
+    lonely = as_text(frame[data.strata]).loc[used][counts.loc[used].to_numpy() == 1].unique()
+    if len(lonely):
+        unit = f'sampling unit in "{data.group}"' if data.group else "row"
+        advice = "so its variance cannot be estimated. Merge it with a similar stratum in the file."
+        raise cell_error(
+            f'{cells.source}: a stratum of "{data.strata}" with only one {unit}',
+            f'{cells.source}: the stratum {quoted(lonely)} of "{data.strata}" has only one {unit}, '
+            + advice,
+        )
+    return design.apply(lambda names: pd.factorize(names)[0]).assign(stratum_units=counts).loc[used]
 
 
 def read_numbers(cells: RawTable, name: str, missing: list[str]) -> Numbers:
@@ -101,6 +136,8 @@ def infer_weight_kind(file: TrainingFile, schema: Schema) -> WeightKind:
         return "counts"
     if file.data.weight_kind:
         return file.data.weight_kind
+    if file.data.strata:
+        return "sampling"
     weights = read_weights(file.cells, name)
     if (weights % 1).any():
         return _noted(file, name, "sampling", "some are fractions")

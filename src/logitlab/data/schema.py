@@ -81,6 +81,7 @@ class Schema(Record):
     weight_kind: Literal["counts", "sampling"] = "counts"  # Version 1 models knew only counts.
     trials: str | None = None  # the column out of which the target counts the events
     group: str | None = None
+    strata: str | None = Field(default=None, exclude_if=lambda strata: strata is None)
     width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
     # The file of a model without derived columns does not have this key.

@@ -75,6 +75,7 @@ class Table:
     unit    a number shared by rows that validation keeps together: a subject's rows, or copies
     whole   whether the row's weight must stay in one fold
     subject the number of the row's subject, only in training and if a column names subjects
+    stratum, sampling_unit, stratum_units  a survey's design, only in training with `data.strata`
     time    the row's time, only with `data.time`
     trials  the trials of the file's row, only with `data.trials`; such a row becomes up to two
     sampling_weight  the weight of one observation, with a mean of 1, only for sampling weights

@@ -10,6 +10,7 @@ from logitlab.analysis.fitting.dataset import Dataset
 from logitlab.arrays import Ints
 from logitlab.config import InferenceSettings
 from logitlab.model.inference import Inference, NotValid, infer
+from logitlab.model.inference.sandwich import Strata
 from logitlab.model.objective import LogLoss
 from logitlab.model.training import Fit
 
@@ -22,11 +23,17 @@ class ErrorModel:
     sampling: bool = False  # whether the weights are sampling weights
     clusters: Ints | None = None  # each row's cluster, numbered from 0
     obstacle: str = ""  # the reason why no fit of these data has valid errors
+    strata: Strata | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, settings: InferenceSettings) -> Self:
         table = dataset.table
         sampling = table.schema.has_sampling_weights
+        if table.schema.strata:
+            clusters, _ = pd.factorize(table.rows["sampling_unit"])
+            units = table.rows.iloc[np.unique(clusters, return_index=True)[1]]
+            strata = Strata(pd.factorize(units["stratum"])[0], units["stratum_units"].to_numpy())
+            return cls("clustered", sampling, clusters, strata=strata)
         kind = settings.errors
         if kind == "auto":
             kind = "clustered" if table.schema.group else "model"
@@ -52,6 +59,12 @@ class ErrorModel:
     @property
     def description(self) -> str:
         """Name the errors, in words that can start a sentence."""
+        if self.strata:
+            units, df = len(self.strata.stratum), self.strata.design_df
+            return (
+                f"Design-based standard errors ({units:,} sampling units in {units - df:,} strata, "
+                f"so the design has {df:,} degrees of freedom)"
+            )
         if self.sampling:
             name = "Design-based standard errors for sampling weights"
         elif self.kind == "model":
@@ -72,5 +85,6 @@ class ErrorModel:
             robust=self.kind == "robust",
             clusters=self.clusters,
             sampling=self.sampling,
+            strata=self.strata,
             profile=profile,
         )

@@ -12,6 +12,7 @@ from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.inference.profile import HeldFits
 from logitlab.model.inference.sandwich import (
     FEWEST_CLUSTERS,
+    Strata,
     cluster_count,
     clustered_covariance,
     robust_covariance,
@@ -80,6 +81,7 @@ def infer(
     robust: bool = False,
     clusters: Ints | None = None,
     sampling: bool = False,
+    strata: Strata | None = None,
     profile: bool = True,
     level: float = 0.95,
 ) -> Inference:
@@ -107,7 +109,7 @@ def infer(
             raise NotValid("every term separates the data, so only model-based errors would hold")
         if has_clusters:
             covariance, df = clustered_covariance(
-                objective, limit.theta, limit.bread, free_contrasts, clusters, sampling
+                objective, limit.theta, limit.bread, free_contrasts, clusters, sampling, strata
             )
         elif robust:
             covariance = robust_covariance(objective, limit.theta, limit.bread)

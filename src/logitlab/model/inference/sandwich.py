@@ -48,6 +48,23 @@ class Sandwich:
     seen_share: Floats  # the share of each coefficient's true variance that it has, on average
 
 
+@dataclass(frozen=True)
+class Strata:
+    """A survey draws its units, the clusters, within strata. Both arrays are by cluster."""
+
+    stratum: Ints  # numbered from 0
+    units_drawn: Ints  # in the cluster's stratum, with any that have no row in this fit
+
+    @property
+    def design_df(self) -> int:
+        return len(self.stratum) - int(self.stratum.max() + 1)
+
+    def df(self, parameters: int) -> int:
+        """Take the slopes from the design's degrees of freedom as svyglm does, if enough stay."""
+        left = self.design_df - (parameters - 1)
+        return left if left >= FEWEST_DF else self.design_df
+
+
 def robust_covariance(objective: LogLoss, theta: Floats, bread: Floats) -> Floats:
     """Estimate the covariance, known as HC0, if each weight counts independent observations."""
     (covariance,) = objective.total(_observation_products, theta, objective.inner, bread)
@@ -61,12 +78,15 @@ def clustered_covariance(
     contrasts: Floats,
     clusters: Ints | None,
     sampling: bool,
+    strata: Strata | None = None,
 ) -> tuple[Floats, Floats]:
     """Give the free parameters' covariance, and each contrast's degrees of freedom.
 
     Those are NaN for a contrast that rests on too few clusters. `clusters` numbers each row's
     cluster from 0, and without it each row is one.
     """
+    if strata:
+        return _stratified(objective, theta, bread, clusters, strata)
     count = cluster_count(objective, clusters)
     if clusters is not None and _is_affordable(count, len(bread)):
         sandwich = _few_clusters(objective, theta, bread, contrasts, clusters, sampling)
@@ -78,6 +98,20 @@ def clustered_covariance(
     # Survey software agrees on this factor, so its standard errors can be compared with ours.
     factor = count / (count - 1) if sampling else 1.0
     return factor * sandwich.covariance, _widened(df, factor * sandwich.seen_share)
+
+
+def _stratified(
+    objective: LogLoss, theta: Floats, bread: Floats, clusters: Ints | None, strata: Strata
+) -> tuple[Floats, Floats]:
+    """Only the variation among the units of one stratum is due to the sampling (Binder, 1983)."""
+    arguments = objective.inner, bread, True, clusters
+    influences, variances = objective.total(_cluster_sums, theta, *arguments)
+    drawn = strata.units_drawn
+    within = influences * np.sqrt(drawn / (drawn - 1))[:, None]
+    of_means = sparse.csr_array((drawn**-0.5, (strata.stratum, np.arange(len(drawn))))) @ within
+    effective_clusters = variances.sum(axis=0) ** 2 / (variances**2).sum(axis=0)
+    df = np.minimum(strata.df(len(bread)), np.where(effective_clusters > FEWEST_DF, np.inf, 0))
+    return within.T @ within - of_means.T @ of_means, np.where(df >= FEWEST_DF, df, np.nan)
 
 
 def cluster_count(objective: LogLoss, clusters: Ints | None) -> int:

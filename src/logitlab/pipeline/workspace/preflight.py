@@ -37,6 +37,14 @@ def _require_known_checks(accepted: list[str], project: Project) -> None:
 
 
 def _require_suitable_data(settings: Settings) -> None:
+    against_strata = {
+        "compute=dask": settings.compute.name == "dask",
+        "inference.errors=model": settings.inference.errors == "model",
+        "data.weight_kind=counts": settings.data.weight_kind == "counts",
+    }
+    for setting, is_set in against_strata.items():
+        if is_set and settings.data.strata:
+            raise UserError(f"data.strata cannot be used with {setting}. Leave out one of the two.")
     if settings.inference.errors == "clustered" and not settings.data.group:
         raise UserError("inference.errors=clustered needs the clusters: set data.group=COLUMN.")
     if settings.data.weight_kind and not settings.data.weight:

@@ -1,0 +1,73 @@
+"""A stratified survey gets the errors and the degrees of freedom of R's svyglm."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from support import coefficients, load, reference
+
+DESIGN = ["data.weight=w", "data.strata=stratum"]
+
+
+def survey():
+    """Eight strata have three units each. One unit has no outcome at all, and so no row to fit."""
+    rng = np.random.default_rng(0)
+    unit = np.arange(24).repeat(25)
+    x = rng.normal(size=600).round(3)
+    g = rng.choice(["a", "b"], 600)
+    z = x + (g == "b") + rng.normal(size=24)[unit] / 2 + (unit // 3 - 4) / 4
+    y = np.where(unit == 4, np.nan, rng.random(600) < expit(z))
+    design = {"stratum": unit // 3, "psu": unit % 3 + 1, "w": rng.integers(50, 200, 600)}
+    return pd.DataFrame({"y": y, "x": x, "g": g} | design)
+
+
+def test_nhanes_matches_r(cli):
+    expected = load(reference("designs.json"))["nhanes_strata"]
+    words = ["data.weight=weight", "data.strata=stratum", "data.group=psu", "validation=cv"]
+    cli.fit(reference("nhanes_strata.csv"), "high_cholesterol", *words, page=True)
+    ours = coefficients()
+    assert len(ours) == len(expected["coefficients"])
+    for term, of_r in expected["coefficients"].items():
+        assert ours.estimate[term] == pytest.approx(of_r["estimate"], abs=1e-4 * of_r["se"])
+        assert ours.se[term] == pytest.approx(of_r["se"], rel=1e-4)
+    assert f"{expected['design_df']} degrees of freedom" in load("results/run.json")["inference"]
+
+
+# These are svyglm's error, p-value and lower limit for g=b, with survey 4.5.
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [
+        ("data.group=psu", [0.1648019933, 4.179864086e-05, 0.6390347457]),
+        ("data.exclude=[psu]", [0.1987918595, 7.452170601e-07, 0.6046064916]),
+    ],
+)
+def test_units_without_an_outcome_stay_in_the_design(cli, word, expected):
+    cli.fit(survey(), "y", *DESIGN, word)
+    ours = coefficients().loc["g=b"]
+    assert [ours.se, ours.p, ours.ci_low] == pytest.approx(expected, rel=1e-4)
+    ratios = pd.read_csv("results/odds_ratios.csv")
+    assert np.log(ratios["low"].dropna().iloc[-1]) == pytest.approx(expected[2], rel=1e-4)
+
+
+def test_gaps_are_imputed_under_the_design(cli):
+    frame = survey()
+    cli.fit(frame, "y", *DESIGN, "data.group=psu")
+    complete = pd.read_csv("results/odds_ratios.csv")
+    cli.fit(frame.assign(x=frame.x.mask(frame.index % 40 == 0)), "y", *DESIGN, "data.group=psu")
+    imputed = pd.read_csv("results/odds_ratios.csv")
+    assert imputed["low"].to_numpy() == pytest.approx(complete["low"], rel=0.08, nan_ok=True)
+
+
+def test_a_stratum_with_one_unit_is_named(cli):
+    frame = survey()
+    frame.loc[frame.stratum == 6, "psu"] = 1
+    printed = cli.fit(frame, "y", *DESIGN, "data.group=psu", status=2)
+    assert '"6"' in printed
+    assert "only one sampling unit" in printed
+
+
+@pytest.mark.parametrize("word", ["compute=dask", "inference.errors=model"])
+def test_a_setting_that_would_ignore_the_strata_is_refused(cli, word):
+    assert f"data.strata cannot be used with {word}" in cli.fit(
+        survey(), "y", *DESIGN, word, status=2
+    )

@@ -31,7 +31,7 @@ stages:
     deps:
       [build/prepare,
        src/logitlab/checks, src/logitlab/analysis, src/logitlab/model, src/project, build/shared_code.md5]
-    params: [features, checks, seed, inference.errors]
+    params: [features, checks, strategy, seed, inference.errors]
     outs: [build/check]
 
   train:

@@ -4,6 +4,7 @@ data:
   path: null
   target: null
   positive: null        # the event class; null picks 1, true or yes, else the rarer class
+  order: null           # the classes from lowest to highest; classes that are numbers need none
   features: null        # null means every other column that can be a predictor
   exclude: []
   categorical: []       # types that are not given here are inferred

@@ -104,6 +104,7 @@ class DataSettings(Section):
     path: Text
     target: Text
     positive: Text | None
+    order: Texts | None
     features: Texts | None
     exclude: Texts
     categorical: Texts
@@ -195,7 +196,7 @@ class PenaltySettings(Section):
 class StrategySettings(Section):
     """These settings say how more than two classes are fitted."""
 
-    name: Literal["softmax", "ovr", "ovo"]
+    name: Literal["softmax", "ovr", "ovo", "ordinal"]
 
 
 class ValidationSettings(Section):

@@ -26,6 +26,7 @@ CHECKS = (
     "sample_size",
     "multicollinearity",
     "separation",
+    "proportional_odds",
     "linearity",
     "influence",
     "relevance",

@@ -16,11 +16,10 @@ from logitlab.checks.finding import Finding, Findings, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, quoted
 from logitlab.model.firth import firth_applies
-from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.separation import Separation
-from logitlab.model.training import Fit, train
+from logitlab.model.training import Fit, objective_for, train
 
 # Each try in the search for a few columns that separate costs one fit, and the search only makes
 # the message shorter. So it is skipped on a large design, and its tries are few.
@@ -30,10 +29,14 @@ LONGER_LISTS_TO_TRY = 10
 
 
 def check(study: Study) -> Iterator[Finding]:
+    design = study.design
+    strategy = design.joint_strategy(study.settings.strategy.name)
     if study.too_wide:
         yield does_not_apply(f"{study.too_wide}; a penalty keeps their estimates finite")
-    elif study.fit.separation or columns_hiding_separation(study.design):
-        finding = _finding(study.design, "softmax", study.fit)
+    elif (fit := design.unpenalised_fit(strategy)).separation or columns_hiding_separation(
+        design, strategy
+    ):
+        finding = _finding(design, strategy, fit)
         is_symptom = finding.columns and study.causes.issuperset(finding.columns)
         yield replace(finding, severity="ok", remedy="") if is_symptom else finding
     else:
@@ -55,7 +58,7 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
         terms = [design.terms[i] for i in separation.columns]
         values["infinite_terms"] = [term.name for term in terms]
         columns = list(dict.fromkeys(name for term in terms for name in term.columns))
-        columns = columns or columns_hiding_separation(design)
+        columns = columns or columns_hiding_separation(design, strategy)
         message = f"The data are quasi-completely separated by {quoted(columns)}."
     else:
         columns = _separating_columns(design, strategy, fit)
@@ -63,7 +66,7 @@ def _finding(design: Design, strategy: str, fit: Fit) -> Finding:
         ending = " together." if len(columns) > 1 else "."
         message = f"The data are {extent} separated by {quoted(columns)}{ending}"
 
-    levels = list(levels_lacking_a_class(design, columns))
+    levels = list(levels_lacking_a_class(design, columns, strategy))
     if levels:
         values["levels"] = levels
         message += f" {listing(map(_describe_level, levels), 4)}."
@@ -85,7 +88,7 @@ def _separating_columns(design: Design, strategy: str, fit: Fit) -> list[str]:
 
     The columns with the largest coefficients are tried alone, and then in ever longer lists.
     """
-    slopes = fit.theta.reshape(-1, 1 + len(design.terms))[:, 1:]
+    slopes = design.objective(strategy, Penalty()).slopes(fit.theta)
     largest_first = np.argsort(-np.abs(slopes).max(axis=0))
     ranked = list(dict.fromkeys(design.terms[i].columns[0] for i in largest_first))
     if design.has_text or design.has_pixels or design.X.size > MOST_CELLS_TO_SEARCH:
@@ -107,7 +110,7 @@ def _separate_completely(design: Design, strategy: str, columns: list[str]) -> b
         design.scaling, centre=design.scaling.centre[is_used], scale=design.scaling.scale[is_used]
     )
     rows = rows_of(design.X[:, np.flatnonzero(is_used)], design.table, strategy)
-    separation = train(LogLoss(rows, Penalty(), scaling), Training()).separation
+    separation = train(objective_for(rows, Penalty(), scaling), Training()).separation
     return separation is not None and separation.kind == "complete"
 
 

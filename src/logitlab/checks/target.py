@@ -43,6 +43,17 @@ SCALE_LABEL = re.compile(
     r"|often|usually|always|(dis)?agree|neutral|neither.*|(dis|un)?satisfied|(un)?likely"
     r"|negative|positive)|(stage|grade|level)( (i+|iv|v))?|i+|iv|v"
 )
+# These are the words of common scales, from the lowest step to the highest. The fourth is neutral.
+STEPS = (
+    "no none absent never normal i",
+    "minimal bad poor rarely seldom ii",
+    "mild low small fair disagree dissatisfied unsatisfied unlikely negative iii",
+    "moderate mid med medium middle average sometimes some neutral iv",
+    "marked high large good often agree satisfied likely positive v",
+    "severe usually",
+    "critical excellent always",
+)
+DEGREES = {"slightly": 0.5, "somewhat": 0.7, "very": 1.3, "strongly": 1.3, "extremely": 1.4}
 
 # Three numbered classes lie in order by chance one time in three, and four one time in twelve.
 FEWEST_STEPS_WITHOUT_A_NAME = 4
@@ -66,7 +77,10 @@ def check(study: Study) -> Iterator[Finding]:
         counts = _class_counts(table)
         message = f'Column "{table.schema.target}" has {_described(counts)}.'
         yield Finding("ok", message, "", [table.schema.target], {"class_counts": counts})
-        yield from _ordered_scale(table)
+        if study.settings.strategy.name != "ordinal":
+            yield from _ordered_scale(table)
+        elif not table.schema.has_order:
+            yield _no_order(table)
     yield from study.notices("target")
 
 
@@ -229,18 +243,39 @@ def _ordered_scale(table: Table) -> Iterator[Finding]:
         "for classes with no order, so its probabilities hold, but it has more coefficients than "
         "it may need."
     )
-    remedy = (
-        "One odds ratio for the whole scale needs ordinal logistic regression, which logitlab does "
-        "not offer. You can also cut the scale into two classes in the file."
-    )
+    remedy = "For one odds ratio over the whole scale, set strategy=ordinal."
+    if not table.schema.has_order:
+        remedy += f" {_proposed_order(table)}"
     yield Finding("warning", message, remedy, [target], {"ordered": True})
+
+
+def _no_order(table: Table) -> Finding:
+    target = table.schema.target
+    message = f'strategy=ordinal needs the order of the classes of column "{target}".'
+    return Finding("error", message, _proposed_order(table), [target], final=True)
+
+
+def _proposed_order(table: Table) -> str:
+    """Propose an order by the labels' words. It is only a guess, so the user must set it."""
+    setting = override("data.order", sorted(table.schema.classes, key=_place_on_a_scale))
+    return f"List the classes from the lowest to the highest. If this is right, set {setting}."
+
+
+def _place_on_a_scale(label: str) -> float:
+    if number := re.search(r"-?\d+(\.\d+)?", label):
+        return float(number[0]) - 0.5 * label.startswith("<") + 0.5 * label.startswith(">")
+    words = name_words(label).split()
+    places = [place for place, step in enumerate(STEPS, -3) if set(words) & set(step.split())]
+    if not places or "neither" in words:
+        return 0.0
+    return places[0] * max((DEGREES[word] for word in words if word in DEGREES), default=1.0)
 
 
 def _looks_ordered(table: Table) -> bool:
     classes = table.schema.classes
     if len(classes) < FEWEST_STEPS:
         return False
-    if all(SCALE_LABEL.fullmatch(name_words(label)) for label in classes):
+    if table.schema.ordered or all(SCALE_LABEL.fullmatch(name_words(label)) for label in classes):
         return True
     numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
     if numbers.isna().any():

@@ -73,6 +73,7 @@ def infer_outcome(file: TrainingFile) -> Schema:
         target=data.target,
         classes=classes,
         others=others,
+        ordered=bool(data.order),
         columns=[],
         missing=data.missing,
         weight=data.weight,
@@ -88,6 +89,8 @@ def _classes(file: TrainingFile) -> tuple[list[str], list[str]]:
     """Return the target's classes, and the labels that make up the first if it merges several."""
     data = file.data
     labels = _labels(file, data.target, "target")
+    if data.order:
+        return _in_given_order(file, labels, data.order), []
     event = None
     if data.positive is not None:
         complaint = f'{file.cells.source}: Column "{data.target}" has no class'
@@ -107,6 +110,22 @@ def _classes(file: TrainingFile) -> tuple[list[str], list[str]]:
             classes = [f"not {event}"]
         classes.append(event)
     return classes, others
+
+
+def _in_given_order(file: TrainingFile, labels: Labels, order: list[str]) -> list[str]:
+    """Return the classes as `data.order` lists them. It must name each of them once."""
+    column = f'{file.cells.source}: Column "{file.data.target}"'
+    classes = [_chosen(labels, text, f"{column} has, for data.order, no class") for text in order]
+    if repeated := [label for label in labels.rows if classes.count(label) > 1]:
+        raise UserError(f'data.order names "{repeated[0]}" twice. List each class once.')
+    if left_out := [label for label in labels.rows if label not in classes]:
+        common = [f'"{label}"' for label in left_out if labels.rows[label] >= FEWEST_COMMON_ROWS]
+        rare = ["a rare label"] * (len(common) < len(left_out))
+        raise UserError(
+            f"{column} also has {listing(common + rare)}, which data.order lacks. "
+            "List every class, or leave those rows out with data.missing_in."
+        )
+    return classes
 
 
 def _labels(file: TrainingFile, name: str, check: str) -> Labels:

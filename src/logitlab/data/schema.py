@@ -1,6 +1,7 @@
 """The type of each column, and how it is written. Training decides, and the model stores it."""
 
 from collections.abc import Container
+from itertools import pairwise
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -75,6 +76,8 @@ class Schema(Record):
     target: str
     classes: list[str]  # of two classes, the event is the second
     others: list[str] = []  # the labels that make up the first class, if there are several
+    # This says that `data.order` gave the classes, from the lowest to the highest.
+    ordered: bool = Field(default=False, exclude_if=lambda ordered: not ordered)
     columns: list[Column]
     missing: list[str]
     weight: str | None = None
@@ -123,6 +126,16 @@ class Schema(Record):
             for column in self.derived.sources
             if column.name in summaries and column.name not in predictors
         ]
+
+    @property
+    def has_order(self) -> bool:
+        """Say whether three or more classes rise, as `data.order` says or as numbers do."""
+        try:
+            numbers = [float(label.replace(",", ".")) for label in self.classes]
+        except ValueError:
+            numbers = []
+        rise = bool(numbers) and all(low < high for low, high in pairwise(numbers))
+        return len(self.classes) > 2 and (self.ordered or rise)
 
     @property
     def has_sampling_weights(self) -> bool:

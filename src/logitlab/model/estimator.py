@@ -176,9 +176,9 @@ class LogisticRegression:
         return stratified_folds(rows.y, rows.weight, TUNING_FOLDS, self.seed)
 
     def _store_fit(self, objective: LogLoss, rows: Rows, fit: Fit) -> None:
-        beta = objective.scaling.to_units(fit.theta)
+        beta = objective.coefficients(fit.theta)
         self.intercept_ = beta[:, 0]
-        if objective.strategy.logits > objective.strategy.models:  # Only differences matter.
+        if objective.strategy.name == "softmax":  # Only differences matter.
             self.intercept_ = beta[:, 0] - beta[:, 0].mean()
         self.coef_ = beta[:, 1:]
         self.strength_ = objective.penalty.l1 + objective.penalty.l2

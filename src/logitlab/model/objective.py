@@ -84,6 +84,7 @@ class LogLoss(Objective):
 
     is_sum_over_rows = True  # so a mini-batch or a sample of the rows estimates it
     hessian_is_exact = True  # so Newton's method converges in a few steps
+    shares_slopes = False  # Otherwise all logits have the same slopes: see `ordinal.py`.
 
     def __init__(self, rows: AnyRows, penalty: Penalty, scaling: Scaling) -> None:
         self.rows = rows
@@ -106,8 +107,20 @@ class LogLoss(Objective):
     def at(self, theta: Floats) -> Point:
         loss, by_beta = self.total(self.kernel, theta)
         value = loss / self.n + self.penalty_at(theta)
-        gradient = self.inner.gradient(by_beta).ravel() / self.n + self.l2 * theta
+        gradient = self.by_theta(theta, self.inner.gradient(by_beta)) / self.n + self.l2 * theta
         return Point(theta, float(value), gradient)
+
+    def by_logit(self, theta: Floats) -> Floats:
+        """Give each logit's intercept and slopes in turn. Here they are the parameters."""
+        return theta
+
+    def by_theta(self, theta: Floats, gradient: Floats) -> Floats:
+        """Turn derivatives by `by_logit(theta)`, with a row for each logit, into ones by theta."""
+        return gradient.ravel()
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """Give the intercepts and slopes for X as it is, (logits, 1 + columns)."""
+        return self.scaling.to_units(self.by_logit(theta))
 
     def penalty_at(self, theta: Floats) -> float:
         ridge = self.l2 @ theta**2 / 2
@@ -115,7 +128,7 @@ class LogLoss(Objective):
 
     def total(self, kernel: Callable[..., Sums], theta: Floats, *arguments: Any) -> Sums:
         """Make one pass of `kernel(strategy, beta, *arguments, blocks)` over the rows."""
-        beta = self.inner.to_units(theta)
+        beta = self.inner.to_units(self.by_logit(theta))
         return self._centred_rows.total(partial(kernel, self.strategy, beta, *arguments))
 
     def log_loss(self, point: Point) -> float | None:
@@ -174,6 +187,24 @@ class LogLoss(Objective):
         """Select the parameters that the likelihood identifies: all but a softmax's first class."""
         return slice(self.size - (self.strategy.classes - 1) * self.width, None)
 
+    def reported(self, theta: Floats) -> Floats:
+        """Give the coefficients that inference is about. A softmax is stated against class 0."""
+        return self.strategy.differences @ self.coefficients(theta)
+
+    def contrasts(self, theta: Floats) -> Floats:
+        """Give a row for each reported coefficient, which holds its derivatives by theta."""
+        to_units = self.scaling.to_units(np.eye(self.width)).T
+        return np.kron(self.strategy.differences, to_units)
+
+    @property
+    def logit_starts(self) -> Ints:
+        """Say where each set of slopes stands among the parameters, by its intercept."""
+        return np.arange(0, self.size, self.width)
+
+    def slopes(self, values: Floats) -> Floats:
+        """Of one value for each parameter, give those of the slopes, as (sets, columns)."""
+        return values[: len(self.logit_starts) * self.width].reshape(-1, self.width)[:, 1:]
+
     def centre_classes(self, theta: Floats) -> Floats:
         """Centre a softmax's parameters over the classes, but keep the zeros of a lasso."""
         if self.strategy.logits == self.strategy.models:
@@ -186,8 +217,7 @@ class LogLoss(Objective):
         """Say where the intercepts and these columns stand among the parameters."""
         if isinstance(columns, slice):
             return EVERY
-        logit_starts = np.arange(0, self.size, self.width)
-        return (logit_starts[:, None] + np.append(0, 1 + columns)).ravel()
+        return (self.logit_starts[:, None] + np.append(0, 1 + columns)).ravel()
 
     def on(self, rows: AnyRows, penalty: Penalty | None = None) -> Self:
         """Make the same kind of objective on other rows, or with another penalty."""

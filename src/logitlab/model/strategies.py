@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError, suggestion
 from logitlab.model.fast.coupling import coupled
-from logitlab.model.likelihoods import Likelihood
+from logitlab.model.likelihoods import Likelihood, ordinal
 from logitlab.model.likelihoods.binomial import Binomial
 from logitlab.model.likelihoods.multinomial import Multinomial
 from logitlab.model.losses import log_sigmoid, log_softmax
@@ -119,7 +119,30 @@ class OneVsOne(Strategy):
         return np.triu_indices(self.classes, 1)
 
 
-STRATEGIES: dict[str, type[Strategy]] = {"softmax": Softmax, "ovr": OneVsRest, "ovo": OneVsOne}
+class Ordinal(Strategy):
+    """Each cut between two ordered classes has a logit. `ordinal.py` ties their slopes."""
+
+    name = "ordinal"
+    OUTCOME = "higher"  # what a slope raises the odds of
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        raise TypeError("The logits share their slopes, so only ProportionalOdds can fit them.")
+
+    @cached_property
+    def logits(self) -> int:
+        return self.classes - 1
+
+    def log_probabilities(self, z: Floats) -> Floats:
+        return ordinal.log_probabilities(z)
+
+    def labels(self, names: list[str]) -> list[str]:
+        return [f"{below}|{above}" for below, above in pairwise(names)]
+
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    strategy.name: strategy for strategy in (Softmax, OneVsRest, OneVsOne, Ordinal)
+}
 
 
 def strategy_for(name: str, classes: int) -> Strategy:

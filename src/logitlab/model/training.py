@@ -15,10 +15,12 @@ from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.firth import Firth
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers import Optimizer, Training, optimizer_named
+from logitlab.model.ordinal import ProportionalOdds
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import NOT_FINITE, Scaling
 from logitlab.model.separation import Separation, find_separation
+from logitlab.model.strategies import Ordinal
 
 Watcher = Callable[[Point], bool | None]  # A watcher sees every step, and returns True to stop.
 
@@ -71,6 +73,10 @@ class Fit:
 
 def objective_for(rows: AnyRows, penalty: Penalty, scaling: Scaling) -> LogLoss:
     """Make the objective that this strategy and this penalty need."""
+    if isinstance(rows.strategy, Ordinal):
+        if penalty.reduces_bias:
+            raise UserError("penalty=firth does not apply to strategy=ordinal. Use penalty=ridge.")
+        return ProportionalOdds(rows, penalty, scaling)
     if penalty.reduces_bias:
         return (SmallFirth if suits_small_firth(rows) else Firth)(rows, penalty, scaling)
     return (LogLoss if rows.strategy.models == 1 else SideBySide)(rows, penalty, scaling)
@@ -141,7 +147,10 @@ def _descend(
         if status == Status.OUT_OF_STEPS and _is_unstable(history, gap, objective, optimizer):
             status = Status.DIVERGED
     elif may_be_separated and (status == Status.CONVERGED or _has_stalled(history)):
-        separation = find_separation(objective, end.theta)
+        if isinstance(objective, ProportionalOdds):
+            separation = objective.separation(end.theta)
+        else:
+            separation = find_separation(objective, end.theta)
     if separation and status != Status.DIVERGED:
         status = Status.SEPARATED
     message = _message(status, history, gap, training)

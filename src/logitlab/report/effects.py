@@ -48,6 +48,8 @@ def with_terms(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
     terms = model.recipe.terms
     is_intercept = np.arange(len(coefficients)) % (1 + len(terms)) == 0
     logit_count = is_intercept.sum()
+    if model.classifier.name == "ordinal":  # Its cuts come first, and then its one set of slopes.
+        is_intercept, logit_count = np.arange(len(coefficients)) < model.classifier.logits, 1
     kinds = [term.kind for term in terms]
     columns = [term.columns[0] for term in terms]
     return coefficients[~is_intercept].assign(

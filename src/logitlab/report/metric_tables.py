@@ -5,6 +5,7 @@ from itertools import groupby
 
 from logitlab.analysis.evaluation.assessment import Assessment
 from logitlab.analysis.evaluation.metrics import NAMES
+from logitlab.analysis.evaluation.order import ORDER_NAMES
 from logitlab.analysis.evaluation.periods import SCORES
 from logitlab.analysis.evaluation.subgroups import Subgroup, share_ratios
 from logitlab.report import formats
@@ -27,7 +28,8 @@ def metric_tables(assessment: Assessment) -> list[TextTable]:
 
 def _overall_table(assessment: Assessment) -> TextTable:
     rows = []
-    for name, title in NAMES.items():
+    names = NAMES | ORDER_NAMES if assessment.predictions.has_order else NAMES
+    for name, title in names.items():
         metric = assessment.scores.metric(name)
         baseline = assessment.baseline.metric(name).value
         if name != "flagged" or assessment.predictions.is_binary:
@@ -44,6 +46,8 @@ def _overall_table(assessment: Assessment) -> TextTable:
         notes.append(
             "The calibration slope is not an average: it is fitted to all classes at once."
         )
+    if assessment.predictions.has_order:
+        notes.append("Nor are the last three, which take the classes in their order.")
     return TextTable(caption, ["Score", "Model", "95% CI", "No predictors"], rows, notes)
 
 

@@ -141,6 +141,8 @@ def main_effects(explanation: Explanation) -> pd.DataFrame:
 def outcome_name(model: Model, label: str) -> str:
     """Name a class, and with several classes also the one that it is compared with."""
     classes = model.data.classes
+    if model.classifier.name == "ordinal":
+        return f"a higher {model.data.target}"
     name = f"{model.data.target} = “{label}”"
     if len(classes) > 2:
         name += f" against “{classes[0]}”"

@@ -87,6 +87,8 @@ class PredictionSummary:
     def _reasons_text(self) -> str:
         classes = self.model.data.classes
         target = f'"{classes[1]}"' if len(classes) == 2 else "its predicted class"
+        if self.model.classifier.name == "ordinal":
+            target = "the higher classes"
         text = f"the columns that push a row most toward {target}, against the training average"
         if rough := columns_with_rough_means(self.model):
             text += (

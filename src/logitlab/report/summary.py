@@ -148,6 +148,8 @@ def penalty_text(penalty: PenaltyChoice) -> str:
 
 
 def _reference_text(reference: ReferenceComparison) -> str:
+    if reference.verdict == "not compared":
+        return "not compared: scikit-learn has no such model"
     gap = formats.upper_bound(max(reference.probability_gap, SMALLEST_PROBABILITY_GAP))
     text = f"{reference.verdict}: probabilities are within {gap} of scikit-learn's"
     if reference.subsample:

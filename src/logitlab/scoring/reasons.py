@@ -25,7 +25,7 @@ from logitlab.features.steps.effect import Effect
 from logitlab.features.steps.interaction import Factor, Interaction
 from logitlab.features.steps.pixels import Pixels
 from logitlab.features.steps.text import Text
-from logitlab.model.strategies import OneVsOne, Softmax, Strategy
+from logitlab.model.strategies import OneVsOne, Ordinal, Softmax, Strategy
 from logitlab.scoring.model import Model
 from logitlab.scoring.profiles import Spread
 
@@ -196,8 +196,9 @@ def _coefficients_toward(strategy: Strategy, coefficients: Floats, target: int) 
     """Return each term's coefficient in the log-odds of a class against the other classes.
 
     Softmax and one-vs-one have log-odds against each other class, and those are averaged.
+    An ordinal model has one direction, which is toward the higher classes.
     """
-    if strategy.classes == 2:
+    if strategy.classes == 2 or isinstance(strategy, Ordinal):
         return coefficients[0]
     if isinstance(strategy, Softmax):
         return coefficients[target] - np.delete(coefficients, target, axis=0).mean(axis=0)

@@ -21,6 +21,7 @@ from logitlab.analysis.evaluation.estimates import (
     share,
     undefined,
 )
+from logitlab.analysis.evaluation.order import ORDER_NAMES, order_scores
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.ranking import Ranking
 from logitlab.arrays import Floats, Ints, Mask
@@ -48,7 +49,7 @@ NAMES = {
     "flagged": "Share flagged",
 }
 # A metric whose key starts in one of these ways can lie outside the range from 0 to 1.
-UNBOUNDED = ("log_loss", "brier", "gini", "calibration", "observed_expected")
+UNBOUNDED = ("log_loss", "brier", "gini", "calibration", "observed_expected", "mean_absolute")
 # These metrics, and their forms for one class, are of the predicted class.
 CLASS_METRICS = ("accuracy", "precision", "npv", "recall", "specificity", "f1", "flagged")
 COUNT_DECIMALS = 6  # A count that was shared among folds is whole but for later decimals.
@@ -90,7 +91,7 @@ class Scores:
         metrics = {}
         for name, value, low, high in self.table.itertuples():
             metrics[name] = value
-            if name in NAMES:
+            if name in NAMES or name in ORDER_NAMES:
                 metrics[f"{name}_low"] = low
                 metrics[f"{name}_high"] = high
         if self.optimism is not None:
@@ -137,6 +138,9 @@ def score(predictions: Predictions, classes: list[str], threshold: float | Float
     metrics = {name: _metric(estimate, predictions) for name, estimate in overall.items()}
     metrics["gini"] = Metric(*(2 * auc - 1 for auc in metrics["roc_auc"]))
     metrics = {name: metrics[name] for name in NAMES} | of_each_class
+    if predictions.has_order:
+        of_order = order_scores(predictions)
+        metrics |= {name: _metric(estimate, predictions) for name, estimate in of_order.items()}
     table = pd.DataFrame(list(metrics.values()), index=list(metrics))
     return Scores(table, _confusion_matrix(predictions, predicted))
 
@@ -248,5 +252,7 @@ def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions
     class_weights = np.bincount(predictions.y, predictions.weight)
     y = np.flatnonzero(class_weights)
     rows = pd.DataFrame({"y": y, "weight": class_weights[y], "unit": y, "whole": False})
+    if predictions.has_order:
+        rows["ordered"] = True
     log_shares = np.log(np.array(class_counts) / sum(class_counts))
     return Predictions(np.repeat(log_shares[:, None], len(y), axis=1), rows)

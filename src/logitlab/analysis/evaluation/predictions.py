@@ -26,6 +26,7 @@ class Predictions:
     unit    the subject to which the row belongs
     whole   whether the row's observations depend on each other and on the rest of the unit
     time    the row's time, only in training with `data.time`
+    ordered a column only if the classes have an order
     repeat  the repeat of the validation that predicted the row
     fold    the fold that predicted the row
     drawn   under the bootstrap, the weight with which the row was drawn for training
@@ -46,6 +47,8 @@ class Predictions:
     ) -> "Predictions":
         """Pair one model's log-probabilities with the rows of the table that it predicted."""
         rows = table.rows.filter(["y", "weight", "unit", "whole", "sampling_weight", "time"])
+        if table.schema.has_order:
+            rows = rows.assign(ordered=True)
         return cls(log_p, rows.assign(repeat=repeat, fold=fold, drawn=drawn))
 
     @classmethod
@@ -57,6 +60,10 @@ class Predictions:
     @property
     def is_binary(self) -> bool:
         return len(self.log_p) == 2
+
+    @property
+    def has_order(self) -> bool:
+        return "ordered" in self.rows
 
     @property
     def scored_classes(self) -> list[int]:

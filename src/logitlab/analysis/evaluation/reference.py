@@ -50,7 +50,7 @@ SMALLEST_OBJECTIVE_GAP = 10.0**-OBJECTIVE_DECIMALS
 SMALLEST_PROBABILITY_GAP = 10.0**-PROBABILITY_DECIMALS
 GAP_DIGITS = 3
 
-Agreement = Literal["agrees", "fits at least as well", "disagrees", "stopped early"]
+Agreement = Literal["agrees", "fits at least as well", "disagrees", "stopped early", "not compared"]
 # A fit that diverged may have no finite gap. That is NaN in memory, and null in JSON.
 Gap = Annotated[
     float,
@@ -88,6 +88,14 @@ def compare(
 ) -> ReferenceComparison:
     """Compare the model with scikit-learn's fit. On large data, both fit the same subsample."""
     strategy = model.classifier
+    if strategy.name == "ordinal":  # scikit-learn has no such model.
+        return ReferenceComparison(
+            verdict="not compared",
+            rows=0,
+            subsample=False,
+            objective_gap=math.nan,
+            probability_gap=math.nan,
+        )
     status = model.status
     theta = design.scaling.from_units(np.array(model.coefficients))
 

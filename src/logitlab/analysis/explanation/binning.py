@@ -45,7 +45,7 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
 
     If there are no such rows, this returns the rows themselves, with no fit.
     """
-    if rows.count < FEWEST_ROWS_TO_BIN:
+    if rows.strategy.name == "ordinal" or rows.count < FEWEST_ROWS_TO_BIN:
         return rows, None
     fine = rows
     if rows.count > 4 * FINE_BINS * FINE.points * rows.strategy.classes:

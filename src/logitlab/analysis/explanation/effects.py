@@ -157,6 +157,7 @@ class CrudeModel:
     def __init__(
         self,
         predictor: StudiedColumn,
+        strategy: str,
         is_imputed: bool,
         wants_firth: bool,
         wants_profiles: ProfileRule,
@@ -164,6 +165,7 @@ class CrudeModel:
         self.predictor = predictor
         self.fits = PooledFits(wants_firth, wants_profiles)
         self.failure = ""
+        self._strategy = strategy_for(strategy, len(predictor.design.table.schema.classes))
         self._scaling: Scaling | None = None
         self._is_imputed = is_imputed
 
@@ -233,7 +235,7 @@ class CrudeModel:
         )
 
     def _rows(self, X: Floats, y: Ints, weight: Floats) -> Rows:
-        strategy = strategy_for("softmax", len(self.predictor.design.table.schema.classes))
+        strategy = self._strategy
         return Rows(np.ascontiguousarray(X), y, None if (weight == 1).all() else weight, strategy)
 
     def _counted(self, rows: Rows) -> Rows:

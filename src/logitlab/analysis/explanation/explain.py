@@ -37,6 +37,7 @@ from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.objective import LogLoss
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import BLOCK_CELLS
+from logitlab.model.strategies import Ordinal
 from logitlab.model.training import Fit
 from logitlab.progress import Progress
 
@@ -55,6 +56,10 @@ INDICATED_GAPS = (
     "The model that scores has a term for the gaps of {names}. That would bias the other odds "
     "ratios, so here those gaps are imputed."
 )
+PROPORTIONAL_ODDS = (
+    "Each odds ratio is for a higher class against a lower one, wherever the scale is cut. "
+    "There are no risk differences or risk ratios, since those differ from cut to cut."
+)
 SEPARATED_TERMS = (
     "There is no interval for {names}. Such a term separates the data, as a level with no events "
     "does, and a robust, clustered or design-based error would be far too small for it."
@@ -72,7 +77,7 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
         )
         description = pool.submit(table_one, dataset.table, of_all)
         try:
-            _require_terms_to_explain(design)
+            _require_terms_to_explain(design, design.joint_strategy(settings.strategy.name))
             with Progress("Estimating odds ratios", unit="fits") as progress:
                 try:
                     study = _Study(dataset, settings, steps)
@@ -85,13 +90,14 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
             return Explanation(description.result(), f"There are no odds ratios: {reason}.")
 
 
-def _require_terms_to_explain(design: Design) -> None:
+def _require_terms_to_explain(design: Design, strategy: str) -> None:
     if design.prior:
         raise NoFit("curves and bins have no single ratio. Their effects are in effects.csv")
     if design.has_text or design.has_pixels:
         raise NoFit("words and pixels act together, and cannot be read one by one")
-    too_few_events = design.table.totals.min() < FEWEST_EVENTS_A_TERM * len(design.terms)
-    if too_few_events or not design.objective("softmax", Penalty()).has_room_for_hessian:
+    events = design.events(design.table.totals, strategy)
+    too_few_events = events < FEWEST_EVENTS_A_TERM * len(design.terms)
+    if too_few_events or not design.objective(strategy, Penalty()).has_room_for_hessian:
         raise NoFit(f"{len(design.terms):,} terms are too many for a fit without shrinkage")
 
 
@@ -118,7 +124,9 @@ class _Study:
         is_separated: bool = False,
     ) -> None:
         self.settings = settings
-        self.notes: list[str] = []
+        self.strategy = dataset.design.joint_strategy(settings.strategy.name)
+        self.is_ordinal = dataset.design.is_ordinal(self.strategy)
+        self.notes: list[str] = [PROPORTIONAL_ODDS] if self.is_ordinal else []
         dataset = self._without_gap_terms(dataset)
         imputed = columns_to_impute(dataset.design)
         self.is_imputed = bool(imputed)
@@ -130,7 +138,7 @@ class _Study:
         starts_with_firth = (
             wants_firth
             or is_separated
-            or (not design.table.is_sample and counts_show_separation(design))
+            or (not design.table.is_sample and counts_show_separation(design, self.strategy))
         )
         if imputed and starts_with_firth and _is_quicker_sparse(design):
             design = replace(design, X=sparse.csr_array(design.X))
@@ -154,7 +162,9 @@ class _Study:
 
         self.adjusted = adjusted
         self.crude = {
-            name: CrudeModel(predictor, name in imputed, wants_firth, wants_crude_profiles)
+            name: CrudeModel(
+                predictor, self.strategy, name in imputed, wants_firth, wants_crude_profiles
+            )
             for name, predictor in self.predictors.items()
             if len(predictor.terms_of_kind("number", "indicator"))
             if not len(predictor.terms_of_kind("spline"))  # A line would not describe it.
@@ -163,7 +173,7 @@ class _Study:
 
     def fit(self, progress: Progress) -> None:
         design = self.dataset.design
-        rows = self.dataset.rows("softmax")
+        rows = self.dataset.rows(self.strategy)
         # Where gaps were filled, this fit is only the start of their imputation.
         is_kept = not self.is_imputed
         beta = self.adjusted.add(rows, design.scaling, self.errors, self._shared_fit(), is_kept)
@@ -182,14 +192,15 @@ class _Study:
 
         start = beta, self.adjusted.latest.covariance
         count = self.settings.inference.imputations
-        impute(design, start, fit_completion, self.settings.seed, count)
+        impute(design, start, fit_completion, self.settings.seed, count, self.strategy)
 
     def _add_other_fits(
         self, completed: Completed | None, beta: Floats, progress: Progress
     ) -> None:
         """Add the risks and the crude fits of one completion, or of a design that has no gaps."""
         progress.tick()
-        self.risks.add(completed or self.dataset.design, beta, self.adjusted.latest.covariance)
+        if not self.is_ordinal:
+            self.risks.add(completed or self.dataset.design, beta, self.adjusted.latest.covariance)
         for model in self.crude.values():
             model.add(completed, self.errors)
             progress.tick()
@@ -216,18 +227,21 @@ class _Study:
         is_complete = table.features[columns_to_impute(design)].notna().all(axis=1).to_numpy()
         count = int(table.rows.index[is_complete].nunique())
         counts = np.bincount(table.y, table.weight * is_complete, len(table.schema.classes))
-        if counts.min() < FEWEST_EVENTS_A_TERM * len(design.terms):
+        if design.events(counts, self.strategy) < FEWEST_EVENTS_A_TERM * len(design.terms):
             return None, count
         if self.errors.trusts_likelihood:  # Rows without weight need no copy of the design.
             rows, errors = (
-                design.rows("softmax").reweighted(table.weight * is_complete),
+                design.rows(self.strategy).reweighted(table.weight * is_complete),
                 self.errors,
             )
         else:
             part = MemoryDataset.from_design(
                 design.reweighted(table.weight * is_complete), self.settings.features
             )
-            rows, errors = part.design.rows("softmax"), ErrorModel.of(part, self.settings.inference)
+            rows, errors = (
+                part.design.rows(self.strategy),
+                ErrorModel.of(part, self.settings.inference),
+            )
         fits = self.adjusted.started_from_latest()
         try:
             fits.add(rows, design.scaling, errors)
@@ -239,7 +253,7 @@ class _Study:
         """Return the design's maximum-likelihood fit, if it is wanted and is of all rows."""
         if self.adjusted.is_firth or self.dataset.table.is_sample:
             return None
-        return self.dataset.design.unpenalised_fit("softmax")
+        return self.dataset.design.unpenalised_fit(self.strategy)
 
     def _rows_to_study(self, dataset: Dataset) -> Dataset:
         """Gaps are imputed in memory, so with them only a sample of larger data is studied."""
@@ -269,7 +283,7 @@ class _Study:
         by_column = {name: tests.of(predictor.terms) for name, predictor in self.predictors.items()}
         column_tests = {name: test for name, test in by_column.items() if test}
 
-        labels = table.schema.classes[1:]
+        labels = [Ordinal.OUTCOME] if self.is_ordinal else table.schema.classes[1:]
         adjusted = self.adjusted.intervals(observations)
         complete_case, complete_rows = self._complete_case() if self.is_imputed else (None, 0)
         risks = self.risks.pooled(estimates.df)

@@ -16,6 +16,7 @@ from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import BLOCK_CELLS, AnyRows
 from logitlab.model.scaling import Scaling
+from logitlab.model.strategies import Ordinal
 from logitlab.model.training import Fit, Status, objective_for, train
 
 # A later completion is fitted to within a thousandth of a standard error, which is far less than
@@ -48,8 +49,7 @@ class ExplanatoryFit:
 
     def coefficients(self, theta: Floats) -> Floats:
         """State parameters in the user's units and against the first class."""
-        beta = self.objective.scaling.to_units(theta)
-        return self.objective.strategy.differences @ beta
+        return self.objective.reported(theta)
 
     @cached_property
     def tails(self) -> LongTails | None:
@@ -189,7 +189,9 @@ class PooledFits:
 
     def _objective(self, rows: AnyRows, scaling: Scaling) -> LogLoss:
         if not self.is_firth:
-            return LogLoss(rows, Penalty(), scaling)
+            return objective_for(rows, Penalty(), scaling)
+        if isinstance(rows.strategy, Ordinal):
+            raise NoFit("the data are separated, and strategy=ordinal has no Firth's method")
         if rows.columns * (rows.strategy.classes - 1) > MOST_COLUMNS:
             raise NoFit(f"Firth's method is needed, and takes at most {MOST_COLUMNS:,} parameters")
         return objective_for(rows, Penalty("firth"), scaling)

@@ -22,10 +22,11 @@ import pandas as pd
 
 from logitlab.analysis.explanation.completed import Completed, Completion
 from logitlab.analysis.explanation.predictors import StudiedColumn, predictors_of
-from logitlab.analysis.fitting.design import Design
+from logitlab.analysis.fitting.design import JOINT_STRATEGY, Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.data.labels import MISSING
 from logitlab.data.table import without_codes
+from logitlab.model.likelihoods import ordinal
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.losses import log_softmax, logits
 
@@ -110,10 +111,11 @@ def impute(
     fit: FitCompletion,
     seed: int,
     count: int | None = None,
+    strategy: str = JOINT_STRATEGY,
 ) -> None:
     """Complete the design round after round. `start` is the fit of the design as it is filled."""
     rng = np.random.default_rng(seed)
-    chain = _Chain(design, rng)
+    chain = _Chain(design, rng, strategy)
     kept_by_a_round = log(min(chain.largest_share_of_gaps, MOST_KEPT_BY_A_ROUND))
     first = max(2, ceil(log(LEFT_OF_THE_START) / kept_by_a_round))
     between = ceil(log(LEFT_OF_A_COMPLETION) / kept_by_a_round)
@@ -121,8 +123,15 @@ def impute(
 
     beta, covariance = start
     for round_number in range(1, kept_rounds[-1] + 1):
-        chain.redraw(beta + _noise(covariance, rng).reshape(beta.shape))
+        drawn = beta + _noise(covariance, rng).reshape(beta.shape)
+        chain.redraw(_by_cut(drawn, 1 + len(design.terms)) if chain.is_ordinal else drawn)
         beta, covariance = fit(chain.completed, round_number in kept_rounds)
+
+
+def _by_cut(reported: Floats, width: int) -> Floats:
+    """Give an ordinal model a row for each cut. Noise must not leave the cuts out of order."""
+    intercepts = np.sort(np.append(reported[0, 0], reported[0, width:]))[::-1]
+    return np.c_[intercepts, np.tile(reported[0, 1:width], (len(intercepts), 1))]
 
 
 def _noise(covariance: Floats, rng: np.random.Generator) -> Floats:
@@ -188,7 +197,8 @@ class _GappyColumn:
 class _Chain:
     """The chain holds the incomplete rows, with their gaps as they were last drawn."""
 
-    def __init__(self, design: Design, rng: np.random.Generator) -> None:
+    def __init__(self, design: Design, rng: np.random.Generator, strategy: str) -> None:
+        self.is_ordinal = design.is_ordinal(strategy)
         self.design = design
         self.rng = rng
         table = design.table
@@ -207,7 +217,7 @@ class _Chain:
         self.columns = [_GappyColumn(self.predictors[name], self.positions) for name in names]
         # The gaps start as the model that scores would fill them.
         completion = Completion(self.positions, self.cells, design.X[self.positions], self.weight)
-        self.completed = Completed(design, completion, design.rows("softmax"))
+        self.completed = Completed(design, completion, design.rows(strategy))
 
     @property
     def largest_share_of_gaps(self) -> float:
@@ -364,13 +374,15 @@ class _Chain:
         """Say how well one value for each owner explains the outcomes of the owner's rows."""
         z = z_of_others + column.predictor.effects(values[column.owners], partners, beta)
         y = self.design.table.y[self.positions[column.gaps]]
-        of_rows = _log_probabilities(z)[y, np.arange(len(y))]
+        of_rows = _log_probabilities(z, self.is_ordinal)[y, np.arange(len(y))]
         if column.owner_of_row is None:
             return of_rows
         observations = self.observations[column.gaps]
         if column.likelihood_weight is None:
             # Outcomes that are correlated say less than independent ones would.
-            correlation = _correlation_within(self.design, beta, column.owner_of_row)
+            correlation = _correlation_within(
+                self.design, beta, column.owner_of_row, self.is_ordinal
+            )
             sizes = np.bincount(column.owners, observations)
             column.likelihood_weight = 1 / (1 + (sizes - 1) * correlation)
         return np.bincount(column.owners, observations * of_rows) * column.likelihood_weight
@@ -421,8 +433,10 @@ def _matches(
     return order[first + (size * rng.random((*shape, len(scores)))).astype(int)]
 
 
-def _log_probabilities(z: Floats) -> Floats:
-    """Turn logits against the first class into log-probabilities, as (classes, rows)."""
+def _log_probabilities(z: Floats, is_ordinal: bool) -> Floats:
+    """Turn logits of cuts, or against the first class, into (classes, rows) log-probabilities."""
+    if is_ordinal:
+        return ordinal.log_probabilities(z)
     return log_softmax(np.vstack([np.zeros(z.shape[1]), z]))
 
 
@@ -435,10 +449,10 @@ def _belongs_to_subjects(values: Floats, subjects: Ints) -> bool:
     return within.empty or bool(within.mean() <= MOST_VARIANCE_WITHIN * np.nanvar(values))
 
 
-def _correlation_within(design: Design, beta: Floats, owners: Ints) -> float:
+def _correlation_within(design: Design, beta: Floats, owners: Ints, is_ordinal: bool) -> float:
     """Estimate the correlation of the residuals of two observations that have the same owner."""
     table = design.table
-    residuals = -np.exp(_log_probabilities(logits(design.X, beta)))
+    residuals = -np.exp(_log_probabilities(logits(design.X, beta), is_ordinal))
     residuals[table.y, np.arange(len(table))] += 1
     weighted = residuals * table.observations
     squares = (weighted * residuals).sum()

@@ -161,6 +161,10 @@ class RiskDifferences:
         self._variances.append(np.where(np.isnan(changes), np.nan, variances))
 
     def pooled(self, df: Floats) -> Risks:
+        if not self._draws:  # The model has no one risk for a term to change.
+            unknown = np.full(df.shape, np.nan)
+            no_intervals = pool(unknown[None], unknown, df)
+            return Risks(unknown, no_intervals, no_intervals)
         draws = np.array(self._draws)
         variances = np.mean(self._variances, axis=0)
         difference, log_ratio = (pool(draws[:, kind], variances[kind], df) for kind in range(2))

@@ -1,6 +1,6 @@
 """`coefficients.csv` is the equation in the user's units, with the inference that is valid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,12 @@ import pandas as pd
 from logitlab.analysis.fitting.dataset import Dataset
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.analysis.fitting.fit import FittedModel
-from logitlab.arrays import significant
+from logitlab.arrays import Floats, significant
 from logitlab.config import InferenceSettings
 from logitlab.errors import quoted
-from logitlab.model.inference import NotValid, with_long_tails
+from logitlab.model.inference import Inference, NotValid, with_long_tails
 from logitlab.model.objective import LogLoss
+from logitlab.model.strategies import Ordinal
 from logitlab.scoring.model import Model
 
 COLUMNS = ["class", "term", "estimate", "se", "z", "p", "ci_low", "ci_high", "odds_ratio"]
@@ -35,6 +36,8 @@ def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
     """Return the table of coefficients, with its columns for inference left empty."""
     beta = np.array(model.coefficients)
     labels = model.classifier.labels(model.data.classes)
+    if isinstance(model.classifier, Ordinal):
+        return _ordinal_estimates(model, beta, labels)
     if against_first_class:
         beta = model.classifier.differences @ beta
         labels = labels[-len(beta) :]
@@ -48,6 +51,34 @@ def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
         "odds_ratio": odds_ratios,
     }
     return pd.DataFrame(columns).reindex(columns=COLUMNS)
+
+
+def _ordinal_estimates(model: Model, beta: Floats, cuts: list[str]) -> pd.DataFrame:
+    """List the cuts, where P(y <= k) = sigmoid(cut - x'b) as in R's polr, and then the slopes."""
+    with np.errstate(over="ignore"):
+        odds_ratios = significant(np.exp(beta[0, 1:]), ODDS_RATIO_DIGITS)
+    columns = {
+        "class": Ordinal.OUTCOME,
+        "term": [*cuts, *(term.name for term in model.recipe.terms)],
+        "estimate": np.append(-beta[:, 0], beta[0, 1:]),
+        "odds_ratio": np.append(np.full(len(cuts), np.nan), odds_ratios),
+    }
+    return pd.DataFrame(columns).reindex(columns=COLUMNS)
+
+
+def _with_cuts_first(inference: Inference, width: int) -> Inference:
+    """Restate an ordinal fit's intervals as its table has them. A cut is minus an intercept."""
+    order = np.r_[0, width : inference.se.size, 1:width]
+    is_cut = (order == 0) | (order >= width)
+    low, high = inference.low[:, order], inference.high[:, order]
+    return replace(
+        inference,
+        estimate=np.where(is_cut, -1, 1) * inference.estimate[:, order],
+        se=inference.se[:, order],
+        p=inference.p[:, order],
+        low=np.where(is_cut, -high, low),
+        high=np.where(is_cut, -low, high),
+    )
 
 
 def coefficients(
@@ -77,6 +108,8 @@ def coefficients(
         return Coefficients(table, str(refusal), {})
     if errors.trusts_likelihood and not use_profiles:
         inference = with_long_tails(inference, objective, fitted.fit)
+    if objective.shares_slopes:
+        inference = _with_cuts_first(inference, objective.width)
 
     inferred_columns = {
         "se": inference.se,
@@ -89,6 +122,8 @@ def coefficients(
         table[name] = significant(values.ravel(), INFERENCE_DIGITS)
     intervals = "profile" if use_profiles else "Wald"
     method = f"{errors.description}, and 95% {intervals} intervals."
+    if objective.shares_slopes and use_profiles:
+        method += " The cuts have Wald intervals."
     is_separated = inference.is_separated.ravel()
     has_few_clusters = np.isnan(inference.se.ravel()) & ~is_separated
     if has_few_clusters.any():

@@ -34,7 +34,7 @@ from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows, Rows
 from logitlab.model.scaling import Moments, Scaling
 from logitlab.model.smoothing import Prior, Smoothed
-from logitlab.model.strategies import Binary, strategy_for
+from logitlab.model.strategies import Binary, Ordinal, strategy_for
 from logitlab.model.training import Fit, objective_for, train
 
 BYTES_A_CELL = 3 * 8.0  # A number has 8 bytes, and building a matrix holds three copies of it.
@@ -136,6 +136,21 @@ class Design:
         columns = {name for term in self.terms for name in term.columns}
         is_gappy = self.table.features.isna().any()
         return not columns.isdisjoint(is_gappy.index[is_gappy])
+
+    def is_ordinal(self, strategy: str) -> bool:
+        """Say whether this strategy fits proportional odds here, as it does not to two classes."""
+        return strategy == Ordinal.name and len(self.table.schema.classes) > 2
+
+    def joint_strategy(self, strategy: str) -> str:
+        """Name the one likelihood by which a run with this strategy is studied."""
+        return strategy if self.is_ordinal(strategy) else JOINT_STRATEGY
+
+    def events(self, counts: np.ndarray, strategy: str) -> float:
+        """Count what limits a fit: the rarest class, or the smaller side of the most even cut."""
+        if not self.is_ordinal(strategy):
+            return counts.min()
+        below = counts.cumsum()
+        return np.minimum(below, below[-1] - below).max()
 
     @property
     def events_per_parameter(self) -> float:
@@ -334,7 +349,7 @@ def _keeping_order(term: Term) -> tuple[bool, int, str]:
     return is_derived, len(term.columns[0]), term.name
 
 
-def counts_show_separation(design: Design) -> bool:
+def counts_show_separation(design: Design, strategy: str = JOINT_STRATEGY) -> bool:
     """Say whether a table of counts already proves separation, so that no fit is needed.
 
     A reference level is left to the fit, since rows that are in no level may share its estimate.
@@ -342,7 +357,7 @@ def counts_show_separation(design: Design) -> bool:
     """
     features = design.table.features
     categories = [name for name, dtype in features.dtypes.items() if dtype == "category"]
-    for lacking in levels_lacking_a_class(design, categories):
+    for lacking in levels_lacking_a_class(design, categories, strategy):
         column = lacking["column"]
         reference_level = (design.recipe.levels(column) or [])[:1]
         if lacking["level"] not in reference_level or features[column].hasnans:
@@ -350,7 +365,7 @@ def counts_show_separation(design: Design) -> bool:
     return False
 
 
-def columns_hiding_separation(design: Design) -> list[str]:
+def columns_hiding_separation(design: Design, strategy: str) -> list[str]:
     """List the categories that have such a level and also have gaps.
 
     A filled gap counts a little towards every level. That keeps the level's estimate finite, though
@@ -358,12 +373,17 @@ def columns_hiding_separation(design: Design) -> list[str]:
     """
     features = design.table.features.select_dtypes("category")
     with_gaps = [name for name in features if features[name].hasnans]
-    levels = levels_lacking_a_class(design, with_gaps)
+    levels = levels_lacking_a_class(design, with_gaps, strategy)
     return list(dict.fromkeys(level["column"] for level in levels))
 
 
-def levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[str, Any]]:
-    """Yield each level of these columns in which some class never occurs."""
+def levels_lacking_a_class(
+    design: Design, columns: list[str], strategy: str = JOINT_STRATEGY
+) -> Iterator[dict[str, Any]]:
+    """Yield each level of these columns in which some class never occurs.
+
+    With proportional odds, that matters only if all its rows are at one end of the scale.
+    """
     table = design.table
     classes = table.schema.classes
     for column in columns:
@@ -375,7 +395,10 @@ def levels_lacking_a_class(design: Design, columns: list[str]) -> Iterator[dict[
         # The last row counts the observations that are in no level, and is left out.
         size = (len(levels) + 1) * len(classes)
         counts = np.bincount(cells, table.observations, size).reshape(-1, len(classes))[:-1]
-        for position in np.flatnonzero(counts.any(axis=1) & ~counts.all(axis=1)):
+        is_lacking = ~counts.all(axis=1)
+        if design.is_ordinal(strategy):
+            is_lacking = ~counts[:, 1:].any(axis=1) | ~counts[:, :-1].any(axis=1)
+        for position in np.flatnonzero(counts.any(axis=1) & is_lacking):
             yield {
                 "column": column,
                 "level": levels[position],

@@ -62,7 +62,7 @@ class FittedModel:
         """Return the model that scores rows. A fold's model needs no profiles and no means."""
         prior = self.design.prior
         theta = prior.in_exact_order(self.fit.theta) if prior else self.fit.theta
-        coefficients = _portable_coefficients(theta, self.design.scaling)
+        coefficients = _portable_coefficients(self.objective.by_logit(theta), self.design.scaling)
         if self.scale:
             shares = self.design.moments.mean
             coefficients = self.scale.in_whole_points(coefficients, self.design.recipe, shares)
@@ -128,7 +128,7 @@ def fit_resample(
     Every split starts from zero. Another fit has seen this split's held-out rows, so a start from
     it would flatter the curve of their loss.
     """
-    if not (penalty.is_none and counts_show_separation(resample.design)):
+    if not (penalty.is_none and counts_show_separation(resample.design, settings.strategy.name)):
         fitted = fit_model(resample, settings, penalty, held_out=held_out, tick=tick)
         if not (penalty.is_none and _has_no_estimate(fitted)):
             return fitted

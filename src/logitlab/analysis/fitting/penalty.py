@@ -94,7 +94,7 @@ def ridge_for_separated(resample: Dataset, settings: Settings, tick: Tick) -> Pe
 
 def is_separated(design: Design, strategy: str) -> bool:
     """Say whether the design has no maximum-likelihood estimate. This takes one fit at most."""
-    if counts_show_separation(design):
+    if counts_show_separation(design, strategy):
         return True
     return design.unpenalised_fit(strategy).separation is not None
 
@@ -110,7 +110,7 @@ def describe_events_per_parameter(events: float) -> str:
 
 def _automatic_kind(design: Design, strategy: str) -> tuple[str, str]:
     """Return the name of the penalty that `penalty=auto` stands for, and the reason."""
-    events = design.events_per_parameter
+    events = design.events(design.table.effective_counts, strategy) / len(design.terms)
     if events < EVENTS_A_PARAMETER:
         shown = describe_events_per_parameter(events)
         return "ridge", f"{shown} events a parameter, fewer than {EVENTS_A_PARAMETER}"

@@ -99,8 +99,7 @@ class Curve:
         if not self._waiting:
             return
         rows = self.held_out or self.objective.rows
-        betas = self.objective.scaling.to_units(np.array(self._waiting))
-        betas_by_step = betas.reshape(len(self._waiting), -1, betas.shape[1])
+        betas_by_step = np.array([self.objective.coefficients(theta) for theta in self._waiting])
         with one_blas_thread():
             summed_losses = rows.summed_log_loss(betas_by_step)
         self.known_losses += (summed_losses / rows.class_weights.sum()).tolist()

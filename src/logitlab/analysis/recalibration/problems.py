@@ -12,7 +12,7 @@ import numpy as np
 
 from logitlab.analysis.evaluation.calibration import LOG_ODDS_ROUNDING
 from logitlab.arrays import Floats, Ints
-from logitlab.model.strategies import LEFT_OUT, Softmax, Strategy
+from logitlab.model.strategies import LEFT_OUT, Ordinal, Softmax, Strategy
 
 # An outcome this far below the likeliest is impossible at any sensible slope. A wider gap, from
 # an absurd cell, would only swamp the curvature of the other rows.
@@ -56,7 +56,10 @@ def problems_of(strategy: Strategy, z: Floats, y: Ints) -> list[Problem]:
         return [Problem(all_logits[1:], all_rows, _below_the_highest(z), y)]
 
     problems = []
-    for logit, outcomes in enumerate(strategy.outcomes()):
+    by_logit = list(strategy.outcomes())
+    if isinstance(strategy, Ordinal):  # Each logit is that of a class above its cut.
+        by_logit = list(np.tri(strategy.classes, len(z), -1, dtype=int).T)
+    for logit, outcomes in enumerate(by_logit):
         rows = np.flatnonzero(outcomes[y] != LEFT_OUT)
         scores = _below_the_highest(np.vstack([np.zeros(len(rows)), z[logit, rows]]))
         problems.append(Problem(np.array([logit]), rows, scores, outcomes[y[rows]]))

@@ -92,6 +92,8 @@ def guided_lbfgs(
 
 def _first_guess(objective: LogLoss, sample: LogLoss) -> tuple[Callable[[Floats], Solver], bool]:
     """Choose the best Hessian that costs only a modest number of steps, and say if it is exact."""
+    if objective.shares_slopes:  # The guesses below are for logits with slopes of their own.
+        return lambda theta: np.copy, False
     if objective.l1 is not None:
         return partial(Shared, sample, diagonal=True), False
     # The cheaper guesses see only the sum over rows.
@@ -109,7 +111,7 @@ def _affords_exact(objective: LogLoss, sample: LogLoss) -> bool:
 
 def _affords_by_class(objective: LogLoss, sample: LogLoss, training: Training) -> bool:
     """Say whether a curvature for each class is the best guess that would pay for itself."""
-    if objective.l1 is not None or not objective.is_sum_over_rows:
+    if objective.l1 is not None or not objective.is_sum_over_rows or objective.shares_slopes:
         return False
     # A rough fit takes fewer steps, so it has fewer to save.
     share_of_digits = np.log(training.tolerance) / np.log(Training.tolerance)

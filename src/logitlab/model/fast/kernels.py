@@ -22,6 +22,8 @@ from logitlab.model.strategies import LEFT_OUT, Strategy
 
 def quickened(objective: LogLoss) -> LogLoss:
     """Return the same objective of one model, with the quick kernel."""
+    if objective.shares_slopes:
+        return objective
     quick = copy(objective)
     quick.kernel = _loss_and_gradient
     return quick

@@ -105,7 +105,7 @@ def _next_in_line(objective: LogLoss, point: Point, count: int) -> Ints:
 
 def largest_by_column(objective: LogLoss, values: Floats) -> Floats:
     """Return each column's largest absolute value over all logits, without the intercept."""
-    return np.abs(values).reshape(-1, objective.width)[:, 1:].max(axis=0)
+    return objective.slopes(np.abs(values)).max(axis=0)
 
 
 # Each step of proximal Newton minimises a quadratic plus a lasso term.

@@ -46,7 +46,7 @@ class Fold:
         self.held_out_rows = rows.reweighted(held_out).take(np.flatnonzero(held_out * is_seen))
 
     def loss(self, theta: Floats) -> float:
-        beta = self.objective.scaling.to_units(theta)
+        beta = self.objective.coefficients(theta)
         return self.held_out_rows.summed_log_loss(beta[None])[0]
 
 
@@ -81,7 +81,8 @@ class RidgePath:
         penalty = replace(self.objective.penalty, strength=self.strengths[position])
         objective = self.objective.on(self.objective.rows, penalty)
         start = self._guess(position)
-        if start is not None and objective.strategy.models == 1 and not suits_newton(objective):
+        has_guess = objective.strategy.models == 1 and not objective.shares_slopes
+        if start is not None and has_guess and not suits_newton(objective):
             objective = objective.guided_by(self._curvature_for(objective, start))
         fit = train(objective, ROUGH_TRAINING, start=start)
         self.thetas[position] = fit.theta

@@ -27,6 +27,8 @@ from logitlab.model.training import Fit, Status
 class Inference:
     """Arrays are (logits, 1 + columns) in X's units. A softmax is stated against class 0.
 
+    An ordinal model has one row, which ends with the intercepts of the cuts after the first.
+
     A coefficient that rests on too few clusters, or `is_separated`, has NaN for its `se`, `p`,
     limits and `df`.
     """
@@ -97,7 +99,7 @@ def infer(
         raise NotValid(f"they need at least {FEWEST_CLUSTERS} clusters, and there are {count}")
     upper_tail = (1 + level) / 2
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        contrasts = _contrasts(objective)
+        contrasts = objective.contrasts(fit.theta)
         free_contrasts = contrasts[:, objective.free_parameters]
         bread = _model_covariance(objective, fit.theta)
         covariance = bread
@@ -117,7 +119,7 @@ def infer(
         if np.isnan(df).all():
             raise NotValid("every term rests on too few clusters")
 
-        estimate = contrasts @ fit.theta
+        estimate = objective.reported(fit.theta).ravel()
         to_coefficients = sparse.csr_array(free_contrasts)  # Most mix only one or two parameters.
         covariance = to_coefficients @ (to_coefficients @ covariance).T
         se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal()))
@@ -127,7 +129,7 @@ def infer(
         high = estimate + margin
         statistics = _fit_statistics(objective, fit.theta, parameters=len(estimate))
 
-    by_logit = (-1, objective.width)
+    by_logit = (1, -1) if objective.shares_slopes else (-1, objective.width)
     wald = Inference(
         estimate=estimate.reshape(by_logit),
         se=se.reshape(by_logit),
@@ -158,7 +160,11 @@ def profiled(
     p = low.copy() if objective.penalty.reduces_bias else wald.p
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         likelihood = HeldFits(objective, fit.theta)
-        for position, contrast in enumerate(_contrasts(objective)):
+        for position, contrast in enumerate(objective.contrasts(fit.theta)):
+            if objective.shares_slopes and not 0 < position < objective.width:
+                # A cut is not linear in the parameters, so it keeps Wald's limits, as it does in R.
+                low[0, position], high[0, position] = wald.low[0, position], wald.high[0, position]
+                continue
             if position % objective.width == 0 and not intercepts:
                 continue
             low.flat[position] = likelihood.limit(contrast, -quantile)
@@ -172,7 +178,7 @@ class LongTails:
     """This knows which of a fit's coefficients separate the data, and profiles them."""
 
     def __init__(self, wald: Inference, firth: LogLoss, fit: Fit) -> None:
-        self.contrasts = _contrasts(firth)
+        self.contrasts = firth.contrasts(fit.theta)
         free_contrasts = self.contrasts[:, firth.free_parameters]
         bread = wald.inverse_information
         with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
@@ -218,12 +224,6 @@ def _model_covariance(objective: LogLoss, theta: Floats) -> Floats:
     if not independent_columns(information).all():
         raise NotValid("some columns are aliased")
     return Cholesky(information).inverse()
-
-
-def _contrasts(objective: LogLoss) -> Floats:
-    """Give a row for each reported coefficient. Its product with theta is that coefficient."""
-    to_units = objective.scaling.to_units(np.eye(objective.width)).T
-    return np.kron(objective.strategy.differences, to_units)
 
 
 def _fit_statistics(objective: LogLoss, theta: Floats, parameters: int) -> dict[str, float]:

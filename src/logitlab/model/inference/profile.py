@@ -69,8 +69,7 @@ class HeldFits:
 
     def parameters_of(self, terms: Ints) -> Ints:
         """Say where these columns of X stand among the parameters, in every logit."""
-        logit_starts = np.arange(0, self.objective.size, self.objective.width)
-        return (logit_starts[:, None] + 1 + terms).ravel()
+        return (self.objective.logit_starts[:, None] + 1 + terms).ravel()
 
     def loss_without(self, terms: Ints) -> float:
         """Return the least objective without these terms, less the objective at the start."""

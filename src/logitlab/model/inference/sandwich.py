@@ -20,9 +20,10 @@ from scipy.special import stdtridf, stdtrit
 from logitlab.arrays import Floats, Ints
 from logitlab.model.linalg import TINY
 from logitlab.model.objective import LogLoss
+from logitlab.model.ordinal import scores_and_roots
 from logitlab.model.rows import Block, Sums, in_pieces
 from logitlab.model.scaling import Scaling
-from logitlab.model.strategies import Strategy
+from logitlab.model.strategies import Ordinal, Strategy
 
 # With fewer clusters, or fewer degrees of freedom, Student's t no longer describes the estimates.
 FEWEST_CLUSTERS = 8
@@ -235,6 +236,9 @@ def _influences(
 
     Both have the shape (rows, free parameters).
     """
+    if isinstance(strategy, Ordinal):
+        scores, roots = scores_and_roots(beta, scaling, block)
+        return scores @ bread, ((roots @ bread) ** 2).sum(axis=0)
     p, residuals = _probabilities_and_residuals(strategy, beta, block)
     # A pull is the influence that a residual of 1 in one class would have.
     pulls = np.empty((len(p), p.shape[1], len(bread)))
@@ -261,8 +265,9 @@ def _few_clusters(
     sampling: bool,
 ) -> Sandwich:
     """Estimate the covariance by CR2. With `sampling` it is left uncorrected."""
+    sums = _ordinal_information_sums if objective.shares_slopes else _information_sums
     scores, information, score_variance = objective.total(
-        _information_sums, theta, objective.inner, clusters, sampling
+        sums, theta, objective.inner, clusters, sampling
     )
     # In these coordinates the whole information is the identity, and a cluster's is its leverage.
     root = np.linalg.cholesky(bread)
@@ -335,6 +340,31 @@ def _information_sums(
             if sampling:
                 squared_weight = _variance_weight(weight[rows], sampling)
                 score_variance[cluster] += _information(A[rows], p[:, rows], squared_weight)
+    return scores, information, score_variance
+
+
+def _ordinal_information_sums(
+    strategy: Strategy,
+    beta: Floats,
+    scaling: Scaling,
+    clusters: Ints,
+    sampling: bool,
+    blocks: Iterable[Block],
+) -> Sums:
+    """Make the same sums for logits that share their slopes."""
+    size = beta.shape[1] + strategy.classes - 2
+    scores = np.zeros((clusters.max() + 1, size))
+    information, score_variance = np.zeros((2, len(scores), size, size))
+    for block in in_pieces(blocks, 3 * size):
+        row_scores, roots = scores_and_roots(beta, scaling, block)
+        weight = block.weighted(np.ones(len(row_scores)))
+        cluster_of_row = clusters[block.rows]
+        for cluster in np.unique(cluster_of_row):
+            rows = np.flatnonzero(cluster_of_row == cluster)
+            scores[cluster] += weight[rows] @ row_scores[rows]
+            R, w = roots[:, rows].reshape(-1, size), np.tile(weight[rows], len(roots))
+            information[cluster] += (R.T * w) @ R
+            score_variance[cluster] += (R.T * _variance_weight(w, sampling)) @ R
     return scores, information, score_variance
 
 

@@ -22,6 +22,7 @@ from logitlab.model.penalties import LEARNT, PENALTIES, Penalty
 from logitlab.model.smoothing import Smoothed, descend
 
 CHEAP_HESSIAN = 3e5  # In nanoseconds. At this price, no method saves much over Newton's.
+MOST_SHARED_SLOPES_FOR_NEWTON = 200  # With more, a Hessian costs dozens of gradients.
 
 # A sample is a small share of the rows, within bounds, so that its work costs about one pass.
 ROWS_A_SAMPLED_ROW = 30
@@ -45,6 +46,9 @@ def auto(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Poin
     if isinstance(objective, Smoothed):
         yield from descend(objective, theta, training.tolerance)
         return
+    if objective.shares_slopes:
+        yield from _with_shared_slopes(objective, theta, training)
+        return
     objective = quickened(objective)
     if suits_newton(objective):
         if theta.any():
@@ -62,6 +66,17 @@ def auto(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Poin
     if objective.penalty.is_none and objective.has_room_for_hessian:
         points = _vouched_for(points, objective, sample, start, training)
     yield from points
+
+
+def _with_shared_slopes(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Point]:
+    """One Gram matrix gives such a model's whole Hessian, so Newton's method pays for longer."""
+    is_narrow = objective.l1 is None and objective.width <= MOST_SHARED_SLOPES_FOR_NEWTON
+    if is_narrow or (objective.penalty.is_none and objective.has_room_for_hessian):
+        yield from newton(objective, theta, training)
+        return
+    start = objective.at(theta)
+    yield start
+    yield from _descend_with_sample(objective, objective, start, training)
 
 
 def _vouched_for(

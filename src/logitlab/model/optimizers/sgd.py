@@ -42,10 +42,11 @@ def batches(
 def _batch_gradient(objective: LogLoss, batch: Rows, theta: Floats) -> Floats:
     """Estimate the objective's gradient from one batch."""
     scaling = objective.scaling
-    _, by_beta = objective.kernel(objective.strategy, scaling.to_units(theta), batch.blocks)
+    _, by_beta = objective.kernel(objective.strategy, objective.coefficients(theta), batch.blocks)
     # Dividing by the batch's actual weight would bias the estimate when the weights differ.
     expected_weight = objective.n * batch.count / objective.rows.count
-    return scaling.gradient(by_beta).ravel() / expected_weight + objective.l2 * theta
+    gradient = objective.by_theta(theta, scaling.gradient(by_beta))
+    return gradient / expected_weight + objective.l2 * theta
 
 
 OPTIMIZER = Optimizer(

@@ -119,13 +119,21 @@ STAGES = {
         Stage(
             "check",
             "Checking",
-            reads=("features", "checks", "seed", "inference.errors"),
+            reads=("features", "checks", "strategy", "seed", "inference.errors"),
             needs=("prepare",),
         ),
         Stage(
             "explain",
             "Estimating odds ratios",
-            reads=("features", "seed", "compute", "inference", "penalty.name", "report.per"),
+            reads=(
+                "features",
+                "strategy",
+                "seed",
+                "compute",
+                "inference",
+                "penalty.name",
+                "report.per",
+            ),
             needs=("prepare", "check"),
         ),
         Stage(

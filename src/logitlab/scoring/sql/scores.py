@@ -9,7 +9,7 @@ import numpy as np
 from sqlglot import exp
 
 from logitlab.errors import UserError, override, quoted
-from logitlab.model.strategies import Binary, OneVsOne, OneVsRest, Softmax, Strategy
+from logitlab.model.strategies import Binary, OneVsOne, OneVsRest, Ordinal, Softmax, Strategy
 from logitlab.scoring.model import Model
 from logitlab.scoring.reasons import Reasons
 from logitlab.scoring.sql.dialects import Dialect
@@ -88,6 +88,12 @@ def _probabilities_of(query: Query, strategy: Strategy, logits: list[Formula]) -
         return _softmax(query, logits)
     if isinstance(strategy, OneVsRest):
         return _softmax(query, [query.let("log_chance", _log_sigmoid(z)) for z in logits])
+    if isinstance(strategy, Ordinal):
+        above = [query.let("above", _sigmoid(z)) for z in logits]
+        below = [query.let("below", _sigmoid(-z)) for z in logits]
+        # This is sigmoid(u) - sigmoid(v), in a form that keeps its digits where both are near 1.
+        between = [above[k] * below[k + 1] - below[k] * above[k + 1] for k in range(len(above) - 1)]
+        return [query.let("probability", p) for p in (below[0], *between, above[-1])]
     if isinstance(strategy, OneVsOne):
         coupled = _shares(query, _coupled(query, logits, strategy.classes))
         return _shares(query, [p.clip(strategy.SMALLEST_PROBABILITY, None) for p in coupled])

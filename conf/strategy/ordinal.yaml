@@ -1,0 +1,2 @@
+# Proportional odds, for classes that are numbers or are listed in data.order.
+name: ordinal

@@ -19,6 +19,7 @@ data:
   weight: null          # a column of weights
   weight_kind: null     # counts of observations, or sampling weights; null infers it if it is plain
   trials: null          # a column of trials, among which the target counts the events
+  offset: null          # a column of log-odds, which is added with a coefficient of 1
   group: null           # a column of subjects, whose rows stay together in validation
   strata: null          # a column of a survey's strata; group is then the sampling unit within them
   time: null            # a column of dates or numbers; validation then predicts later rows

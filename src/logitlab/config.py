@@ -119,6 +119,7 @@ class DataSettings(Section):
     weight: Text | None
     weight_kind: Literal["counts", "sampling"] | None
     trials: Text | None
+    offset: Text | None
     group: Text | None
     strata: Text | None
     time: Text | None
@@ -295,6 +296,7 @@ class Settings(Section):
     @classmethod
     def parse(cls, values: Any) -> Self:
         settings = super().parse(values)
+        _require_settings_to_suit_the_offset(settings)
         _require_settings_to_suit_the_form(settings)
         return settings
 
@@ -307,6 +309,20 @@ class Settings(Section):
             else:
                 flat[name] = value
         return flat
+
+
+def _require_settings_to_suit_the_offset(settings: Settings) -> None:
+    if not settings.data.offset:
+        return
+    features = settings.features
+    is_set = {
+        f"preset={features.form}": features.form != "linear",
+        f"features.select={features.select}": features.select is not None,
+        "compute=dask": settings.compute.name == "dask",
+        "strategy=ordinal": settings.strategy.name == "ordinal",
+    }
+    for setting in filter(is_set.get, is_set):
+        raise UserError(f"data.offset cannot be used with {setting}. Leave out one of the two.")
 
 
 def _require_settings_to_suit_the_form(settings: Settings) -> None:

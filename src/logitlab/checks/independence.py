@@ -21,6 +21,7 @@ from logitlab.checks.study import Study
 from logitlab.errors import counted, listing, override, quoted
 from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.model.losses import logits, sigmoid
+from logitlab.model.rows import part_of
 
 # These are shares of the rows whose identifier is also in another row. A few repeats hardly move
 # the scores. When most rows repeat, validation mainly tests subjects that the model has seen.
@@ -165,7 +166,8 @@ def _candidates(study: Study, skipped: set[str]) -> Iterator[tuple[str, Floats, 
 
     beta = study.design.scaling.to_units(study.fit.theta)
     strategy = study.design.rows("softmax").strategy
-    p = np.exp(strategy.log_probabilities(logits(study.design.X[rows], beta)))
+    z = logits(study.design.X[rows], beta, part_of(study.design.table.offset, rows))
+    p = np.exp(strategy.log_probabilities(z))
     classes = np.array([1]) if len(p) == 2 else np.argsort(-table.class_weights)[:MOST_CLASSES]
     outcomes = table.y[rows] == classes[:, None]
     dependence = table.weight[rows], unit[rows] if units < len(table) else None, is_whole[rows]
@@ -278,7 +280,7 @@ def _overdispersion(study: Study) -> Iterator[Finding]:
     rate = np.bincount(file_row, table.weight * table.y) / np.bincount(file_row, table.weight)
     is_first = ~table.rows.index.duplicated()
     trials = table.rows["trials"].to_numpy()[is_first]
-    p = sigmoid(logits(study.design.X, beta))[0, is_first]
+    p = sigmoid(logits(study.design.X, beta, study.design.table.offset))[0, is_first]
     variance = p * (1 - p)
 
     is_telling = (trials > 1) & (variance > LEAST_VARIANCE)

@@ -195,7 +195,7 @@ class Refits:
         objective = self.objective
         X = self.design.X
         beta = objective.scaling.to_units(self.theta)
-        z = logits(X, beta)
+        z = logits(X, beta, self.table.offset)
         p = np.exp(objective.strategy.log_probabilities(z))[1:]
         residuals = (self.table.y == np.arange(1, len(p) + 1)[:, None]) - p
         if sparse.issparse(X):

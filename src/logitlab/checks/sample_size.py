@@ -6,8 +6,9 @@ from math import ceil, exp, log
 import numpy as np
 
 from logitlab.analysis.fitting.penalty import EVENTS_A_PARAMETER, describe_events_per_parameter
-from logitlab.checks.finding import Finding
+from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
+from logitlab.model import offsets
 
 # Riley et al. (2020) recommend these four values.
 USUAL_SHARE_OF_R2 = 0.15  # of the largest possible R², when nothing better is known
@@ -30,6 +31,9 @@ ROUNDING_MARGIN = 1e-9
 def check(study: Study) -> Iterator[Finding]:
     table = study.table
     design = study.design
+    if not design.terms:
+        yield does_not_apply(study.too_wide)
+        return
     class_counts = table.effective_counts
     observations = class_counts.sum()
     events = class_counts.min()
@@ -106,6 +110,8 @@ def _adjusted_r2(study: Study) -> float:
     _, log_losses = study.design.unpenalised_fit_and_curve("softmax")
     class_shares = np.bincount(table.y, table.weight) / table.weight.sum()
     null_log_loss = -class_shares @ np.log(class_shares)
+    if table.offset is not None:
+        null_log_loss = offsets.null_log_loss(table.y, table.weight, table.offset)
     deviance_explained = 2 * (null_log_loss - log_losses[-1])  # for each observation
     by_chance = len(study.design.terms) / table.effective_counts.sum()
     return 1 - exp(by_chance - deviance_explained)

@@ -95,6 +95,8 @@ class Study:
     def too_wide(self) -> str:
         """This is the reason why single terms cannot be examined, or "" if they can."""
         design = self.design
+        if not design.terms:
+            return "the offset is the only column"
         if design.has_text:
             return "the terms are words, which act together"
         if design.has_pixels:

@@ -69,6 +69,24 @@ def infer_source(file: TrainingFile, name: str) -> Column:
     return column.model_copy(update={"missing": file.data.missing_in.get(name, [])})
 
 
+def infer_offset(file: TrainingFile, name: str, classes: list[str]) -> Column:
+    """Decide how the offset is written. Unlike a predictor, it may be constant."""
+    if len(classes) > 2:
+        raise UserError(
+            f'data.offset is for two classes, and data.target "{file.data.target}" has '
+            f"{len(classes)}. Name the event in data.positive, or set data.offset=null."
+        )
+    if file.data.special.get(name):
+        raise UserError(f'data.special cannot use "{name}", which is data.offset.')
+    column = infer_source(file, name)
+    if column.kind != "number":
+        raise UserError(
+            f"{file.where(name)} is read as a {column.kind} column, and data.offset needs numbers: "
+            "log-odds. If it holds them, list it in data.numeric."
+        )
+    return column
+
+
 def infer_grouping(file: TrainingFile, name: str) -> Guess:
     """Decide the type of a column that groups the rows, or say what it is instead."""
     guess = _guess(file, name, None, are_pixels=False, is_only=False)
@@ -104,7 +122,7 @@ def _guess_source(file: TrainingFile, name: str) -> Column:
 
 def _candidates(file: TrainingFile) -> list[str]:
     data = file.data
-    taken = {data.target, data.weight, data.trials, data.group, *data.exclude}
+    taken = {data.target, data.weight, data.trials, data.offset, data.group, *data.exclude}
     if not data.features:
         taken.add(data.time)
         taken.add(data.strata)

@@ -13,7 +13,7 @@ from logitlab.config import DataSettings
 from logitlab.data.formats.raw_table import RawTable, ReadOptions, find_column, match_names
 from logitlab.data.formats.reading import estimated_cells, read_cells
 from logitlab.data.identifiers import find_subjects, find_units, note_subjects
-from logitlab.data.infer import infer_columns
+from logitlab.data.infer import infer_columns, infer_offset
 from logitlab.data.infer_derived import split_settings, with_derived_columns
 from logitlab.data.labels import MISSING, as_text
 from logitlab.data.layout import note_layout
@@ -40,7 +40,8 @@ from logitlab.memory import require_memory
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
 
-ROLE_SETTINGS = ("target", "weight", "trials", "group", "strata", "time")  # each names one column
+# Each of these names one column.
+ROLE_SETTINGS = ("target", "weight", "trials", "offset", "group", "strata", "time")
 LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
 
 MOST_TOKENS = 20  # of one column, the commonest first
@@ -97,7 +98,10 @@ def table_from(
     )
     if code and code.names:
         schema = with_derived_columns(schema, file, code, of_derived)
-    if not schema.columns:
+    if data.offset:
+        offset = infer_offset(file, data.offset, schema.classes)
+        schema = schema.model_copy(update={"offset": offset})
+    elif not schema.columns:
         reasons = listing(f'"{name}" is {reason}' for name, reason in read_log.set_aside.items())
         raise UserError(f"{cells.source} has no column to predict from. {reasons}")
     schema = _with_special_codes(schema, data.special | of_derived.special)
@@ -157,7 +161,7 @@ def labelled_table(
     A piece of a file cannot show which rows are copies, so it saves time with `seeks_copies=False`.
     """
     cells, y = _rows_with_outcome(cells, schema, read_log)
-    typed = parse_predictors(schema, cells, parsed)
+    typed = parse_predictors(schema.with_offset_as_column(), cells, parsed)
     _label_unticked_boxes(schema, typed.features)
 
     roles = match_names(filter(None, [schema.weight, schema.strata, schema.group]), cells.frame)
@@ -175,10 +179,15 @@ def labelled_table(
         time = find_column(data.time, list(cells.frame), cells.source)
         rows["time"] = read_times(cells, time, data, read_log)
         reasons_to_drop[f'no "{data.time}"'] = rows["time"].isna().to_numpy()
+    if schema.offset:
+        rows["offset"] = typed.features[schema.offset.name]
+        if data:  # A frozen model fills the gap and flags the row, as it does for any column.
+            reason = f'no finite offset "{schema.offset.name}"'
+            reasons_to_drop[reason] = ~np.isfinite(rows["offset"].to_numpy())
     if missing == "drop":
         reasons_to_drop["a missing predictor"] = typed.features.isna().any(axis=1).to_numpy()
     keep = _kept_rows(cells, reasons_to_drop, read_log)
-    _note_gaps(cells, typed, read_log)
+    _note_gaps(cells, typed, schema, read_log)
 
     subjects = None
     if schema.group in roles:
@@ -256,10 +265,12 @@ def _only(cells: RawTable, rows: Mask) -> RawTable:
     return cells if rows.all() else replace(cells, frame=cells.frame[rows])
 
 
-def _note_gaps(cells: RawTable, typed: Typed, read_log: ReadLog) -> None:
+def _note_gaps(cells: RawTable, typed: Typed, schema: Schema, read_log: ReadLog) -> None:
     """Write a notice for each column with gaps, and record its stray text for the checks."""
     columns = typed.all_columns
     gaps = {name: count for name, count in typed.gap_counts().items() if count}
+    if schema.offset and schema.offset not in schema.columns:  # Training has dropped those rows.
+        gaps.pop(schema.offset.name, None)
     names_in_file = match_names(gaps, cells.frame.columns.tolist())
     for name in gaps:
         is_gap = pd.isna(columns[name].array)

@@ -155,7 +155,7 @@ def infer_weight_kind(file: TrainingFile, schema: Schema) -> WeightKind:
 
 def _is_table_of_counts(frame: pd.DataFrame, schema: Schema) -> bool:
     """Say whether the rows are the cells of a cross-table, with or without its unused columns."""
-    predictors = [column.name for column in schema.inputs]
+    predictors = [column.name for column in schema.with_offset_as_column().inputs]
     all_others = [name for name in frame if name not in (schema.target, schema.weight)]
     for names in predictors, all_others:
         if len(frame) < FEWEST_CELLS or frame.duplicated([*names, schema.target]).any():

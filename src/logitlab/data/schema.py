@@ -84,6 +84,8 @@ class Schema(Record):
     weight_kind: Literal["counts", "sampling"] = "counts"  # Version 1 models knew only counts.
     trials: str | None = None  # the column out of which the target counts the events
     group: str | None = None
+    # Training keeps the offset apart from `columns`. A model lists it there too, and scores it so.
+    offset: Column | None = Field(default=None, exclude_if=lambda offset: offset is None)
     strata: str | None = Field(default=None, exclude_if=lambda strata: strata is None)
     width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
@@ -96,6 +98,11 @@ class Schema(Record):
         is_derived = self.derived and any(column.name in self.derived.names for column in columns)
         derived = self.derived if is_derived else None
         return self.model_copy(update={"columns": columns, "derived": derived})
+
+    def with_offset_as_column(self) -> Self:
+        if self.offset is None or self.offset in self.columns:
+            return self
+        return self.model_copy(update={"columns": [*self.columns, self.offset]})
 
     @property
     def plain_columns(self) -> list[Column]:

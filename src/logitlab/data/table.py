@@ -76,6 +76,7 @@ class Table:
     whole   whether the row's weight must stay in one fold
     subject the number of the row's subject, only in training and if a column names subjects
     stratum, sampling_unit, stratum_units  a survey's design, only in training with `data.strata`
+    offset  a known part of the row's log-odds, only with `data.offset`; `features` has it too
     time    the row's time, only with `data.time`
     trials  the trials of the file's row, only with `data.trials`; such a row becomes up to two
     sampling_weight  the weight of one observation, with a mean of 1, only for sampling weights
@@ -98,6 +99,10 @@ class Table:
     @cached_property
     def weight(self) -> Floats:
         return self.rows["weight"].to_numpy()
+
+    @property
+    def offset(self) -> Floats | None:
+        return self.rows["offset"].to_numpy() if "offset" in self.rows else None
 
     @cached_property
     def numbers(self) -> dict[str, Floats]:

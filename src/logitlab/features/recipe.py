@@ -114,6 +114,11 @@ class Recipe(Stored):
         wide[:, np.delete(np.arange(len(self.all_terms)), self.dropped)] = coefficients
         return wide
 
+    def with_steps(self, steps: list[Step], schema: Schema) -> "Recipe":
+        """Make a recipe of more steps, whose further terms come after the present ones."""
+        steps = _in_order(steps, schema)
+        return Recipe(steps=steps, dropped=self.dropped, sparse_levels=self.sparse_levels)
+
     def flags(self, features: pd.DataFrame) -> Iterator[Flag]:
         """Mark the rows about which a step has to guess, in the order of the steps."""
         columns = Columns(features)

@@ -34,6 +34,8 @@ class Cholesky:
 
     def solve(self, vectors: Floats) -> Floats:
         """Multiply one vector, or each row of a matrix, by the inverse."""
+        if not vectors.size:  # A profile of a model's only parameter leaves nothing to solve.
+            return vectors
         solutions, _ = lapack.dpotrs(self.factor, (self.scale * vectors).T, lower=True)
         return self.scale * solutions.T
 

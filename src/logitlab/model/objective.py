@@ -110,6 +110,12 @@ class LogLoss(Objective):
         gradient = self.by_theta(theta, self.inner.gradient(by_beta)) / self.n + self.l2 * theta
         return Point(theta, float(value), gradient)
 
+    def zero(self) -> Floats:
+        """The intercept takes back the mean offset, so that no fit starts at risks of 0 or 1."""
+        theta = np.zeros(self.size)
+        theta[0] -= self.rows.mean_offset
+        return theta
+
     def by_logit(self, theta: Floats) -> Floats:
         """Give each logit's intercept and slopes in turn. Here they are the parameters."""
         return theta

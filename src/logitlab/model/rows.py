@@ -93,6 +93,7 @@ class AnyRows(ABC):
     cells: int  # of a sparse matrix, those that it stores
     class_weights: Floats
     is_sparse: bool
+    mean_offset = 0.0
     passes = 0
 
     @cached_property
@@ -184,6 +185,8 @@ class Rows(AnyRows):
         self.y = y
         self.weight = weight
         self.offset = offset
+        if offset is not None and len(offset):
+            self.mean_offset = float(offset.mean())
         self.strategy = strategy
         self.count, self.columns = X.shape
         self.cells = X.size

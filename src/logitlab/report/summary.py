@@ -154,4 +154,6 @@ def _reference_text(reference: ReferenceComparison) -> str:
     text = f"{reference.verdict}: probabilities are within {gap} of scikit-learn's"
     if reference.subsample:
         text += f", on a subsample of {reference.rows:,} rows"
+    if reference.has_offset:
+        text += ". It knows no offset, so it checked our minimum on reweighted rows"
     return text

@@ -4,6 +4,7 @@ A file of an earlier format is rewritten in memory to the present one.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,10 +17,14 @@ from logitlab.arrays import Floats, Matrix
 from logitlab.data.schema import Record, Schema
 from logitlab.data.table import Table
 from logitlab.errors import UserError
+from logitlab.features.flags import TrainingRange
 from logitlab.features.recipe import Recipe
+from logitlab.features.steps.imputation import Imputation
+from logitlab.features.steps.offset import Offset
 from logitlab.features.stored import are_distinct, require
 from logitlab.files import fingerprint, read_json, write_text
 from logitlab.model.losses import logits
+from logitlab.model.offsets import null_intercept
 from logitlab.model.strategies import Strategy, strategy_for
 from logitlab.scoring.points import PointScale
 from logitlab.scoring.profiles import Profile, ScoreProfile, check_profiles, learn_profiles
@@ -29,6 +34,8 @@ DEFAULT_THRESHOLD = 0.5  # the likelier class, until the decision settings are a
 LARGEST_LOGIT = 1e300
 # Users may edit the threshold, so the checksum does not cover it.
 OUTSIDE_CHECKSUM = ("threshold", "checksum")
+
+OFFSET_DECIMALS = 9  # of the sums that are stored with an offset; processors differ in later ones
 
 FORMAT_VERSION = 3
 RECORDED_SCORES = ("roc_auc", "log_loss", "brier", "calibration_slope", "calibration_intercept")
@@ -78,6 +85,8 @@ class Model(Record):
     scorecard: PointScale | None = Field(default=None, exclude_if=lambda scale: scale is None)
     # A recalibration keeps the record of the model that it was made from. Earlier files have none.
     training: TrainingRecord | None = Field(default=None, exclude_if=lambda given: given is None)
+    # With this intercept, the offset alone is the baseline that the predictors have to beat.
+    null_intercept: float | None = Field(default=None, exclude_if=lambda given: given is None)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -133,6 +142,46 @@ class Model(Record):
             profiles=learn_profiles(table, recipe) if with_profiles else {},
             scorecard=scorecard,
         )
+
+    def with_offset(self, table: Table) -> Self:
+        """Add the training table's offset, if it has one, as a last term with the coefficient 1."""
+        if table.schema.offset is None or table.offset is None:
+            return self
+        name = table.schema.offset.name
+        alone = table.schema.model_copy(update={"columns": [table.schema.offset]})
+        profiles = learn_profiles(replace(table, schema=alone), self.recipe)
+        spread = profiles[name].spread
+        assert spread
+        steps = [
+            *self.recipe.steps,
+            Imputation(column=name, fill=spread.median, regression=None),
+            Offset(column=name, range=TrainingRange(low=spread.low, high=spread.high)),
+        ]
+        data = self.data.with_offset_as_column()
+        changes: Json = {
+            "data": data,
+            "recipe": self.recipe.with_steps(steps, data),
+            "coefficients": [[*logit, 1.0] for logit in self.coefficients],
+            "profiles": self.profiles | profiles,
+        }
+        if self.term_means is not None:
+            mean = round(float(np.average(table.offset, weights=table.weight)), OFFSET_DECIMALS)
+            changes["term_means"] = [*self.term_means, mean + 0.0]
+        if self.shared_coefficients:
+            changes["shared_coefficients"] = [[*logit, 1.0] for logit in self.shared_coefficients]
+        return self.model_copy(update=changes).with_baseline_of(table)
+
+    def with_baseline_of(self, table: Table) -> Self:
+        """Fit the baseline of an offset. If that is the only column, the classes' shares serve."""
+        if table.offset is None or len(self.data.columns) == 1:
+            return self
+        intercept = null_intercept(table.y, table.weight, self.filled_offset(table.offset))
+        return self.model_copy(update={"null_intercept": round(intercept, OFFSET_DECIMALS) + 0.0})
+
+    def filled_offset(self, offset: Floats) -> Floats:
+        """Fill the gaps of the offset as the recipe does, whose last imputation is the offset's."""
+        *_, imputation = (step for step in self.recipe.steps if isinstance(step, Imputation))
+        return np.where(np.isnan(offset), imputation.fill, offset)
 
     @property
     def classifier(self) -> Strategy:

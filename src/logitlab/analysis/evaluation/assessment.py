@@ -17,7 +17,7 @@ from logitlab.analysis.evaluation.calibration import (
     calibration_curve,
     smooth_calibration,
 )
-from logitlab.analysis.evaluation.metrics import Scores, baseline, score
+from logitlab.analysis.evaluation.metrics import Scores, baseline_of, score
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.evaluation.ranking import Ranking, cut_off_table, gains_table
 from logitlab.analysis.evaluation.resampling import Validation
@@ -269,7 +269,7 @@ def assess(
 
     # Every repeat predicts the same rows, so the first serves for the baseline.
     scored_rows = next(validated.repeats()) if validated else of_table
-    without_predictors = baseline(scored_rows, model.class_counts)
+    without_predictors = baseline_of(model, scored_rows)
     return Assessment(
         model=model,
         coefficients=training.result.coefficients if training else estimates(model),

@@ -28,6 +28,7 @@ from logitlab.arrays import Floats, Ints, Mask
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.strategies import decide
+from logitlab.scoring.model import Model
 
 # These are the metrics, by their keys in metrics.json, with the names that a reader sees.
 NAMES = {
@@ -241,6 +242,14 @@ def _values_of_matrix(confusion: Floats, classes: list[str]) -> pd.Series:
     for label, of_class in by_class.items():
         values |= {_key_of_class(name, label): value for name, value in of_class.items()}
     return pd.Series(values)
+
+
+def baseline_of(model: Model, predictions: Predictions) -> Predictions:
+    """Predict the same rows without the model's predictors. An offset is none, so it stays."""
+    if model.null_intercept is None:
+        return baseline(predictions, model.class_counts)
+    z = model.null_intercept + model.filled_offset(predictions.rows["offset"].to_numpy())
+    return Predictions(model.classifier.log_probabilities(z[None]), predictions.rows)
 
 
 def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions:

@@ -26,6 +26,7 @@ class Predictions:
     unit    the subject to which the row belongs
     whole   whether the row's observations depend on each other and on the rest of the unit
     time    the row's time, only in training with `data.time`
+    offset  the row's offset, only with `data.offset`
     ordered a column only if the classes have an order
     repeat  the repeat of the validation that predicted the row
     fold    the fold that predicted the row
@@ -46,7 +47,9 @@ class Predictions:
         drawn: Floats | float = 0.0,
     ) -> "Predictions":
         """Pair one model's log-probabilities with the rows of the table that it predicted."""
-        rows = table.rows.filter(["y", "weight", "unit", "whole", "sampling_weight", "time"])
+        rows = table.rows.filter(
+            ["y", "weight", "unit", "whole", "sampling_weight", "time", "offset"]
+        )
         if table.schema.has_order:
             rows = rows.assign(ordered=True)
         return cls(log_p, rows.assign(repeat=repeat, fold=fold, drawn=drawn))

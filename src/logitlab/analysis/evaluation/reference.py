@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AllowInfNan, BeforeValidator, PlainSerializer
+from pydantic import AllowInfNan, BeforeValidator, Field, PlainSerializer
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_expit, log_softmax
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design
@@ -74,6 +74,7 @@ class ReferenceComparison(Record):
     subsample: bool
     objective_gap: Gap  # our objective less scikit-learn's, as a share of scikit-learn's
     probability_gap: Gap  # the largest difference in any row's probability
+    has_offset: bool = Field(default=False, exclude_if=lambda has_offset: not has_offset)
 
     def save(self, folder: Path) -> None:
         write_json(folder / "reference.json", self.model_dump())
@@ -97,7 +98,8 @@ def compare(
             probability_gap=math.nan,
         )
     status = model.status
-    theta = design.scaling.from_units(np.array(model.coefficients))
+    fitted = np.array(model.coefficients)[:, : 1 + len(design.terms)]  # An offset stands last.
+    theta = design.scaling.from_units(fitted)
 
     share = _affordable_share(design, strategy, penalty)
     is_subsample = share < 1 or design.table.is_sample
@@ -115,13 +117,21 @@ def compare(
         penalty = Penalty("ridge", 1 / design.table.weight.sum())
     else:
         X, ours = _standardised(design, theta)
-    theirs, objective_gap = _fit_with_scikit_learn(X, design, strategy, penalty, ours)
-    differences = _probabilities(strategy, X, ours) - _probabilities(strategy, X, theirs)
+    if not X.shape[1]:  # scikit-learn needs a column, which a model of an offset alone lacks.
+        X, ours = np.zeros((X.shape[0], 1)), np.column_stack([ours, [0.0]])
+    offset = design.table.offset
+    if offset is not None:  # The intercept takes its mean, which keeps the new weights moderate.
+        ours = ours + offset.mean() * np.eye(1, ours.shape[1])
+        offset = offset - offset.mean()
+    theirs, objective_gap = _fit_with_scikit_learn(X, design, strategy, penalty, ours, offset)
+    our_p, their_p = (_probabilities(strategy, X, beta, offset) for beta in (ours, theirs))
+    differences = our_p - their_p
     probability_gap = np.abs(differences).max()
     return ReferenceComparison(
         verdict=_verdict(status, objective_gap, probability_gap, settings.optimizer.tolerance),
         rows=len(design.table),
         subsample=is_subsample,
+        has_offset=offset is not None,
         objective_gap=round_for_hashing(round(objective_gap, OBJECTIVE_DECIMALS), GAP_DIGITS),
         probability_gap=round_for_hashing(round(probability_gap, PROBABILITY_DECIMALS), GAP_DIGITS),
     )
@@ -134,7 +144,7 @@ def _affordable_share(design: Design, strategy: Strategy, penalty: Penalty) -> f
     work = cells * (strategy.classes - 1 if strategy.name == "ovo" else strategy.logits)
     if penalty.l1:
         work *= LASSO_SLOWDOWN
-    share_by_work = max(MOST_WORK / work, FEWEST_ROWS / rows)
+    share_by_work = max(MOST_WORK / max(work, 1), FEWEST_ROWS / rows)
     return min(MOST_ROWS / rows, share_by_work)
 
 
@@ -171,7 +181,12 @@ def _as_a_ridge(X: Matrix, prior: Prior, theta: Floats) -> tuple[Matrix, Floats]
 
 
 def _fit_with_scikit_learn(
-    X: Matrix, design: Design, strategy: Strategy, penalty: Penalty, ours: Floats
+    X: Matrix,
+    design: Design,
+    strategy: Strategy,
+    penalty: Penalty,
+    ours: Floats,
+    offset: Floats | None,
 ) -> tuple[Floats, float]:
     """Return scikit-learn's coefficients, and the share by which our objective exceeds theirs."""
     problems = _reference_problems(X, design.table.y, design.table.weight, strategy, penalty)
@@ -180,7 +195,9 @@ def _fit_with_scikit_learn(
     theirs = []
     for problem, our_beta in zip(problems, np.split(ours, strategy.models), strict=True):
         if penalty.reduces_bias:
-            problem = problem.with_firths_rows(our_beta[0])
+            problem = problem.with_firths_rows(our_beta[0], 0.0 if offset is None else offset)
+        if offset is not None:
+            problem = problem.with_weights_for(offset, our_beta[0])
         their_beta = problem.solve(our_beta)
         theirs.append(their_beta)
         our_objective += problem.objective(our_beta)
@@ -188,8 +205,10 @@ def _fit_with_scikit_learn(
     return np.vstack(theirs), (our_objective - their_objective) / their_objective
 
 
-def _probabilities(strategy: Strategy, X: Matrix, beta: Floats) -> Floats:
+def _probabilities(strategy: Strategy, X: Matrix, beta: Floats, offset: Floats | None) -> Floats:
     logits = X @ beta[:, 1:].T + beta[:, 0]
+    if offset is not None:
+        logits += offset[:, None]
     return np.exp(strategy.log_probabilities(logits.T))
 
 
@@ -293,7 +312,18 @@ class ReferenceProblem:
             logits = np.column_stack([np.zeros(len(logits)), logits])
         return log_softmax(logits, axis=1)
 
-    def with_firths_rows(self, beta: Floats) -> "ReferenceProblem":
+    def with_weights_for(self, offset: Floats, beta: Floats) -> "ReferenceProblem":
+        """Return a problem with no offset whose solution is `beta`, if that is so with the offset.
+
+        Each row's weight makes up for its changed residual, so the gradients at `beta` are equal.
+        """
+        offset = np.resize(offset, len(self.y))  # Firth's problem has each row twice.
+        logits = self.X @ beta[1:] + beta[0]
+        signs = 1 - 2 * self.y.astype(float)
+        ratios = np.exp(log_expit(signs * (logits + offset)) - log_expit(signs * logits))
+        return replace(self, weight=self.weight * ratios)
+
+    def with_firths_rows(self, beta: Floats, offset: Floats | float) -> "ReferenceProblem":
         """Return the unpenalised problem whose solution is `beta`, if that is Firth's estimate.
 
         Each row gains half its leverage as an event, and half as a non-event (Heinze and
@@ -301,7 +331,7 @@ class ReferenceProblem:
         """
         X = dense(self.X)
         with_intercept = np.column_stack([np.ones(len(X)), X])
-        logits = with_intercept @ beta
+        logits = with_intercept @ beta + offset
         variance = self.weight * expit(logits) * expit(-logits)
         weighted = with_intercept * np.sqrt(variance)[:, None]
         leverage = np.vecdot(weighted, np.linalg.pinv(weighted).T)

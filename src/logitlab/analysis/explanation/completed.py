@@ -15,7 +15,7 @@ from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.errors import ErrorModel
 from logitlab.arrays import Floats, Ints, Mask, Matrix, dense
 from logitlab.model.fast.threads import add
-from logitlab.model.rows import BLOCK_CELLS, AnyRows, Block, Kernel, Rows, Sums
+from logitlab.model.rows import BLOCK_CELLS, AnyRows, Block, Kernel, Rows, Sums, part_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class Completed:
     @cached_property
     def weight(self) -> Floats:
         return np.append(self.design.table.weight[self.complete], self.completion.weight)
+
+    @cached_property
+    def offset(self) -> Floats | None:
+        return part_of(self.design.table.offset, self.positions)
 
     def with_completion(self, completion: Completion) -> "Completed":
         """Return another completion of the same rows, whose numbering is known already."""
@@ -122,6 +126,7 @@ class _JoinedRows(AnyRows):
         self.cells = self.observed.cells * self.count // self.observed.count
         self.class_weights = self.observed.class_weights + self.imputed.class_weights
         self.is_sparse = self.observed.is_sparse
+        self.mean_offset = self.observed.mean_offset
 
     def total(self, kernel: Kernel) -> Sums:
         self.passes += 1
@@ -135,7 +140,8 @@ class _JoinedRows(AnyRows):
     def _rows(self, X: Matrix, rows: Ints | slice) -> Rows:
         weight = self.weight[rows]
         y = self.completed.y[rows]
-        return Rows(X, y, None if (weight == 1).all() else weight, self.strategy)
+        offset = part_of(self.completed.offset, rows)
+        return Rows(X, y, None if (weight == 1).all() else weight, self.strategy, offset)
 
     def _on_complete_rows(self, kernel: Kernel, blocks: Iterable[Block]) -> Sums:
         numbers = self._complete_numbers

@@ -179,18 +179,20 @@ class CrudeModel:
         table = self.predictor.design.table
         if completed and self._is_imputed:
             errors = completed.errors(errors)
-            rows = self._rows(self._completed_values(completed), completed.y, completed.weight)
+            values = self._completed_values(completed)
+            rows = self._rows(values, completed.y, completed.weight, completed.offset)
         else:
-            rows = self._rows(self._observed_values(), table.y, table.weight)
+            rows = self._rows(self._observed_values(), table.y, table.weight, table.offset)
+        # A sandwich needs each row's own score, and an offset gives each row a risk of its own.
+        may_merge = errors.trusts_likelihood and rows.offset is None
         if self._is_discrete:
-            # A sandwich needs each row's own score, but a likelihood needs only the counts.
-            rows = self._with_indicators(self._counted(rows) if errors.trusts_likelihood else rows)
+            rows = self._with_indicators(self._counted(rows) if may_merge else rows)
         elif self.predictor.special:
             rows = self._with_code_terms(rows)
         if self._scaling is None:
             self._scaling = self._scaling_of(rows)
         known = None
-        if errors.trusts_likelihood and not self._is_discrete and not self.predictor.special:
+        if may_merge and not self._is_discrete and not self.predictor.special:
             rows, known = condensed(rows, self._scaling)
         try:
             self.fits.add(rows, self._scaling, errors, known)
@@ -234,9 +236,9 @@ class CrudeModel:
             scaling, centre=scaling.centre[self._terms], scale=scaling.scale[self._terms]
         )
 
-    def _rows(self, X: Floats, y: Ints, weight: Floats) -> Rows:
-        strategy = self._strategy
-        return Rows(np.ascontiguousarray(X), y, None if (weight == 1).all() else weight, strategy)
+    def _rows(self, X: Floats, y: Ints, weight: Floats, offset: Floats | None = None) -> Rows:
+        X = np.ascontiguousarray(X)
+        return Rows(X, y, None if (weight == 1).all() else weight, self._strategy, offset)
 
     def _counted(self, rows: Rows) -> Rows:
         """Return a weighted row for each level and class."""
@@ -252,11 +254,12 @@ class CrudeModel:
         partners = dict.fromkeys(predictor.partners, np.zeros(1))
         terms = predictor.encode({**partners, predictor.name: rows.X[:, 0]})
         X = terms.compress(np.isin(predictor.terms, self._terms), axis=1)
-        return Rows(X, rows.y, rows.weight, rows.strategy)
+        return Rows(X, rows.y, rows.weight, rows.strategy, rows.offset)
 
     def _with_indicators(self, rows: Rows) -> Rows:
         level_count = len(self.predictor.levels) if self.predictor.levels else 2
-        return Rows(_indicators(_codes(rows), level_count), rows.y, rows.weight, rows.strategy)
+        X = _indicators(_codes(rows), level_count)
+        return Rows(X, rows.y, rows.weight, rows.strategy, rows.offset)
 
 
 def _codes(rows: Rows) -> Ints:

@@ -91,6 +91,8 @@ def explain(dataset: Dataset, settings: Settings) -> Explanation:
 
 
 def _require_terms_to_explain(design: Design, strategy: str) -> None:
+    if not design.terms:
+        raise NoFit("the offset is the model's only column")
     if design.prior:
         raise NoFit("curves and bins have no single ratio. Their effects are in effects.csv")
     if design.has_text or design.has_pixels:

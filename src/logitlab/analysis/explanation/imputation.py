@@ -240,9 +240,11 @@ class _Chain:
         """Draw every gap again, given these coefficients of the outcome's model."""
         donors = self._resample()
         # Each row has a number for each logit, and then a score for each gappy column.
-        slopes = np.vstack([beta, self._score_slopes(donors, beta)])
-        of_donors = logits(donors.X, slopes)
-        of_rows = logits(self.completed.completion.X, slopes)
+        of_terms, of_offset = self._score_slopes(donors, beta)
+        slopes = np.vstack([beta, of_terms])
+        self.offset_slopes = np.append(np.ones(len(beta)), of_offset)
+        of_donors = logits(donors.X, slopes, self._offsets(donors.positions))
+        of_rows = logits(self.completed.completion.X, slopes, self._offsets(self.positions))
         for place, column in enumerate(self.columns, len(beta)):
             if not len(column.gaps):
                 continue
@@ -253,11 +255,16 @@ class _Chain:
             self._draw(column, donors, slopes[used], of_donors[used], of_rows[used], partners)
             if partners:  # Their products have changed too.
                 self._complete()
-                of_rows = logits(self.completed.completion.X, slopes)
+                of_rows = logits(self.completed.completion.X, slopes, self._offsets(self.positions))
             else:
                 after = column.predictor.effects(column.values[column.gaps], {}, slopes)
                 of_rows[:, column.gaps] += after - before.T
         self._complete()
+
+    def _offsets(self, positions: Ints) -> Floats | None:
+        """Give what the offset adds to each logit and each score of these rows of the design."""
+        offset = self.design.table.offset
+        return None if offset is None else np.outer(self.offset_slopes, offset[positions])
 
     def _resample(self) -> _Donors:
         """Draw the donors by a Bayesian bootstrap, of whole subjects where there are any."""
@@ -284,8 +291,11 @@ class _Chain:
         values = {c.name: np.append(c.observed[complete], c.values[imputed]) for c in self.columns}
         return _Donors(positions, counts, values, completed.matrix(rows))
 
-    def _score_slopes(self, donors: _Donors, beta: Floats) -> Floats:
-        """Regress each gappy column on the terms of the others. The result is shaped like beta."""
+    def _score_slopes(self, donors: _Donors, beta: Floats) -> tuple[Floats, Floats]:
+        """Regress each gappy column on the terms of the others, and on the offset if there is one.
+
+        The slopes of the terms are shaped like beta. Those of the offset follow.
+        """
         design = self.design
         is_level = np.array([term.kind in ("indicator", "interaction") for term in design.terms])
         commonness = np.where(is_level, np.abs(design.scaling.centre), np.inf)
@@ -297,20 +307,29 @@ class _Chain:
         X = donors.X[drawn]
         counts = donors.counts[drawn]
         A = dense(X[:, kept])
+        if (offset := design.table.offset) is not None:
+            A = np.column_stack([A, offset[donors.positions[drawn]]])
+            scale = np.append(scale, 1.0)
         A -= counts @ A / counts.sum()
         A *= np.sqrt(counts)[:, None] / scale
         worths = X @ np.array([column.worth(beta) for column in self.columns]).T
-        inverse = Cholesky(A.T @ A + RIDGE * np.eye(len(kept))).inverse()
+        inverse = Cholesky(A.T @ A + RIDGE * np.eye(len(scale))).inverse()
         on_all_terms = (worths.T * np.sqrt(counts)) @ A @ inverse
 
         slopes = np.zeros((len(self.columns), beta.shape[1]))
-        for row, on_all, column in zip(slopes, on_all_terms, self.columns, strict=True):
+        of_offset = np.zeros(len(self.columns))
+        for i, (row, on_all, column) in enumerate(
+            zip(slopes, on_all_terms, self.columns, strict=True)
+        ):
             # One inverse serves all columns. This takes a column's own terms out of its regression.
             own = np.flatnonzero(np.isin(kept, column.predictor.terms))
             through_own = np.linalg.solve(inverse[np.ix_(own, own)], on_all[own])
-            row[1 + kept] = (on_all - inverse[:, own] @ through_own) / scale
+            on_others = (on_all - inverse[:, own] @ through_own) / scale
+            row[1 + kept] = on_others[: len(kept)]
             row[1 + column.predictor.terms] = 0.0
-        return slopes
+            if offset is not None:
+                of_offset[i] = on_others[-1]
+        return slopes, of_offset
 
     def _draw(
         self,
@@ -330,7 +349,7 @@ class _Chain:
         )
         donor_scores, scores = of_donors[-1], of_rows[-1, column.gaps[column.first_gaps]]
         if column.owner_of_row is not None:
-            by_owner = self._mean_scores(column.owner_of_row, slopes[-1:], of_rows[-1])
+            by_owner = self._mean_scores(column, slopes[-1:], of_rows[-1])
             donor_scores = by_owner[donors.positions]
             scores = by_owner[self.positions[column.gaps[column.first_gaps]]]
 
@@ -387,9 +406,13 @@ class _Chain:
             column.likelihood_weight = 1 / (1 + (sizes - 1) * correlation)
         return np.bincount(column.owners, observations * of_rows) * column.likelihood_weight
 
-    def _mean_scores(self, owners: Ints, slopes: Floats, of_incomplete: Floats) -> Floats:
+    def _mean_scores(self, column: _GappyColumn, slopes: Floats, of_incomplete: Floats) -> Floats:
         """Give each row of the design the mean score of its owner's rows."""
+        owners = column.owner_of_row
+        assert owners is not None
         (scores,) = logits(self.design.X, slopes)
+        if (offset := self.design.table.offset) is not None:
+            scores += self.offset_slopes[self.columns.index(column) - len(self.columns)] * offset
         scores[self.positions] = of_incomplete
         return (np.bincount(owners, scores) / np.bincount(owners))[owners]
 
@@ -452,7 +475,7 @@ def _belongs_to_subjects(values: Floats, subjects: Ints) -> bool:
 def _correlation_within(design: Design, beta: Floats, owners: Ints, is_ordinal: bool) -> float:
     """Estimate the correlation of the residuals of two observations that have the same owner."""
     table = design.table
-    residuals = -np.exp(_log_probabilities(logits(design.X, beta), is_ordinal))
+    residuals = -np.exp(_log_probabilities(logits(design.X, beta, table.offset), is_ordinal))
     residuals[table.y, np.arange(len(table))] += 1
     weighted = residuals * table.observations
     squares = (weighted * residuals).sum()

@@ -131,7 +131,7 @@ class RiskDifferences:
         X = completed.X
         if X.shape[0] * X.shape[1] <= min(MOST_DENSE_CELLS, DENSE_SPEED_UP * X.size):
             X = dense(X)
-        population = _Population(X, share, beta, logits(X, beta))
+        population = _Population(X, share, beta, logits(X, beta, completed.table.offset))
         # A mean over a sample misses that of all rows, and the intervals allow for that.
         design = source if isinstance(source, Design) else source.design
         unsampled_share = max(1 - weight.sum() / design.table.totals.sum(), 0.0)

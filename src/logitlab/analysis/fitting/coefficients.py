@@ -44,6 +44,8 @@ def estimates(model: Model, against_first_class: bool = False) -> pd.DataFrame:
     terms = ["intercept", *(term.name for term in model.recipe.terms)]
     with np.errstate(over="ignore"):
         odds_ratios = significant(np.exp(beta.ravel()), ODDS_RATIO_DIGITS)
+    if model.data.offset:  # Its coefficient is no effect that was measured.
+        odds_ratios[-1] = np.nan
     columns = {
         "class": np.repeat(labels, len(terms)),
         "term": terms * len(beta),
@@ -119,7 +121,8 @@ def coefficients(
         "ci_high": inference.high,
     }
     for name, values in inferred_columns.items():
-        table[name] = significant(values.ravel(), INFERENCE_DIGITS)
+        # An offset stands last, and has none of these.
+        table[name] = pd.Series(significant(values.ravel(), INFERENCE_DIGITS))
     intervals = "profile" if use_profiles else "Wald"
     method = f"{errors.description}, and 95% {intervals} intervals."
     if objective.shares_slopes and use_profiles:
@@ -127,10 +130,10 @@ def coefficients(
     is_separated = inference.is_separated.ravel()
     has_few_clusters = np.isnan(inference.se.ravel()) & ~is_separated
     if has_few_clusters.any():
-        terms = quoted(table["term"][has_few_clusters].unique())
+        terms = quoted(table["term"].iloc[np.flatnonzero(has_few_clusters)].unique())
         method += f" There are none for {terms}, on which too few clusters bear."
     if is_separated.any():
-        terms = quoted(table["term"][is_separated].unique())
+        terms = quoted(table["term"].iloc[np.flatnonzero(is_separated)].unique())
         method += f" There are none for {terms}, by which the data are separated."
     # The likelihood-ratio test and the statistics like it assume independent rows of equal weight.
     has_likelihood = errors.kind != "clustered" and not errors.sampling

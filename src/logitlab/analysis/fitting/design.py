@@ -106,7 +106,7 @@ class Design:
         is_dropped = moments.low == moments.high
         if aliases:
             is_dropped |= np.array([term in aliases for term in terms], bool)
-        if is_dropped.all():
+        if is_dropped.all() and table.offset is None:
             raise UserError(f"{table.source}: no predictor varies among the rows to train on.")
         if is_dropped.any():
             recipe = recipe.model_copy(update={"dropped": np.flatnonzero(is_dropped).tolist()})
@@ -155,7 +155,7 @@ class Design:
     @property
     def events_per_parameter(self) -> float:
         """Return the independent observations of the rarest class for each term."""
-        return self.table.effective_counts.min() / len(self.terms)
+        return self.table.effective_counts.min() / max(len(self.terms), 1)
 
     def rows(self, strategy: str, table: Table | None = None) -> Rows:
         """Return the design's rows, or those of another table encoded by the same recipe."""
@@ -247,7 +247,7 @@ class Blueprint:
 def rows_of(X: Matrix, table: Table, strategy: str) -> Rows:
     """Join a matrix with the table's classes and weights. The kernels are quicker with none."""
     weight = None if (table.weight == 1).all() else table.weight
-    return Rows(X, table.y, weight, strategy_for(strategy, len(table.schema.classes)))
+    return Rows(X, table.y, weight, strategy_for(strategy, len(table.schema.classes)), table.offset)
 
 
 def _require_memory(recipe: Recipe, rows: int) -> None:
@@ -305,6 +305,8 @@ def correlations(rows: Rows) -> Floats:
     At zero coefficients, the Hessian of the log-loss is a multiple of the cross-products.
     So its kernel finds them on all cores, without a centred copy of X.
     """
+    if rows.offset is not None:  # It would weight the rows unequally.
+        rows = Rows(rows.X, rows.y, rows.weight, rows.strategy)
     weight = np.ones(rows.count) if rows.weight is None else rows.weight
     centre = weight @ rows.X / weight.sum()
     zero = np.zeros((1, 1 + len(centre)))

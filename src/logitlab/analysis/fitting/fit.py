@@ -76,7 +76,9 @@ class FittedModel:
             class_counts=self.design.table.totals,
             with_profiles=with_profiles,
         )
-        return _with_reasons(model, self.design, self.objective.rows) if with_profiles else model
+        if with_profiles:
+            model = _with_reasons(model, self.design, self.objective.rows)
+        return model.with_offset(self.design.table)
 
 
 def fit_model(

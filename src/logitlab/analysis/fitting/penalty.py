@@ -57,6 +57,8 @@ def choose_penalty(dataset: Dataset, settings: Settings, tick: Tick) -> PenaltyC
     asked = settings.penalty
     if settings.features.form != "linear":
         return PenaltyChoice(name=LEARNT, reason="each effect has a strength of its own")
+    if asked.name != "firth" and not dataset.design.terms:
+        return PenaltyChoice(name="none", reason="the offset is the only column")
     if asked.name != "auto":
         name, reason = str(asked.name), "as set"
     elif asked.strength is not None:

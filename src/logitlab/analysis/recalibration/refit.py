@@ -218,7 +218,8 @@ def _with_line(model: Model, line: Line, table: Table, weight: Floats) -> Model:
 def _recalibrated(model: Model, fit: LineFit, table: Table) -> Model:
     """The new model stands for the new rows, so its baseline and its drift start from them."""
     shared = model.shared_coefficients
-    return _with_line(model, fit.line, table, table.weight).model_copy(
+    new = _with_line(model, fit.line, table, table.weight).with_baseline_of(table)
+    return new.model_copy(
         update={
             "shared_coefficients": shared and (fit.line.slope * np.array(shared)).tolist(),
             "class_counts": table.class_weights.tolist(),

@@ -20,6 +20,8 @@ from logitlab.model.inference.sandwich import (
 from logitlab.model.inference.tails import Limit, Tails, limit_without_penalty
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import LogLoss
+from logitlab.model.offsets import null_log_loss
+from logitlab.model.rows import Rows
 from logitlab.model.training import Fit, Status
 
 
@@ -231,11 +233,14 @@ def _fit_statistics(objective: LogLoss, theta: Floats, parameters: int) -> dict[
     counts = objective.rows.class_weights
     n = counts.sum()
     log_likelihood = -objective.total(objective.kernel, theta)[0]
-    if objective.penalty.reduces_bias:
+    is_null_model = objective.width == 1
+    if objective.penalty.reduces_bias or is_null_model:
         return {"log_likelihood": log_likelihood}
 
     # The null model gives every row the classes' shares, which takes only the intercepts.
     null_log_likelihood = xlogy(counts, counts / n).sum()
+    if isinstance(rows := objective.rows, Rows) and rows.offset is not None:
+        null_log_likelihood = -n * null_log_loss(rows.y, rows.weight, rows.offset)
     null_parameters = len(counts) - 1
     chi2 = max(2 * (log_likelihood - null_log_likelihood), 0.0)
     degrees_of_freedom = parameters - null_parameters

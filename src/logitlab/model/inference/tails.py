@@ -85,7 +85,7 @@ class Tails:
     def _all_rows(self) -> tuple[Rows, Floats]:
         rows = self.objective.rows
         rows = rows if isinstance(rows, Rows) else rows.sample(rows.count)
-        return rows, logits(rows.X, self.objective.scaling.to_units(self.theta))[0]
+        return rows, logits(rows.X, self.objective.scaling.to_units(self.theta), rows.offset)[0]
 
     def _of_own_rows(self, contrast: Floats, se: float) -> Shape | None:
         """Profile a term that rests on a few rows of large data, as a rare level does.

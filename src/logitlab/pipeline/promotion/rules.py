@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.analysis.evaluation.estimates import Difference, independent_observations, on_rows
 from logitlab.analysis.evaluation.leaderboard import Entry
-from logitlab.analysis.evaluation.metrics import baseline, score
+from logitlab.analysis.evaluation.metrics import baseline_of, score
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.scoring.model import Model
 
@@ -62,7 +62,7 @@ def skill_on_rows(challenger: Entry, model: Model, predictions: Predictions) -> 
         reason = f"Fewer than {FEWEST_OBSERVATIONS} independent rows or groups cannot show much."
         return Ruling(False, f"{reason} Give a larger file with --on FILE.")
     metrics = score(predictions, model.data.classes, model.threshold).flat()
-    unaided = baseline(predictions, model.class_counts)
+    unaided = baseline_of(model, predictions)
     metrics["baseline_log_loss"] = float(np.average(unaided.losses, weights=unaided.weight))
     ruling = _skill(metrics, 1.0, "On these rows")
     if not ruling.passed and metrics["log_loss"] < metrics["baseline_log_loss"]:

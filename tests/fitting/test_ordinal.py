@@ -1,9 +1,13 @@
 """Proportional odds are held to R's clm, to statsmodels and to their own definition."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from support import load, reference, settings_for, table_of
 
 from logitlab import LogisticRegression
@@ -16,6 +20,8 @@ from logitlab.analysis.fitting.fit import fit_model
 from logitlab.checks import run_checks
 from logitlab.errors import UserError
 from logitlab.pipeline.workspace.preflight import preflight
+from logitlab.scoring.sql.dialects import dialect_named
+from logitlab.scoring.sql.scores import scoring_query
 
 
 def ordinal(*overrides):
@@ -76,9 +82,8 @@ def test_the_fit_and_its_check_match_r(name):
 
 
 def test_estimates_and_robust_errors_match_statsmodels():
-    models = pytest.importorskip("statsmodels.miscmodels.ordinal_model")
     X, y = graded()
-    theirs = models.OrderedModel(y, X.round(4), distr="logit")
+    theirs = OrderedModel(y, X.round(4), distr="logit")
     theirs = theirs.fit(method="newton", disp=False, cov_type="HC0")
     _, result = fitted(table_of(frame_of(X, y)), ordinal("inference.errors=robust"))
     assert result.table["estimate"][3:].to_numpy() == pytest.approx(theirs.params[:3], abs=1e-5)
@@ -191,3 +196,19 @@ def test_the_scores_of_order_match_their_definitions():
     assert scores["concordance"] == pytest.approx(
         (expected[:, None] > expected)[y[:, None] > y].mean()
     )
+
+
+def test_the_estimator_refuses_words_whose_order_it_cannot_know():
+    X, y = graded()
+    with pytest.raises(UserError, match="needs y as numbers"):
+        LogisticRegression(strategy="ordinal").fit(X, np.array(["low", "mid", "high", "top"])[y])
+
+
+def test_the_query_gives_the_models_probabilities():
+    table = table_of(frame_of(*graded()))
+    model, _ = fitted(table, ordinal())
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.features.to_sql("input", database, index=False)
+        scored = pd.read_sql(scoring_query(model, dialect_named("sqlite")), database)
+    expected = np.exp(model.log_probabilities(table.features)).T
+    assert scored.filter(like="probability_").to_numpy() == pytest.approx(expected, rel=1e-9)

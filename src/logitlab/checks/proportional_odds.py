@@ -61,7 +61,9 @@ def check(study: Study) -> Iterator[Finding]:
     untested = [name for name in columns if name not in tests]
     ending = f" There is no valid test of {quoted(untested)}." if untested else ""
     if not failing:
-        yield Finding("ok", f"No column departs from proportional odds.{ending}", values=values)
+        yield Finding(
+            "ok", f"No column clearly departs from proportional odds.{ending}", values=values
+        )
         return
     message = (
         f"The odds ratios of {quoted(failing)} differ from cut to cut, so the one that is reported "

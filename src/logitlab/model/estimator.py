@@ -160,6 +160,8 @@ class LogisticRegression:
             classes = classes[present]
         if len(classes) < 2:
             raise UserError(f"y holds only one class, {classes[0]}. A model needs two or more.")
+        if self.strategy == "ordinal" and len(classes) > 2 and classes.dtype.kind not in "iuf":
+            raise UserError("strategy=ordinal needs y as numbers, which give the classes' order.")
         return classes, Rows(X, y, weight, strategy_for(self.strategy, len(classes)))
 
     def _objective(self, rows: Rows, penalty: Penalty) -> LogLoss:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.evaluation.estimates import Difference, on_blocks
+from logitlab.analysis.evaluation.order import ORDER_NAMES
 from logitlab.analysis.evaluation.run_record import RunRecord
 
 METRICS = ["log_loss", "roc_auc", "brier", "accuracy"]
@@ -134,11 +135,12 @@ def varying_keys(entries: list[Entry]) -> list[str]:
 
 def leaderboard(entries: list[Entry], keys: list[str]) -> pd.DataFrame:
     """Make the table of one ranked list, with a column for each of the settings in `keys`."""
+    of_order = [name for name in ORDER_NAMES if any(name in entry.metrics for entry in entries)]
     rows = []
     for rank, entry in enumerate(entries, 1):
         row: dict[str, Any] = {"rank": rank if np.isfinite(entry.log_loss) else None}
         row |= {key: entry.keys.get(key) for key in keys}
-        row |= {name: entry.metrics.get(name) for name in METRICS}
+        row |= {name: entry.metrics.get(name) for name in [*METRICS, *of_order]}
         row |= _gap_to_best(entry, entries[0])
         row["status"] = entry.record.status
         row["source"] = entry.record.source

@@ -2,7 +2,7 @@
 
 uv run python benchmarks/designs.py [--rows N] [--designs NAME ...]
 
-R needs the package survival. Reading the data is not timed.
+R needs the packages survival and ordinal. Reading the data is not timed.
 """
 
 import argparse
@@ -16,7 +16,9 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from statsmodels.discrete.conditional_models import ConditionalLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from logitlab import LogisticRegression
 from logitlab.model.likelihoods.conditional import ConditionalLoss, sets_by_shape
 from logitlab.model.matched import covariance_at, fit_conditional
 
@@ -64,9 +66,28 @@ def matched(rows: int, size: int, cases: int) -> list[Timing]:
     ]
 
 
+def ordinal(rows: int) -> list[Timing]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, len(TERMS)))
+    y = np.digitize(X @ SLOPES + rng.logistic(size=rows), [-1.5, -0.5, 0.5, 1.5])
+
+    def ours() -> float:
+        model = LogisticRegression(strategy="ordinal", penalty="none").fit(X, y)
+        return model.inference(X, y, profile=False).estimate[0, 1]
+
+    theirs = partial(OrderedModel, y, X, distr="logit")
+    frame = pd.DataFrame(X, columns=TERMS).assign(y=y)
+    return [
+        timed(ours),
+        timed(lambda: theirs().fit(method="lbfgs", disp=False).params[0]),
+        timed_in_r(frame, "ordinal", f"clm(factor(y) ~ {' + '.join(TERMS)}, data = d)"),
+    ]
+
+
 DESIGNS: dict[str, Callable[[int], list[Timing]]] = {
     "matched_1_to_3": partial(matched, size=4, cases=1),
     "matched_3_to_5": partial(matched, size=8, cases=3),
+    "ordinal": ordinal,
 }
 
 

@@ -15,6 +15,8 @@ from tables import project_settings
 
 from logitlab.analysis.explanation.explain import explain
 from logitlab.analysis.fitting.dataset import MemoryDataset
+from logitlab.analysis.matched import inference
+from logitlab.analysis.matched.fitting import MatchedDesign
 from logitlab.config import Settings
 from logitlab.data.formats.raw_table import RawTable
 from logitlab.data.loading import table_from
@@ -31,7 +33,11 @@ def judged_intervals(frame: pd.DataFrame, scenario: Scenario, settings: Settings
     """Explain one data set from its cells, and say which intervals hold their true value."""
     cells = frame.round(4).astype(str).fillna("").set_axis(range(1, len(frame) + 1))
     table = table_from(RawTable(cells, "simulated"), settings.data, settings.features.missing)
-    explanation = explain(MemoryDataset(table, settings.features), settings)
+    dataset = MemoryDataset(table, settings.features)
+    if settings.data.matched:
+        explanation = inference.explain(MatchedDesign.of(dataset.design), settings)
+    else:
+        explanation = explain(dataset, settings)
     truths = pd.Series(scenario.truths)
     reported = explanation.odds_ratios.set_index(["class", "term"]).reindex(truths.index)
     low, high = (reported[name].astype(float) for name in INTERVAL_COLUMNS[scenario.quantity])

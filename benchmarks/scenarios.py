@@ -125,6 +125,16 @@ def stratified_survey(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"treated": treated, "severity": severity, "y": y} | design)
 
 
+def matched_sets(rng: np.random.Generator) -> pd.DataFrame:
+    """Draw 100 sets of five, whose own risk goes with severity. The number of cases varies."""
+    sets = np.arange(100).repeat(5)
+    shared = rng.normal(size=100)[sets]
+    frame = patients(rng, len(sets))
+    frame["severity"] += shared
+    logit = INTERCEPT + TREATMENT * frame["treated"] + SEVERITY * frame["severity"] - 2 * shared
+    return frame.assign(set=sets, y=rng.binomial(1, expit(logit)))
+
+
 def survey_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
     return blanked(rng, survey(rng))
 
@@ -227,6 +237,7 @@ SCENARIOS = {
         ODDS_RATIOS,
         SAMPLED | {"strata": "stratum", "group": "psu"},
     ),
+    "matched": Scenario("Matched sets", matched_sets, ODDS_RATIOS, BINARY | {"matched": "set"}),
     "10_clusters": Scenario(
         "10 clusters", partial(clustered, clusters=10), ODDS_RATIOS, BINARY | {"group": "site"}
     ),

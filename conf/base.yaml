@@ -23,6 +23,7 @@ data:
   group: null           # a column of subjects, whose rows stay together in validation
   strata: null          # a column of a survey's strata; group is then the sampling unit within them
   time: null            # a column of dates or numbers; validation then predicts later rows
+  matched: null         # a column of matched sets, for conditional logistic regression
   decimal: null         # point or comma, for a file that does not show which
   dayfirst: null        # whether 01/02/2024 is in February, for a file that does not show it
   encoding: null        # for text that is not Unicode or Windows-1252

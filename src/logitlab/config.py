@@ -123,6 +123,7 @@ class DataSettings(Section):
     group: Text | None
     strata: Text | None
     time: Text | None
+    matched: Text | None
     decimal: Literal["point", "comma"] | None
     dayfirst: bool | None
     encoding: Text | None
@@ -297,6 +298,7 @@ class Settings(Section):
     def parse(cls, values: Any) -> Self:
         settings = super().parse(values)
         _require_settings_to_suit_the_offset(settings)
+        _require_settings_to_suit_matching(settings)
         _require_settings_to_suit_the_form(settings)
         return settings
 
@@ -323,6 +325,39 @@ def _require_settings_to_suit_the_offset(settings: Settings) -> None:
     }
     for setting in filter(is_set.get, is_set):
         raise UserError(f"data.offset cannot be used with {setting}. Leave out one of the two.")
+
+
+def _require_settings_to_suit_matching(settings: Settings) -> None:
+    """Refuse what the conditional model does not offer, or what needs an absolute risk."""
+    if not settings.data.matched:
+        return
+    unset: list[Any] = [None, []]
+    allowed: dict[str, list[Any]] = {
+        "features.form": ["linear"],
+        "features.select": unset,
+        "features.missing_indicators": unset,
+        **{
+            f"data.{key}": unset for key in ("group", "time", "trials", "offset", "strata", "order")
+        },
+        "data.weight_kind": [None, "counts"],
+        "strategy": ["softmax"],
+        "compute": ["memory"],
+        "penalty": ["auto", "none", "ridge", "lasso", "elasticnet"],
+        "optimizer": ["auto", "newton", "lbfgs", "gd"],
+        "optimizer.patience": unset,
+        "validation": ["cv", "holdout", "none"],
+        "inference.errors": ["auto", "model"],
+        "inference.imputations": unset,
+        "evaluation.by": unset,
+        "decision.threshold": [0.5],
+        **{f"decision.{key}": unset for key in ("costs", "recall", "precision")},
+    }
+    for key, value in settings.flat().items():
+        if key in allowed and value not in allowed[key]:
+            name = "preset" if key == "features.form" else key
+            raise UserError(
+                f"data.matched cannot be used with {name}={value}. Leave out one of the two."
+            )
 
 
 def _require_settings_to_suit_the_form(settings: Settings) -> None:

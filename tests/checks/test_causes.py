@@ -137,7 +137,7 @@ def test_matched_pairs(role):
     (finding,) = target_problems(frame, "case", **data)
     assert (finding.severity, finding.columns) == ("error", ["pair_id"])
     assert "conditional" in finding.remedy
-    assert "data." not in finding.remedy
+    assert "data.matched=pair_id" in finding.remedy
 
 
 def test_sets_of_four_are_matched_but_visits_and_tables_of_counts_are_not():

@@ -55,6 +55,8 @@ def run_checks(
     checks |= load_project_checks(project_root, taken_names=CHECKS)
 
     study = Study(table, settings, dataset)
+    if table.schema.matched:
+        checks |= import_module(f"{__name__}.matched").checks_within_sets(study)
     findings = []
     with study.progress, one_blas_thread():
         for name, check in checks.items():

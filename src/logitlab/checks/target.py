@@ -213,10 +213,9 @@ def _wrong_layout(study: Study) -> Finding | None:
             "each, which means a matched design. An ordinary fit gives biased odds ratios for it, "
             "with or without that column."
         )
-        remedy = (
-            "It needs conditional logistic regression, which logitlab does not offer. "
-            "Use clogit in R or Stata, or ConditionalLogit in statsmodels."
-        )
+        setting = override("data.matched", sets.column)
+        in_place = " in place of data.group" if study.table.schema.group else ""
+        remedy = f"Set {setting}{in_place}, for conditional logistic regression."
         return Finding("error", message, remedy, [sets.column], {"matched_sets": sets.count})
     if trials := read_log.trials:
         message = (

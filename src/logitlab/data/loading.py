@@ -18,6 +18,7 @@ from logitlab.data.infer_derived import split_settings, with_derived_columns
 from logitlab.data.labels import MISSING, as_text
 from logitlab.data.layout import note_layout
 from logitlab.data.levels import infer_outcome
+from logitlab.data.matching import in_matched_sets
 from logitlab.data.numbers import Numbers
 from logitlab.data.parse import Typed, parse_outcomes, parse_predictors
 from logitlab.data.read_log import ReadLog, Stray
@@ -79,6 +80,8 @@ def table_from(
     cells: RawTable, data: DataSettings, missing: str, code: FeatureFile | None = None
 ) -> Table:
     """Infer a schema from a training file's cells, and type them by it."""
+    if data.matched:  # A set is read as a subject is, and no gap is taken for a measured value.
+        data, missing = data.model_copy(update={"group": data.matched}), "drop"
     data, of_derived = split_settings(cells, data, code)
     data = spelt_as_in(cells, data)
     read_log = ReadLog(rows_read=len(cells.frame), excluded=data.exclude)
@@ -112,6 +115,8 @@ def table_from(
     if data.strata:
         for name, values in read_survey_design(cells, data, table.rows.index).items():
             table.rows[name] = values.to_numpy()
+    if data.matched and data.group:
+        return in_matched_sets(table, data.group)
     note_subjects(file)
     note_layout(cells, table)
     return table

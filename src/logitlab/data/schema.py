@@ -87,6 +87,7 @@ class Schema(Record):
     # Training keeps the offset apart from `columns`. A model lists it there too, and scores it so.
     offset: Column | None = Field(default=None, exclude_if=lambda offset: offset is None)
     strata: str | None = Field(default=None, exclude_if=lambda strata: strata is None)
+    matched: str | None = Field(default=None, exclude_if=lambda matched: matched is None)
     width: int | None = None  # the number of columns in the training file, if it had no header
     target_missing: list[str] = []  # the codes that `data.missing_in` gives for the target
     # The file of a model without derived columns does not have this key.

@@ -6,7 +6,7 @@ from typing import Self
 
 from logitlab.files import read_json, round_for_hashing, write_json
 
-SCORES = ["log_loss", "roc_auc", "brier", "calibration_slope", "accuracy"]
+SCORES = ["log_loss", "roc_auc", "brier", "calibration_slope", "accuracy", "concordance"]
 DIGITS = 4  # Later digits are far within a score's error, and would only clutter a diff.
 
 

@@ -69,7 +69,7 @@ class Page:
     command: str  # reproduces the assessment
 
     def html(self) -> str:
-        environment = _environment()
+        environment = template_environment()
         values = self._values_of_scores() | self._values_of_effects()
         names = list(SECTIONS)
         if is_study(self.assessment.facts):
@@ -157,7 +157,7 @@ def _with_whole_intervals(text: str) -> str:
     return INTERVAL.sub(lambda found: found[0].replace(" ", "\N{NO-BREAK SPACE}"), text)
 
 
-def _environment() -> Environment:
+def template_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("logitlab.report", "."),
         autoescape=True,  # names and levels come from the user's file

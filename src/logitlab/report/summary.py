@@ -32,7 +32,16 @@ def is_study(facts: RunFacts) -> bool:
 
 def summary(folder: Path) -> str:
     """Return the text of the summary of a results folder."""
+    if (RunFacts.load(folder).settings or {}).get("data.matched"):
+        from logitlab.report.matched import matched_summary  # which builds on this module
+
+        return matched_summary(folder)
     return Summary.load(folder).text()
+
+
+def read_odds_ratios(folder: Path) -> pd.DataFrame:
+    """A class may be called "NA" or "01", and must stay so."""
+    return pd.read_csv(folder / "odds_ratios.csv", converters={"class": str, "term": str})
 
 
 @dataclass(frozen=True)
@@ -54,19 +63,14 @@ class Summary:
     @classmethod
     def load(cls, folder: Path) -> Self:
         facts = RunFacts.load(folder)
-        odds_ratios = None
-        if is_study(facts):
-            # A class may be called "NA" or "01", and must stay so.
-            odds_ratios = pd.read_csv(
-                folder / "odds_ratios.csv", converters={"class": str, "term": str}
-            )
+        odds_ratios = read_odds_ratios(folder) if is_study(facts) else None
         return cls(facts, HeadlineScores.load(folder), Findings.load(folder), odds_ratios)
 
     def text(self) -> str:
         facts = self.facts
         lines = data_lines(facts.source, facts.rows, facts.target, facts.classes)
         if self.odds_ratios is not None:
-            lines += _odds_ratio_lines(self.odds_ratios, is_binary=len(facts.classes) == 2)
+            lines += odds_ratio_lines(self.odds_ratios, is_binary=len(facts.classes) == 2)
         if facts.sample:
             lines.append(("Sample", facts.sample))
         if form := FORMS.get((facts.settings or {}).get("features.form", "")):
@@ -83,7 +87,7 @@ class Summary:
         lines += [("Caution", message) for message in (facts.cautions or {}).values()]
         if facts.reference:
             lines.append(("Reference", _reference_text(facts.reference)))
-        lines += self._finding_lines()
+        lines += finding_lines(self.findings)
         if self.follow_up:
             return f"{labelled(self.follow_up.lines())}\n\n{labelled(lines)}"
         return labelled(lines)
@@ -99,20 +103,21 @@ class Summary:
         baseline = f"with no predictors, log-loss is {self.scores.baseline_log_loss:.4f}"
         return [("Scores", ", ".join(scores)), ("", f"{self.facts.validation}; {baseline}")]
 
-    def _finding_lines(self) -> Lines:
-        """List the decisions that were made about the data, and then the warnings."""
-        notes = []
-        warnings = []
-        for finding in self.findings:
-            if finding.severity != "ok":
-                warnings.append(("Warning", finding.message))
-                warnings.append(("", finding.remedy))
-            elif finding.values.get("notice"):
-                notes.append(finding.message)
-        return note_lines(notes) + warnings
+
+def finding_lines(findings: Findings) -> Lines:
+    """List the decisions that were made about the data, and then the warnings."""
+    notes = []
+    warnings = []
+    for finding in findings:
+        if finding.severity != "ok":
+            warnings.append(("Warning", finding.message))
+            warnings.append(("", finding.remedy))
+        elif finding.values.get("notice"):
+            notes.append(finding.message)
+    return note_lines(notes) + warnings
 
 
-def _odds_ratio_lines(odds_ratios: pd.DataFrame, is_binary: bool) -> Lines:
+def odds_ratio_lines(odds_ratios: pd.DataFrame, is_binary: bool) -> Lines:
     """List the odds ratios in the order of the columns, so that none is picked for its size."""
     if odds_ratios.empty:
         return [("Effects", "There are no odds ratios. The report says why.")]

@@ -41,6 +41,12 @@ FORMAT_VERSION = 3
 RECORDED_SCORES = ("roc_auc", "log_loss", "brier", "calibration_slope", "calibration_intercept")
 RECORDED_DECIMALS = 4  # Later ones are far within a score's error.
 
+NO_ABSOLUTE_RISK = (
+    "This model was fitted with data.matched, so it compares people within a set and knows no "
+    "absolute risk. It has no probabilities to predict, serve, export, evaluate, recalibrate or "
+    "promote. Its results are in odds_ratios.csv and coefficients.csv."
+)
+
 Json = dict[str, Any]
 
 
@@ -208,6 +214,14 @@ class Model(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a model that is to score rows, which one of a matched study cannot."""
+        model = cls.read(path)
+        if model.data.matched:
+            raise UserError(NO_ABSOLUTE_RISK)
+        return model
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
         """Read a model of this or an earlier format. A damaged file raises a UserError."""
         content, text = _read(path)
         try:

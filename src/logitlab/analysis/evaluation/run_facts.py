@@ -76,6 +76,7 @@ class RunFacts(Record):
     penalty: PenaltyChoice | None = None
     inference: str | None = None  # how the standard errors were found, or why there are none
     reference: ReferenceComparison | None = None
+    reference_note: str | None = None  # of a matched study, which has no probabilities to compare
     data_md5: str
     dataset: str | None = None  # is equal for runs that predict the same outcomes of the same rows
     settings: dict[str, Any] | None = None

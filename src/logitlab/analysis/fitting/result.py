@@ -56,7 +56,7 @@ class TrainingResult:
         effects = folder / "effects.parquet"
         selection = folder / "selection.parquet"
         return cls(
-            model=Model.load(folder / "model.json"),
+            model=Model.read(folder / "model.json"),
             coefficients=pd.read_parquet(folder / "coefficients.parquet"),
             status=Status(fit["status"]),
             message=fit["message"],

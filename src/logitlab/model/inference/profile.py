@@ -53,6 +53,8 @@ class Held(Objective):
         return self.solver(self.hessian(theta))
 
     def solver(self, hessian: Floats) -> Solver:
+        if not self.directions.shape[1]:  # A model's only parameter is held.
+            return np.zeros_like
         directions, transposed = self.directions, self.directions.T
         factor = Cholesky(transposed @ (transposed @ hessian).T)
         return lambda gradient: directions @ factor.solve(transposed @ gradient)
@@ -62,7 +64,7 @@ class HeldFits:
     """All these fits start at `theta`, and are guided by the one Hessian there."""
 
     def __init__(self, objective: LogLoss, theta: Floats) -> None:
-        self.objective = quickened(objective)
+        self.objective = quickened(objective) if isinstance(objective, LogLoss) else objective
         self.n = objective.n
         self.best = self.objective.at(theta)
         self.hessian = objective.definite_hessian(theta)

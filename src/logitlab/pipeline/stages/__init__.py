@@ -95,6 +95,8 @@ class Stage:
         visible_folders = {name: build[name] for name in (self.name, *self.needs)}
         with Progress(self.doing):
             (module,) = (name for name, steps in DVC_STAGES.items() if self.name in steps)
+            if settings.data.matched and module in ("train", "report"):
+                module = "matched"
             run = getattr(import_module(f"{__name__}.{module}"), f"run_{self.name}")
             run(settings.only(self.reads), replace(build, folders=visible_folders))
 

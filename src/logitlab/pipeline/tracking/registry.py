@@ -23,7 +23,7 @@ from logitlab.pipeline.tracking.history import UNEDITED_MD5
 from logitlab.pipeline.tracking.packaging import fetch_model
 from logitlab.pipeline.tracking.runs import COMPARISON, EARLIER_FILE, MODEL_MD5, as_entry
 from logitlab.pipeline.tracking.store import UNQUOTABLE, Store, every_page
-from logitlab.scoring.model import Model
+from logitlab.scoring.model import NO_ABSOLUTE_RISK, Model
 
 CHAMPION = "champion"
 MODEL_VERSIONS = "mlflow.modelVersions"  # a logged model's page links to the versions in this tag
@@ -150,6 +150,8 @@ class Promotion:
 def challenger(store: Store, run_id: str) -> Candidate:
     """Return the model of a finished logitlab run."""
     run = store.client.get_run(run_id)
+    if run.data.params.get("data.matched"):
+        raise UserError(NO_ABSOLUTE_RISK)
     models = run.outputs.model_outputs if run.outputs else []
     if not models or run.info.status != "FINISHED" or COMPARISON not in run.data.tags:
         raise UserError(f"Run {run_id} has no model: it failed, or it is not a logitlab fit.")

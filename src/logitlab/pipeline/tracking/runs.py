@@ -174,7 +174,7 @@ def _log_contents(store: Store, run: Run, record: RunRecord, files: dict[str, Pa
         _link_to_judged(store, run_id, record.old_model_md5)
     for path in files.values():
         store.client.log_artifact(run_id, str(path))
-    if "model.json" in files:
+    if "model.json" in files and not record.settings.get("data.matched"):  # that one cannot score
         name = model_name(run.info.run_name)
         log_model(store, run.info.experiment_id, run_id, name, files["model.json"])
 

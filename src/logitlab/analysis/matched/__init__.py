@@ -1,0 +1,1 @@
+"""A matched study is fitted, scored and explained within its sets."""

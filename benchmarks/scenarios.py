@@ -63,6 +63,18 @@ def with_gaps(rng: np.random.Generator, chance_by_outcome: tuple[float, float]) 
     return frame.assign(severity=frame["severity"].mask(is_gap))
 
 
+def with_offset(rng: np.random.Generator) -> pd.DataFrame:
+    """Add the log-odds of an earlier model, which are higher in the severely ill."""
+    frame = patients(rng, ROWS)
+    offset = rng.normal((frame["severity"] - 1) / 2)
+    log_odds = INTERCEPT + TREATMENT * frame["treated"] + SEVERITY * frame["severity"] + offset
+    return frame.assign(earlier=offset, y=rng.binomial(1, expit(log_odds)))
+
+
+def offset_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    return blanked(rng, with_offset(rng))
+
+
 def blanked(
     rng: np.random.Generator, frame: pd.DataFrame, column: str = "severity"
 ) -> pd.DataFrame:
@@ -256,6 +268,10 @@ SCENARIOS = {
         true_odds_ratios("1", STRONG_TREATMENT, SEVERITY),
         BINARY,
         penalty="firth",
+    ),
+    "offset": Scenario("An offset", with_offset, ODDS_RATIOS, BINARY | {"offset": "earlier"}),
+    "offset_with_gaps": Scenario(
+        "An offset, and 40% gaps", offset_with_gaps, ODDS_RATIOS, BINARY | {"offset": "earlier"}
     ),
     "three_classes": Scenario(
         "Three classes",

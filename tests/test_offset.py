@@ -119,13 +119,18 @@ def test_every_route_scores_with_the_offset(cli, tmp_path):
     assert 'no column "old"' in cli("predict", "without.csv", status=2)
 
 
-@pytest.mark.parametrize(
-    "setting", ["preset=additive", "features.select=auto", "compute=dask", "strategy=ordinal"]
-)
+@pytest.mark.parametrize("setting", ["preset=additive", "features.select=auto", "compute=dask"])
 def test_other_settings_are_refused_by_name(cli, setting):
     assert f"data.offset cannot be used with {setting}" in cli.fit(
         cohort(), "y", OFFSET, setting, status=2
     )
+
+
+@pytest.mark.parametrize("setting", ["strategy=ordinal", "data.matched=treated"])
+def test_other_likelihoods_are_refused_by_name(cli, setting):
+    printed = cli.fit(cohort(), "y", OFFSET, setting, status=2)
+    assert OFFSET in printed
+    assert setting.partition("=")[0] in printed
 
 
 def test_more_than_two_classes_are_refused(cli):

@@ -321,7 +321,6 @@ def _require_settings_to_suit_the_offset(settings: Settings) -> None:
         f"preset={features.form}": features.form != "linear",
         f"features.select={features.select}": features.select is not None,
         "compute=dask": settings.compute.name == "dask",
-        "strategy=ordinal": settings.strategy.name == "ordinal",
     }
     for setting in filter(is_set.get, is_set):
         raise UserError(f"data.offset cannot be used with {setting}. Leave out one of the two.")

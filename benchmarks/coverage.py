@@ -62,6 +62,7 @@ def table_row(scenario: Scenario, options: argparse.Namespace, pool: Executor) -
     settings = project_settings(
         "report.per.severity=1",
         f"penalty={scenario.penalty}",
+        f"strategy={scenario.strategy}",
         f"inference.imputations={options.imputations}",
         data=scenario.data_settings,
     )

@@ -39,6 +39,7 @@ class Scenario:
     data_settings: dict[str, str]
     quantity: str = "odds_ratio"
     penalty: str = "auto"
+    strategy: str = "softmax"
 
 
 def patients(rng: np.random.Generator, rows: int) -> pd.DataFrame:
@@ -188,6 +189,24 @@ def three_classes(rng: np.random.Generator) -> pd.DataFrame:
     return frame.assign(y=np.take(list(CLASS_COEFFICIENTS), positions))
 
 
+def graded(rng: np.random.Generator, clusters: int = 0) -> pd.DataFrame:
+    """Cut a logistic outcome into four grades. With clusters, half of those are treated."""
+    frame = clustered(rng, clusters) if clusters else patients(rng, ROWS)
+    noise = rng.normal(size=len(frame))
+    if clusters:
+        shared = rng.normal(size=clusters)[frame["site"]]
+        noise = np.sqrt(CLUSTER_CORRELATION) * shared + np.sqrt(1 - CLUSTER_CORRELATION) * noise
+    logistic_noise = np.log(ndtr(noise) / ndtr(-noise))
+    latent = TREATMENT * frame["treated"] + SEVERITY * frame["severity"] + logistic_noise
+    return frame.assign(y=np.digitize(latent, [-0.5, 0.7, 2.0]))
+
+
+def graded_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    """Lose the severity more often in the higher grades."""
+    frame = graded(rng)
+    return frame.assign(severity=frame["severity"].mask(rng.random(ROWS) < 0.1 + 0.1 * frame["y"]))
+
+
 def true_odds_ratios(label: str, treatment: float, severity: float) -> dict[tuple[str, str], float]:
     return {(label, "treated"): np.exp(treatment), (label, "severity"): np.exp(severity)}
 
@@ -210,6 +229,7 @@ def true_risk_differences() -> dict[tuple[str, str], float]:
 BINARY = {"positive": "1"}
 ODDS_RATIOS = true_odds_ratios("1", TREATMENT, SEVERITY)
 SAMPLED = BINARY | {"weight": "weight", "weight_kind": "sampling"}
+OF_HIGHER = true_odds_ratios("higher", TREATMENT, SEVERITY)
 SCENARIOS = {
     "gaps_at_random": Scenario(
         "Gaps completely at random",
@@ -250,6 +270,17 @@ SCENARIOS = {
         SAMPLED | {"strata": "stratum", "group": "psu"},
     ),
     "matched": Scenario("Matched sets", matched_sets, ODDS_RATIOS, BINARY | {"matched": "set"}),
+    "ordinal": Scenario("Four ordered classes", graded, OF_HIGHER, {}, strategy="ordinal"),
+    "ordinal_clusters": Scenario(
+        "Ordered classes in 20 clusters",
+        partial(graded, clusters=20),
+        OF_HIGHER,
+        {"group": "site"},
+        strategy="ordinal",
+    ),
+    "ordinal_gaps": Scenario(
+        "Ordered classes with gaps", graded_with_gaps, OF_HIGHER, {}, strategy="ordinal"
+    ),
     "10_clusters": Scenario(
         "10 clusters", partial(clustered, clusters=10), ODDS_RATIOS, BINARY | {"group": "site"}
     ),

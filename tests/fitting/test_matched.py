@@ -103,6 +103,21 @@ def test_a_matching_variable_modifies_an_effect_and_has_none_of_its_own(cli):
     assert list(within["odds_ratio"]) == pytest.approx(list(np.exp(expected.params[1:])), rel=1e-5)
 
 
+def test_rows_without_a_set_are_dropped_for_that_reason(cli):
+    frame = study()
+    printed = cli.fit(frame.assign(set=frame["set"].mask(frame.index < 9)), "y", MATCHED)
+    assert 'Dropped 9 rows with no "set"' in printed
+    expected = oracle(frame[9:], frame[["x", "smokes"]][9:])
+    assert coefficients()["estimate"].to_dict() == pytest.approx(dict(expected.params), rel=1e-6)
+
+
+def test_a_sweep_ranks_penalties_within_sets(cli):
+    study(240).to_csv("train.csv", index=False)
+    strengths = "penalty.strength=0.01,100"
+    cli("sweep", "train.csv", "--target", "y", MATCHED, strengths, "tracking.enabled=false")
+    assert list(pd.read_csv("outputs/sweep/leaderboard.csv")["penalty.strength"]) == [0.01, 100]
+
+
 def test_counts_equal_repeated_rows(cli):
     frame = study().assign(n=np.arange(480) % 3 + 1)
     cli.fit(frame, "y", MATCHED, "data.weight=n", "data.weight_kind=counts")

@@ -42,7 +42,7 @@ from logitlab.memory import require_memory
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
 
 # Each of these names one column.
-ROLE_SETTINGS = ("target", "weight", "trials", "offset", "group", "strata", "time")
+ROLE_SETTINGS = ("target", "weight", "trials", "offset", "group", "strata", "time", "matched")
 LIST_SETTINGS = ("features", "exclude", "categorical", "numeric", "text")  # each names several
 
 MOST_TOKENS = 20  # of one column, the commonest first
@@ -80,10 +80,10 @@ def table_from(
     cells: RawTable, data: DataSettings, missing: str, code: FeatureFile | None = None
 ) -> Table:
     """Infer a schema from a training file's cells, and type them by it."""
-    if data.matched:  # A set is read as a subject is, and no gap is taken for a measured value.
-        data, missing = data.model_copy(update={"group": data.matched}), "drop"
     data, of_derived = split_settings(cells, data, code)
     data = spelt_as_in(cells, data)
+    if data.matched:  # A set is read as a subject is, and no gap is taken for a measured value.
+        data, missing = data.model_copy(update={"group": data.matched}), "drop"
     read_log = ReadLog(rows_read=len(cells.frame), excluded=data.exclude)
     for note in cells.notes:
         read_log.note("data_quality", [], note)
@@ -115,8 +115,8 @@ def table_from(
     if data.strata:
         for name, values in read_survey_design(cells, data, table.rows.index).items():
             table.rows[name] = values.to_numpy()
-    if data.matched and data.group:
-        return in_matched_sets(table, data.group)
+    if data.matched:
+        return in_matched_sets(table, cells.frame[data.matched])
     note_subjects(file)
     note_layout(cells, table)
     return table

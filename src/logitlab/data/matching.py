@@ -5,15 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from logitlab.data.roles import subject_names
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, quoted
 
 NO_CONTRAST = "no case or no control in their set"
 
 
-def in_matched_sets(table: Table, column: str) -> Table:
+def in_matched_sets(table: Table, cells: pd.Series) -> Table:
     """Make each set a unit, and drop the sets without a contrast. The subjects are the sets."""
     _require_cases_and_controls(table)
+    column = str(cells.name)
+    has_no_set = subject_names(cells.loc[table.rows.index]).isna().to_numpy()
+    table.read_log.drop(table.rows.index[has_no_set].tolist(), f'no "{column}"')
+    table = table.weighted(table.weight * ~has_no_set)
     sets = table.rows["subject"].to_numpy()
     _require_counts_of_people(table, sets)
     cases, rows = np.bincount(sets, table.y), np.bincount(sets)

@@ -9,7 +9,7 @@ from logitlab.model.likelihoods.conditional import ConditionalLoss
 from logitlab.model.linalg import Cholesky
 from logitlab.model.optimizers import Training, optimizer_named
 from logitlab.model.optimizers.lbfgs import steepest
-from logitlab.model.training import EXPLODED, Fit, Status, Watcher, _has_slowed, _message
+from logitlab.model.training import EXPLODED, Fit, Status, Watcher, ending_message, has_slowed
 from logitlab.model.tuning import TUNING_FOLDS
 
 STRENGTHS = np.logspace(1, -5, 19)  # of standardised terms, from no effect left to no shrinkage
@@ -46,7 +46,7 @@ def fit_conditional(
             watch(point)
             values.append(point.value)
             losses.append(point.value - objective.penalty_at(theta))
-            if not optimizer.knows_the_gap and _has_slowed(values, training):
+            if not optimizer.knows_the_gap and has_slowed(values, training):
                 slope = steepest(objective, point)
                 gap = slope @ objective.curvature(theta)(slope) / 2
                 if gap <= training.allowed_gap(objective, point):
@@ -54,7 +54,7 @@ def fit_conditional(
             if len(values) > training.epochs:
                 status = Status.DIVERGED if values[-1] > values[0] else Status.OUT_OF_STEPS
                 break
-    return Fit(theta, status, _message(status, values, None, training), np.array(losses))
+    return Fit(theta, status, ending_message(status, values, None, training), np.array(losses))
 
 
 def covariance_at(objective: ConditionalLoss, theta: Floats) -> Floats:

@@ -129,7 +129,7 @@ def _descend(
         watcher_says_stop = watch(point) if watch else False
         is_stuck = optimizer.knows_the_gap and _has_stalled(history)
         is_over = watcher_says_stop or is_stuck or len(history) > training.epochs
-        is_measured = not optimizer.knows_the_gap and (is_over or _has_slowed(history, training))
+        is_measured = not optimizer.knows_the_gap and (is_over or has_slowed(history, training))
         if is_measured and _has_reached(minimum(), objective, training, point):
             break
         if objective.penalty.is_none and point.value * objective.rows.count < PERFECT_SUMMED_LOSS:
@@ -153,7 +153,7 @@ def _descend(
             separation = find_separation(objective, end.theta)
     if separation and status != Status.DIVERGED:
         status = Status.SEPARATED
-    message = _message(status, history, gap, training)
+    message = ending_message(status, history, gap, training)
     return Fit(objective.centre_classes(end.theta), status, message, np.array(history), separation)
 
 
@@ -196,7 +196,7 @@ def _train_each_model(
     return joined
 
 
-def _has_slowed(history: list[float], training: Training) -> bool:
+def has_slowed(history: list[float], training: Training) -> bool:
     gain = abs(history[-2] - history[-1]) if len(history) > 1 else np.inf
     return gain <= FAR_FROM_THE_MINIMUM * training.tolerance * abs(history[-1])
 
@@ -231,7 +231,9 @@ def _is_unstable(
     return largest_rise > STEADY_RISE * size or end > start + STEADY_RISE * size
 
 
-def _message(status: Status, history: list[float], gap: float | None, training: Training) -> str:
+def ending_message(
+    status: Status, history: list[float], gap: float | None, training: Training
+) -> str:
     """Tell the user how the fit ended and, if it went wrong, what to change."""
     steps = counted(len(history) - 1, "step")
     if status == Status.CONVERGED:

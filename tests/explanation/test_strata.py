@@ -1,10 +1,16 @@
 """A stratified survey gets the errors and the degrees of freedom of R's svyglm."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 from support import coefficients, load, reference
+
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.pipeline.promotion.decision import _predictions
+from logitlab.scoring.model import Model
 
 DESIGN = ["data.weight=w", "data.strata=stratum"]
 
@@ -71,3 +77,15 @@ def test_a_setting_that_would_ignore_the_strata_is_refused(cli, word):
     assert f"data.strata cannot be used with {word}" in cli.fit(
         survey(), "y", *DESIGN, word, status=2
     )
+
+
+def test_models_are_compared_on_the_same_sampling_units(cli):
+    frame = survey().dropna()
+    models = []
+    for word in "data.strata=stratum", "data.exclude=[stratum]":
+        cli.fit(frame, "y", "data.weight=w", "data.weight_kind=sampling", "data.group=psu", word)
+        models.append(Model.load(Path("results/model.json")))
+    cells = RawTable(frame.astype(str), "new.csv")
+    for pair in models, models[::-1]:
+        units = [scored.rows["unit"].nunique() for scored in _predictions(pair, [cells, cells])]
+        assert units == [23, 23]

@@ -182,6 +182,7 @@ def _predictions(models: list[Model], all_cells: list[RawTable]) -> list[Predict
         "weight": next((schema.weight for schema in schemas if schema.weight), None),
         "weight_kind": next((schema.weight_kind for schema in schemas if schema.weight), None),
         "group": next((schema.group for schema in schemas if schema.group), None),
+        "strata": next((schema.strata for schema in schemas if schema.strata), None),
     }
     predictions = []
     for model, cells in zip(models, all_cells, strict=True):

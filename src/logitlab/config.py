@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from logitlab.combinations import require_supported_combination
 from logitlab.errors import UserError, suggestion
 
 LARGEST_IMAGE_SIZE = 128  # pixels a side, which already gives 16,384 columns
@@ -297,9 +298,7 @@ class Settings(Section):
     @classmethod
     def parse(cls, values: Any) -> Self:
         settings = super().parse(values)
-        _require_settings_to_suit_the_offset(settings)
-        _require_settings_to_suit_matching(settings)
-        _require_settings_to_suit_the_form(settings)
+        require_supported_combination(settings.flat())
         return settings
 
     def flat(self) -> dict[str, Any]:
@@ -311,87 +310,6 @@ class Settings(Section):
             else:
                 flat[name] = value
         return flat
-
-
-def _require_settings_to_suit_the_offset(settings: Settings) -> None:
-    if not settings.data.offset:
-        return
-    features = settings.features
-    is_set = {
-        f"preset={features.form}": features.form != "linear",
-        f"features.select={features.select}": features.select is not None,
-        "compute=dask": settings.compute.name == "dask",
-    }
-    for setting in filter(is_set.get, is_set):
-        raise UserError(f"data.offset cannot be used with {setting}. Leave out one of the two.")
-
-
-def _require_settings_to_suit_matching(settings: Settings) -> None:
-    """Refuse what the conditional model does not offer, or what needs an absolute risk."""
-    if not settings.data.matched:
-        return
-    unset: list[Any] = [None, []]
-    allowed: dict[str, list[Any]] = {
-        "features.form": ["linear"],
-        "features.select": unset,
-        "features.missing_indicators": unset,
-        **{
-            f"data.{key}": unset for key in ("group", "time", "trials", "offset", "strata", "order")
-        },
-        "data.weight_kind": [None, "counts"],
-        "strategy": ["softmax"],
-        "compute": ["memory"],
-        "penalty": ["auto", "none", "ridge", "lasso", "elasticnet"],
-        "optimizer": ["auto", "newton", "lbfgs", "gd"],
-        "optimizer.patience": unset,
-        "validation": ["cv", "holdout", "none"],
-        "inference.errors": ["auto", "model"],
-        "inference.imputations": unset,
-        "evaluation.by": unset,
-        "decision.threshold": [0.5],
-        **{f"decision.{key}": unset for key in ("costs", "recall", "precision")},
-    }
-    for key, value in settings.flat().items():
-        if key in allowed and value not in allowed[key]:
-            name = "preset" if key == "features.form" else key
-            raise UserError(
-                f"data.matched cannot be used with {name}={value}. Leave out one of the two."
-            )
-
-
-def _require_settings_to_suit_the_form(settings: Settings) -> None:
-    """Refuse a setting that would otherwise be ignored."""
-    features = settings.features
-    if features.form == "linear":
-        if features.monotone:
-            raise UserError(
-                "features.monotone needs preset=additive or preset=scorecard. "
-                "A linear model's effects already go one way, which the data choose."
-            )
-        return
-    learns_strengths = "It learns a strength for each effect by itself."
-    reasons = {
-        "penalty": settings.penalty.name != "auto" and learns_strengths,
-        "penalty.strength": settings.penalty.strength is not None and learns_strengths,
-        "optimizer": settings.optimizer.name != "auto" and "Only optimizer=auto can fit it.",
-        "optimizer.patience": settings.optimizer.patience and "Its fit is not stopped early.",
-        "strategy": settings.strategy.name != "softmax" and "It fits all classes together.",
-        "features.splines": features.splines and "Every number has a shape of its own already.",
-        "features.missing_indicators": (
-            features.missing_indicators and "All gaps have an effect of their own already."
-        ),
-        "features.interactions": (
-            features.form == "scorecard" and features.interactions and "A card has no pairs."
-        ),
-        "report.purpose": settings.report.purpose == "explain" and "It gives no odds ratios.",
-    }
-    for key, reason in reasons.items():
-        if reason:
-            value = settings.flat()[key]
-            raise UserError(
-                f"{key}={value} does not apply to preset={features.form}. {reason} "
-                "Leave out one of the two."
-            )
 
 
 def _explain(problem: Any) -> str:

@@ -180,7 +180,7 @@ def test_words_need_an_order_and_one_is_proposed():
 
 @pytest.mark.parametrize("other", ["penalty=firth", "compute=dask", "features.select=auto"])
 def test_what_does_not_apply_is_refused(other):
-    with pytest.raises(UserError, match=f"{other} does not apply to strategy=ordinal"):
+    with pytest.raises(UserError, match=f"strategy=ordinal cannot be used with {other}"):
         preflight(ordinal(other), None)
 
 

@@ -125,7 +125,7 @@ def _candidates(file: TrainingFile) -> list[str]:
     taken = {data.target, data.weight, data.trials, data.offset, data.group, *data.exclude}
     if not data.features:
         taken.add(data.time)
-        taken.add(data.strata)
+        taken.update({data.strata} - {*data.categorical, *data.numeric})
     return [name for name in data.features or file.cells.frame if name not in taken]
 
 

@@ -22,7 +22,6 @@ def preflight(settings: Settings, project: Project) -> list[str]:
     training_from(settings)  # this refuses values that the training loop cannot use
     _require_known_checks(settings.checks.accept, project)
     _require_suitable_data(settings)
-    _require_suitable_order(settings)
     require_one_threshold_rule(settings.decision)
     _require_suitable_compute(settings, optimizer)
     return _idle_settings(settings, optimizer, Penalty(penalty_name))
@@ -38,14 +37,6 @@ def _require_known_checks(accepted: list[str], project: Project) -> None:
 
 
 def _require_suitable_data(settings: Settings) -> None:
-    against_strata = {
-        "compute=dask": settings.compute.name == "dask",
-        "inference.errors=model": settings.inference.errors == "model",
-        "data.weight_kind=counts": settings.data.weight_kind == "counts",
-    }
-    for setting, is_set in against_strata.items():
-        if is_set and settings.data.strata:
-            raise UserError(f"data.strata cannot be used with {setting}. Leave out one of the two.")
     if settings.inference.errors == "clustered" and not settings.data.group:
         raise UserError("inference.errors=clustered needs the clusters: set data.group=COLUMN.")
     if settings.data.weight_kind and not settings.data.weight:
@@ -61,25 +52,6 @@ def _require_suitable_data(settings: Settings) -> None:
             "The bootstrap mixes earlier and later rows, so it cannot honour data.time. "
             "Use validation=cv or validation=holdout."
         )
-
-
-def _require_suitable_order(settings: Settings) -> None:
-    values = settings.flat()
-    for key in ("data.positive", "data.trials"):
-        if settings.data.order and values[key] is not None:
-            raise UserError(f"data.order does not go with {key}, which makes two classes itself.")
-    if settings.strategy.name != "ordinal":
-        return
-    is_refused = {
-        "penalty": settings.penalty.name == "firth",
-        "compute": settings.compute.name == "dask",
-        **{key: values.get(key) for key in ("features.select", "data.offset", "data.matched")},
-    }
-    for key, refused in is_refused.items():
-        if refused:
-            raise UserError(
-                f"{key}={values[key]} does not apply to strategy=ordinal. Leave out one of the two."
-            )
 
 
 def require_one_threshold_rule(decision: DecisionSettings) -> None:

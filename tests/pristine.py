@@ -18,7 +18,7 @@ RELEASED_CONF = ROOT / "tests" / "released_conf"
 RELEASED_FILES = ROOT / "tests" / "released_files"
 
 # These belong to the template, so the tests take them as they are today.
-OUR_FOLDERS = ["src/logitlab", "src/hydra_plugins"]
+OUR_FOLDERS = ["src/logitlab", "src/hydra_plugins", "notebooks"]
 OUR_FILES = [
     ".dvc/.gitignore",
     ".dvcignore",

@@ -122,6 +122,8 @@ READING_AND_SCORING = reading(
 )
 WORDS = Argument({}, lambda project, parsed: parsed.words)  # of an argument that declares them
 FILE = plain("file", type=Path, metavar="FILE")
+FOLDER = plain("folder", type=Path, metavar="FOLDER")
+SOURCE = plain("--from", metavar="REQUIREMENT", help="where the project gets logitlab")
 OUT = plain("--out", type=Path, metavar="DIR", help="the folder for the results")
 OUTPUT = plain("--output", type=Path, default=Path("predictions.csv"), metavar="FILE")
 REASONS = plain("--reasons", type=int, metavar="N", help="name the N columns behind each score")
@@ -162,6 +164,7 @@ class Command:
 
 
 COMMANDS = [
+    Command("new", "write a project that holds only your own files", [FOLDER, SOURCE]),
     Command(
         "use", "make a file the project's data, or store settings in conf/", [PROJECT, REQUEST]
     ),

@@ -57,7 +57,7 @@ def _require_storable(project: Project, request: Request) -> None:
     if not request.overrides and "path" not in request.data:
         raise UserError("Name a file or a setting: logitlab use FILE --target COLUMN")
     if not project.is_clone:
-        raise UserError("`logitlab use` works in a clone of the template. Try `logitlab run`.")
+        raise UserError("`logitlab use` works in a project. Try `logitlab new` or `logitlab run`.")
     for key in request.values_by_key:
         is_deletion = key.startswith("~")
         if is_deletion or key.partition(".")[0] in UNSTORABLE_SECTIONS:

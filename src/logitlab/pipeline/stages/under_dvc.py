@@ -7,6 +7,7 @@ Imports stand inside the functions, so that a stage does not wait for what only 
 
 import json
 import os
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -78,7 +79,9 @@ def _settings(project: Project) -> "Settings":
 def _setup(project: Project) -> None:
     """Write `params.yaml`, fill `data/`, and hash the selected files and the shared code."""
     from logitlab.pipeline.workspace.data_folder import fill_data_folder, undo_rewind
+    from logitlab.pipeline.workspace.template import renew_template_files
 
+    renew_template_files(project)
     # This is written before anything can fail, because `dvc commit data.dvc` needs this file.
     write_text(project.root / "build" / "data.stamp", "data/ is filled\n")
     # `dvc exp run` has composed conf/ already, with its -S overrides. `dvc repro` never does.
@@ -93,7 +96,7 @@ def _setup(project: Project) -> None:
     fill_data_folder(project)
     write_text(project.root / "build" / "source.md5", _source_md5(project, selected.data))
     write_text(project.root / "build" / "features.md5", project.features_md5(selected.features))
-    write_text(project.root / "build" / "shared_code.md5", _shared_code_md5())
+    write_text(project.root / "build" / "shared_code.md5", _shared_code_md5(project))
     if is_experiment:
         _keep_overrides(project)
 
@@ -164,7 +167,10 @@ def shared_code() -> dict[str, Path]:
     return {name: file for name, file in files if not name.startswith(unshared)}
 
 
-def _shared_code_md5() -> str:
+def _shared_code_md5(project: Project) -> str:
+    if not project.has_our_source:  # Its stages name none of our folders, so this stands for all.
+        files = [md5(PACKAGE, pattern) for pattern in ("*.py", "*.html", "*.css")]
+        return fingerprint([version("logitlab"), *files])
     return folder_md5({name: md5(file) for name, file in shared_code().items()})
 
 

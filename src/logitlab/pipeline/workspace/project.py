@@ -9,6 +9,8 @@ from logitlab.files import md5
 
 PACKAGE = Path(__file__).parents[2]
 SAMPLES = PACKAGE / "samples"
+# A wheel has a copy of the repository's files from which a project is made.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
 USER_STAGES = "src/project/dvc.yaml"
 
 
@@ -18,10 +20,10 @@ def is_in_git_repository(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class Project:
-    """A project is a clone of the template or, for an installed wheel, just the current folder."""
+    """A project is a clone of the template, one of `logitlab new`, or just the current folder."""
 
     root: Path
-    is_clone: bool
+    is_clone: bool  # whether it has a pipeline and settings of its own
 
     @classmethod
     def find(cls) -> "Project":
@@ -43,10 +45,12 @@ class Project:
     @property
     def conf(self) -> Path:
         """Give the clone's own settings, or else those that were installed with logitlab."""
-        if self.is_clone:
-            return self.root / "conf"
-        in_wheel = PACKAGE / "conf"
-        return in_wheel if in_wheel.is_dir() else PACKAGE.parents[1] / "conf"
+        return (self.root if self.is_clone else TEMPLATE) / "conf"
+
+    @property
+    def has_our_source(self) -> bool:
+        """Say whether the project holds logitlab's code, which one of `logitlab new` does not."""
+        return (self.root / "src" / "logitlab").is_dir()
 
     @property
     def results(self) -> Path:

@@ -22,6 +22,7 @@ from yaml import YAMLError
 from logitlab.config import Settings, no_such_setting, text_keys
 from logitlab.errors import UserError, hydra_value, override, suggestion
 from logitlab.pipeline.workspace.project import Project
+from logitlab.pipeline.workspace.template import renew_template_files
 
 # These overrides add a column's name to a dictionary, and Hydra wants a + before any new key.
 SETTINGS_BY_COLUMN = (
@@ -101,6 +102,7 @@ def load_settings(project: Project, request: Request | None = None) -> Settings:
 
 def composed(project: Project, request: Request) -> DictConfig:
     """Compose the settings without checking them."""
+    renew_template_files(project)
     with hydra_errors(), initialize_config_dir(str(project.conf), version_base="1.3"):
         config = compose("config", request.for_hydra, return_hydra_config=True)
         data_name = config.hydra.runtime.choices.data

@@ -2,6 +2,7 @@ data:
   path: data/breast_cancer.csv
   target: diagnosis
   positive: malignant
+  order: null
   features: null
   exclude: []
   categorical: []
@@ -16,8 +17,11 @@ data:
   weight: null
   weight_kind: null
   trials: null
+  offset: null
   group: null
+  strata: null
   time: null
+  matched: null
   decimal: null
   dayfirst: null
   encoding: null

@@ -124,5 +124,8 @@ def test_the_requirement_can_be_given(cli, given, written):
     cli("new", "logitlab", "--from", given)
     project = tomllib.loads(Path("logitlab/pyproject.toml").read_text())["project"]
     assert (project["name"], project["dependencies"]) == ("model", [written])
+    notebooks = [path.read_text("utf-8") for path in Path("logitlab/notebooks").iterdir()]
+    assert notebooks
+    assert not any("output_type" in notebook for notebook in notebooks)
     assert "--from" in cli("new", "other", "--from", "missing.whl", status=2)
     assert not Path("other").exists()

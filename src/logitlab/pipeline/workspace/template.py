@@ -34,9 +34,14 @@ RENEWED = ("conf/base.yaml", "dvc.yaml", "src/stage.py")
 # A used clone has these, which belong to its own data.
 NOT_COPIED = shutil.ignore_patterns("__pycache__", ".ipynb_checkpoints", "columns", "dvc.*")
 SEAL = "# logitlab renews this file after an upgrade, unless you have edited it. [{}]\n"
-DVC_CONFIG = (
-    "[core]\n    analytics = false\n    check_update = false\n[hydra]\n    enabled = true\n"
-)
+# A used clone's own file would bring its remotes along.
+DVC_CONFIG = """\
+[core]
+    analytics = false
+    check_update = false
+[hydra]
+    enabled = true
+"""
 PYPROJECT = """\
 [project]
 name = {name}
@@ -71,6 +76,8 @@ def write_project(folder: Path, name: str, requirement: str) -> None:
         path = (yaml.load(_read(config), yaml.BaseLoader) or {}).get("path")
         if path not in (None, "null") and not (SAMPLES / Path(path).name).exists():
             config.unlink()
+    for notebook in (folder / "notebooks").rglob("*.ipynb"):
+        write_text(notebook, _without_outputs(_read(notebook)))
     starter = PACKAGE / "starter"
     texts = {path: _sealed(_without_our_source(path)) for path in RENEWED} | {
         ".dvc/config": DVC_CONFIG,
@@ -127,7 +134,7 @@ def _url_of(path: Path) -> str:
     """A clone is named by its present commit, so that later work in it changes no project."""
     url = path.resolve().as_uri()
     commit = (path / ".git").exists() and git_output(path, "rev-parse", "--verify", "HEAD").strip()
-    if commit and git_output(path, "status", "--porcelain", "--", "src/logitlab"):
+    if commit and git_output(path, "status", "--porcelain", "--", "src/logitlab", *RENEWED):
         print(f"Warning: the project will lack what is not committed in {path}.", file=sys.stderr)
     return f"git+{url}@{commit}" if commit else url
 
@@ -141,8 +148,17 @@ def _sealed(text: str) -> str:
 
 
 def _without_our_source(path: str) -> str:
-    """The stages cannot name folders of the package. `build/shared_code.md5` stands for them all."""
+    """The stages cannot name the package's folders. `build/shared_code.md5` stands for them."""
     return re.sub(r"src/logitlab/[\w/]+,\s+", "", _read(TEMPLATE / path))
+
+
+def _without_outputs(notebook: str) -> str:
+    """A used clone's notebooks may show its rows."""
+    content = json.loads(notebook)
+    for cell in content["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 
 def _without_hashes(data_dvc: str) -> str:

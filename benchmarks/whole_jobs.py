@@ -4,7 +4,9 @@ uv run --group benchmarks python benchmarks/whole_jobs.py [--data FOLDER] [--sca
 """
 
 import json
+import shutil
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,14 +19,33 @@ USUAL_JOB = Path(__file__).with_name("usual_job.py").resolve()
 # Each job has the solver that suits its shape, and the ratio that we aim for.
 SOLVERS_AND_AIMS = {
     "loans": ("lbfgs", 4),
-    "shops": ("newton-cholesky", 2),
-    "tickets": ("newton-cg", 3),
-    "genes": ("lbfgs", 1.5),
-    "products": ("lbfgs", 1),
+    "shops": ("newton-cholesky", 2.5),
+    "tickets": ("newton-cg", 4),
+    "genes": ("lbfgs", 2),
+    "products": ("lbfgs", 1.5),
     "survey": ("lbfgs", 2),
     "merchants": ("newton-cg", 2),
 }
-AIM_OF_PREDICT = 2.5
+AIM_OF_PREDICT = 4
+RUNS = 3
+LONG_SCRIPT_SECONDS = 20  # A script that takes longer is not run again.
+
+
+def median(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+
+
+def measure_ours(folder: Path, *arguments: object) -> Cost:
+    """Each run starts without results and without a store, so that none finds its work done."""
+    costs = []
+    for _ in range(RUNS):
+        if arguments[0] == "run":
+            for made in "results", "mlartifacts":
+                shutil.rmtree(folder / made, ignore_errors=True)
+            for store in folder.glob("mlflow.db*"):
+                store.unlink()
+        costs.append(measure_logitlab(folder, *arguments))
+    return median(costs)
 
 
 def print_row(name: str, script: Cost, ours: Cost, aim: float) -> None:
@@ -39,20 +60,25 @@ def print_row(name: str, script: Cost, ours: Cost, aim: float) -> None:
 
 def measure_script(folder: Path, *arguments: object) -> Cost:
     """Give the script the better of one BLAS thread and all, since either can be far faster."""
-    on_one = measure_python(folder, USUAL_JOB, *arguments, variables={"OPENBLAS_NUM_THREADS": "1"})
-    on_all = measure_python(folder, USUAL_JOB, *arguments, most_seconds=on_one.seconds)
-    return min(on_one, on_all, key=lambda cost: cost.seconds)
+    run = partial(measure_python, folder, USUAL_JOB, *arguments)
+    one_thread = {"OPENBLAS_NUM_THREADS": "1"}
+    on_one = run(variables=one_thread)
+    on_all = run(most_seconds=on_one.seconds)
+    best, variables = (on_all, {}) if on_all.seconds < on_one.seconds else (on_one, one_thread)
+    if best.seconds > LONG_SCRIPT_SECONDS:
+        return best
+    return median([best, *(run(variables=variables) for _ in range(RUNS - 1))])
 
 
 def time_job(name: str, file: Path, folder: Path) -> None:
     """Run logitlab with its defaults. The script then tunes a penalty only if logitlab did."""
     solver, aim = SOLVERS_AND_AIMS[name]
-    ours = measure_logitlab(folder, "run", file, "--target", "y")
+    ours = measure_ours(folder, "run", file, "--target", "y")
     penalty = json.loads((folder / "results" / "run.json").read_bytes())["penalty"]
     tuning = ["--tune"] if penalty["tuned"] else []
     print_row(name, measure_script(folder, "train", file, solver, *tuning), ours, aim)
     if name == "loans":
-        ours = measure_logitlab(folder, "predict", file)
+        ours = measure_ours(folder, "predict", file)
         script = measure_script(folder, "predict", file)
         print_row("predict on loans", script, ours, AIM_OF_PREDICT)
 

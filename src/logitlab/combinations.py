@@ -4,6 +4,8 @@ from typing import Any
 
 from logitlab.errors import UserError
 
+Allowed = dict[str, list[Any]]  # the values that each key may have
+
 UNSET: list[Any] = [None, [], {}]
 LINEAR = {"features.form": ["linear"]}
 IN_MEMORY = {"compute": ["memory"]}
@@ -36,14 +38,14 @@ OF_MATCHED_SETS = {
     "decision.threshold": [0.5],
     **{f"decision.{key}": UNSET for key in ("costs", "recall", "precision")},
 }
-OF_STRATA = {
+OF_STRATA: Allowed = {
     "inference.errors": ["auto", "robust", "clustered"],
     "data.weight_kind": [None, "sampling"],
 }
 OF_AN_ORDER = {"penalty": ["auto", "none", "ridge", "lasso", "elasticnet"], "data.offset": UNSET}
 
 # With each setting, other keys may have only these values. A key alone stands for any value of it.
-ALLOWED_WITH: dict[str, dict[str, list[Any]]] = {
+ALLOWED_WITH: dict[str, Allowed] = {
     "data.matched": LINEAR | ALL_COLUMNS | IN_MEMORY | OF_MATCHED_SETS,
     "data.offset": LINEAR | ALL_COLUMNS | IN_MEMORY,
     "data.strata": IN_MEMORY | OF_STRATA,

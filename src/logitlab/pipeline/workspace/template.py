@@ -73,8 +73,8 @@ def write_project(folder: Path, name: str, requirement: str) -> None:
         else:
             write_text(folder / path, _read(TEMPLATE / path))
     for config in (folder / "conf" / "data").glob("*.yaml"):
-        path = (yaml.load(_read(config), yaml.BaseLoader) or {}).get("path")
-        if path not in (None, "null") and not (SAMPLES / Path(path).name).exists():
+        data = (yaml.load(_read(config), yaml.BaseLoader) or {}).get("path")
+        if data not in (None, "null") and not (SAMPLES / Path(data).name).exists():
             config.unlink()
     for notebook in (folder / "notebooks").rglob("*.ipynb"):
         write_text(notebook, _without_outputs(_read(notebook)))

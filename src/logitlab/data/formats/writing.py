@@ -27,6 +27,9 @@ _FORMULA = r"^[ \n]*[=+@\t\r-]"
 _HARMLESS = r"^[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *$"  # a number, or a lone dash
 _MAY_START_A_FORMULA = np.isin(np.arange(256), list(b" \n=+@\t\r-"))  # by a cell's first byte
 GZIP_LEVEL = 4  # higher levels take much longer, and save little
+# Parquet gives up a column's dictionary at this size. With Arrow's own limit of a megabyte, it
+# hashes every measurement of a piece, which takes most of the time and makes the file larger.
+DICTIONARY_BYTES = 16_384
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,7 @@ class _ParquetPieces:
 
     def copy_to(self, file: IO[bytes]) -> None:
         schema = pa.schema(self.types)
-        with pq.ParquetWriter(file, schema) as writer:
+        with pq.ParquetWriter(file, schema, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer:
             for size in self.piece_sizes:
                 table = pa.ipc.open_stream(self.scratch.read(size)).read_all()
                 columns = [_column_as(field, table) for field in schema]

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from support import coefficients, load, patients, table_of
 
-from logitlab.analysis.recalibration.refit import refit
+from logitlab.analysis.recalibration.refit import logits_of, refit
 from logitlab.cli import main
 from logitlab.errors import UserError
 from logitlab.report.page import Page
@@ -143,7 +143,7 @@ def test_noise_scores_as_noise(trained):
     for _ in range(30):
         noise = replace(table, rows=table.rows.assign(y=rng.permutation(table.y)))
         with suppress(UserError):  # About half have a slope below 0.
-            refitted = refit(model, noise, folds=5, seed=0)
+            refitted = refit(model, noise, logits_of(model, noise), folds=5, seed=0)
             assert refitted.curve[-1] < no_predictors
             losses.append(refitted.held_out.losses.mean())
     assert 8 < len(losses) < 22

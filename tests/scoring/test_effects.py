@@ -10,7 +10,7 @@ from support import settings_for, table_of
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.fit import fit_model
-from logitlab.analysis.recalibration.refit import refit
+from logitlab.analysis.recalibration.refit import logits_of, refit
 from logitlab.scoring.model import Model
 from logitlab.scoring.points import PointScale
 from logitlab.scoring.predictor import Predictor
@@ -151,7 +151,8 @@ def test_a_recalibrated_card_has_whole_points(card):
     frame = loans(seed=3)
     z = (SCALE.offset - Predictor(card).predict(frame)["score"]) / SCALE.factor
     frame["y"] = (np.random.default_rng(0).random(len(z)) < expit(0.7 * z - 0.4)).astype(int)
-    refitted = refit(card, typed(frame), folds=3, seed=0)
+    table = typed(frame)
+    refitted = refit(card, table, logits_of(card, table), folds=3, seed=0)
     points = -SCALE.factor * np.array(refitted.model.coefficients)[0, 1:]
     np.testing.assert_allclose(points, points.round(), atol=1e-9)
     log_p = refitted.held_out.log_p

@@ -45,8 +45,8 @@ def recalibrate(
     with TemporaryDirectory() as scratch, tracker(project, settings) as track:
         draft = Path(scratch)
         with Progress("Recalibrating"):
-            table, findings = rows_for_recalibration(project, source, file, settings)
-            assessment = assess_recalibration(source, table, findings, settings)
+            table, z, findings = rows_for_recalibration(project, source, file, settings)
+            assessment = assess_recalibration(source, table, z, findings, settings)
             command = _command(project, model_name, file, out, overrides)
             write_folder(assessment, command, draft)
         publish(list(draft.iterdir()), out)

@@ -162,10 +162,15 @@ def labelled_table(
 ) -> Table:
     """Type the rows that have an outcome, by a schema that is already decided.
 
+    `parsed` holds the columns of numbers that have already been read from these same cells.
     Sampling weights are divided by `mean_weight` or, if these rows are all, by their own mean.
     A piece of a file cannot show which rows are copies, so it saves time with `seeks_copies=False`.
     """
+    all_rows = cells.frame.index
     cells, y = _rows_with_outcome(cells, schema, read_log)
+    if parsed and len(y) < len(all_rows):
+        kept = all_rows.isin(cells.frame.index)
+        parsed = {name: Numbers(of.values[kept], of.stray[kept]) for name, of in parsed.items()}
     typed = parse_predictors(schema.with_offset_as_column(), cells, parsed)
     _label_unticked_boxes(schema, typed.features)
 

@@ -42,6 +42,18 @@ class Typed:
             return self.features
         return pd.concat([self.features, self.sources], axis=1)
 
+    def numbers(self, schema: Schema) -> dict[str, Numbers]:
+        """Return the predictors that were read as numbers, so that they need not be read again."""
+        numbers = {}
+        for column in schema.plain_columns:
+            if column.kind in ("number", "pixel"):
+                values = self.features[column.name]
+                is_stray = np.zeros(len(values), bool)
+                if column.name in self.strays:
+                    is_stray = values.index.isin(self.strays[column.name].index)
+                numbers[column.name] = Numbers(values.to_numpy(), is_stray)
+        return numbers
+
     def gap_counts(self) -> dict[str, int]:
         """Count the gaps in each of `all_columns`."""
         is_gap = self.all_columns.isna()

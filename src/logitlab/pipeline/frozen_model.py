@@ -17,11 +17,13 @@ from logitlab.analysis.evaluation.drift import Drift
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.analysis.evaluation.thresholds import EVEN_ODDS
+from logitlab.analysis.recalibration.refit import logits_of
 from logitlab.analysis.recalibration.results import (
     Source,
     require_enough_rows,
     warning,
 )
+from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
@@ -92,14 +94,15 @@ def assess_on_file(
     cells = read_cells(file, reading)
     cells, read_log, of_seen_rows = without_seen_rows(project, model, source.origins, file, cells)
     typed = typed_for(model, cells)
-    table = labelled_table(cells, model.data, read_log)
+    table = labelled_table(cells, model.data, read_log, parsed=typed.numbers(model.data))
     grouping = None
     of_groups: list[Finding] = []
     if settings and keeps_groups:
         grouping, of_groups = _groups_of_training(model, table, settings, cells)
     elif settings:
         grouping = group_rows(table, settings, lambda: cells)
-    drift = _drift_of(model, table)
+    log_p = log_probabilities(model, table.features)
+    drift = _drift_of(model, table, log_p)
     findings = Findings([*of_seen_rows, *_findings(drift, typed, table), *of_groups])
     facts = RunFacts(
         status=model.status,
@@ -111,7 +114,9 @@ def assess_on_file(
         data_md5=md5(file),
         validation="of a frozen model on this file",
     )
-    assessment = assess(model, table, findings, facts, decision=decision, grouping=grouping)
+    assessment = assess(
+        model, table, findings, facts, decision=decision, grouping=grouping, log_p=log_p
+    )
     return replace(assessment, judged_model=source.description), drift
 
 
@@ -134,8 +139,8 @@ def _groups_of_training(
 
 def rows_for_recalibration(
     project: Project, source: Source, file: Path, settings: Settings
-) -> tuple[Table, list[Finding]]:
-    """Read the file's labelled rows, leaving out those that the model was trained on."""
+) -> tuple[Table, Floats, list[Finding]]:
+    """Return the file's labelled rows that are new to the model, its logits, and the findings."""
     model = source.model
     options = ReadOptions(**settings.data.model_dump(include=set(FileSettings.model_fields)))
     cells = read_for(model, file, options)
@@ -145,19 +150,23 @@ def rows_for_recalibration(
     if any(origin.get("data.md5") == md5(file) for origin in recalibrations):
         findings.append(warning("The old model was recalibrated on this file, which flatters it."))
     typed = typed_for(model, cells)
+    parsed = typed.numbers(model.data)
 
-    table = labelled_table(cells, model.data, read_log.model_copy(deep=True))
+    table = labelled_table(cells, model.data, read_log.model_copy(deep=True), parsed=parsed)
     require_enough_rows(table)
     groups = table.unit_numbers.max() + 1
     if model.data.group and groups < FEWEST_CLUSTERS:
         # A model is often recalibrated for one site, and then its rows are all that can vary.
-        table = labelled_table(cells, model.data.model_copy(update={"group": None}), read_log)
+        ungrouped = model.data.model_copy(update={"group": None})
+        table = labelled_table(cells, ungrouped, read_log, parsed=parsed)
         message = (
             f'The file has only {counted(groups, "group")} of "{model.data.group}", so its rows '
             "were taken as independent. The scores and intervals do not hold for other groups."
         )
         findings.append(warning(message))
-    return table, [*findings, *_findings(_drift_of(model, table), typed, table)]
+    z = logits_of(model, table)
+    drift = _drift_of(model, table, model.classifier.log_probabilities(z))
+    return table, z, [*findings, *_findings(drift, typed, table)]
 
 
 def _load(path: Path, run_folder: Path | None) -> Source:
@@ -198,10 +207,11 @@ def _findings(drift: Drift, typed: Typed, table: Table) -> list[Finding]:
     ]
 
 
-def _drift_of(model: Model, table: Table) -> Drift:
+def _drift_of(model: Model, table: Table, log_p: Floats) -> Drift:
+    """Count each row of the file once, though under `data.trials` the table may hold it twice."""
     drift = Drift(model)
-    features = table.file_features
-    drift.add(features, np.exp(log_probabilities(drift.model, features)))
+    is_first = ~table.features.index.duplicated()
+    drift.add(table.file_features, np.exp(log_p[:, is_first]))
     return drift
 
 

@@ -227,15 +227,19 @@ def assess(
     *,
     decision: DecisionSettings | None = None,
     grouping: Grouping | None = None,
+    log_p: Floats | None = None,
 ) -> Assessment:
     """Score the model on the table.
 
     Without `training`, the model is frozen and the table's rows are new to it. With `training`,
     they are the rows that it was trained on: its validation then gives the out-of-sample scores,
     and the threshold is chosen. A frozen model keeps its threshold, unless there is a `decision`.
+    A caller that has already scored the table with this model gives the result as `log_p`.
     """
     classes = model.data.classes
-    of_table = Predictions.of(log_probabilities(model, table.features), table)
+    if log_p is None:
+        log_p = log_probabilities(model, table.features)
+    of_table = Predictions.of(log_p, table)
     validated = training.validation.predictions if training else None
     predictions = training.validation.held_out() if training and validated else of_table
 

@@ -83,10 +83,12 @@ class Refit:
     log_loss_change: Difference  # from the old predictions to the held-out ones
 
 
-def refit(model: Model, table: Table, folds: int, seed: int) -> Refit:
-    """Fit the line to all rows for the new model, and to each fold's training rows for scores."""
+def refit(model: Model, table: Table, z: Floats, folds: int, seed: int) -> Refit:
+    """Fit the line to all rows for the new model, and to each fold's training rows for scores.
+
+    `z` holds the model's logits of the table's rows.
+    """
     strategy = model.classifier
-    z = _logits(model, table)
     problems = problems_of(strategy, z, table.y)
     fit = fit_line(problems, table.weight)
     _require_positive_slope(fit, problems, table)
@@ -98,7 +100,7 @@ def refit(model: Model, table: Table, folds: int, seed: int) -> Refit:
     old_losses = []
     for fold, split in enumerate(splits):
         is_tested = split.test > 0
-        line = fit_line(problems, split.train).line
+        line = fit_line(problems, split.train, near=fit).line
         if model.scorecard:  # The card is judged as it would be used, in whole points.
             card = _with_line(model, line, table, split.train)
             log_p = card.log_probabilities(table.features[is_tested])
@@ -127,11 +129,15 @@ def refit(model: Model, table: Table, folds: int, seed: int) -> Refit:
     )
 
 
-def fit_line(problems: list[Problem], weight: Floats) -> LineFit:
-    """Fit by maximum likelihood. On separated rows no slope is best, so it is held at 1."""
+def fit_line(problems: list[Problem], weight: Floats, near: LineFit | None = None) -> LineFit:
+    """Fit by maximum likelihood. On separated rows no slope is best, so it is held at 1.
+
+    `near` is a fit to much the same rows, from which fewer steps are needed.
+    """
     holds_slope = are_separated(problems, weight, 1) or are_separated(problems, weight, -1)
     objective = RecalibrationObjective(problems, weight, holds_slope)
-    points = list(islice(newton(objective, _start(objective), Training()), MOST_STEPS))
+    start = near.thetas[-1] if near and not holds_slope else _start(objective)
+    points = list(islice(newton(objective, start, Training()), MOST_STEPS))
     if not points[-1].is_last:
         raise UserError(
             "The recalibration did not converge. Look for rows with extreme values, which "
@@ -150,7 +156,7 @@ def _start(objective: RecalibrationObjective) -> Floats:
     return min(old_model, even_odds, key=lambda theta: objective.at(theta).value)
 
 
-def _logits(model: Model, table: Table) -> Floats:
+def logits_of(model: Model, table: Table) -> Floats:
     """Encode the rows in batches, so that no matrix of all rows is made."""
     coefficients = np.array(model.coefficients)
     require_memory(BYTES_A_LOGIT * len(coefficients) * len(table), "Recalibrating")

@@ -25,6 +25,7 @@ from logitlab.analysis.evaluation.run_record import Origin
 from logitlab.analysis.fitting.coefficients import estimates
 from logitlab.analysis.fitting.result import TrainingResult
 from logitlab.analysis.recalibration.refit import Refit, refit
+from logitlab.arrays import Floats, Ints
 from logitlab.checks.finding import Finding, Findings
 from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.data.table import Table
@@ -59,10 +60,13 @@ class Source:
 
 
 def assess_recalibration(
-    source: Source, table: Table, findings: list[Finding], settings: Settings
+    source: Source, table: Table, z: Floats, findings: list[Finding], settings: Settings
 ) -> Assessment:
-    """Recalibrate the source on the table of the file `data.path`, and score the new model."""
-    refitted = refit(source.model, table, settings.validation.folds, settings.seed)
+    """Recalibrate the source on the table of the file `data.path`, and score the new model.
+
+    `z` holds the source's logits of the table's rows.
+    """
+    refitted = refit(source.model, table, z, settings.validation.folds, settings.seed)
     model = refitted.model
     message = "The intercept and slope of a trained model were refitted."
     if model.status != Status.CONVERGED:
@@ -96,24 +100,25 @@ def assess_recalibration(
     )
     all_findings = Findings([*_findings_on(refitted, table), *findings])
     training = TrainingRun(result, validation, settings.decision)
-    assessment = assess(model, table, all_findings, facts, training)
+    log_p = log_probabilities(model, table.features)
+    assessment = assess(model, table, all_findings, facts, training, log_p=log_p)
 
     # The new model has its threshold only now.
     assert facts.recalibration
-    changes = _changed_decisions(refitted, source.model, assessment.model, table)
+    before = decide(refitted.old.p, source.model.threshold)
+    after = decide(np.exp(log_p), assessment.model.threshold)
+    changes = _changed_decisions(before, after, table)
     recalibration = facts.recalibration.model_copy(update=changes)
     facts = assessment.facts.model_copy(update={"recalibration": recalibration})
     return replace(assessment, facts=facts, judged_model=source.description)
 
 
-def _changed_decisions(refitted: Refit, old: Model, new: Model, table: Table) -> dict[str, int]:
-    before = decide(refitted.old.p, old.threshold)
-    after = decide(np.exp(log_probabilities(new, table.features)), new.threshold)
+def _changed_decisions(before: Ints, after: Ints, table: Table) -> dict[str, int]:
     counts = {
         "decisions": table.observations.sum(),
         "decisions_changed": table.observations[after != before].sum(),
     }
-    if refitted.old.is_binary:
+    if len(table.schema.classes) == 2:
         counts["newly_flagged"] = table.observations[after > before].sum()
     return {name: round(count) for name, count in counts.items()}
 

@@ -224,7 +224,7 @@ class CrudeModel:
         return self.predictor.observed(self.predictor.design.table.features)[:, None]
 
     def _completed_values(self, completed: Completed) -> Floats:
-        observed = self.predictor.observed(completed.design.table.features)[completed.complete]
+        observed = self.predictor.in_design[completed.complete]
         return np.append(observed, self.predictor.observed(completed.completion.features))[:, None]
 
     def _scaling_of(self, rows: Rows) -> Scaling:

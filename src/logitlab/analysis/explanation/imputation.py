@@ -15,13 +15,15 @@ The outcome helps to fill each gap, which is why these values never reach the mo
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, log
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from logitlab.analysis.explanation.completed import Completed, Completion
-from logitlab.analysis.explanation.predictors import StudiedColumn, predictors_of
+from logitlab.analysis.explanation.predictors import StudiedColumn, Values, predictors_of
 from logitlab.analysis.fitting.design import JOINT_STRATEGY, Design
 from logitlab.arrays import Floats, Ints, Matrix, dense
 from logitlab.data.labels import MISSING
@@ -151,6 +153,11 @@ class _Donors:
     values: dict[str, Floats]  # by column; NaN in a gap that has not been drawn yet
     X: Matrix
 
+    @cached_property
+    def by_column(self) -> Matrix:
+        """This is X in a form that gives a few columns without reading all the others."""
+        return self.X.tocsc() if sparse.issparse(self.X) else self.X
+
 
 class _GappyColumn:
     """This holds one column's present values, and says which rows must share a value.
@@ -162,7 +169,7 @@ class _GappyColumn:
         self.predictor = predictor
         self.name = predictor.name
         table = predictor.design.table
-        self.observed = predictor.observed(table.features)
+        self.observed = predictor.in_design
         self.owner_of_row: Ints | None = None
         if table.schema.group and _belongs_to_subjects(self.observed, table.unit_numbers):
             self.owner_of_row = table.unit_numbers
@@ -179,6 +186,7 @@ class _GappyColumn:
             self.gaps if self.owner_of_row is None else self.owner_of_row[incomplete[self.gaps]]
         )
         _, self.first_gaps, self.owners = np.unique(owners, return_index=True, return_inverse=True)
+        self.y = table.y[incomplete[self.gaps]]
         self.likelihood_weight: Floats | None = None
 
     def worth(self, beta: Floats) -> Floats:
@@ -249,17 +257,28 @@ class _Chain:
             if not len(column.gaps):
                 continue
             used = np.append(np.arange(len(beta)), place)
-            terms = column.predictor.terms
-            before = self.completed.completion.X[column.gaps][:, terms] @ slopes[:, 1 + terms].T
             partners = self._partners(column)
-            self._draw(column, donors, slopes[used], of_donors[used], of_rows[used], partners)
+            before = self._present_effects(column, partners, slopes)
+            z_of_others = of_rows[: len(beta), column.gaps] - before[: len(beta)]
+            self._draw(
+                column, donors, slopes[used], of_donors[used], of_rows[place], z_of_others, partners
+            )
             if partners:  # Their products have changed too.
                 self._complete()
                 of_rows = logits(self.completed.completion.X, slopes, self._offsets(self.positions))
             else:
                 after = column.predictor.effects(column.values[column.gaps], {}, slopes)
-                of_rows[:, column.gaps] += after - before.T
+                of_rows[:, column.gaps] += after - before
         self._complete()
+
+    def _present_effects(self, column: _GappyColumn, partners: Values, slopes: Floats) -> Floats:
+        """Give what the column's terms now add to each row of slopes, as (slopes, gaps)."""
+        predictor = column.predictor
+        present = column.values[column.gaps]
+        if np.isnan(present).any():  # Before the first draw, only the matrix has a fill.
+            X = self.completed.completion.X[column.gaps][:, predictor.terms]
+            return (X @ slopes[:, 1 + predictor.terms].T).T
+        return predictor.effects(present, partners, slopes)
 
     def _offsets(self, positions: Ints) -> Floats | None:
         """Give what the offset adds to each logit and each score of these rows of the design."""
@@ -337,19 +356,16 @@ class _Chain:
         donors: _Donors,
         slopes: Floats,
         of_donors: Floats,
-        of_rows: Floats,
+        row_scores: Floats,
+        z_of_others: Floats,
         partners: dict[str, Floats],
     ) -> None:
         """Draw one column's gaps. The last of `slopes` gives its score, and the others logits."""
         beta = slopes[:-1]
         terms = column.predictor.terms
-        X = self.completed.completion.X
-        z_of_others = (
-            of_rows[:-1, column.gaps] - (X[column.gaps][:, terms] @ beta[:, 1 + terms].T).T
-        )
-        donor_scores, scores = of_donors[-1], of_rows[-1, column.gaps[column.first_gaps]]
+        donor_scores, scores = of_donors[-1], row_scores[column.gaps[column.first_gaps]]
         if column.owner_of_row is not None:
-            by_owner = self._mean_scores(column, slopes[-1:], of_rows[-1])
+            by_owner = self._mean_scores(column, slopes[-1:], row_scores)
             donor_scores = by_owner[donors.positions]
             scores = by_owner[self.positions[column.gaps[column.first_gaps]]]
 
@@ -364,7 +380,7 @@ class _Chain:
         tries = TRIES_FOR_A_LIKE_RISK if len(column.predictor.levels or []) > 2 else 1
         near = _matches(donor_scores, counts, scores, (tries, CANDIDATES), self.rng)
         if tries > 1:
-            donor_z = of_donors[:-1] - (donors.X[:, terms] @ beta[:, 1 + terms].T).T
+            donor_z = of_donors[:-1] - (donors.by_column[:, terms] @ beta[:, 1 + terms].T).T
             distances = np.zeros(near.shape)
             for of_donor, of_gap in zip(donor_z, z_of_others[:, column.first_gaps], strict=True):
                 distances += np.abs(of_donor[near] - of_gap)
@@ -392,8 +408,7 @@ class _Chain:
     ) -> Floats:
         """Say how well one value for each owner explains the outcomes of the owner's rows."""
         z = z_of_others + column.predictor.effects(values[column.owners], partners, beta)
-        y = self.design.table.y[self.positions[column.gaps]]
-        of_rows = _log_probabilities(z, self.is_ordinal)[y, np.arange(len(y))]
+        of_rows = _log_probabilities(z, self.is_ordinal)[column.y, np.arange(len(column.y))]
         if column.owner_of_row is None:
             return of_rows
         observations = self.observations[column.gaps]
@@ -425,9 +440,10 @@ class _Chain:
         }
 
     def _complete(self) -> None:
-        features = self.cells.copy(deep=False)
+        cells = dict(self.cells.items())
         for column in self.columns:
-            features[column.name] = column.predictor.filled(self.cells[column.name], column.values)
+            cells[column.name] = column.predictor.filled(cells[column.name], column.values)
+        features = pd.DataFrame(cells, copy=False)
         X = self.design.recipe.matrix(features)
         completion = Completion(self.positions, features, X, self.weight)
         self.completed = self.completed.with_completion(completion)
@@ -449,8 +465,10 @@ def _matches(
     order = np.repeat(order, counts[order])
     in_order = donor_scores[order]
     margin = SAME_SCORE * (np.abs(in_order[[0, -1]]).max() or 1.0)
-    first = np.searchsorted(in_order, scores - margin)
-    last = np.searchsorted(in_order, scores + margin)
+    rising = np.argsort(scores)  # A search is several times quicker for values in order.
+    first, last = np.empty((2, len(scores)), int)
+    first[rising] = np.searchsorted(in_order, scores[rising] - margin)
+    last[rising] = np.searchsorted(in_order, scores[rising] + margin)
     size = np.maximum(ceil(len(order) ** 0.5), last - first)
     first = np.clip((first + last - size) // 2, 0, len(order) - size)
     return order[first + (size * rng.random((*shape, len(scores)))).astype(int)]

@@ -109,6 +109,11 @@ class StudiedColumn:
             return codes.astype(float)
         return np.where(features[self.name].array.isna(), np.nan, codes)
 
+    @cached_property
+    def in_design(self) -> Floats:
+        """These are the observed values in all rows, which every completion needs again."""
+        return self.observed(self.design.table.features)
+
     def values_in(self, features: pd.DataFrame, X: Matrix) -> Floats:
         """Return the column in some rows of the design. Its gaps are read back from their X."""
         values = self.observed(features)
@@ -142,7 +147,7 @@ class StudiedColumn:
         """Put values into the gaps of the column's cells. This undoes `observed`."""
         if not self.levels:
             return pd.Series(values, cells.index)
-        codes = cells.cat.codes.to_numpy(copy=True)
+        codes = cells.array.codes.copy()
         is_filled = (codes < 0) & ~np.isnan(values)
         codes[is_filled] = self._cell_codes[values[is_filled].astype(int)]
         return pd.Series(pd.Categorical.from_codes(codes, dtype=cells.dtype), cells.index)

@@ -168,7 +168,7 @@ class PooledFits:
         if fit.status != Status.CONVERGED:
             raise NoFit("the fit without shrinkage does not converge")
         try:
-            inference = errors.infer(objective, fit, profile=False)
+            inference = errors.infer(objective, fit, profile=False, statistics=False)
         except NotValid as reason:
             return ExplanatoryFit(objective, fit, None, str(reason))
         is_profiled = errors.trusts_likelihood and self.wants_profiles(objective)

@@ -75,7 +75,9 @@ class ErrorModel:
             return name
         return f"{name} ({np.max(self.clusters) + 1:,} clusters, with a small-sample correction)"
 
-    def infer(self, objective: LogLoss, fit: Fit, profile: bool) -> Inference:
+    def infer(
+        self, objective: LogLoss, fit: Fit, profile: bool, statistics: bool = True
+    ) -> Inference:
         """Test and bound every coefficient of the fit, or raise `NotValid`."""
         if self.obstacle:
             raise NotValid(self.obstacle)
@@ -87,4 +89,5 @@ class ErrorModel:
             sampling=self.sampling,
             strata=self.strata,
             profile=profile,
+            statistics=statistics,
         )

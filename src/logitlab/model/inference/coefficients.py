@@ -87,12 +87,14 @@ def infer(
     sampling: bool = False,
     strata: Strata | None = None,
     profile: bool = True,
+    statistics: bool = True,
     level: float = 0.95,
 ) -> Inference:
     """Test and bound every coefficient of a fit, or raise `NotValid`.
 
     Robust and clustered errors do not trust the likelihood, so their intervals are Wald's. The
     same holds with `sampling`, which takes the weights for sampling weights instead of counts.
+    The `statistics` of the whole fit cost one more pass over the rows.
     """
     _require_valid_fit(objective, fit)
     has_clusters = sampling or clusters is not None
@@ -129,7 +131,7 @@ def infer(
         margin = stdtrit(df, upper_tail) * se
         low = estimate - margin
         high = estimate + margin
-        statistics = _fit_statistics(objective, fit.theta, parameters=len(estimate))
+        of_fit = _fit_statistics(objective, fit.theta, len(estimate)) if statistics else {}
 
     by_logit = (1, -1) if objective.shares_slopes else (-1, objective.width)
     wald = Inference(
@@ -138,7 +140,7 @@ def infer(
         p=p.reshape(by_logit),
         low=low.reshape(by_logit),
         high=high.reshape(by_logit),
-        statistics=statistics,
+        statistics=of_fit,
         covariance=covariance,
         inverse_information=bread,
         df=df.reshape(by_logit),

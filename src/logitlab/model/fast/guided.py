@@ -40,9 +40,7 @@ def guided_lbfgs(
 ) -> Iterator[Point]:
     """Yield the points after `point` until the fit converges. `sample` gives the first guess."""
     is_smooth = objective.l1 is None
-    renewal_price = UNAFFORDABLE
-    if is_smooth:
-        renewal_price = price_of_exact(objective) / _price_of_step(objective)
+    renewal_price = steps_for_exact(objective) if is_smooth else UNAFFORDABLE
     can_replace_sample = sample is not objective and renewal_price < UNAFFORDABLE
     guide = objective.guide if is_smooth else None
     guess_at, guess_is_exact = _first_guess(objective, sample)
@@ -183,6 +181,11 @@ def price_of_exact(objective: LogLoss) -> float:
     overhead = 3e4
     factors = overhead + _price_of_factor(objective.size)
     return grams * _price_of_gram(objective) + factors
+
+
+def steps_for_exact(objective: LogLoss) -> float:
+    """Return the number of steps that cost as much as the exact Hessian."""
+    return price_of_exact(objective) / _price_of_step(objective)
 
 
 def _price_of_by_class(objective: LogLoss) -> float:

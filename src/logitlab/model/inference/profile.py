@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Matrix
+from logitlab.model.fast.guided import steps_for_exact
 from logitlab.model.fast.kernels import quickened
 from logitlab.model.linalg import TINY, Cholesky
 from logitlab.model.objective import LogLoss, Objective, Point, Solver
@@ -83,9 +84,11 @@ class HeldFits:
         # If the objective were quadratic, the other terms would take over in just this way.
         starts = emptied, emptied + solver(self.hessian @ (self.best.theta - emptied))
         history = LbfgsHistory(held, solver)
+        # Firth's gradient takes a Hessian of its own, so the price holds for the plain loss alone.
+        price = steps_for_exact(self.objective) if type(self.objective) is LogLoss else 0.0
         with np.errstate(over="ignore", invalid="ignore"):
             start = min(map(held.at, starts), key=lambda point: point.value)
-            end = history.refit(start, 10.0**-DEVIANCE_DIGITS / self.n)
+            end = history.refit(start, 10.0**-DEVIANCE_DIGITS / self.n, price)
         return end.value - self.best.value
 
     def limit(self, contrast: Floats, z: float) -> float:

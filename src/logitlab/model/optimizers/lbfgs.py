@@ -13,6 +13,7 @@ from logitlab.model.optimizers.newton import backtrack
 REMEMBERED_STEPS = 10  # Nocedal and Wright advise between 3 and 20.
 LEAST_CURVATURE = 1e-30  # A step that shows less than this is rounding error, and is ignored.
 STEPS_A_HESSIAN = 8  # A refit that needs more has left its Hessian behind, and gets a new one.
+MOST_STEPS_A_HESSIAN = 40  # It gets one after this many, whatever that costs.
 MOST_HESSIANS = 50  # far more than a refit needs; it only guards against an endless loop
 
 
@@ -84,10 +85,14 @@ class LbfgsHistory:
             self.gamma = sy / yy
         return new_point
 
-    def refit(self, point: Point, least_gain: float) -> Point:
-        """Descend from a point near the minimum, until a step promises less than `least_gain`."""
+    def refit(self, point: Point, least_gain: float, hessian_price: float = 0.0) -> Point:
+        """Descend from a point near the minimum, until a step promises less than `least_gain`.
+
+        A new Hessian costs `hessian_price` steps, so that many are tried with the old one first.
+        """
+        patience = int(np.clip(hessian_price, STEPS_A_HESSIAN, MOST_STEPS_A_HESSIAN))
         for _ in range(MOST_HESSIANS):
-            for steps_taken in range(STEPS_A_HESSIAN):
+            for steps_taken in range(patience):
                 step, slope = self.step(point)
                 # A slow descent underrates what is left to gain, so it must show more digits.
                 if not -slope >= max(least_gain / 10 ** (steps_taken // 2), self.objective.noise):

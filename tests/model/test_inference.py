@@ -6,10 +6,22 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from sklearn import linear_model
+from sklearn.metrics import log_loss
 from support import R_MODELS, r_model, simulated
 
 from logitlab import LogisticRegression
 from logitlab.errors import UserError
+from logitlab.model.fast.guided import steps_for_exact
+from logitlab.model.inference.profile import HeldFits
+from logitlab.model.objective import LogLoss
+from logitlab.model.optimizers import Training
+from logitlab.model.optimizers.lbfgs import STEPS_A_HESSIAN
+from logitlab.model.penalties import Penalty
+from logitlab.model.rows import Rows
+from logitlab.model.scaling import centring
+from logitlab.model.strategies import Softmax
+from logitlab.model.training import train
 
 
 def column(coefficients, key):
@@ -128,3 +140,20 @@ def test_invalid_inference_is_refused(options):
     X, y = simulated(classes=3)
     with pytest.raises(UserError, match="no valid standard errors"):
         LogisticRegression(**options).fit(X, y).inference(X, y)
+
+
+def test_a_nested_refit_with_a_costly_hessian_loses_what_a_fresh_fit_loses():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 20))
+    y = (X @ rng.normal(scale=0.4, size=(20, 12)) + rng.gumbel(size=(2000, 12))).argmax(axis=1)
+    rows = Rows(X, y, None, Softmax(12))
+    objective = LogLoss(rows, Penalty(), centring(rows))
+    assert steps_for_exact(objective) > STEPS_A_HESSIAN
+
+    def least_loss(columns):
+        oracle = linear_model.LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10)
+        return log_loss(y, oracle.fit(columns, y).predict_proba(columns))
+
+    fits = HeldFits(objective, train(objective, Training()).theta)
+    expected = least_loss(X[:, 3:]) - least_loss(X)
+    assert fits.loss_without(np.arange(3)) == pytest.approx(expected, abs=1e-9)

@@ -337,8 +337,10 @@ def parse_number_columns(
         by_column = map(Numbers, numbers.values.reshape(shape), numbers.stray.reshape(shape))
         return dict(zip(names, by_column, strict=True))
 
-    is_small = len(frame) * len(readings) < CELLS_IN_A_BATCH
-    map_over = map if is_small else map_in_threads
+    # Only text takes long enough to pay for threads.
+    dtypes = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    text_columns = sum(name in readings and dtype.kind not in "iuf" for name, dtype in dtypes)
+    map_over = map if len(frame) * text_columns < CELLS_IN_A_BATCH else map_in_threads
     parsed: dict[str, Numbers] = {}
     for batch in map_over(parse, batches(frame, readings)):
         parsed |= batch

@@ -50,9 +50,11 @@ class Spread(Stored):
         return len(self.deciles) + 2
 
     def bins(self, values: Floats) -> Ints:
-        """Return each value's bin."""
-        bins = np.searchsorted(self.deciles, values)
-        return np.where(np.isnan(values), self.bin_count - 1, bins)
+        """Return each value's bin. For so few bins, comparing is far quicker than searching."""
+        bins = np.zeros(len(values), np.int8)
+        for decile in self.deciles:
+            bins += values > decile
+        return np.where(np.isnan(values), self.bin_count - 1, bins.astype(np.int64))
 
     def counts(self, values: Floats) -> Ints:
         """Return the number of values in each bin, without finding the bin of each."""

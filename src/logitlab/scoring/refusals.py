@@ -147,13 +147,18 @@ class OtherDecimalMark:
         """Look at the next piece of the file."""
         if cells.decimal:
             return
-        if all(dtype.kind in "iuf" for dtype in cells.frame.dtypes.tolist()):
+        # A number that is stored as such has no mark to doubt.
+        dtypes = zip(cells.frame.columns.tolist(), cells.frame.dtypes.tolist(), strict=True)
+        with_text = {name for name, dtype in dtypes if dtype.kind not in "iuf"}
+        if not with_text:
             return
         if self.rewritten is None:
             self.rewritten = self._rewritten_marks(cells.frame)
         numbers = float_columns(typed.all_columns)
         for mark, columns in self.columns_by_mark.items():
             for name, name_in_file in match_names(columns, cells.frame.columns.tolist()).items():
+                if name_in_file not in with_text:
+                    continue
                 if mark in self.rewritten:
                     text = _written_text(cells.frame[name_in_file])
                     rows: Ints = np.flatnonzero(has_two_readings(text))

@@ -133,6 +133,17 @@ def test_trials_count_as_their_rows(cli):
     assert_line_is_scikit_learns(cli, rows, np.ones(240), np.arange(240))
 
 
+def test_rows_without_an_outcome_shift_no_other_cell(cli, project):
+    frame = elsewhere().astype({"dose": object})
+    frame.loc[[3, 10], "dose"] = "spilt"
+    frame.loc[::5, "ill"] = None
+    recalibrate(cli, frame)
+    recalibrate(cli, frame.dropna(), out="labelled")
+    with_blanks, without = (Model.load(Path(out, "model.json")) for out in ("local", "labelled"))
+    assert with_blanks.coefficients == without.coefficients
+    assert with_blanks.profiles == without.profiles
+
+
 def test_noise_scores_as_noise(trained):
     """In sample a line always beats no predictors. Out of sample, on noise, it must not."""
     model = Model.load(trained / "results" / "model.json")

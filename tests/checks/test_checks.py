@@ -157,7 +157,9 @@ def test_on_text_every_check_runs_or_says_why_not():
     notes = [" ".join(RNG.choice(list("abcdefghij"), 7)) for _ in range(600)]
     findings = run_checks(table_of(SOUND.assign(note=notes)), defaults())
     assert {finding.check for finding in findings} == set(CHECKS)
-    assert all("words" in f.message for f in findings if f.values.get("applies") is False)
+    reasons = {f.check: f.message for f in findings if f.values.get("applies") is False}
+    assert "strategy=ordinal" in reasons.pop("proportional_odds")
+    assert all("words" in reason for reason in reasons.values())
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import t
 from support import coefficients, load, reference
 
 from logitlab.data.formats.raw_table import RawTable
@@ -89,3 +90,63 @@ def test_models_are_compared_on_the_same_sampling_units(cli):
     for pair in models, models[::-1]:
         units = [scored.rows["unit"].nunique() for scored in _predictions(pair, [cells, cells])]
         assert units == [23, 23]
+
+
+def new_survey():
+    """The strata differ much in risk, which the model does not know and the design takes out."""
+    rng = np.random.default_rng(1)
+    unit = np.arange(24).repeat(20)
+    x = rng.normal(size=480).round(3)
+    g = rng.choice(["a", "b"], 480)
+    y = rng.random(480) < expit(x + (g == "b") + (unit // 3 - 4) / 1.5)
+    design = {"stratum": unit // 3, "psu": unit % 3 + 1, "w": rng.integers(50, 200, 480)}
+    return pd.DataFrame({"y": y.astype(float), "x": x, "g": g} | design)
+
+
+def standard_error(metrics, name, df=16):
+    return (metrics[f"{name}_high"] - metrics[name]) / t.ppf(0.975, df)
+
+
+# These are the errors of svymean and svyglm on the model's predictions, with survey 4.5.
+def test_a_frozen_model_is_judged_under_the_design_of_the_new_file(cli):
+    cli.fit(survey(), "y", *DESIGN, "data.group=psu")
+    new_survey().to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "judged")
+    metrics = load("judged/metrics.json")
+    assert standard_error(metrics, "calibration_slope") == pytest.approx(0.153663964, rel=1e-4)
+    assert standard_error(metrics, "calibration_intercept") == pytest.approx(0.07862352, rel=1e-4)
+    margin = metrics["log_loss"] * np.log(metrics["log_loss_high"] / metrics["log_loss"])
+    assert margin / t.ppf(0.975, 16) == pytest.approx(0.023189235, rel=1e-4)
+    printed = cli("recalibrate", "new.csv", "--out", "again", "tracking.enabled=false")
+    assert "0.843 (95% interval 0.517 to 1.169)" in printed
+
+
+def test_held_out_intervals_of_training_follow_the_design(cli):
+    """Units that are numbered throughout give the same folds with and without the strata."""
+    frame = new_survey().assign(psu=np.arange(24).repeat(20))
+    words = ["data.weight=w", "data.weight_kind=sampling", "data.group=psu", "validation=cv"]
+    errors = []
+    for word in "data.strata=stratum", "data.exclude=[stratum]":
+        cli.fit(frame, "y", *words, word)
+        errors.append(standard_error(load("results/metrics.json"), "calibration_intercept"))
+    assert errors[0] < errors[1] / 2
+
+
+def test_a_new_file_cannot_name_units_without_their_strata(cli):
+    cli.fit(survey(), "y", *DESIGN, "data.group=psu")
+    frame = new_survey()
+    frame.drop(columns="stratum").to_csv("new.csv", index=False)
+    for command in "evaluate", "recalibrate":
+        assert 'no column "stratum"' in cli(command, "new.csv", "--out", "judged", status=2)
+    frame.drop(columns=["stratum", "psu"]).to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "judged")
+    assert "taken as independent" in Path("judged/report.html").read_text("utf-8")
+
+
+def test_a_lone_unit_of_a_new_file_is_compared_with_the_mean_of_all(cli):
+    cli.fit(survey(), "y", *DESIGN, "data.group=psu")
+    frame = new_survey()
+    frame[(frame.stratum > 0) | (frame.psu == 1)].to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "judged")
+    ours = standard_error(load("judged/metrics.json"), "calibration_intercept", df=15)
+    assert ours == pytest.approx(0.1015080796, rel=1e-4)

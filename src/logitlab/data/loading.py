@@ -30,13 +30,14 @@ from logitlab.data.roles import (
     read_times,
     read_trials,
     read_weights,
+    require_two_units_a_stratum,
     subject_names,
 )
 from logitlab.data.schema import Column, Schema
 from logitlab.data.table import Table
 from logitlab.data.training_file import TrainingFile
 from logitlab.data.user_code import FeatureFile
-from logitlab.errors import UserError, counted, listing
+from logitlab.errors import UserError, counted, listing, quoted
 from logitlab.memory import require_memory
 
 BYTES_A_CELL = 50  # at the peak: as text, typed, as a design, and as a fold of each
@@ -109,12 +110,11 @@ def table_from(
         raise UserError(f"{cells.source} has no column to predict from. {reasons}")
     schema = _with_special_codes(schema, data.special | of_derived.special)
     schema = schema.model_copy(update={"weight_kind": infer_weight_kind(file, schema)})
-    table = labelled_table(labelled, schema, read_log, missing, data, file.parsed)
+    table = labelled_table(labelled, schema, read_log, missing, data, file.parsed, survey=cells)
     if file.subjects is not None:
         table.rows["subject"] = file.subjects.loc[table.rows.index].to_numpy()
     if data.strata:
-        for name, values in read_survey_design(cells, data, table.rows.index).items():
-            table.rows[name] = values.to_numpy()
+        require_two_units_a_stratum(cells, data, table.rows)
     if data.matched:
         return in_matched_sets(table, cells.frame[data.matched])
     note_subjects(file)
@@ -159,13 +159,16 @@ def labelled_table(
     parsed: Mapping[str, Numbers] | None = None,
     mean_weight: float | None = None,
     seeks_copies: bool = True,
+    survey: RawTable | None = None,
 ) -> Table:
     """Type the rows that have an outcome, by a schema that is already decided.
 
     `parsed` holds the columns of numbers that have already been read from these same cells.
     Sampling weights are divided by `mean_weight` or, if these rows are all, by their own mean.
     A piece of a file cannot show which rows are copies, so it saves time with `seeks_copies=False`.
+    `survey` has all rows of a stratified sample, if `cells` are only some of them.
     """
+    survey = survey or cells
     all_rows = cells.frame.index
     cells, y = _rows_with_outcome(cells, schema, read_log)
     if parsed and len(y) < len(all_rows):
@@ -221,7 +224,29 @@ def labelled_table(
     table = Table(cells.source, schema, typed.features, rows, read_log)
     if not keep.all():
         table = table.weighted(weight * keep)
+    if schema.strata:
+        _add_survey_design(table, survey, roles)
     return by_outcome(table) if schema.trials else table
+
+
+def _add_survey_design(table: Table, cells: RawTable, roles: dict[str, str]) -> None:
+    """A new file need not be a survey, but it cannot name the units without their strata."""
+    schema = table.schema
+    strata, group = roles.get(schema.strata or ""), roles.get(schema.group or "")
+    if group and not strata:
+        raise UserError(
+            f'{cells.source} has no column "{schema.strata}". The sampling units in "{group}" are '
+            "numbered within these strata, so they cannot be told apart without it.\n"
+            f'Add the column. If the rows are from no survey, remove "{group}" too.'
+        )
+    if not strata or (schema.group and not group):
+        lacking = [name for name in (schema.strata, schema.group) if name and name not in roles]
+        message = f"The file lacks {quoted(lacking)}, so its rows are taken as independent."
+        table.read_log.note("data_quality", [], message)
+    if strata:
+        design = read_survey_design(cells, strata, group, table.rows.index)
+        for name, values in design.items():
+            table.rows[name] = values.to_numpy()
 
 
 def _label_unticked_boxes(schema: Schema, features: pd.DataFrame) -> None:

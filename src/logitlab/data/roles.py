@@ -88,25 +88,31 @@ def subject_numbers(cells: pd.Series, strata: pd.Series | None = None) -> pd.Ser
     return pd.Series(numbers, cells.index)
 
 
-def read_survey_design(cells: RawTable, data: DataSettings, used: pd.Index) -> pd.DataFrame:
+def read_survey_design(
+    cells: RawTable, strata: str, group: str | None, used: pd.Index
+) -> pd.DataFrame:
     """Give each used row its `stratum`, its `sampling_unit` and the count of its `stratum_units`.
 
     Rows that are not used, as for lack of an outcome, still belong to the design, as in svyglm.
     """
-    assert data.strata
     frame = cells.frame
-    for name in filter(None, [data.strata, data.group]):
+    for name in filter(None, [strata, group]):
         is_blank = subject_names(frame[name]).isna() & frame.index.isin(used)
         if is_blank.any():
             raise UserError(
                 f'{cells.source}: "{name}" is blank in row {frame.index[is_blank][0]}. '
                 "With data.strata, every row needs its stratum and its sampling unit."
             )
-    strata = subject_names(frame[data.strata])
-    units = subject_names(frame[data.group], frame[data.strata]) if data.group else frame.index
-    design = pd.DataFrame({"stratum": strata, "sampling_unit": units}, frame.index).dropna()
+    units = subject_names(frame[group], frame[strata]) if group else frame.index
+    names = {"stratum": subject_names(frame[strata]), "sampling_unit": units}
+    design = pd.DataFrame(names, frame.index).dropna()
     counts = design.groupby("stratum")["sampling_unit"].transform("nunique")
-    lonely = as_text(frame[data.strata]).loc[used][counts.loc[used].to_numpy() == 1].unique()
+    return design.apply(lambda names: pd.factorize(names)[0]).assign(stratum_units=counts).loc[used]
+
+
+def require_two_units_a_stratum(cells: RawTable, data: DataSettings, rows: pd.DataFrame) -> None:
+    """Refuse a training file in which a stratum's variance cannot be estimated."""
+    lonely = as_text(cells.frame[data.strata]).loc[rows.index[rows["stratum_units"] == 1]].unique()
     if len(lonely):
         unit = f'sampling unit in "{data.group}"' if data.group else "row"
         advice = "so its variance cannot be estimated. Merge it with a similar stratum in the file."
@@ -115,7 +121,6 @@ def read_survey_design(cells: RawTable, data: DataSettings, used: pd.Index) -> p
             f'{cells.source}: the stratum {quoted(lonely)} of "{data.strata}" has only one {unit}, '
             + advice,
         )
-    return design.apply(lambda names: pd.factorize(names)[0]).assign(stratum_units=counts).loc[used]
 
 
 def read_numbers(cells: RawTable, name: str, missing: list[str]) -> Numbers:

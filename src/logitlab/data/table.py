@@ -19,6 +19,7 @@ from logitlab.files import read_json, replacing, write_json
 MOST_ROWS_TO_COPY = 2000
 # A few subjects, such as ten clinics, cannot give five to each level. A tenth of them is enough.
 LARGEST_SHARE_OF_SUBJECTS_NEEDED = 0.1
+SURVEY_DESIGN = ("stratum", "sampling_unit", "stratum_units")  # columns of a table's rows
 
 
 class Totals(Record):
@@ -75,7 +76,7 @@ class Table:
     unit    a number shared by rows that validation keeps together: a subject's rows, or copies
     whole   whether the row's weight must stay in one fold
     subject the number of the row's subject, only in training and if a column names subjects
-    stratum, sampling_unit, stratum_units  a survey's design, only in training with `data.strata`
+    stratum, sampling_unit, stratum_units  a survey's design, only with `data.strata`
     offset  a known part of the row's log-odds, only with `data.offset`; `features` has it too
     time    the row's time, only with `data.time`
     trials  the trials of the file's row, only with `data.trials`; such a row becomes up to two

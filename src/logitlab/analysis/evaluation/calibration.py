@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, logit, stdtrit
 
-from logitlab.analysis.evaluation.estimates import Z_95, Estimate, undefined, wilson_interval
+from logitlab.analysis.evaluation.estimates import (
+    Z_95,
+    Estimate,
+    undefined,
+    widening,
+    wilson_interval,
+)
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.features.steps.spline import spline_basis, spline_knots
@@ -227,9 +233,12 @@ def _trials_of_subjects(predictions: Predictions, came_true: Mask) -> float:
         # Nothing shows how alike a subject's rows are, so each subject counts once.
         return 1 / predictions.variance(np.full(len(weight), 1 / weight.sum()))
     rate = np.average(came_true, weights=weight)
-    variance = predictions.variance((came_true - rate) / weight.sum()) * subjects / (subjects - 1)
+    variance = predictions.variance((came_true - rate) / weight.sum())
     # A variance from few subjects is itself uncertain, which Student's t allows for.
-    variance *= (stdtrit(subjects - 1, 0.975) / Z_95) ** 2
+    if predictions.has_strata:
+        variance *= widening(predictions) ** 2
+    else:
+        variance *= subjects / (subjects - 1) * (stdtrit(subjects - 1, 0.975) / Z_95) ** 2
     return float(rate * (1 - rate) / variance) if variance else np.inf
 
 
@@ -303,7 +312,7 @@ def _fit_smooth_curve(
         (points * (covariance @ points)).sum(axis=0)
         for covariance in (model_covariance, predictions.covariance(influence))
     ]
-    return beta @ points, np.sqrt(np.max(variances, axis=0))
+    return beta @ points, np.sqrt(np.max(variances, axis=0)) * widening(predictions)
 
 
 def _spline_terms(log_odds: Floats, knots: list[float]) -> Floats:

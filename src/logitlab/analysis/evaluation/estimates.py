@@ -36,7 +36,7 @@ class Estimate:
         """Return the 95% interval, given the predictions from which the statistic came."""
         if self.kind == "point" or (self.kind == "positive" and self.value == 0):
             return np.nan, np.nan
-        standard_error = np.sqrt(predictions.variance(self.influence))
+        standard_error = np.sqrt(predictions.variance(self.influence)) * widening(predictions)
         if self.kind == "share":
             low, high = wilson_interval(
                 self.value, self._effective_trials(standard_error, predictions)
@@ -61,6 +61,11 @@ class Estimate:
         # This is Kish's effective number, which does not depend on the weights' scale.
         squared_weights = predictions.weight**2 / predictions.observations
         return self.trials**2 / float(squared_weights @ self.is_trial)
+
+
+def widening(predictions: Predictions) -> float:
+    """Return Student's t over the normal quantile, for a survey's few degrees of freedom."""
+    return float(stdtrit(predictions.design_df, 0.975)) / Z_95 if predictions.has_strata else 1.0
 
 
 def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
@@ -162,10 +167,18 @@ def on_blocks(value: float, blocks: Floats) -> Difference:
 def on_rows(predictions: Predictions, other_losses: Floats) -> Difference:
     """Subtract another model's losses row by row. The rows of a group count as one observation."""
     estimate = mean(predictions.losses - other_losses, predictions.weight)
+    return with_error(estimate.value, estimate.influence, predictions)
+
+
+def with_error(value: float, influence: Floats, predictions: Predictions) -> Difference:
+    """Attach to a statistic its standard error, corrected for a small sample."""
+    variance = predictions.variance(influence)
+    if predictions.has_strata:  # Each stratum has had its own correction.
+        return Difference(value, float(np.sqrt(variance)), predictions.design_df)
     observations = independent_observations(predictions)
     degrees_of_freedom = max(observations - 1, 1)
-    variance = predictions.variance(estimate.influence) * observations / degrees_of_freedom
-    return Difference(estimate.value, float(np.sqrt(variance)), degrees_of_freedom)
+    variance *= observations / degrees_of_freedom
+    return Difference(value, float(np.sqrt(variance)), degrees_of_freedom)
 
 
 def independent_observations(predictions: Predictions) -> float:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.fitting.errors import survey_design
 from logitlab.arrays import Floats, Ints, Mask
-from logitlab.data.table import Table, observations_of
+from logitlab.data.table import SURVEY_DESIGN, Table, observations_of
+from logitlab.model.inference.sandwich import Strata
 
 # This many blocks give a steady standard error, and are few enough to store with every run.
 BLOCKS = 40
@@ -25,6 +27,7 @@ class Predictions:
     weight  the row's count of observations, times any `sampling_weight`, which is then a column
     unit    the subject to which the row belongs
     whole   whether the row's observations depend on each other and on the rest of the unit
+    stratum, sampling_unit, stratum_units  a survey's design, only with `data.strata`
     time    the row's time, only in training with `data.time`
     offset  the row's offset, only with `data.offset`
     ordered a column only if the classes have an order
@@ -48,7 +51,7 @@ class Predictions:
     ) -> "Predictions":
         """Pair one model's log-probabilities with the rows of the table that it predicted."""
         rows = table.rows.filter(
-            ["y", "weight", "unit", "whole", "sampling_weight", "time", "offset"]
+            ["y", "weight", "unit", "whole", "sampling_weight", "time", "offset", *SURVEY_DESIGN]
         )
         if table.schema.has_order:
             rows = rows.assign(ordered=True)
@@ -67,6 +70,10 @@ class Predictions:
     @property
     def has_order(self) -> bool:
         return "ordered" in self.rows
+
+    @property
+    def has_strata(self) -> bool:
+        return "stratum" in self.rows
 
     @property
     def scored_classes(self) -> list[int]:
@@ -143,17 +150,33 @@ class Predictions:
         Independent observations add their squared influences. The observations of one unit are
         not independent, so their influences are summed before they are squared.
         """
-        factors, shared_rows, units = self._dependence
-        of_lone_rows = (factors * influence) @ influence
-        unit_influence = np.bincount(units, self.weight[shared_rows] * influence[shared_rows])
-        return float(of_lone_rows + unit_influence @ unit_influence)
+        return max(float(self.covariance(influence[None])[0, 0]), 0.0)
 
     def covariance(self, influences: Floats) -> Floats:
         """Return the covariance of several statistics, whose influences are (statistics, rows)."""
+        if self.has_strata:
+            units, strata = self._design
+            of_units = [np.bincount(units, self.weight * influence) for influence in influences]
+            return strata.covariance(np.transpose(of_units))
         factors, shared_rows, units = self._dependence
         of_shared_rows = self.weight[shared_rows] * influences[:, shared_rows]
-        of_units = np.array([np.bincount(units, influence) for influence in of_shared_rows])
-        return (factors * influences) @ influences.T + of_units @ of_units.T
+        sums = np.array([np.bincount(units, influence) for influence in of_shared_rows])
+        return (factors * influences) @ influences.T + sums @ sums.T
+
+    @property
+    def design_df(self) -> int:
+        """Count the degrees of freedom of a variance within strata.
+
+        A stratum loses one for its mean, unless some of its units are not among these rows.
+        """
+        _, strata = self._design
+        is_whole = np.bincount(strata.stratum)[strata.stratum] == strata.units_drawn
+        means = np.unique(strata.stratum[is_whole & (strata.units_drawn > 1)])
+        return len(strata.stratum) - len(means)
+
+    @cached_property
+    def _design(self) -> tuple[Ints, Strata]:
+        return survey_design(self.rows)
 
     @cached_property
     def _dependence(self) -> tuple[Floats, Ints, Ints]:

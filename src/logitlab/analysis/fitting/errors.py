@@ -15,6 +15,13 @@ from logitlab.model.objective import LogLoss
 from logitlab.model.training import Fit
 
 
+def survey_design(rows: pd.DataFrame) -> tuple[Ints, Strata]:
+    """Number the sampling units of these rows from 0, and give the units' strata."""
+    clusters, _ = pd.factorize(rows["sampling_unit"])
+    units = rows.iloc[np.unique(clusters, return_index=True)[1]]
+    return clusters, Strata(pd.factorize(units["stratum"])[0], units["stratum_units"].to_numpy())
+
+
 @dataclass(frozen=True)
 class ErrorModel:
     """This serves any objective whose rows are those of the table, in the table's order."""
@@ -30,9 +37,7 @@ class ErrorModel:
         table = dataset.table
         sampling = table.schema.has_sampling_weights
         if table.schema.strata:
-            clusters, _ = pd.factorize(table.rows["sampling_unit"])
-            units = table.rows.iloc[np.unique(clusters, return_index=True)[1]]
-            strata = Strata(pd.factorize(units["stratum"])[0], units["stratum_units"].to_numpy())
+            clusters, strata = survey_design(table.rows)
             return cls("clustered", sampling, clusters, strata=strata)
         kind = settings.errors
         if kind == "auto":

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from logitlab.analysis.evaluation.assessment import ROWS_AT_ONCE
-from logitlab.analysis.evaluation.estimates import Difference, independent_observations, on_rows
+from logitlab.analysis.evaluation.estimates import Difference, on_rows, with_error
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.analysis.fitting.fit import PORTABLE_DECIMALS
 from logitlab.analysis.fitting.splits import Split, cross_validation
@@ -201,15 +201,10 @@ def _estimates(fit: LineFit, rows: Predictions) -> list[Difference]:
     """Give each intercept, and last the slope, with a sandwich error for weights and groups."""
     objective = fit.objective
     values = [*fit.line.intercepts[objective.logits].tolist(), fit.line.slope]
-    observations = independent_observations(rows)
-    degrees_of_freedom = max(observations - 1, 1)
     if objective.holds_slope:  # Separated rows leave too few residuals to show any variance.
-        return [Difference(value, np.nan, degrees_of_freedom) for value in values]
-    variances = np.array([rows.variance(row) for row in objective.influences(fit.thetas[-1])])
-    errors = np.sqrt(variances * observations / degrees_of_freedom).tolist()
-    return [
-        Difference(value, se, degrees_of_freedom) for value, se in zip(values, errors, strict=True)
-    ]
+        return [Difference(value, np.nan, 1) for value in values]
+    influences = objective.influences(fit.thetas[-1])
+    return [with_error(*pair, rows) for pair in zip(values, influences, strict=True)]
 
 
 def _with_line(model: Model, line: Line, table: Table, weight: Floats) -> Model:

@@ -65,6 +65,18 @@ class Strata:
         left = self.design_df - (parameters - 1)
         return left if left >= FEWEST_DF else self.design_df
 
+    def covariance(self, influences: Floats) -> Floats:
+        """Sum the variation among the units of each stratum. `influences` has a row for a unit.
+
+        A stratum's only unit is compared with the mean of all, which is 0. That errs on the wide
+        side, and is the option "adjust" of R's survey package.
+        """
+        drawn = self.units_drawn
+        within = influences * np.sqrt(drawn / np.maximum(drawn - 1, 1))[:, None]
+        shares = np.where(drawn > 1, drawn**-0.5, 0.0)
+        of_means = sparse.csr_array((shares, (self.stratum, np.arange(len(drawn))))) @ within
+        return within.T @ within - of_means.T @ of_means
+
 
 def robust_covariance(objective: LogLoss, theta: Floats, bread: Floats) -> Floats:
     """Estimate the covariance, known as HC0, if each weight counts independent observations."""
@@ -107,12 +119,9 @@ def _stratified(
     """Only the variation among the units of one stratum is due to the sampling (Binder, 1983)."""
     arguments = objective.inner, bread, True, clusters
     influences, variances = objective.total(_cluster_sums, theta, *arguments)
-    drawn = strata.units_drawn
-    within = influences * np.sqrt(drawn / (drawn - 1))[:, None]
-    of_means = sparse.csr_array((drawn**-0.5, (strata.stratum, np.arange(len(drawn))))) @ within
     effective_clusters = variances.sum(axis=0) ** 2 / (variances**2).sum(axis=0)
     df = np.minimum(strata.df(len(bread)), np.where(effective_clusters > FEWEST_DF, np.inf, 0))
-    return within.T @ within - of_means.T @ of_means, np.where(df >= FEWEST_DF, df, np.nan)
+    return strata.covariance(influences), np.where(df >= FEWEST_DF, df, np.nan)
 
 
 def cluster_count(objective: LogLoss, clusters: Ints | None) -> int:

@@ -6,11 +6,14 @@ import json
 import math
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from threading import Thread
+from typing import IO, Any
 
 DRAFT_PREFIX = ".logitlab-draft."
 # A value that should be zero comes out as rounding noise, which lies beyond this decimal place.
@@ -33,6 +36,33 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def unnamed_until_whole(path: Path) -> Iterator[IO[bytes]]:
+    """Give a file that becomes `path` if the block succeeds, and that even a kill leaves nowhere.
+
+    Linux can give such a file a name. Elsewhere, and on some file systems, it has to be copied.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing_to(path), _unnamed_file(path.parent) as file:
+        yield file
+        file.flush()
+        with replacing(path) as draft:
+            try:
+                os.link(f"/proc/self/fd/{file.fileno()}", draft, src_dir_fd=file.fileno())
+            except (OSError, NotImplementedError):
+                file.seek(0)
+                with draft.open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+
+
+def _unnamed_file(folder: Path) -> IO[bytes]:
+    """Python's own temporary file is opened in a way that forbids naming it."""
+    try:
+        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    except (AttributeError, OSError):
+        return TemporaryFile(dir=folder)
 
 
 @contextmanager
@@ -111,6 +141,23 @@ def _file_md5(path: Path) -> str:
     if path.stat().st_size >= LARGE_FILE_BYTES:
         return _remembered_md5(path.absolute(), file_state(path))
     return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
+
+
+@contextmanager
+def hashing_meanwhile(path: Path) -> Iterator[None]:
+    """Hash the large files at `path` during the block, so that `md5` then answers at once."""
+
+    def hash_large_files() -> None:
+        with suppress(OSError):  # Whoever reads the file reports that.
+            files = [file for _, file in files_below(path, "*")] if path.is_dir() else [path]
+            for file in files:
+                if file.stat().st_size >= LARGE_FILE_BYTES:
+                    _file_md5(file)
+
+    hashing = Thread(target=hash_large_files, daemon=True)  # An error need not wait for it.
+    hashing.start()
+    yield
+    hashing.join()
 
 
 def file_state(path: Path) -> tuple[int, ...]:

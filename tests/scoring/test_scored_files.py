@@ -4,6 +4,7 @@ import gzip
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
@@ -119,3 +120,19 @@ def test_another_name_is_refused_before_any_row(tmp_path, name):
     with pytest.raises(UserError, match="End its name in"), table_writer(tmp_path / name):
         pytest.fail("The writer was opened.")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("can_name_the_file", [True, False])
+def test_parquet_pieces_get_types_that_hold_them_all(tmp_path, monkeypatch, can_name_the_file):
+    if not can_name_the_file:
+        monkeypatch.setattr("logitlab.files._unnamed_file", lambda folder: TemporaryFile())
+    path = tmp_path / "scored.parquet"
+    with table_writer(path) as write:
+        for dose, code in (1, 2**60 + 1), (2, 7), (2.5, "8"), (3, "A9"), (4, 9):
+            write(pa.table({"dose": [dose], "code": [code]}))
+        assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [path]
+    assert pd.read_parquet(path).to_dict("list") == {
+        "dose": [1, 2, 2.5, 3, 4],
+        "code": [str(2**60 + 1), "7", "8", "A9", "9"],
+    }

@@ -29,7 +29,7 @@ MOST_COLUMNS = 20_000
 # done once for each column. So a wide file gets more cells, up to a limit.
 USUAL_CELLS_AT_A_TIME = 1_000_000
 MOST_CELLS_AT_A_TIME = 2_000_000
-ENOUGH_ROWS = 2500
+ENOUGH_ROWS = 50_000
 
 _type_of = np.frompyfunc(type, 1, 1)
 

@@ -4,12 +4,13 @@ import csv
 import gzip
 import io
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ import pyarrow.parquet as pq
 from logitlab.data.formats.cells import bytes_of
 from logitlab.data.formats.threads import in_background
 from logitlab.errors import UserError, listing
-from logitlab.files import replacing, write_text, writing_to
+from logitlab.files import unnamed_until_whole, write_text
 
 _FORMULA = r"^[ \n]*[=+@\t\r-]"
 _HARMLESS = r"^[ \t]*[+-]*[0-9.,' ]*([eE][+-]?[0-9]+)?%? *$"  # a number, or a lone dash
@@ -30,6 +31,8 @@ GZIP_LEVEL = 4  # higher levels take much longer, and save little
 # Parquet gives up a column's dictionary at this size. With Arrow's own limit of a megabyte, it
 # hashes every measurement of a piece, which takes most of the time and makes the file larger.
 DICTIONARY_BYTES = 16_384
+
+Writer = Callable[[pa.Table], None]  # It takes the next piece of a table.
 
 
 @dataclass(frozen=True)
@@ -80,91 +83,97 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
-    """Write a table a piece at a time, in the format that its name says. It appears at the end.
-
-    Until then the rows are in a file that has no name, which the system removes even after a kill.
-    """
+def table_writer(path: Path) -> Iterator[Writer]:
+    """Write a table a piece at a time, in the format that its name says. It appears at the end."""
     written = output_format(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with writing_to(path), TemporaryFile(dir=path.parent) as scratch:
-        pieces: _ParquetPieces | _TextPieces
+    with ExitStack() as stack:
+        file = stack.enter_context(unnamed_until_whole(path))
+        if written.is_gzipped:
+            file = stack.enter_context(cast(IO[bytes], gzip.GzipFile("", "wb", GZIP_LEVEL, file)))
         if written.separator is None:
-            pieces = _ParquetPieces(scratch)
+            write = stack.enter_context(_parquet_writer(file, path.parent))
         else:
-            pieces = _TextPieces(scratch, written.separator, written.is_gzipped)
-        with in_background(pieces.add) as add:
-            yield add
-        scratch.seek(0)
-        with replacing(path) as draft, draft.open("wb") as file:
-            pieces.copy_to(file)
+            write = _text_writer(file, written.separator)
+        yield stack.enter_context(in_background(write))
 
 
-class _TextPieces:
-    """The pieces of a delimited file, which are kept in the form that they will have."""
-
-    def __init__(self, scratch: IO[bytes], separator: str, is_gzipped: bool) -> None:
-        self.scratch = scratch
-        self.separator = separator
-        self.is_gzipped = is_gzipped
-        self.has_header = False
-
-    def add(self, table: pa.Table) -> None:
-        if not self.has_header:
+def _text_writer(file: IO[bytes], separator: str) -> Writer:
+    def write(table: pa.Table) -> None:
+        if file.tell() == 0:
             header = io.StringIO()
             names = _defused_names(table.column_names)
-            csv.writer(header, delimiter=self.separator, lineterminator="\n").writerow(names)
-            self.scratch.write(header.getvalue().encode())
-            self.has_header = True
+            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
+            file.write(header.getvalue().encode())
         columns = [_defused(cells) if _is_text(cells) else cells for cells in table.columns]
         safe_table = pa.table(columns, table.column_names)
         # Arrow quotes either all text or none, and most files need no quotes.
         try:
-            rows = self._as_text(safe_table, quoting_style="none")
+            rows = _as_text(safe_table, separator, quoting_style="none")
         except pa.ArrowInvalid:  # A cell holds a quote, a line break or the separator.
-            rows = self._as_text(safe_table, quoting_style="needed")
-        self.scratch.write(rows)
+            rows = _as_text(safe_table, separator, quoting_style="needed")
+        file.write(rows)
 
-    def _as_text(self, table: pa.Table, quoting_style: str) -> pa.Buffer:
-        options = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=self.separator, quoting_style=quoting_style
-        )
-        rows = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(table, rows, options)
-        return rows.getvalue()
-
-    def copy_to(self, file: IO[bytes]) -> None:
-        if self.is_gzipped:
-            with gzip.GzipFile("", "wb", GZIP_LEVEL, file) as compressed:
-                shutil.copyfileobj(self.scratch, compressed)
-        else:
-            shutil.copyfileobj(self.scratch, file)
+    return write
 
 
-class _ParquetPieces:
-    """The pieces of a Parquet file, whose types are known only when the last has been seen."""
+def _as_text(table: pa.Table, separator: str, quoting_style: str) -> pa.Buffer:
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting_style
+    )
+    rows = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(table, rows, options)
+    return rows.getvalue()
 
-    def __init__(self, scratch: IO[bytes]) -> None:
-        self.scratch = scratch
-        self.piece_sizes: list[int] = []
-        self.types: dict[str, pa.DataType] = {}
 
-    def add(self, table: pa.Table) -> None:
+@contextmanager
+def _parquet_writer(file: IO[bytes], folder: Path) -> Iterator[Writer]:
+    """Write the pieces as they come, for as long as they have the types of the first.
+
+    The rest wait in a scratch file. All are then written again, in types that hold every piece.
+    """
+    types: dict[str, pa.DataType] = {}
+    writer: pq.ParquetWriter | None = None
+    waiting_sizes: list[int] = []
+
+    def write(table: pa.Table) -> None:
+        nonlocal writer
         for field in table.schema:
-            earlier_type = self.types.get(field.name, field.type)
-            self.types[field.name] = _common_type(earlier_type, field.type)
+            types[field.name] = _common_type(types.get(field.name, field.type), field.type)
+        writer = writer or first_writing.enter_context(_opened_parquet(file, table.schema))
+        if table.schema == writer.schema and not waiting_sizes:
+            writer.write_table(table)
+            return
         piece = pa.BufferOutputStream()
         with pa.ipc.new_stream(piece, table.schema) as stream:
             stream.write_table(table)
-        self.piece_sizes.append(self.scratch.write(piece.getvalue()))
+        waiting_sizes.append(waiting.write(piece.getvalue()))
 
-    def copy_to(self, file: IO[bytes]) -> None:
-        schema = pa.schema(self.types)
-        with pq.ParquetWriter(file, schema, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer:
-            for size in self.piece_sizes:
-                table = pa.ipc.open_stream(self.scratch.read(size)).read_all()
+    with TemporaryFile(dir=folder) as waiting:
+        with ExitStack() as first_writing:
+            yield write
+        if waiting_sizes:
+            waiting.seek(0)
+            rest = (pa.ipc.open_stream(waiting.read(size)).read_all() for size in waiting_sizes)
+            _write_again(file, rest, pa.schema(types), folder)
+
+
+def _write_again(
+    file: IO[bytes], rest: Iterable[pa.Table], schema: pa.Schema, folder: Path
+) -> None:
+    """Give a Parquet file other types, and more pieces."""
+    with TemporaryFile(dir=folder) as copy:
+        file.seek(0)
+        shutil.copyfileobj(file, copy)
+        file.seek(0)
+        file.truncate()
+        with pq.ParquetFile(copy) as start, _opened_parquet(file, schema) as writer:
+            for table in chain(map(start.read_row_group, range(start.num_row_groups)), rest):
                 columns = [_column_as(field, table) for field in schema]
                 writer.write_table(pa.table(columns, schema=schema))
+
+
+def _opened_parquet(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(file, schema, dictionary_pagesize_limit=DICTIONARY_BYTES)
 
 
 def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:

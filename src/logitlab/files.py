@@ -60,7 +60,7 @@ def unnamed_until_whole(path: Path) -> Iterator[IO[bytes]]:
 def _unnamed_file(folder: Path) -> IO[bytes]:
     """Python's own temporary file is opened in a way that forbids naming it."""
     try:
-        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
     except (AttributeError, OSError):
         return TemporaryFile(dir=folder)
 

@@ -4,7 +4,7 @@ import gzip
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
-from tempfile import TemporaryFile
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -125,7 +125,7 @@ def test_another_name_is_refused_before_any_row(tmp_path, name):
 @pytest.mark.parametrize("can_name_the_file", [True, False])
 def test_parquet_pieces_get_types_that_hold_them_all(tmp_path, monkeypatch, can_name_the_file):
     if not can_name_the_file:
-        monkeypatch.setattr("logitlab.files._unnamed_file", lambda folder: TemporaryFile())
+        monkeypatch.setattr("os.link", Mock(side_effect=PermissionError))
     path = tmp_path / "scored.parquet"
     with table_writer(path) as write:
         for dose, code in (1, 2**60 + 1), (2, 7), (2.5, "8"), (3, "A9"), (4, 9):

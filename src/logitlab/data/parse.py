@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.arrays import Ints
+from logitlab.arrays import Ints, Mask
 from logitlab.data.dates import DateFormat, parse_dates
 from logitlab.data.derived import (
     Deriver,
@@ -100,14 +100,7 @@ def parse_columns(
     """Return the values of columns that the file has, and their unreadable cells, by name."""
     frame = cells.frame
     names_in_file = match_names((column.name for column in columns), frame.columns.tolist())
-    parsed = parsed or {}
-    readings = {}
-    for column in columns:
-        if column.kind in ("number", "pixel") and column.name not in parsed:
-            written = _number_format(column, cells.decimal)
-            missing_codes = (*missing_anywhere, *column.missing)
-            readings[names_in_file[column.name]] = Reading(written, missing_codes)
-    newly_parsed = parse_number_columns(frame, readings)
+    parsed = parse_numbers_among(columns, missing_anywhere, cells, parsed)
 
     features = {}
     strays = {}
@@ -123,11 +116,38 @@ def parse_columns(
             if column.kind == "date":
                 numbers = _parse_days(column, frame[name_in_file], missing)
             else:
-                numbers = parsed.get(column.name) or newly_parsed[name_in_file]
+                numbers = parsed[column.name]
             features[column.name] = numbers.values
             if numbers.stray.any():
                 strays[column.name] = as_text(cells.frame[name_in_file][numbers.stray]).str.strip()
     return features, strays
+
+
+def parse_numbers_among(
+    columns: list[Column],
+    missing_anywhere: list[str],
+    cells: RawTable,
+    parsed: Mapping[str, Numbers] | None = None,
+) -> dict[str, Numbers]:
+    """Add to `parsed` the other columns of numbers that the file has."""
+    parsed = parsed or {}
+    unread = [c for c in columns if c.kind in ("number", "pixel") and c.name not in parsed]
+    names_in_file = match_names((column.name for column in unread), cells.frame.columns.tolist())
+    readings = {}
+    for column in unread:
+        if column.name in names_in_file:
+            written = _number_format(column, cells.decimal)
+            missing_codes = (*missing_anywhere, *column.missing)
+            readings[names_in_file[column.name]] = Reading(written, missing_codes)
+    numbers = parse_number_columns(cells.frame, readings)
+    return {**parsed, **{name: numbers[spelling] for name, spelling in names_in_file.items()}}
+
+
+def numbers_in(parsed: Mapping[str, Numbers], rows: Mask) -> Mapping[str, Numbers]:
+    """Keep the parsed numbers of some rows."""
+    if rows.all():
+        return parsed
+    return {name: Numbers(of.values[rows], of.stray[rows]) for name, of in parsed.items()}
 
 
 def _source_rows(

@@ -27,20 +27,18 @@ from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, Findings, notices
 from logitlab.config import DecisionSettings, FileSettings, Settings
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
-from logitlab.data.formats.reading import estimated_cells, read_cells
 from logitlab.data.grouping import Grouping, group_rows
-from logitlab.data.loading import BYTES_A_CELL, labelled_table
+from logitlab.data.loading import labelled_table
 from logitlab.data.parse import Typed
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, listing
 from logitlab.files import md5, read_json
-from logitlab.memory import require_memory
 from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
 from logitlab.pipeline.workspace.models import model_file
 from logitlab.pipeline.workspace.project import Project
 from logitlab.scoring.model import Model, TrainingRecord
-from logitlab.scoring.prediction import all_flags, reading_for, typed_for
+from logitlab.scoring.prediction import all_flags
 
 RECORD_FILES = ["run.json", "metrics.json"]
 THRESHOLD_ROUNDING = 1e-7  # metrics.json has eight digits
@@ -89,11 +87,9 @@ def assess_on_file(
     `settings` say how to group them, unless the groups of the model's training are kept.
     """
     model = source.model
-    reading = reading_for(model, options)
-    require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Evaluating on {file.name}")
-    cells = read_cells(file, reading)
-    cells, read_log, of_seen_rows = without_seen_rows(project, model, source.origins, file, cells)
-    typed = typed_for(model, cells)
+    cells, typed, read_log, of_seen_rows = without_seen_rows(
+        project, model, source.origins, file, read_for(model, file, options)
+    )
     table = labelled_table(cells, model.data, read_log, parsed=typed.numbers(model.data))
     grouping = None
     of_groups: list[Finding] = []
@@ -146,10 +142,9 @@ def rows_for_recalibration(
     cells = read_for(model, file, options)
     # The rows of an earlier recalibration stay, because its line is wholly replaced.
     training, *recalibrations = source.origins
-    cells, read_log, findings = without_seen_rows(project, model, [training], file, cells)
+    cells, typed, read_log, findings = without_seen_rows(project, model, [training], file, cells)
     if any(origin.get("data.md5") == md5(file) for origin in recalibrations):
         findings.append(warning("The old model was recalibrated on this file, which flatters it."))
-    typed = typed_for(model, cells)
     parsed = typed.numbers(model.data)
 
     table = labelled_table(cells, model.data, read_log.model_copy(deep=True), parsed=parsed)

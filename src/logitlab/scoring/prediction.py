@@ -1,6 +1,6 @@
 """These functions score rows with a frozen model, and flag those about which it has to guess."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from logitlab.arrays import Floats, Ints
 from logitlab.data.derived import as_days
 from logitlab.data.formats.cells import TEXT
 from logitlab.data.formats.raw_table import RawTable, ReadOptions, match_names
+from logitlab.data.numbers import Numbers
 from logitlab.data.parse import Typed, parse_predictors
 from logitlab.data.schema import Schema
 from logitlab.features.flags import UNREADABLE, Flag, TrainingRange, imputed
@@ -40,17 +41,19 @@ def reading_for(model: Model, options: ReadOptions) -> ReadOptions:
     )
 
 
-def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[RawTable, Typed]]:
+def typed_pieces(
+    model: Model, pieces: Iterable[RawTable], parsed: Mapping[str, Numbers] | None = None
+) -> Iterator[tuple[RawTable, Typed]]:
     """Give each piece of a file with the model's columns, read as they were in training.
 
     A column that is mostly unreadable or wholly blank is refused after the last piece, so publish
-    nothing before then.
+    nothing before then. With a single piece, `parsed` may hold its numbers that are already read.
     """
     unreadable = UnreadableCells(model.data)
     blank = BlankColumns(model)
     other_mark = OtherDecimalMark(model)
     for cells in pieces:
-        typed = parse_predictors(model.data, cells)
+        typed = parse_predictors(model.data, cells, parsed)
         other_mark.require_no_doubt(cells, typed)
         gap_counts = typed.gap_counts()
         unreadable.add(typed, gap_counts, cells.source)
@@ -60,9 +63,9 @@ def typed_pieces(model: Model, pieces: Iterable[RawTable]) -> Iterator[tuple[Raw
     blank.require_none()
 
 
-def typed_for(model: Model, cells: RawTable) -> Typed:
+def typed_for(model: Model, cells: RawTable, parsed: Mapping[str, Numbers] | None = None) -> Typed:
     """Read the model's columns from a table that is all in one piece."""
-    [(_, typed)] = typed_pieces(model, [cells])
+    [(_, typed)] = typed_pieces(model, [cells], parsed)
     return typed
 
 

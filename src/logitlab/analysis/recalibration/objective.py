@@ -63,18 +63,19 @@ class RecalibrationObjective(Objective):
         return -np.linalg.inv(information) @ gradients[: self.size]
 
     def _predicted(self, theta: Floats) -> Iterator[tuple[Problem, Ints, Floats]]:
-        """Give each problem with the positions of its parameters, and its log-probabilities."""
+        """Give each block of rows with its parameters' positions, and its log-probabilities."""
         start = 0
         for problem in self.problems:
             intercept_positions = start + np.arange(len(problem.logits))
             start += len(problem.logits)
             intercepts = np.append(0.0, theta[intercept_positions])
-            log_p = log_softmax(intercepts[:, None] + self.slope(theta) * problem.scores)
-            yield problem, np.append(intercept_positions, len(self.logits)), log_p
+            positions = np.append(intercept_positions, len(self.logits))
+            for block in problem.blocks():
+                z = intercepts[:, None] + self.slope(theta) * block.scores
+                yield block, positions, log_softmax(z)
 
 
 def _row_gradients(problem: Problem, log_p: Floats) -> Floats:
     """Differentiate each row's loss by the problem's intercepts, and last by the slope."""
-    residuals = np.exp(log_p)
-    residuals[problem.y, np.arange(len(problem.y))] -= 1
+    residuals = np.exp(log_p) - (np.arange(len(log_p))[:, None] == problem.y)
     return np.vstack([residuals[1:], (residuals * problem.scores).sum(axis=0)])

@@ -6,6 +6,7 @@ any other model each logit is a problem of two outcomes, whose scores are 0 and 
 problems share the slope.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from logitlab.model.strategies import LEFT_OUT, Ordinal, Softmax, Strategy
 # An outcome this far below the likeliest is impossible at any sensible slope. A wider gap, from
 # an absurd cell, would only swamp the curvature of the other rows.
 WIDEST_GAP = 1e4
+CELLS_IN_A_BLOCK = 50_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Problem:
     rows: Ints  # positions in the table
     scores: Floats  # (outcomes, rows)
     y: Ints  # each row's true outcome
+
+    def blocks(self) -> Iterator["Problem"]:
+        """Cut the rows into blocks, whose arithmetic stays in the processor's cache."""
+        size = max(CELLS_IN_A_BLOCK // len(self.scores), 1)
+        for start in range(0, len(self.rows), size):
+            block = slice(start, start + size)
+            yield Problem(self.logits, self.rows[block], self.scores[:, block], self.y[block])
 
     def is_separated(self, weight: Floats, direction: int) -> bool:
         """Say whether some intercepts put every row's true outcome first, at a slope of this sign.
@@ -39,7 +48,7 @@ class Problem:
         has_weight = weight[self.rows] > 0
         leads = np.empty((outcomes, outcomes))
         for outcome in range(outcomes):
-            scores = direction * self.scores[:, has_weight & (self.y == outcome)]
+            scores = direction * self.scores.compress(has_weight & (self.y == outcome), axis=1)
             leads[outcome] = (scores[outcome] - scores).min(axis=1) + LOG_ODDS_ROUNDING
         for middle in range(outcomes):
             leads = np.minimum(leads, leads[:, [middle]] + leads[[middle], :])

@@ -15,9 +15,10 @@ new outcomes. That is judged for all pairs together, because leaving out just th
 outcome has stayed the same would distort every score.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,10 @@ from scipy.special import bdtrc, pdtrc
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.data.dates import infer_date_format, look_like_dates, parse_dates
 from logitlab.data.formats.raw_table import RawTable, match_names
+from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.labels import FLAG_DIGITS, as_text, missing_among_numbers
-from logitlab.data.parse import parse_columns, parse_outcomes
+from logitlab.data.numbers import Numbers
+from logitlab.data.parse import numbers_in, parse_columns, parse_outcomes
 from logitlab.data.roles import read_events, read_numbers
 from logitlab.data.schema import Schema
 from logitlab.errors import UserError
@@ -75,19 +78,25 @@ class ComparableRows:
 
 
 def trained_on(
-    new: RawTable, training: RawTable, schema: Schema, time: str | None = None
+    new: RawTable,
+    training: RawTable,
+    schema: Schema,
+    time: str | None = None,
+    parsed: Mapping[str, Numbers] | None = None,
 ) -> Mask | None:
     """Mark the new rows that are training rows, or return None if rows cannot be told apart.
 
     `time` is the setting `data.time` of the training. Only rows with an outcome are compared,
-    since a row that was still waiting for one taught nothing.
+    since a row that was still waiting for one taught nothing. `parsed` holds the numbers
+    that have already been read from the new rows.
     """
     is_labelled = outcomes_in(new, schema) >= 0
     is_seen = np.zeros(len(is_labelled), bool)
     if not is_labelled.any():
         return is_seen
     training = only(training, outcomes_in(training, schema) >= 0)
-    pairing = _Pairing(_comparable(training, only(new, is_labelled), schema, time))
+    parsed = numbers_in(parsed or {}, is_labelled)
+    pairing = _Pairing(_comparable(training, only(new, is_labelled), schema, time, parsed))
     pairing.try_all_keys()
     is_seen[is_labelled] = pairing.is_seen
     return is_seen if pairing.can_tell or is_seen.any() else None
@@ -102,15 +111,18 @@ def only(cells: RawTable, rows: Mask) -> RawTable:
     return cells if rows.all() else replace(cells, frame=cells.frame[rows])
 
 
-def _comparable(old: RawTable, new: RawTable, schema: Schema, time: str | None) -> ComparableRows:
+def _comparable(
+    old: RawTable, new: RawTable, schema: Schema, time: str | None, parsed: Mapping[str, Numbers]
+) -> ComparableRows:
     """Code two tables of labelled rows. Columns that the model does not use count too."""
     # A predictor that the new file lacks is reported when the rows are scored.
     present = match_names((column.name for column in schema.plain_columns), new.frame)
     predictors = [column for column in schema.plain_columns if column.name in present]
     of_old, _ = parse_columns(predictors, schema.missing, old, None)
-    of_new, _ = parse_columns(predictors, schema.missing, new, None)
-    columns = [_codes(pd.Series(of_old[name]), pd.Series(of_new[name])) for name in of_old]
-    columns = sorted(columns, key=lambda codes: -codes.max())[:MOST_COLUMNS]
+    of_new, _ = parse_columns(predictors, schema.missing, new, parsed)
+    pairs = [[pd.Series(of[name], copy=False) for of in (of_old, of_new)] for name in of_old]
+    coded = map_in_threads(lambda pair: _codes(*pair), pairs)
+    columns = sorted(coded, key=lambda codes: -codes.max())[:MOST_COLUMNS]
     may_identify = [False] * len(columns)
 
     outcomes = np.concatenate([outcomes_in(old, schema), outcomes_in(new, schema)])
@@ -133,7 +145,7 @@ def _comparable(old: RawTable, new: RawTable, schema: Schema, time: str | None) 
     # A column that is constant in training, such as the date of the export, tells nothing.
     split = len(old.frame)
     varies = np.array([codes[:split].max() > 0 for codes in columns], bool)
-    cells = np.array(columns, np.int32).reshape(-1, len(outcomes))[varies]
+    cells = np.array(list(compress(columns, varies)), np.int32).reshape(-1, len(outcomes))
     return ComparableRows(
         old=CodedRows(cells[:, :split], outcomes[:split], occasions[:split]),
         new=CodedRows(cells[:, split:], outcomes[split:], occasions[split:]),

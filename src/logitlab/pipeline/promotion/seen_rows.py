@@ -6,6 +6,7 @@ and md5, and are read again.
 
 import hashlib
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +19,16 @@ from logitlab.checks.finding import Finding
 from logitlab.data.formats.raw_table import RawTable, ReadOptions
 from logitlab.data.formats.reading import estimated_cells, read_cells
 from logitlab.data.loading import BYTES_A_CELL
+from logitlab.data.numbers import Numbers
+from logitlab.data.parse import Typed, numbers_in, parse_numbers_among
 from logitlab.data.read_log import ReadLog
 from logitlab.errors import UserError
-from logitlab.files import md5
+from logitlab.files import hashing_meanwhile, md5
 from logitlab.memory import require_memory
 from logitlab.pipeline.promotion.overlap import only, outcomes_in, trained_on
 from logitlab.pipeline.workspace.project import SAMPLES, Project
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import reading_for
+from logitlab.scoring.prediction import reading_for, typed_for
 
 USE_NEW_ROWS = "A model fits its own training rows too well. Give labelled rows that are new to it."
 
@@ -48,7 +51,12 @@ def require_other_file(file: Path, origins: list[Origin], role: str, advice: str
 
 
 def seen_rows(
-    project: Project, model: Model, origins: list[Origin], file: Path, cells: RawTable
+    project: Project,
+    model: Model,
+    origins: list[Origin],
+    file: Path,
+    cells: RawTable,
+    parsed: Mapping[str, Numbers] | None = None,
 ) -> SeenRows:
     """Compare the cells of `file` with each file that the model learnt from."""
     is_seen = np.zeros(len(cells.frame), bool)
@@ -58,7 +66,9 @@ def seen_rows(
         training = _read_origin(project, model, origin, file)
         if training is None:
             lost_files.append(position)
-        elif (seen := trained_on(cells, training, model.data, origin.get("data.time"))) is None:
+            continue
+        seen = trained_on(cells, training, model.data, origin.get("data.time"), parsed)
+        if seen is None:
             are_too_alike = True
         else:
             is_seen |= seen
@@ -67,10 +77,11 @@ def seen_rows(
 
 def without_seen_rows(
     project: Project, model: Model, origins: list[Origin], file: Path, cells: RawTable
-) -> tuple[RawTable, ReadLog, list[Finding]]:
-    """Return the rows that are new to one model, a log that counts the others, and any caveat."""
+) -> tuple[RawTable, Typed, ReadLog, list[Finding]]:
+    """Return the rows that are new to a model, raw and typed, a log of the rest, and any caveat."""
     require_other_file(file, origins, "the model", USE_NEW_ROWS)
-    seen = seen_rows(project, model, origins, file, cells)
+    parsed = parse_numbers_among(model.data.plain_columns, model.data.missing, cells)
+    seen = seen_rows(project, model, origins, file, cells, parsed)
     if 0 in seen.lost_files and _has_replaced(project, file, origins[0]):
         raise UserError(
             f"{file} has replaced the file that the model was trained on, so the training rows "
@@ -89,7 +100,8 @@ def without_seen_rows(
             obstacle = "A file that it learnt from was not found or is too large"
         message = f"The rows are taken to be new to the model. {obstacle}, so that was not checked."
         findings.append(Finding("ok", message, values={"notice": True}, check="seen_rows"))
-    return only(cells, ~seen.rows), read_log, findings
+    cells, parsed_of_new = only(cells, ~seen.rows), numbers_in(parsed, ~seen.rows)
+    return cells, typed_for(model, cells, parsed_of_new), read_log, findings
 
 
 def _has_replaced(project: Project, file: Path, origin: Origin) -> bool:
@@ -112,7 +124,8 @@ def read_for(model: Model, file: Path, options: ReadOptions, for_scoring: bool =
     """Read a whole file that has the model's columns."""
     reading = replace(reading_for(model, options), for_scoring=for_scoring)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Scoring {file.name}")
-    return read_cells(file, reading)
+    with hashing_meanwhile(file):
+        return read_cells(file, reading)
 
 
 def _read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:

@@ -9,6 +9,7 @@ from fills import ridge_fill
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import defaults, patients, table_of
 
+from logitlab.data.table import MOST_ROWS_TO_COPY
 from logitlab.errors import UserError
 from logitlab.features import steps
 from logitlab.features.recipe import Recipe, learn_recipe
@@ -152,3 +153,17 @@ def test_the_spline_basis_is_harrells():
     cube = [np.maximum(x - knot, 0) ** 3 for knot in t]
     expected = [cube[j] - cube[2] * (10 - t[j]) / 3 + cube[3] * (7 - t[j]) / 3 for j in (0, 1)]
     assert spline_basis(x, t) == pytest.approx(np.array(expected).T / 100)
+
+
+def test_a_short_table_has_the_terms_that_its_rows_have_in_a_long_one():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(100, 7)).round(2)).add_prefix("x")
+    frame.insert(3, "ward", rng.choice(["a", "b"], 100))
+    frame.loc[::9, "x1"] = None
+    frame["ill"] = np.arange(100) % 2
+    recipe, table = fitted(frame, splines=["x4"], interactions=["x5:ward"])
+    new = table.features.mask(rng.random(table.features.shape) < 0.1)
+    long = pd.concat([new] * (MOST_ROWS_TO_COPY // len(new) + 1))
+    X = recipe.matrix(new)
+    np.testing.assert_array_equal(X, recipe.matrix(long)[: len(new)])
+    np.testing.assert_allclose(X[:, 0], new["x0"].fillna(frame["x0"].median()))

@@ -92,13 +92,20 @@ def _near_leak(study: Study, names: list[str]) -> Finding:
 
 def _gaps_nearly_tell(name: str, table: Table) -> bool:
     """Tell whether the gaps alone remove much of the doubt about some class."""
-    is_gap = table.features[name].isna().to_numpy()
+    is_gap = np.asarray(pd.isna(_cells(name, table)))
+    if not is_gap.any():
+        return False
     if min(table.weight[is_gap].sum(), table.weight[~is_gap].sum()) < FEWEST_GAPS:
         return False
     in_gaps = np.bincount(table.y, table.weight * is_gap)
     sides = np.array([in_gaps, table.class_weights - in_gaps])  # (gap or not, classes)
     doubt_left = _entropies(sides[0]) + _entropies(sides[1])
     return bool((doubt_left < (1 - TELLING_SHARE) * _entropies(table.class_weights)).any())
+
+
+def _cells(name: str, table: Table) -> Floats | pd.Series:
+    """Asking pandas for each of thousands of numbers would take longer than to examine them."""
+    return table.numbers[name] if name in table.numbers else table.features[name]
 
 
 def _entropies(counts: Floats) -> Floats:
@@ -121,15 +128,14 @@ def _thinned(table: Table) -> Table:
 
 def _what_tells_the_class(name: str, table: Table) -> str:
     """Return the words for the way in which a column leaks, or "" if it does not leak."""
-    is_number = name in table.numbers
-    values = table.numbers[name] if is_number else table.features[name]
+    values = _cells(name, table)
     is_gap = np.asarray(pd.isna(values))
     if is_gap.any() and _levels_tell_the_class(is_gap.astype(int), table):
         return "whether it is missing"
     level_codes, _ = pd.factorize(values, use_na_sentinel=False)
     if _levels_tell_the_class(level_codes, table):
         return "its value"
-    if is_number and _ranges_tell_the_class(table.numbers[name], table):
+    if name in table.numbers and _ranges_tell_the_class(table.numbers[name], table):
         return "its value"
     return ""
 

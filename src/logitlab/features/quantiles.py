@@ -1,5 +1,6 @@
 """Find quantiles of rows that may each stand for several observations."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -42,11 +43,16 @@ def median(values: Floats, weight: Floats) -> float:
 
 
 def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:
-    """Return R's default quantiles of the data, with each value repeated by its weight."""
+    """Return R's default quantiles of the data, with each value repeated by its weight.
+
+    `values` is one column, or several as (columns, rows). The last axis becomes the levels.
+    """
     if (weight == 1).all():
         ordered = np.sort(values)  # much quicker than the argsort that weights need
-        positions = levels * (len(values) - 1)
+        positions = levels * (len(weight) - 1)
         neighbours = _neighbours(positions).astype(int)
+    elif values.ndim > 1:
+        return np.array([quantiles(column, weight, levels) for column in values])
     else:
         order = np.argsort(values)
         ordered = values[order]
@@ -54,13 +60,40 @@ def quantiles(values: Floats, weight: Floats, levels: Floats) -> Floats:
         last_repeats = (weight[order] / min(1.0, weight.min())).cumsum()
         positions = levels * (last_repeats[-1] - 1)
         neighbours = last_repeats.searchsorted(_neighbours(positions), side="right")
-    below, above = ordered[np.minimum(neighbours, len(values) - 1)]
+    below, above = (ordered[..., side] for side in np.minimum(neighbours, len(weight) - 1))
     return below + (positions - np.floor(positions)) * (above - below)
 
 
 def _neighbours(positions: Floats) -> Floats:
     """Return the whole positions just below and just above each position."""
     return np.array([np.floor(positions), np.ceil(positions)])
+
+
+def in_batches(table: Table, names: list[str]) -> Iterator[tuple[list[str], Floats]]:
+    """Yield the names of some columns and their `amounts`, as (columns, rows), in any order.
+
+    The columns of a batch are known in the same rows, since one that has a gap comes alone.
+    """
+    for group in _groups(table, names):
+        values = _amounts(table, group)
+        has_gaps = np.isnan(values).any(axis=1)
+        if not has_gaps.any():
+            yield group, values
+            continue
+        for i in np.flatnonzero(has_gaps):
+            yield [group[i]], values[i : i + 1]
+        if not has_gaps.all():
+            yield [group[i] for i in np.flatnonzero(~has_gaps)], values[~has_gaps]
+
+
+def _groups(table: Table, names: list[str]) -> list[list[str]]:
+    at_once = max(1, CELLS_AT_ONCE // len(table))
+    return [names[start : start + at_once] for start in range(0, len(names), at_once)]
+
+
+def _amounts(table: Table, names: list[str]) -> Floats:
+    """Copy these columns into one array, (columns, rows)."""
+    return np.array([table.amounts(name) for name in names])
 
 
 class NumberSummary(NamedTuple):
@@ -74,37 +107,38 @@ class NumberSummary(NamedTuple):
 
 def summarise_numbers(table: Table, names: list[str]) -> dict[str, NumberSummary]:
     """Return the summary of each of these columns."""
-    at_once = max(1, CELLS_AT_ONCE // len(table))
-    groups = [names[start : start + at_once] for start in range(0, len(names), at_once)]
     is_weighted = bool((table.weight != 1).any())
-    by_group = map_in_threads(partial(_summarise_group, table, is_weighted), groups)
+    by_group = map_in_threads(partial(_summarise_group, table, is_weighted), _groups(table, names))
     return dict(zip(names, chain.from_iterable(by_group), strict=True))
 
 
 def _summarise_group(table: Table, is_weighted: bool, names: list[str]) -> list[NumberSummary]:
-    values = np.array([table.amounts(name) for name in names])  # (columns, rows)
-    gaps = np.array([np.count_nonzero(of_column) for of_column in np.isnan(values)])
+    values = _amounts(table, names)
+    gaps = np.isnan(values).sum(axis=1, dtype=np.int32)
     values[gaps == len(table), 0] = 0.0
     lows = np.fmin.reduce(values, axis=1).tolist()
     highs = np.fmax.reduce(values, axis=1).tolist()
+    medians = np.empty(len(names))
     if is_weighted:
-        medians = [median(*known_values(table, name)) for name in names]
+        medians[:] = [median(*known_values(table, name)) for name in names]
     else:
-        known = np.maximum(len(table) - gaps, 1).tolist()  # NumPy takes a gap for the highest.
-        medians = list(map(_median_of_lowest, values, known))
+        known = np.maximum(len(table) - gaps, 1)  # NumPy takes a gap for the highest.
+        for count in np.unique(known):
+            alike = known == count
+            medians[alike] = _medians_of_lowest(values if alike.all() else values[alike], count)
     has_gaps = [
         bool(np.isnan(table.numbers[name]).any() if name in table.special else count)
-        for name, count in zip(names, gaps, strict=True)
+        for name, count in zip(names, gaps.tolist(), strict=True)
     ]
-    return list(map(NumberSummary, lows, medians, highs, has_gaps))
+    return list(map(NumberSummary, lows, medians.tolist(), highs, has_gaps))
 
 
-def _median_of_lowest(values: Floats, count: int) -> float:
-    """Return the median of the lowest `count` values. The values are left in another order."""
+def _medians_of_lowest(values: Floats, count: int) -> Floats:
+    """Return the median of each column's lowest `count` values, and leave them in another order."""
     middle = count // 2
     values.partition(middle)  # This finds one value's place without sorting the others.
-    above = float(values[middle])
+    above = values[:, middle]
     if count % 2 == 1:
         return above
-    below = float(values[:middle].max())
+    below = values[:, :middle].max(axis=1)
     return below + 0.5 * (above - below)

@@ -17,12 +17,14 @@ from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.data.formats.threads import map_in_threads
 from logitlab.data.read_log import Notice
 from logitlab.data.schema import Schema
-from logitlab.data.table import Table
+from logitlab.data.table import MOST_ROWS_TO_COPY, Table
 from logitlab.errors import quoted
 from logitlab.features.flags import Flag
 from logitlab.features.step import Columns, Step, StepInputs, StepsByColumn, Term
 from logitlab.features.steps import step_types
 from logitlab.features.steps.effect import Effect, matrix_of
+from logitlab.features.steps.imputation import Imputation
+from logitlab.features.steps.number import Number
 from logitlab.features.stored import Stored, is_increasing, require
 
 if TYPE_CHECKING:
@@ -50,6 +52,22 @@ def _from_stored_form(content: Any) -> Any:
     kinds = list(step_types())
     require(content.get("kind") in kinds, f"a step's kind must be one of {quoted(kinds, 20)}")
     return step_types()[content["kind"]].model_validate(content)
+
+
+@dataclass(frozen=True)
+class _PlainNumbers:
+    """These neighbouring columns only have their gaps filled by a constant, and become terms.
+
+    In a short table, to take them one by one would cost far more than to copy their cells.
+    """
+
+    names: list[str]
+    fills: Floats
+
+    def transform(self, columns: Columns) -> Floats:
+        values = np.array([columns.original_numbers(name) for name in self.names]).T
+        np.copyto(values, self.fills, where=np.isnan(values))
+        return values
 
 
 class Recipe(Stored):
@@ -97,7 +115,38 @@ class Recipe(Stored):
         return sparse.csr_array(X) if self.is_sparse else X
 
     def _parts(self, columns: Columns) -> list[Matrix]:
-        return [step.transform(columns) for step in self._run(columns) if step.makes_terms]
+        parts = []
+        for run in self._runs if len(columns) <= MOST_ROWS_TO_COPY else [self.steps]:
+            if isinstance(run, _PlainNumbers):
+                parts.append(run.transform(columns))
+            else:
+                parts += [
+                    each.transform(columns) for each in _run(run, columns) if each.makes_terms
+                ]
+        return parts
+
+    @cached_property
+    def _runs(self) -> list[list[Step] | _PlainNumbers]:
+        """Divide the steps into runs of plain numbers, and runs of all other steps."""
+        fills = {
+            step.column: step.fill
+            for step in self.steps
+            if isinstance(step, Imputation) and not step.regression
+        }
+        for step in self.steps:
+            if not isinstance(step, Imputation) and (type(step) is not Number or step.special):
+                for name in step.column_names:
+                    fills.pop(name, None)
+        runs: list[list[Step] | _PlainNumbers] = []
+        for is_plain, run in groupby(
+            self.steps, lambda step: bool(fills.keys() & step.column_names)
+        ):
+            if is_plain:
+                names = [step.column_names[0] for step in run if step.makes_terms]
+                runs.append(_PlainNumbers(names, np.array([fills[name] for name in names])))
+            else:
+                runs.append(list(run))
+        return runs
 
     def without_dropped(self, X: Matrix) -> Matrix:
         """Reduce a matrix of `all_terms` to one of `terms`."""
@@ -122,16 +171,8 @@ class Recipe(Stored):
     def flags(self, features: pd.DataFrame) -> Iterator[Flag]:
         """Mark the rows about which a step has to guess, in the order of the steps."""
         columns = Columns(features)
-        for step in self._run(columns):
+        for step in _run(self.steps, columns):
             yield from step.flags(columns)
-
-    def _run(self, columns: Columns) -> Iterator[Step]:
-        """Give each step when the columns are as the steps before it have left them."""
-        for step in self.steps:
-            yield step
-            columns.update(step.prepare(columns))
-            if step.makes_terms and len(step.column_names) == 1:
-                columns.offer_main_effect(step.column_names[0], step.transform)
 
     def levels(self, column: str) -> list[str] | None:
         """Return a category's levels, the reference first, or None for any other column."""
@@ -174,6 +215,15 @@ class Recipe(Stored):
     @cached_property
     def _steps_with_levels(self) -> dict[str, Step]:
         return {step.column_names[0]: step for step in self.steps if step.known_levels()}
+
+
+def _run(steps: list[Step], columns: Columns) -> Iterator[Step]:
+    """Give each step when the columns are as the steps before it have left them."""
+    for step in steps:
+        yield step
+        columns.update(step.prepare(columns))
+        if step.makes_terms and len(step.column_names) == 1:
+            columns.offer_main_effect(step.column_names[0], step.transform)
 
 
 def learn_recipe(table: Table, settings: "FeatureSettings") -> Recipe:

@@ -134,9 +134,10 @@ class Model(Record):
         """Build the model of a fit to `table`. The coefficients are in the user's units.
 
         A fold's model is never saved, reported or tested for drift, so it can save time with
-        `with_profiles=False`.
+        `with_profiles=False`. It then also goes without the checks of a stored form.
         """
-        return cls(
+        make = cls if with_profiles else cls.model_construct
+        return make(
             format_version=FORMAT_VERSION,
             data=_without_rare_values(table.schema, recipe),
             recipe=recipe,

@@ -4,6 +4,7 @@ No score depends on a profile. The test for drift compares new rows with it, and
 a column's typical values from it.
 """
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from pydantic import model_validator
 from logitlab.arrays import Floats, Ints
 from logitlab.data.schema import Schema
 from logitlab.data.table import Table
-from logitlab.features.quantiles import known_values, quantiles
+from logitlab.features.quantiles import in_batches, known_values, quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
 from logitlab.features.stored import (
@@ -51,9 +52,7 @@ class Spread(Stored):
 
     def bins(self, values: Floats) -> Ints:
         """Return each value's bin. For so few bins, comparing is far quicker than searching."""
-        bins = np.zeros(len(values), np.int8)
-        for decile in self.deciles:
-            bins += values > decile
+        bins = (values > np.array(self.deciles)[:, None]).sum(axis=0, dtype=np.int8)
         return np.where(np.isnan(values), self.bin_count - 1, bins.astype(np.int64))
 
     def counts(self, values: Floats) -> Ints:
@@ -113,10 +112,14 @@ class ScoreProfile(Stored):
 
 def learn_profiles(table: Table, recipe: Recipe) -> dict[str, Profile]:
     """Return the profile of each number, date and category."""
+    numbers = [column.name for column in table.schema.columns if column.kind in NUMERIC_KINDS]
+    of_numbers: dict[str, Profile] = {}
+    for names, amounts in in_batches(table, numbers):
+        of_numbers |= zip(names, _number_profiles(table, names, amounts), strict=True)
     profiles = {}
     for column in table.schema.columns:
-        if column.kind in NUMERIC_KINDS:
-            profiles[column.name] = _number_profile(table, column.name)
+        if column.name in of_numbers:
+            profiles[column.name] = of_numbers[column.name]
         elif levels := recipe.levels(column.name):
             profiles[column.name] = _category_profile(table, recipe, column.name, len(levels))
     return profiles
@@ -139,18 +142,21 @@ def check_profiles(profiles: dict[str, Profile], schema: Schema, recipe: Recipe)
 
 
 def _spread(tenths: Floats) -> Spread:
-    return Spread(
-        low=float(tenths[0]),
-        median=float(tenths[5]),
-        high=float(tenths[10]),
-        deciles=np.unique(tenths[1:10]).tolist(),
-    )
+    low, *deciles, high = tenths.tolist()
+    return Spread(low=low, median=deciles[4], high=high, deciles=sorted(set(deciles)))
 
 
-def _number_profile(table: Table, column: str) -> Profile:
-    spread = _spread(quantiles(*known_values(table, column), TENTHS))
-    counts = np.bincount(spread.bins(table.numbers[column]), table.weight, spread.bin_count)
-    return Profile(shares=shares_of(counts), spread=spread)
+def _number_profiles(table: Table, names: list[str], amounts: Floats) -> Iterator[Profile]:
+    """Profile a batch of columns. A special code has no say in the bins, but is counted in them."""
+    known, weight = amounts, table.weight
+    if np.isnan(amounts).any():
+        values, weight = known_values(table, names[0])
+        known = values[None]
+    tenths = quantiles(known, weight, TENTHS)
+    for name, of_column in zip(names, tenths, strict=True):
+        spread = _spread(of_column)
+        counts = np.bincount(spread.bins(table.numbers[name]), table.weight, spread.bin_count)
+        yield Profile(shares=shares_of(counts), spread=spread)
 
 
 def _category_profile(table: Table, recipe: Recipe, column: str, level_count: int) -> Profile:

@@ -11,13 +11,14 @@ from logitlab.arrays import Floats, Ints, Mask, significant
 from logitlab.data.labels import MISSING, OTHER
 from logitlab.data.schema import Column
 from logitlab.data.table import Table, without_codes
-from logitlab.features.quantiles import quantiles
+from logitlab.features.quantiles import in_batches, quantiles
 from logitlab.features.recipe import Recipe
 from logitlab.features.step import NUMERIC_KINDS
 
 ALL_CLASSES = "(all)"
 LABELS = ["column", "kind", "level", "class"]
 STATISTICS = ["count", "share", "missing", "mean", "sd", "median", "q1", "q3", "smd"]
+DISTRIBUTION = ["count", "missing", "mean", "sd", "q1", "median", "q3"]  # of a number
 QUARTILES = np.array([0.25, 0.5, 0.75])
 DIGITS = 9  # these are the same on every processor
 
@@ -51,14 +52,17 @@ def table_one(table: Table, recipe: Recipe, by: pd.Series | None = None) -> pd.D
     groups = _groups(table, by)
     split_by = table.schema.target if by is None else str(by.name)
     lines = list(_total_lines(split_by, table, groups))
-    for column in table.schema.columns:
-        if column.name == split_by:
-            continue
+    columns = {column.name: column for column in table.schema.columns if column.name != split_by}
+    numbers = [name for name, c in columns.items() if c.kind in NUMERIC_KINDS and not c.special]
+    of_numbers: dict[str, list[Line]] = {}
+    for names, values in in_batches(table, numbers):
+        batch = [columns[name] for name in names]
+        of_numbers |= zip(names, _numeric_lines(batch, values, groups), strict=True)
+    for column in columns.values():
         if column.special:
             lines += _lines_with_codes(column, table.numbers[column.name], groups)
         elif column.kind in NUMERIC_KINDS:
-            values = table.numbers[column.name]
-            lines += _numeric_lines(column.name, column.kind, values, groups)
+            lines += of_numbers[column.name]
         elif levels := recipe.levels(column.name):
             codes = recipe.level_codes(column.name, table.features)
             is_gap = table.features[column.name].isna().to_numpy()
@@ -84,7 +88,7 @@ def _groups(table: Table, by: pd.Series | None) -> list[Group]:
 
 
 def _labels(column: str, kind: str, level: str, group: Group) -> Line:
-    return dict(zip(LABELS, [column, kind, level, group.label], strict=True))
+    return {"column": column, "kind": kind, "level": level, "class": group.label}
 
 
 def _total_lines(name: str, table: Table, groups: list[Group]) -> Iterator[Line]:
@@ -93,54 +97,68 @@ def _total_lines(name: str, table: Table, groups: list[Group]) -> Iterator[Line]
         yield _labels(name, "total", "", group) | size
 
 
-def _numeric_lines(name: str, kind: str, values: Floats, groups: list[Group]) -> Iterator[Line]:
-    """Describe a column of 0s and 1s by its 1s, and any other by its mean and quartiles."""
-    is_gap = np.isnan(values)
-    if (is_gap | (values == 0) | (values == 1)).all():
-        counts = _level_counts((values == 1).astype(np.intp), is_gap, 2, groups)
-        for group, by_level in zip(groups, counts, strict=True):
-            yield _labels(name, "flag", "1", group) | by_level[1]
-    else:
-        lines = [_distribution(values[group.rows], group) for group in groups]
-        moments = [[line.get("mean", np.nan), line.get("sd", np.nan)] for line in lines]
-        lines[0]["smd"] = _mean_over_pairs(_difference_of_means, np.array(moments), groups)
-        for group, line in zip(groups, lines, strict=True):
-            yield _labels(name, kind, "", group) | line
+def _numeric_lines(
+    columns: list[Column], values: Floats, groups: list[Group]
+) -> Iterator[list[Line]]:
+    """Describe a column of 0s and 1s by its 1s, and any other by its mean and quartiles.
+
+    `values` is (columns, rows), and all columns have their gaps in the same rows.
+    """
+    is_gap = np.isnan(values[0])
+    is_flag = (is_gap | (values == 0) | (values == 1)).all(axis=1)
+    distributions = _distributions(values[~is_flag] if is_flag.any() else values, is_gap, groups)
+    for i, column in enumerate(columns):
+        if is_flag[i]:
+            counts = _level_counts((values[i] == 1).astype(np.intp), is_gap, 2, groups)
+            kind, level, lines = "flag", "1", [by_level[1] for by_level in counts]
+        else:
+            kind, level, lines = column.kind, "", next(distributions)
+        yield [
+            _labels(column.name, kind, level, group) | line
+            for group, line in zip(groups, lines, strict=True)
+        ]
 
 
 def _lines_with_codes(column: Column, values: Floats, groups: list[Group]) -> Iterator[Line]:
     """Describe the amounts alone, and then each special code as a level."""
     codes = (values[:, None] == column.special) @ np.arange(1, len(column.special) + 1)
     of_amounts = [group.only(codes == 0) for group in groups]
-    yield from _numeric_lines(
-        column.name, column.kind, without_codes(values, column.special), of_amounts
-    )
+    (lines,) = _numeric_lines([column], without_codes(values, column.special)[None], of_amounts)
+    yield from lines
     counts = _level_counts(codes, np.isnan(values), 1 + len(column.special), groups)
     for position, code in enumerate(column.special, 1):
         for group, by_level in zip(groups, counts, strict=True):
             yield _labels(column.name, "level", f"{code:.15g}", group) | by_level[position]
 
 
-def _distribution(values: Floats, group: Group) -> Line:
-    is_gap = np.isnan(values)
-    weight = group.weight
-    missing = 0.0
-    count = group.count.sum()
-    if is_gap.any():
-        missing = group.count[is_gap].sum()
-        count = group.count[~is_gap].sum()
-        values = values[~is_gap]
-        weight = weight[~is_gap]
-    line = {"count": count, "missing": missing}
-    if len(values) == 0:
-        return line
-    # Measured from one of its values, a constant has an exact mean and no spread at all.
-    line["mean"] = values[0] + (values - values[0]) @ weight / weight.sum()
-    if count > 1:
-        mean_square = np.square(values - line["mean"]) @ weight / weight.sum()
-        line["sd"] = np.sqrt(mean_square * count / (count - 1))
-    line["q1"], line["median"], line["q3"] = quantiles(values, weight, QUARTILES)
-    return line
+def _distributions(values: Floats, is_gap: Mask, groups: list[Group]) -> Iterator[list[Line]]:
+    """Yield each column's line in each group."""
+    by_group = np.array([_distribution(values, is_gap, group) for group in groups])
+    moments = by_group[..., [DISTRIBUTION.index("mean"), DISTRIBUTION.index("sd")]]
+    smds = np.broadcast_to(_mean_over_pairs(_difference_of_means, moments, groups), len(values))
+    for of_column, smd in zip(by_group.swapaxes(0, 1).tolist(), smds.tolist(), strict=True):
+        lines = [dict(zip(DISTRIBUTION, in_group, strict=True)) for in_group in of_column]
+        lines[0]["smd"] = smd
+        yield lines
+
+
+def _distribution(values: Floats, is_gap: Mask, group: Group) -> Floats:
+    """Return the statistics of `DISTRIBUTION` in one group, as (columns, statistics)."""
+    missing = group.count[is_gap[group.rows]].sum()
+    if missing:
+        group = group.only(~is_gap)
+    if not isinstance(group.rows, slice):
+        values = values.take(group.rows, axis=1)
+    weight, count = group.weight, group.count.sum()
+    mean, sd, *quartiles = np.full((2 + len(QUARTILES), len(values)), np.nan)
+    if values.size:
+        # Measured from one of its values, a constant has an exact mean and no spread at all.
+        mean = values[:, 0] + (values - values[:, :1]) @ weight / weight.sum()
+        if count > 1:
+            mean_square = np.square(values - mean[:, None]) @ weight / weight.sum()
+            sd = np.sqrt(mean_square * count / (count - 1))
+        quartiles = list(quantiles(values, weight, QUARTILES).T)
+    return np.column_stack(np.broadcast_arrays(count, missing, mean, sd, *quartiles))
 
 
 def _category_lines(
@@ -183,24 +201,26 @@ def _level_counts(
 
 def _mean_over_pairs(
     difference: Callable[[Floats, Floats], Floats], summaries: Floats, groups: list[Group]
-) -> float:
+) -> Floats | float:
     """Average a standardised difference over all pairs of groups, as R's tableone does.
 
-    `summaries` has a row for each group. A group with too few known values is left out.
+    `summaries` is (groups, statistics), or (groups, columns, statistics) for several columns.
+    A group with too few known values is left out.
     """
     is_compared = np.array([group.is_compared for group in groups])
-    summaries = summaries[is_compared & ~np.isnan(summaries).any(axis=1)]
+    is_unknown = np.isnan(summaries).reshape(len(groups), -1).any(axis=1)
+    summaries = summaries[is_compared & ~is_unknown]
     if len(summaries) < 2:
         return np.nan
     with np.errstate(divide="ignore", invalid="ignore"):  # groups may have no spread or no overlap
         pairs = [difference(summaries[k], summaries[:k]) for k in range(1, len(summaries))]
-    return float(np.concatenate(pairs).mean())
+    return np.concatenate(pairs).mean(axis=0)
 
 
 def _difference_of_means(one: Floats, others: Floats) -> Floats:
     """Compare one group's mean and standard deviation with those in each row of `others`."""
-    mean, sd = one
-    other_means, other_sds = others.T
+    mean, sd = np.moveaxis(one, -1, 0)
+    other_means, other_sds = np.moveaxis(others, -1, 0)
     distance = np.abs(mean - other_means)
     return np.where(distance == 0, 0.0, distance / np.sqrt((sd**2 + other_sds**2) / 2))
 

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 from mlflow.models import ModelSignature
+from mlflow.models.model import MLMODEL_FILE_NAME
 from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 from logitlab.data.schema import Schema as TableSchema
@@ -36,9 +37,7 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
     content = migrated(read_json(model_json))
     schema = TableSchema.model_validate(content["data"])
     logged = store.client.create_logged_model(experiment, name, run_id, _input_tags(schema))
-    # Given to `save_model` itself, a signature brings a warning that asks for a row of the data.
-    signature = signature_of(schema, "scorecard" in content)
-    description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id, signature=signature)
+    description = mlflow.models.Model(run_id=run_id, model_id=logged.model_id)
     with TemporaryDirectory() as scratch:
         code_folder = Path(scratch, "logitlab")
         model_folder = Path(scratch, "model")
@@ -51,6 +50,9 @@ def log_model(store: Store, experiment: str, run_id: str, name: str, model_json:
             pip_requirements=_pinned_requirements(),
             mlflow_model=description,
         )
+        # `save_model` would write the signature twice, which is slow for thousands of columns.
+        description.signature = signature_of(schema, "scorecard" in content)
+        description.save(str(model_folder / MLMODEL_FILE_NAME))
         store.client.log_model_artifacts(logged.model_id, str(model_folder))
     store.client.finalize_logged_model(logged.model_id, "READY")
     store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])

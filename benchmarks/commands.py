@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 
 POLL_SECONDS = 0.05  # short enough to see a peak of memory, and too long to slow the command
+RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -56,3 +58,8 @@ def measure_python(
 
 def measure_logitlab(folder: Path | str, *arguments: object) -> Cost:
     return measure_python(folder, "-m", "logitlab", *arguments)
+
+
+def median_of_runs(measure: Callable[[], Cost]) -> Cost:
+    costs = [measure() for _ in range(RUNS)]
+    return sorted(costs, key=lambda cost: cost.seconds)[RUNS // 2]

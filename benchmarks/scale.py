@@ -1,14 +1,18 @@
-"""Time training on Dask and streaming prediction, from one to ten million rows of 40 columns.
+"""Time training on Dask and streaming prediction, on millions of rows of 40 columns.
 
-uv run --extra cluster --with dask-glm python benchmarks/scale.py
+uv run --extra cluster --group benchmarks --with dask-glm python benchmarks/scale.py --millions 1 10
+
+Each time is that of a whole process, and is the median of three runs.
 """
 
+import json
 import pickle
+import shutil
 import time
-import warnings
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
-from io import StringIO
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,13 +20,16 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from commands import measure_logitlab
+from commands import Cost, measure_logitlab, measure_python, median_of_runs
 from scipy.special import expit
+from usual_scale import BETA_FILE
 
 from logitlab.cli import main as cli
 from logitlab.pipeline.cluster import rows
-from logitlab.pipeline.cluster.session import connected
 
+# Without -P, a library that dask-glm imports would take our coverage.py for the package.
+PEERS = ["-P", Path(__file__).with_name("usual_scale.py").absolute()]
+PASSES_FILE = "passes.json"
 COLUMNS = 40
 FILE_ROWS = 250_000
 WORKERS = 2
@@ -32,14 +39,10 @@ BETA = np.random.default_rng(0).normal(0, 0.3, COLUMNS)
 MOST_STANDARD_ERRORS = 4.5
 MOST_ABSOLUTE_ERROR = 0.02  # for dask-glm, which gives no standard errors
 
-
-@dataclass(frozen=True)
-class Pass:
-    """One pass over all rows took this time, and these bytes travelled for each file."""
-
-    seconds: float
-    bytes_sent: int
-    bytes_received: int
+TRAINING = [
+    *["run", "parts", "--target", "y", "validation=none", "tracking.enabled=false"],
+    *["compute=dask", f"compute.workers={WORKERS}", f"compute.memory_limit={WORKER_MEMORY}"],
+]
 
 
 def write_files(folder: Path, millions: int) -> None:
@@ -54,99 +57,90 @@ def write_files(folder: Path, millions: int) -> None:
         frame.to_parquet(path, row_group_size=25_000, use_dictionary=False)
 
 
-def train(root: Path) -> tuple[float, list[Pass]]:
-    """Run logitlab on the files, and return the whole run's seconds and each pass's cost."""
+def train_and_record_passes() -> None:
+    """Run logitlab here, and save the cost of each pass that the workers really make.
+
+    A pass that is asked for twice is made once. The first pass also encodes the files.
+    """
     passes = []
-    unmeasured_total = rows.ClusterRows.total
+    unmeasured = rows.map_in_order
 
-    def measured_total(cluster_rows: rows.ClusterRows, kernel: Any) -> Any:
+    def measured(client: Any, function: Any, files: Any, *arguments: Any) -> Iterator[Any]:
         start = time.perf_counter()
-        sums = unmeasured_total(cluster_rows, kernel)
+        sums = list(unmeasured(client, function, files, *arguments))
         seconds = time.perf_counter() - start
-        request = pickle.dumps((cluster_rows.encoded, kernel))
-        passes.append(Pass(seconds, len(request), len(pickle.dumps(sums))))
-        return sums
+        passes.append([seconds, len(pickle.dumps(arguments)), len(pickle.dumps(sums[0]))])
+        return iter(sums)
 
-    settings = [
-        "compute=dask",
-        f"compute.workers={WORKERS}",
-        f"compute.memory_limit={WORKER_MEMORY}",
-        "validation=none",
-        "tracking.enabled=false",
-    ]
-    log = StringIO()
-    start = time.perf_counter()
-    with (
-        chdir(root),
-        patch.object(rows.ClusterRows, "total", measured_total),
-        redirect_stdout(log),
-        redirect_stderr(log),
-    ):
-        assert cli(["run", "parts", "--target", "y", *settings]) == 0, log.getvalue()
-    seconds = time.perf_counter() - start
+    with patch.object(rows, "map_in_order", measured):
+        assert cli(TRAINING) == 0
+    Path(PASSES_FILE).write_text(json.dumps(passes))
+
+
+def train(root: Path) -> Cost:
+    shutil.rmtree(root / "results", ignore_errors=True)
+    cost = measure_python(root, Path(__file__).absolute(), "--train-once")
     slopes = pd.read_csv(root / "results/coefficients.csv")[1:]
     assert ((slopes.estimate - BETA) / slopes.se).abs().max() < MOST_STANDARD_ERRORS
-    return seconds, passes
+    return cost
 
 
-def read_predictors(file: Path) -> np.ndarray:
-    """Read a file with ones in place of its outcome. They are the intercept's column."""
-    return pd.read_parquet(file).assign(y=1.0).to_numpy()
+def train_peer(root: Path) -> Cost:
+    cost = measure_python(root, *PEERS, "train", "parts", WORKERS)
+    assert np.abs(np.load(root / BETA_FILE)[:-1] - BETA).max() < MOST_ABSOLUTE_ERROR
+    return cost
 
 
-def read_outcome(file: Path) -> np.ndarray:
-    return pd.read_parquet(file, columns=["y"])["y"].to_numpy(float)
+def predict(root: Path) -> Cost:
+    (root / "ours.parquet").unlink(missing_ok=True)
+    return measure_logitlab(root, "predict", "parts", "--output", "ours.parquet")
 
 
-def time_dask_glm(folder: Path) -> str:
-    """Time dask-glm, which only reads and fits, and holds all rows in the workers' memory."""
-    try:
-        import dask
-        import dask.array as da
-        from dask_glm.algorithms import lbfgs
-    except ImportError:
-        return "not installed"
-
-    def lazy_array(read: Any, file_shape: tuple[int, ...]) -> Any:
-        parts = [dask.delayed(read)(file) for file in sorted(folder.iterdir())]
-        return da.concatenate([da.from_delayed(part, file_shape, float) for part in parts])
-
-    X = lazy_array(read_predictors, (FILE_ROWS, COLUMNS + 1))
-    y = lazy_array(read_outcome, (FILE_ROWS,))
-    with (
-        connected(None, WORKERS) as client,
-        dask.config.set(scheduler=client),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        start = time.perf_counter()
-        beta = lbfgs(*dask.persist(X, y), regularizer=None, tol=1e-8)
-        assert np.abs(beta[:-1] - BETA).max() < MOST_ABSOLUTE_ERROR
-        return f"{time.perf_counter() - start:.0f}"
+def predict_peer(root: Path) -> Cost:
+    (root / "peer.parquet").unlink(missing_ok=True)
+    model = "results/coefficients.csv"
+    cost = measure_python(root, *PEERS, "predict", "parts", model, "peer.parquet")
+    ours = pd.read_parquet(root / "ours.parquet", columns=["probability_true"])
+    theirs = pd.read_parquet(root / "peer.parquet", columns=["probability"])
+    assert np.allclose(ours, theirs)
+    return cost
 
 
-def main() -> None:
-    print(
-        "| Rows | Whole run, s | Passes | In passes, s | dask-glm, s | Predict, s | Predict, MB |"
-    )
-    print("|---|---|---|---|---|---|---|")
+def print_tables(sizes: list[int]) -> None:
+    jobs = [
+        ("Train", train, "dask-glm", train_peer),
+        ("Predict", predict, "Polars", predict_peer),
+    ]
+    print("| Job | Rows | logitlab, s | logitlab, MB | Peer | Peer, s | Peer, MB |")
+    print("|---|---|--:|--:|---|--:|--:|")
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch, "parts")
-        folder.mkdir()
-        for millions in (1, 3, 10):
-            write_files(folder, millions)
-            seconds, passes = train(Path(scratch))
-            seconds_in_passes = sum(one_pass.seconds for one_pass in passes)
-            predict = measure_logitlab(scratch, "predict", folder, "--output", "scored.parquet")
-            print(
-                f"| {millions} million | {seconds:.0f} | {len(passes)} | "
-                f"{seconds_in_passes:.1f} | {time_dask_glm(folder)} | "
-                f"{predict.seconds:.0f} | {predict.peak_megabytes:.0f} |",
-                flush=True,
-            )
-    print("\n| Pass, s | Bytes to a file's task | Bytes back |\n|---|---|---|")
-    for one_pass in passes:
-        print(f"| {one_pass.seconds:.2f} | {one_pass.bytes_sent} | {one_pass.bytes_received} |")
+        root = Path(scratch)
+        (root / "parts").mkdir()
+        for millions in sorted(sizes):
+            write_files(root / "parts", millions)
+            for job, measure, peer, measure_peer in jobs:
+                ours = _cells(median_of_runs(partial(measure, root)))
+                theirs = "not installed |"
+                if find_spec(peer.lower().replace("-", "_")):
+                    theirs = _cells(median_of_runs(partial(measure_peer, root)))
+                print(f"| {job} | {millions} million | {ours} | {peer} | {theirs} |", flush=True)
+        encoding, *passes = json.loads((root / PASSES_FILE).read_text())
+    print(f"\nThe last run encoded the files in {encoding[0]:.1f} s, and made these passes.\n")
+    print("| Pass | Time, s | Bytes to a file's task | Bytes back |\n|--:|--:|--:|--:|")
+    for number, (seconds, sent, received) in enumerate(passes, start=1):
+        print(f"| {number} | {seconds:.2f} | {sent:,} | {received:,} |")
+
+
+def _cells(cost: Cost) -> str:
+    return f"{cost.seconds:.1f} | {cost.peak_megabytes:,.0f}"
 
 
 if __name__ == "__main__":
-    main()
+    parser = ArgumentParser(description="Time training on Dask and streaming prediction.")
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 3, 10], help="of rows")
+    parser.add_argument("--train-once", action="store_true", help="the step that is timed")
+    given = parser.parse_args()
+    if given.train_once:
+        train_and_record_passes()
+    else:
+        print_tables(given.millions)

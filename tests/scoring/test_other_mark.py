@@ -1,9 +1,16 @@
 """A file with the other decimal mark gets the same scores, or a message that names the cause."""
 
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+
+from logitlab.scoring.model import Model
+from logitlab.scoring.predictor import Predictor
+from logitlab.scoring.sql.dialects import dialect_named
+from logitlab.scoring.sql.scores import scoring_query
 
 MODEL = Path(__file__).parents[1] / "saved_models" / "2" / "regression_fills"
 
@@ -37,3 +44,58 @@ def test_a_row_alone_is_refused_as_it_is_in_a_file(cli, length):
 def test_three_decimals_that_fit_the_training_values_are_not_in_doubt(cli):
     rows = pd.read_csv(MODEL / "new.csv", dtype=str)[:1].assign(bill_length_mm="39.125")
     assert "bill_length_mm" not in cli.predict(rows, "--model", MODEL)["flags"][0]
+
+
+def amounts_model(cli, amounts):
+    rng = np.random.default_rng(0)
+    rows = {"amount": amounts, "rate": rng.normal(40, 5, 200).round(1), "y": [0, 1] * 100}
+    cli.fit(pd.DataFrame(rows), "y")
+    return Model.load(Path("results/model.json"))
+
+
+WHOLE = np.random.default_rng(1).gamma(1, 9000, 200).round().astype(int).clip(0, None)
+WHOLE[0] = 0
+AMOUNTS = {
+    "whole": WHOLE,
+    "large": WHOLE + 2500,
+    "cents": WHOLE + 0.25,
+    "grouped": [f"{amount + 0.25:,.2f}" for amount in WHOLE],
+    "padded": [f"{amount:.3f}" for amount in WHOLE],
+    "dollars": [f"${amount:,}" for amount in WHOLE],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "refused"),
+    [
+        ("whole", ["3.750", "3.751", "-12.000"]),
+        ("large", ["3.750", "3.751", "-12.000"]),
+        ("dollars", ["3.750", "3.751", "-12.000"]),
+        ("grouped", ["3.751"]),
+        ("cents", []),
+        ("padded", []),
+    ],
+)
+def test_a_query_gives_no_score_where_predict_refuses(cli, database, kind, refused):
+    model = amounts_model(cli, AMOUNTS[kind])
+    cells = ["3.750", "3.751", "-12.000", "3.75", "3.7500", "0.750", "03.750", "900.000", "3750"]
+    cells += [
+        "3.750e0",
+        "1234.750",
+        *(["3,750", "3,750.000"] if "," in str(AMOUNTS[kind][1]) else []),
+    ]
+    # A rate of 39.1 shows that the row has a decimal point, and one of 39 shows nothing.
+    rows = pd.DataFrame(product(cells, ["39", "39.1"]), columns=["amount", "rate"])
+    rows.to_csv("new.csv", index=False)
+    query = scoring_query(model, dialect_named(database.dialect))
+    result = database.run(query, Path("new.csv").absolute(), is_typed=False)
+    for position, (amount, rate) in enumerate(rows.to_numpy()):
+        row, by_query = rows[position : position + 1], result.iloc[position]
+        if amount in refused and rate == "39":
+            with pytest.raises(ValueError, match="read in two ways"):
+                Predictor(model).predict(row)
+            assert pd.isna(by_query["probability_1"])
+            assert f"not readable in SQL: amount={amount}" in by_query["flags"]
+        else:
+            expected = Predictor(model).predict(row)["probability_1"].item()
+            assert by_query["probability_1"] == pytest.approx(expected), amount

@@ -11,7 +11,10 @@
 Unreadable cells and gaps are counted over the whole file, wherever its pieces are cut.
 """
 
+import sys
 from collections import Counter
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -131,16 +134,53 @@ def _number_advice(column: Column) -> str:
     )
 
 
+@dataclass(frozen=True)
+class PlausibleSizes:
+    """These sizes are like a column's training values. Without a profile, all are."""
+
+    least: float = 0.0
+    most: float = sys.float_info.max
+    # These hold only where the other mark may group thousands.
+    lack_third_decimal: bool = False
+    are_whole: bool = False
+
+    @classmethod
+    def of(cls, model: Model, column: Column, factor: float) -> Self:
+        """Allow sizes within this factor of the training values."""
+        profile = model.profiles.get(column.name)
+        if not profile or not (spread := profile.spread):
+            return cls()
+        known = np.abs([spread.low, *spread.deciles, spread.high])
+        # A decile lies between two training values, and so may have one decimal more.
+        are_whole = not (known[[0, -1]] % 1).any() and np.allclose(known, known.round(1), 0, 1e-6)
+        return cls(
+            least=0.0 if spread.low < 0 < spread.high else float(known.min()) / factor,
+            most=min(float(known.max()) * factor, sys.float_info.max),
+            lack_third_decimal=column.groups_thousands and not _has_third_decimal(known).any(),
+            are_whole=column.groups_thousands and are_whole,
+        )
+
+    def include(self, sizes: Floats) -> Mask:
+        is_included = (sizes >= self.least) & (sizes <= self.most)
+        return is_included & ~_has_third_decimal(sizes) if self.lack_third_decimal else is_included
+
+
+def columns_by_mark(schema: Schema) -> dict[str, dict[str, Column]]:
+    """Group the columns of numbers by their decimal mark, and then by their names."""
+    by_mark: dict[str, dict[str, Column]] = {}
+    for column in schema.inputs:
+        # A model that stored no mark judges each cell by the training values instead.
+        if column.kind == "number" and not column.training_quantiles:
+            by_mark.setdefault(column.decimal or "point", {})[column.name] = column
+    return by_mark
+
+
 class OtherDecimalMark:
     """Every piece of a file is searched for a cell in doubt."""
 
     def __init__(self, model: Model) -> None:
-        self.profiles = model.profiles
-        self.columns_by_mark: dict[str, dict[str, Column]] = {}
-        for column in model.data.inputs:
-            # A model that stored no mark judges each cell by the training values instead.
-            if column.kind == "number" and not column.training_quantiles:
-                self.columns_by_mark.setdefault(column.decimal or "point", {})[column.name] = column
+        self.model = model
+        self.columns_by_mark = columns_by_mark(model.data)
         self.rewritten: set[str] | None = None  # the marks for which the first rows have the other
 
     def require_no_doubt(self, cells: RawTable, typed: Typed) -> None:
@@ -178,27 +218,21 @@ class OtherDecimalMark:
         """Find the rows in which the column's cell may well have its other reading."""
         sizes = np.abs(values)
         other_sizes = np.where(sizes < 1000, sizes * 1000, sizes / 1000)
-        may_be_other = (sizes >= 1) & self._is_plausible(column, other_sizes, NEAR_FACTOR)
+        may_be_other = (sizes >= 1) & PlausibleSizes.of(self.model, column, NEAR_FACTOR).include(
+            other_sizes
+        )
         rows: Ints = np.flatnonzero(may_be_other)
         if len(rows):
             rows = rows[has_two_readings(_written_text(cells.frame[name].iloc[rows]))]
         if not len(rows):
             return rows
         other_marks = self._other_marks(cells.frame.iloc[rows], column.decimal or "point")
-        is_implausible = ~self._is_plausible(column, sizes[rows], IMPLAUSIBLE_FACTOR)
+        plausible = PlausibleSizes.of(self.model, column, IMPLAUSIBLE_FACTOR)
+        # Among whole numbers, 3.750 and 12.000 are as strange as 3.751.
+        is_implausible = ~plausible.include(sizes[rows]) | (
+            plausible.are_whole & (sizes[rows] < 1000)
+        )
         return rows[(other_marks > 0) | ((other_marks == 0) & is_implausible)]
-
-    def _is_plausible(self, column: Column, sizes: Floats, factor: float) -> Mask:
-        """Mark the sizes within a factor of the training values. Without a profile, all are."""
-        profile = self.profiles.get(column.name)
-        if not profile or not (spread := profile.spread):
-            return np.isfinite(sizes)
-        known = np.abs([spread.low, *spread.deciles, spread.high])
-        least = 0.0 if spread.low < 0 < spread.high else known.min() / factor
-        is_plausible = (sizes >= least) & (sizes <= known.max() * factor)
-        if column.groups_thousands and not _has_third_decimal(known).any():
-            is_plausible &= ~_has_third_decimal(sizes)
-        return is_plausible
 
     def _other_marks(self, rows: pd.DataFrame, mark: str) -> Ints:
         """Count in each row the numbers that show the other mark, less those that show this one."""

@@ -1,9 +1,11 @@
 """sqlglot spells most things for each database. These classes hold what it cannot translate."""
 
+from collections.abc import Sequence
+
 from sqlglot import exp
 
 from logitlab.errors import UserError
-from logitlab.scoring.sql.formula import Formula, call, case, joined, node_of, switch
+from logitlab.scoring.sql.formula import Formula, any_of, call, case, joined, node_of, switch
 
 PLAIN_NUMBER = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?$"
 GROUPED_NUMBER = "^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+([.][0-9]*)?$"
@@ -50,6 +52,10 @@ class Dialect:
         """Tell whether commas group the digits by threes, as in 1,234.5."""
         return _matches_regex(text, GROUPED_NUMBER)
 
+    def matches_any(self, text: Formula, patterns: Sequence[str]) -> Formula:
+        """Tell whether any of these patterns, in which [a-z] is a range, lies within the text."""
+        return _matches_regex(text, f"^{ANY_TEXT}({'|'.join(patterns)}){ANY_TEXT}$")
+
     def matches(self, text: Formula, pattern: str) -> Formula:
         """Compare a whole text with a pattern, in which * is any text and [a-z] is a range."""
         return _matches_regex(text, f"^{pattern.replace('*', ANY_TEXT)}$")
@@ -84,6 +90,9 @@ class SQLite(Dialect):
             exp.Glob(this=exp.Paren(this=joined([text, "."]).node), expression=pattern.node)
         )
         return starts_well & ~self.matches(text, "*[.]*,*")
+
+    def matches_any(self, text: Formula, patterns: Sequence[str]) -> Formula:
+        return any_of([self.matches(text, f"*{pattern}*") for pattern in patterns])
 
     def matches(self, text: Formula, pattern: str) -> Formula:
         return Formula(exp.Glob(this=text.node, expression=node_of(pattern)))

@@ -9,10 +9,12 @@ import pandas as pd
 from sqlglot import exp
 
 from logitlab.data.labels import FLAG_DIGITS, label_key
-from logitlab.data.numbers import NumberFormat, likely_values, parse_numbers
+from logitlab.data.numbers import IMPLAUSIBLE_FACTOR, NumberFormat, likely_values, parse_numbers
 from logitlab.data.schema import Column
+from logitlab.scoring.model import Model
+from logitlab.scoring.refusals import NEAR_FACTOR, PlausibleSizes, columns_by_mark
 from logitlab.scoring.sql.dialects import Dialect
-from logitlab.scoring.sql.formula import NULL, Formula, case, coalesce, joined, switch
+from logitlab.scoring.sql.formula import NULL, Formula, case, coalesce, joined, switch, total
 from logitlab.scoring.sql.query import Query, trimmed_text, unreadable_flag
 
 # PostgreSQL stops at an overflow or an underflow, and no product of values within these sizes has
@@ -22,8 +24,75 @@ SMALLEST_VALUE = 1e-60
 SIGNS_BELOW = ("<=", "<", "\N{LESS-THAN OR EQUAL TO}")
 SIGNS_ABOVE = (">=", ">", "\N{GREATER-THAN OR EQUAL TO}")
 
+# These patterns are sought in a cell that has a space at each end.
+THREE_DIGITS = "[0-9][0-9][0-9][^0-9.,eE]"
+HAS_TWO_READINGS = [f"[^0-9.,][1-9]{'[0-9]' * more}[.,]{THREE_DIGITS}" for more in range(3)]
+HAS_NO_THIRD_DECIMAL = "*[.,][0-9][0-9]0*"
+SHOWS_MARK = [
+    "[0-9]{}[0-9][^0-9.,]",
+    "[0-9]{}[0-9][0-9][^0-9.,]",
+    "[0-9]{}[0-9][0-9][0-9][0-9]",
+    "[^0-9]0{}[0-9]",
+]
 
-def read_number(query: Query, column: Column) -> tuple[Formula, Formula]:
+
+class Doubts:
+    """`predict` refuses a cell such as 3.750 that may well mean 3750. See `OtherDecimalMark`."""
+
+    def __init__(self, query: Query, model: Model) -> None:
+        self.query = query
+        self.model = model
+        self.columns_by_mark = columns_by_mark(model.data)
+        self._rows_showing: dict[str, Formula] = {}
+
+    def without_doubtful(self, column: Column, value: Formula) -> Formula:
+        """Give NULL in place of the value of a text that is in doubt."""
+        mark = column.decimal or "point"
+        if column.name not in self.columns_by_mark.get(mark, {}):
+            return value
+        other = PlausibleSizes.of(self.model, column, NEAR_FACTOR)
+        own = PlausibleSizes.of(self.model, column, IMPLAUSIBLE_FACTOR)
+        dialect = self.query.dialect
+        cell = self.query.cell(column.name)
+        text = trimmed_text(cell)
+        size = value.apply(exp.Abs)
+        is_round = dialect.matches(text, HAS_NO_THIRD_DECIMAL)
+
+        as_fraction = size.is_between(max(1, other.least / 1000), min(999.999, other.most / 1000))
+        if not own.are_whole:
+            is_strange = ~size.is_between(own.least, own.most)
+            as_fraction &= is_strange | ~is_round if own.lack_third_decimal else is_strange
+        as_thousands = size.is_between(max(1000, other.least * 1000), min(1e6, other.most * 1000))
+        as_thousands &= ~size.is_between(own.least, own.most)
+        if other.lack_third_decimal:
+            as_thousands &= is_round
+        has_two_readings = dialect.matches_any(joined([" ", text, " "]), HAS_TWO_READINGS)
+        is_in_doubt = (as_fraction | as_thousands) & has_two_readings & ~self._row_shows(mark)
+        sure = case((dialect.is_stored_number(cell), value), (is_in_doubt, NULL), otherwise=value)
+        return self.query.let("sure", sure)
+
+    def _row_shows(self, mark: str) -> Formula:
+        """Tell whether a text of the row shows this mark. One with the other is never read."""
+        if mark not in self._rows_showing:
+            dialect = self.query.dialect
+            patterns = [shown.format("[.]" if mark == "point" else ",") for shown in SHOWS_MARK]
+            predictors = {column.name for column in self.model.data.plain_columns}
+            cells = [
+                self.query.cell(name) for name in self.columns_by_mark[mark] if name in predictors
+            ]
+            shows = [
+                case(
+                    (dialect.is_stored_number(cell), 0),
+                    (dialect.matches_any(joined([" ", cell.cast("TEXT"), " "]), patterns), 1),
+                    otherwise=0,
+                )
+                for cell in cells
+            ]
+            self._rows_showing[mark] = self.query.let("marks", total(shows)) > 0
+        return self._rows_showing[mark]
+
+
+def read_number(query: Query, column: Column, doubts: Doubts) -> tuple[Formula, Formula]:
     """Return a column's value, which is NULL in a gap, and the flag of its unreadable cells."""
     dialect = query.dialect
     cell = query.cell(column.name)
@@ -32,6 +101,7 @@ def read_number(query: Query, column: Column) -> tuple[Formula, Formula]:
         stored = case((stored.equals(0), stored))
     written = _spelt_value(query, column, trimmed_text(cell))
     parsed = query.let("parsed", case((dialect.is_stored_number(cell), stored), otherwise=written))
+    parsed = doubts.without_doubtful(column, parsed)
 
     size = parsed.apply(exp.Abs)
     is_finite = size <= sys.float_info.max  # NaN is not, in any of the databases.

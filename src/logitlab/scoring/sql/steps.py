@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import singledispatchmethod
+from functools import partial, singledispatchmethod
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from logitlab.scoring.sql.categories import CodedCategory
 from logitlab.scoring.sql.dates import read_date
 from logitlab.scoring.sql.effects import Place, effect_at, place_of_level, place_of_number
 from logitlab.scoring.sql.formula import Formula, any_of, case, coalesce, total
-from logitlab.scoring.sql.numbers import read_number
+from logitlab.scoring.sql.numbers import Doubts, read_number
 from logitlab.scoring.sql.query import Query, flag
 
 # This sums a step's terms, each times its coefficient.
@@ -81,13 +81,14 @@ class Steps:
     def _read_columns(self) -> None:
         steps = self.model.recipe.steps
         category_steps = {step.column: step for step in steps if isinstance(step, Category)}
+        doubts = Doubts(self.query, self.model)
         for column in _as_read(self.model.data):
             if column.name in category_steps:
                 category = CodedCategory(self.query, column, category_steps[column.name])
                 self._categories[column.name] = category
                 self.cell_flags.append(category.cells.flag)
             else:
-                read = read_date if column.kind == "date" else read_number
+                read = read_date if column.kind == "date" else partial(read_number, doubts=doubts)
                 self._numbers[column.name], cell_flag = read(self.query, column)
                 self.cell_flags.append(cell_flag)
 

@@ -1,5 +1,6 @@
 """`data.offset` is added to the log-odds with a coefficient of 1, in training and in scoring."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ from scipy.special import expit, logit
 from support import coefficients, load, reference
 
 import logitlab
+from logitlab.data.formats.raw_table import RawTable
+from logitlab.pipeline.promotion.decision import _predictions
 from logitlab.scoring.model import Model
+from logitlab.scoring.server import _answer
 
 OFFSET = "data.offset=old"
 TERMS = ["treated", "dose"]
@@ -110,13 +114,39 @@ def test_every_route_scores_with_the_offset(cli, tmp_path):
     new = frame.assign(old=frame["old"].mask(frame.index == 0))
     scores = cli.predict(new, "--reasons", 1)
     assert_allclose(scores["probability_1"][1:], expected[1:], atol=1e-6)
-    assert "imputed" in scores["flags"][0]
+    assert scores["flags"][0] == "no offset: old"
+    assert scores.loc[0, "prediction":].drop("flags").isna().all()
     assert scores["reason_1"][frame["old"].idxmax()] == "old"
     loaded = logitlab.load("results").predict(new)
     assert_allclose(loaded["probability_1"], scores["probability_1"], atol=1e-6)
     check(SQLite(), Model.load(Path("results/model.json")), new, tmp_path)
     new.drop(columns="old").to_csv("without.csv", index=False)
     assert 'no column "old"' in cli("predict", "without.csv", status=2)
+
+
+def test_a_row_without_its_offset_gets_no_score_and_is_not_judged(cli):
+    cli.fit(cohort(), "y", OFFSET)
+    model = Model.load(Path("results/model.json"))
+    new = cohort(seed=1)
+    new.loc[:99, "old"] = np.nan
+    assert cli.predict(new[:1], "--drift", "drift.json")["probability_1"].isna().all()
+    cli.predict(new, "--drift", "drift.json")
+    assert not load("drift.json")["score"]["drifted"]
+
+    answer = _answer(model, "", "text/csv", new[99:101].to_csv(index=False).encode(), {})
+    blank, scored = json.loads(answer.body)["predictions"]
+    assert blank == dict.fromkeys(scored) | {"flags": "no offset: old"}
+    assert 0 < scored["probability_1"] < 1
+
+    new[100:].to_csv("complete.csv", index=False)
+    for name in "new", "complete":
+        cli("evaluate", f"{name}.csv", "--out", name)
+    assert load("new/metrics.json") == load("complete/metrics.json")
+
+    cli.fit(cohort().drop(columns="old"), "y")
+    models = [model, Model.load(Path("results/model.json"))]
+    cells = RawTable(new.astype(str).fillna(""), "new.csv")
+    assert [len(scored.y) for scored in _predictions(models, [cells, cells])] == [200, 200]
 
 
 @pytest.mark.parametrize("setting", ["preset=additive", "features.select=auto", "compute=dask"])

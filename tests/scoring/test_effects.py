@@ -1,5 +1,7 @@
 """Additive models and scorecards give one answer by every route of scoring."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import Design
 from logitlab.analysis.fitting.fit import fit_model
 from logitlab.analysis.recalibration.refit import logits_of, refit
+from logitlab.features.steps.effect import LevelAxis
 from logitlab.scoring.model import Model
 from logitlab.scoring.points import PointScale
 from logitlab.scoring.predictor import Predictor
@@ -85,6 +88,19 @@ def test_special_codes_of_a_linear_model_in_sql(database, tmp_path):
 
 def test_a_card_in_sql(database, card, tmp_path):
     check(database, card, new_rows(), tmp_path)
+
+
+def test_a_gap_with_its_own_effect_is_not_called_imputed(card):
+    row = pd.DataFrame({"age": [""], "debt": ["2"], "ward": [""]})
+    for model in card, model_of("preset=additive"):
+        assert Predictor(model).predict(row)["flags"].item() == "blank: age; blank: ward"
+
+
+def test_the_levels_of_a_bin_can_be_read_back_from_its_label():
+    groups = [["a", "b"], ["a, b", '6" pipe'], ["c, d"], ["(other)"], ["(missing)"]]
+    labels = LevelAxis(kind="category", column="job", groups=groups).labels
+    assert list(csv.reader(labels, skipinitialspace=True)) == groups
+    assert labels[0] == "a, b"
 
 
 def check_reasons(database, model, rows, folder):

@@ -194,9 +194,8 @@ def labelled_table(
         reasons_to_drop[f'no "{data.time}"'] = rows["time"].isna().to_numpy()
     if schema.offset:
         rows["offset"] = typed.features[schema.offset.name]
-        if data:  # A frozen model fills the gap and flags the row, as it does for any column.
-            reason = f'no finite offset "{schema.offset.name}"'
-            reasons_to_drop[reason] = ~np.isfinite(rows["offset"].to_numpy())
+        reason = f'no finite offset "{schema.offset.name}"'
+        reasons_to_drop[reason] = ~np.isfinite(rows["offset"].to_numpy())
     if missing == "drop":
         reasons_to_drop["a missing predictor"] = typed.features.isna().any(axis=1).to_numpy()
     keep = _kept_rows(cells, reasons_to_drop, read_log)

@@ -10,6 +10,8 @@ from logitlab.arrays import Floats, Mask
 from logitlab.features.stored import Stored, require
 
 IMPUTED = "imputed"
+BLANK = "blank"  # The gap is not filled, but has an effect of its own.
+NO_OFFSET = "no offset"  # The row gets no score, since an exposure cannot be guessed.
 OUT_OF_RANGE = "outside the training range"
 UNREADABLE = "unreadable"
 
@@ -41,7 +43,7 @@ def flag_text(problem: str, column: str) -> str:
 
 
 def imputed(column: str, rows: Mask) -> Flag:
-    """Flag rows in which the column is blank."""
+    """Flag rows in which the column's gap is filled."""
     return Flag(IMPUTED, column, rows)
 
 

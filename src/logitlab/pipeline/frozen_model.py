@@ -32,6 +32,7 @@ from logitlab.data.loading import labelled_table
 from logitlab.data.parse import Typed
 from logitlab.data.table import Table
 from logitlab.errors import UserError, counted, listing
+from logitlab.features.flags import BLANK, IMPUTED
 from logitlab.files import md5, read_json
 from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.pipeline.promotion.seen_rows import read_for, without_seen_rows
@@ -223,7 +224,7 @@ def _drift_findings(drift: Drift) -> list[Finding]:
 
 
 def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
-    """Warn of the flags that `predict` would give these rows, except those for a filled gap.
+    """Warn of the flags that `predict` would give these rows, except those for a gap.
 
     A flag such as `unseen level: ward=north` ends in the cell's value, which may be private. The
     flags are therefore counted by their kind and column alone.
@@ -232,7 +233,7 @@ def _flag_findings(model: Model, typed: Typed, table: Table) -> list[Finding]:
     counts = Counter[str]()
     for flag in all_flags(model, typed):
         rows = int((flag.rows & is_evaluated).sum())
-        if rows and flag.problem != "imputed":
+        if rows and flag.problem not in (IMPUTED, BLANK):
             counts[f"{flag.problem}: {flag.column}"] += rows
     if not counts:
         return []

@@ -63,7 +63,10 @@ class PredictionSummary:
         predictions = self.rows_by_prediction.most_common()
         lines = [
             ("Scored", f"{self.file_name}, {counted(self.rows_by_prediction.total(), 'row')}"),
-            ("Predicted", listing(f'"{label}" ({rows:,})' for label, rows in predictions)),
+            (
+                "Predicted",
+                listing(f'"{label}" ({rows:,})' for label, rows in predictions) or "none",
+            ),
             ("Flagged", counted(self.flagged_rows, "row")),
         ]
         for flag, rows in self.rows_by_flag.most_common(MOST_FLAGS_SHOWN):

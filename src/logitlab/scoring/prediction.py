@@ -16,7 +16,7 @@ from logitlab.data.formats.raw_table import RawTable, ReadOptions, match_names
 from logitlab.data.numbers import Numbers
 from logitlab.data.parse import Typed, parse_predictors
 from logitlab.data.schema import Schema
-from logitlab.features.flags import UNREADABLE, Flag, TrainingRange, imputed
+from logitlab.features.flags import IMPUTED, NO_OFFSET, UNREADABLE, Flag, TrainingRange, imputed
 from logitlab.model.strategies import decide
 from logitlab.scoring.model import Model
 from logitlab.scoring.reasons import Reasons
@@ -85,6 +85,7 @@ def score(
     """Return the columns `prediction`, `probability_<class>` and `flags`, and then any reasons.
 
     A scorecard's `score` stands before `flags`. Without an `index`, the rows keep their numbers.
+    A row without its offset has only its flags.
     """
     with np.errstate(over="ignore", invalid="ignore"):  # a cell may be absurdly large
         if reasons:
@@ -98,7 +99,11 @@ def score(
         if reasons:
             texts |= reasons.of(all_terms, predicted_classes)
     row_labels = typed.features.index if index is None else index
-    return _as_frame(model, predicted_classes, log_p, texts, row_labels)
+    scores = _as_frame(model, predicted_classes, log_p, texts, row_labels)
+    if offset := model.data.offset:
+        lacks_offset = typed.features[offset.name].isna().to_numpy()
+        scores.loc[lacks_offset, scores.columns != "flags"] = np.nan
+    return scores
 
 
 def no_scores(model: Model, reasons: Reasons | None) -> pd.DataFrame:
@@ -130,7 +135,10 @@ def _as_frame(
 
 def all_flags(model: Model, typed: Typed) -> Iterator[Flag]:
     """Give the flags of the model's steps, of the sources, and of the unreadable cells."""
-    yield from model.recipe.flags(typed.features)
+    offset = model.data.offset
+    for flag in model.recipe.flags(typed.features):
+        lacks_offset = offset and (flag.problem, flag.column) == (IMPUTED, offset.name)
+        yield replace(flag, problem=NO_OFFSET) if lacks_offset else flag
     if typed.sources is not None:
         yield from _source_flags(model.data, typed.sources)
     for name, strays in typed.strays.items():

@@ -86,6 +86,8 @@ def _answer(
             return _refusal(f"Set Content-Type to one of {listing([JSON, *FILE_NAMES])}.", 415)
     except UserError as error:
         return _refusal(str(error), 400)
+    if model.data.offset:  # JSON has no NaN for a row that gets no score.
+        scores = scores.astype(object).where(scores.notna(), None)
     return JSONResponse({"predictions": scores.to_dict("records"), "model_md5": model_md5})
 
 

@@ -54,6 +54,7 @@ class Drift:
         """Count some more rows, whose probabilities are shaped (classes, rows)."""
         self.rows += len(features)
         if self.model.score_profile:
+            probabilities = probabilities[:, ~np.isnan(probabilities[0])]  # as without an offset
             self.score_counts += self.model.score_profile.counts(probabilities)
             self.flagged_rows += int(np.sum(decide(probabilities, self.model.threshold) == 1))
         for name, profile in self.model.profiles.items():
@@ -72,9 +73,11 @@ class Drift:
         }
 
     def score(self) -> ColumnDrift | None:
-        """Compare the scores, unless the model is from before they had a profile."""
+        """Compare the scores, unless there are none, or the model has no profile of them."""
         scores = self.model.score_profile
-        return self._compare(scores.profile, self.score_counts, gaps=0) if scores else None
+        if not scores or not self.score_counts.any():
+            return None
+        return self._compare(scores.profile, self.score_counts, gaps=0)
 
     def shares_flagged(self) -> tuple[float | None, float | None]:
         """Return the share predicted as the event in training, and now.
@@ -82,10 +85,10 @@ class Drift:
         The first is unknown once the threshold is edited, and several classes have neither.
         """
         scores = self.model.score_profile
-        if scores is None or scores.share_flagged is None:
+        if scores is None or scores.share_flagged is None or not self.score_counts.any():
             return None, None
         then = scores.share_flagged if scores.threshold == self.model.threshold else None
-        return then, self.flagged_rows / self.rows
+        return then, self.flagged_rows / float(self.score_counts.sum())
 
     def change_of_score(self) -> str:
         """Say how the score has drifted, or nothing if it has not."""
@@ -126,7 +129,7 @@ class Drift:
         tests = len(self.counts) + bool(self.model.score_profile)
         training_shares = np.array(profile.shares)
         training_rows = sum(self.model.class_counts)
-        shares = counts / self.rows
+        shares = counts / counts.sum()
         p_value = float(_g_test(training_shares * training_rows, counts))
         # A row that moves leaves one bin and enters another, so the sum counts it twice.
         share_moved = float(np.abs(shares - training_shares).sum() / 2)

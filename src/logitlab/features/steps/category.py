@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from logitlab.data.read_log import Notice
 from logitlab.data.schema import Column
 from logitlab.data.table import Table
 from logitlab.errors import counted, quoted
-from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.flags import IMPUTED, Flag, TrainingRange
 from logitlab.features.regression import MOST_LEVELS, Regression, RegressionSample
 from logitlab.features.step import Columns, ColumnStep, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
@@ -33,6 +33,7 @@ class Category(ColumnStep):
 
     order = 20
     column_kinds = ("category",)
+    gap_flag: ClassVar[str] = IMPUTED
 
     kind: str = "category"
     levels: list[str]  # the reference first
@@ -233,7 +234,7 @@ class Category(ColumnStep):
     def flags(self, columns: Columns) -> Iterator[Flag]:
         values, codes = columns.labels(self.column)
         if self.levels[0] != MISSING:  # A box that is not ticked is no gap.
-            yield imputed(self.column, codes < 0)
+            yield Flag(self.gap_flag, self.column, codes < 0)
         pooled = set(self.pooled or [])
         is_unknown = [value not in self._position_of and value not in pooled for value in values]
         rows = np.array([*is_unknown, False])[codes]  # A gap picks the last.

@@ -18,7 +18,7 @@ from logitlab.arrays import Floats, Ints, Matrix
 from logitlab.data.dates import date_text
 from logitlab.data.labels import MISSING, OTHER
 from logitlab.data.schema import Column
-from logitlab.features.flags import Flag, TrainingRange, imputed
+from logitlab.features.flags import BLANK, Flag, TrainingRange
 from logitlab.features.step import NUMERIC_KINDS, Columns, Step, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import Stored, are_distinct, is_increasing, require
 
@@ -126,7 +126,10 @@ class LevelAxis(Stored):
 
     @cached_property
     def labels(self) -> list[str]:
-        return [", ".join(group) for group in self.groups]
+        """Where levels are joined, one that holds a comma or a quote is quoted as in CSV."""
+        if all(len(group) == 1 for group in self.groups):
+            return [level for (level,) in self.groups]
+        return [", ".join(map(_quoted_if_needed, group)) for group in self.groups]
 
     @cached_property
     def position_of(self) -> dict[str, int]:
@@ -138,6 +141,10 @@ class LevelAxis(Stored):
         # pandas gives a gap the code -1, which picks MISSING from the end of this list.
         positions = [self.position_of.get(value, other) for value in [*values, MISSING]]
         return Placing.on(np.array(positions, np.int32).take(codes))
+
+
+def _quoted_if_needed(level: str) -> str:
+    return '"' + level.replace('"', '""') + '"' if "," in level or '"' in level else level
 
 
 Axis = NumberAxis | LevelAxis
@@ -198,7 +205,7 @@ class Effect(Step):
         axis, *others = self.axes
         if isinstance(axis, NumberAxis) and not others:
             values = columns.original_numbers(axis.column)
-            yield imputed(axis.column, np.isnan(values))
+            yield Flag(BLANK, axis.column, np.isnan(values))
             yield axis.range.flag(
                 axis.column, np.where(np.isin(values, axis.special), np.nan, values)
             )

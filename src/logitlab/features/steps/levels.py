@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Self
 
+from logitlab.features.flags import BLANK
 from logitlab.features.step import StepInputs, Term
 from logitlab.features.steps.category import Category
 
@@ -12,6 +13,7 @@ class Levels(Category):
 
     makes_terms = False
     forms = ("additive", "scorecard")
+    gap_flag = BLANK
 
     kind: str = "levels"
 

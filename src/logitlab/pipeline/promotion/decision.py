@@ -4,9 +4,11 @@ The evidence is its validation, or those rows of a labelled file on which no mod
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.predictions import Predictions
@@ -190,4 +192,7 @@ def _predictions(models: list[Model], all_cells: list[RawTable]) -> list[Predict
         table = labelled_table(cells, schema, ReadLog(rows_read=len(cells.frame)))
         features = typed_for(model, cells).features.loc[table.rows.index]
         predictions.append(Predictions.of(model.log_probabilities(features), table))
-    return predictions
+    # A row without its offset gets no score from one model, and so is left out for all.
+    first, *others = (scored.rows.index for scored in predictions)
+    shared = reduce(pd.Index.intersection, others, first)
+    return [scored.where(scored.rows.index.isin(shared)) for scored in predictions]

@@ -45,7 +45,10 @@ def scoring_query(model: Model, dialect: Dialect, reasons: Reasons | None = None
     prediction = _prediction_of(query, probabilities, classes, model.threshold)
     step_flags = query.let_joined("flags", steps.step_flags)
     cell_flags = query.let_joined("flags", steps.cell_flags)
-    is_scored = query.let("is_scored", has_score(cell_flags))
+    is_scored = has_score(cell_flags)
+    if steps.lacks_offset is not None:
+        is_scored &= ~steps.lacks_offset
+    is_scored = query.let("is_scored", is_scored)
 
     scores = zip(score_names, [prediction, *probabilities, *points], strict=True)
     outputs = {name: case((is_scored, score)) for name, score in scores}

@@ -9,7 +9,7 @@ import numpy as np
 from logitlab.arrays import Floats, Ints
 from logitlab.data.schema import Column, Schema
 from logitlab.errors import UserError, quoted
-from logitlab.features.flags import IMPUTED, OUT_OF_RANGE, TrainingRange
+from logitlab.features.flags import BLANK, IMPUTED, NO_OFFSET, OUT_OF_RANGE, TrainingRange
 from logitlab.features.regression import Regression
 from logitlab.features.step import Step
 from logitlab.features.steps.category import Category
@@ -44,6 +44,7 @@ class Steps:
         self.model = model
         self.cell_flags: list[Formula] = []
         self.step_flags: list[Formula] = []
+        self.lacks_offset: Formula | None = None
         self._numbers: dict[str, Formula] = {}  # NULL in a gap
         self._filled: dict[str, Formula] = {}
         self._categories: dict[str, CodedCategory] = {}
@@ -102,7 +103,12 @@ class Steps:
     @_effect.register
     def _imputation(self, step: Imputation) -> Sum:
         value = self._numbers[step.column]
-        self.step_flags.append(flag(value.is_null(), IMPUTED, step.column))
+        offset = self.model.data.offset
+        if offset and offset.name == step.column:
+            self.lacks_offset = value.is_null()
+            self.step_flags.append(flag(value.is_null(), NO_OFFSET, step.column))
+        else:
+            self.step_flags.append(flag(value.is_null(), IMPUTED, step.column))
         if step.regression:
             (estimate,) = self._estimates(step.regression)
             self._filled[step.column] = self.query.let("filled", coalesce(value, estimate))
@@ -170,7 +176,7 @@ class Steps:
         axis, *others = step.axes
         if isinstance(axis, NumberAxis) and not others:
             is_gap = self._numbers[axis.column].is_null()
-            self.step_flags.append(flag(is_gap, IMPUTED, axis.column))
+            self.step_flags.append(flag(is_gap, BLANK, axis.column))
             self._flag_far_values(axis.range, axis.column, [axis.column], axis.special)
         places = [self._place(axis) for axis in step.axes]
         return lambda coefficients: effect_at(self.query, places, coefficients)

@@ -1,12 +1,13 @@
 """The template as it is shipped, whatever the user has done to this project since.
 
 Users select their own data, change settings, add checks and run the pipeline. So the tests never
-take those files from the project. They take the frozen copies in `released_conf/` and
-`released_files/`, which also proves that released settings keep working with today's code.
-A file that the template adds to a group of `conf/`, or to `src/project/`, needs a copy there too.
+take those files from the project. They take those of `src/logitlab/starter`, as `logitlab new`
+does, and of `released_files/`. After a change to the template's `conf/`, `src/project/` or
+notebooks, run `python tests/pristine.py` in an unused clone, which makes the starter's again.
 """
 
 import atexit
+import json
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +15,8 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-RELEASED_CONF = ROOT / "tests" / "released_conf"
+STARTER = ROOT / "src" / "logitlab" / "starter"
+RELEASED_CONF = STARTER / "conf"
 RELEASED_FILES = ROOT / "tests" / "released_files"
 
 # These belong to the template, so the tests take them as they are today.
@@ -32,9 +34,9 @@ OUR_FILES = [
 ]
 # The copies have other names, because DVC would take any `*.dvc` file for a part of the pipeline.
 FROZEN_COPIES = {
-    "data.dvc": "data.dvc.txt",
-    ".dvc/config": "dvc_config.txt",
-    "headline_metrics.json": "headline_metrics.json",
+    "data.dvc": STARTER / "data.dvc.txt",
+    ".dvc/config": RELEASED_FILES / "dvc_config.txt",
+    "headline_metrics.json": RELEASED_FILES / "headline_metrics.json",
 }
 GENERATED_FILES = ["params.yaml", "dvc.lock", "headline_metrics.json"]
 
@@ -58,9 +60,9 @@ def template():
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
     copy_conf(folder)
-    shutil.copytree(RELEASED_FILES / "project", folder / "src" / "project")
-    for name, frozen_name in FROZEN_COPIES.items():
-        shutil.copy(RELEASED_FILES / frozen_name, folder / name)
+    shutil.copytree(STARTER / "project", folder / "src" / "project")
+    for name, frozen_copy in FROZEN_COPIES.items():
+        shutil.copy(frozen_copy, folder / name)
     if is_as_shipped():
         for name in GENERATED_FILES:
             shutil.copy(ROOT / name, folder / name)
@@ -83,8 +85,8 @@ def is_as_shipped():
         not changed_since_commit
         and all((ROOT / name).exists() for name in [*GENERATED_FILES, "data.dvc"])
         and choices == _contents(RELEASED_CONF)
-        and _contents(ROOT / "src" / "project") == _contents(RELEASED_FILES / "project")
-        and (ROOT / "data.dvc").read_bytes() == (RELEASED_FILES / "data.dvc.txt").read_bytes()
+        and _contents(ROOT / "src" / "project") == _contents(STARTER / "project")
+        and (ROOT / "data.dvc").read_bytes() == FROZEN_COPIES["data.dvc"].read_bytes()
     )
 
 
@@ -94,3 +96,31 @@ def _contents(folder):
         for path in folder.rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     }
+
+
+def notebook_sources():
+    """Return the text of each notebook without its outputs, by its name."""
+    texts = {}
+    for path in (ROOT / "notebooks").glob("*.ipynb"):
+        content = json.loads(path.read_text(encoding="utf-8"))
+        for cell in content["cells"]:
+            cell["metadata"].pop("execution", None)
+            if cell["cell_type"] == "code":
+                cell.update(outputs=[], execution_count=None)
+        texts[path.name] = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    return texts
+
+
+def renew_starter():
+    for folder in "conf", "project", "notebooks":
+        shutil.rmtree(STARTER / folder, ignore_errors=True)
+    left_out = shutil.ignore_patterns("base.yaml", "__pycache__")
+    shutil.copytree(ROOT / "conf", STARTER / "conf", ignore=left_out)
+    shutil.copytree(ROOT / "src" / "project", STARTER / "project", ignore=left_out)
+    (STARTER / "notebooks").mkdir()
+    for name, text in notebook_sources().items():
+        (STARTER / "notebooks" / name).write_text(text, encoding="utf-8", newline="\n")
+
+
+if __name__ == "__main__":
+    renew_starter()

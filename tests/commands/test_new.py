@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pristine import STARTER, is_as_shipped, notebook_sources
 from support import Clone, load, patients
 
 STAGES = ["prepare", "check", "train", "report"]
@@ -104,6 +105,34 @@ def test_a_team_works_in_a_new_project(tmp_path, kind):
     assert "Each of our stages" in (colleague.root / "dvc.yaml").read_text()
     project.sh("logitlab", "use", "seed=1")
     assert "Check the assumptions." in (project.root / "dvc.yaml").read_text()
+
+
+def test_a_used_clone_gives_a_new_project_nothing_of_its_study(tmp_path, monkeypatch):
+    clone = Clone.of_working_tree(tmp_path / "clone")
+    monkeypatch.setenv("PYTHONPATH", str(clone.root / "src"))  # as an editable install does
+
+    def new_project(name):
+        folder = tmp_path / name / "project"
+        clone.sh("python", "-m", "logitlab", "new", folder, "--from", "logitlab==0.2.0")
+        files = [path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts]
+        return {path.relative_to(folder): path.read_bytes() for path in files}
+
+    before = new_project("before")
+    clone.edit("conf/config.yaml", "splines: []", "splines: [secret]")
+    clone.edit("notebooks/2_assumptions.ipynb", '"source": [', '"source": ["secret",')
+    added = ["conf/preset/secret.yaml", "conf/columns/secret.yaml", "src/project/features.py"]
+    for name in [*added, "src/project/secret.py", "notebooks/secret.txt", "data.dvc"]:
+        (clone.root / name).parent.mkdir(exist_ok=True)
+        (clone.root / name).write_text("# secret\n")
+    clone.commit()
+    assert new_project("after") == before
+
+
+def test_the_starter_has_the_notebooks_of_the_template():
+    if not is_as_shipped():
+        pytest.skip("the notebooks of a used clone are its own")
+    shipped = {path.name: path.read_text("utf-8") for path in (STARTER / "notebooks").iterdir()}
+    assert shipped == notebook_sources(), "To change the template, run: python tests/pristine.py"
 
 
 def test_a_folder_that_is_not_empty_is_left_alone(cli):

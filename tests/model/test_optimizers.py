@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from pristine import RELEASED_CONF
 from support import simulated
 
 from logitlab import LogisticRegression
@@ -31,7 +32,7 @@ PENALTIES_OF = {
 def released_settings(name):
     """Return what optimizer=NAME means on the command line."""
     shared = yaml.safe_load((TESTS.parent / "conf/base.yaml").read_text())["optimizer"]
-    chosen = yaml.safe_load((TESTS / f"released_conf/optimizer/{name}.yaml").read_text())
+    chosen = yaml.safe_load((RELEASED_CONF / f"optimizer/{name}.yaml").read_text())
     settings = shared | chosen
     settings["optimizer"] = settings.pop("name")
     return settings

@@ -10,14 +10,11 @@ from tempfile import TemporaryDirectory
 from packaging.requirements import InvalidRequirement, Requirement
 
 from logitlab.errors import UserError, shell_word
-from logitlab.pipeline.workspace.conf_files import chosen_files, store_settings
 from logitlab.pipeline.workspace.template import (
     as_requirement,
     installed_requirement,
     write_project,
 )
-
-FIRST_DATA = "breast_cancer"
 
 
 def new(folder: Path, source: str | None) -> None:
@@ -29,8 +26,6 @@ def new(folder: Path, source: str | None) -> None:
     with TemporaryDirectory() as scratch:  # A failure then leaves no half-written project.
         draft = Path(scratch, "project")
         write_project(draft, _project_name(folder), requirement)
-        if not (draft / "conf" / "data" / f"{chosen_files(draft / 'conf')['data']}.yaml").exists():
-            store_settings(draft / "conf", {"data": FIRST_DATA}, {})
         shutil.copytree(draft, folder, dirs_exist_ok=True)
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     print(f"{folder} is a new project, which depends on {requirement}.\n")

@@ -11,6 +11,8 @@ PACKAGE = Path(__file__).parents[2]
 SAMPLES = PACKAGE / "samples"
 # A wheel has a copy of the repository's files from which a project is made.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+# A clone's own settings, code and notebooks belong to its study. These are as they were shipped.
+STARTER = PACKAGE / "starter"
 USER_STAGES = "src/project/dvc.yaml"
 
 

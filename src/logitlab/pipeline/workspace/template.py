@@ -1,7 +1,8 @@
 """A project of `logitlab new` holds only the user's files, and takes the code from the package.
 
-Its files are made from the repository's own. Three of them must suit the installed code, so their
-first line holds a hash of the rest. They are renewed after an upgrade, unless they were edited.
+What a study edits comes from `starter/`, and the rest from the repository's own files. Three must
+suit the installed code, so their first line holds a hash of the rest. They are renewed after an
+upgrade, unless they were edited.
 """
 
 import json
@@ -15,24 +16,13 @@ from string import Template
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-import yaml
-
 from logitlab.files import fingerprint, write_text
 from logitlab.pipeline.workspace.privacy import git_output
-from logitlab.pipeline.workspace.project import PACKAGE, SAMPLES, TEMPLATE, Project
+from logitlab.pipeline.workspace.project import STARTER, TEMPLATE, Project
 
-COPIED = (
-    ".dvc/.gitignore",
-    ".dvcignore",
-    ".gitattributes",
-    "conf",
-    "generated/.gitignore",
-    "notebooks",
-    "src/project",
-)
+COPIED = (".dvc/.gitignore", ".dvcignore", ".gitattributes", "generated/.gitignore")
+FOLDER_OF_STARTER = {"conf": "conf", "notebooks": "notebooks", "src/project": "project"}
 RENEWED = ("conf/base.yaml", "dvc.yaml", "src/stage.py")
-# A used clone has these, which belong to its own data.
-NOT_COPIED = shutil.ignore_patterns("__pycache__", ".ipynb_checkpoints", "columns", "dvc.*")
 SEAL = "# logitlab renews this file after an upgrade, unless you have edited it. [{}]\n"
 # A used clone's own file would bring its remotes along.
 DVC_CONFIG = """\
@@ -67,25 +57,19 @@ pythonpath = ["src"]
 
 def write_project(folder: Path, name: str, requirement: str) -> None:
     """Write the files of a new project into an empty folder."""
+    for path, name_in_starter in FOLDER_OF_STARTER.items():
+        shutil.copytree(
+            STARTER / name_in_starter, folder / path, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for path in COPIED:
-        if (TEMPLATE / path).is_dir():
-            shutil.copytree(TEMPLATE / path, folder / path, ignore=NOT_COPIED)
-        else:
-            write_text(folder / path, _read(TEMPLATE / path))
-    for config in (folder / "conf" / "data").glob("*.yaml"):
-        data = (yaml.load(_read(config), yaml.BaseLoader) or {}).get("path")
-        if data not in (None, "null") and not (SAMPLES / Path(data).name).exists():
-            config.unlink()
-    for notebook in (folder / "notebooks").rglob("*.ipynb"):
-        write_text(notebook, _without_outputs(_read(notebook)))
-    starter = PACKAGE / "starter"
+        write_text(folder / path, _read(TEMPLATE / path))
     texts = {path: _sealed(_without_our_source(path)) for path in RENEWED} | {
         ".dvc/config": DVC_CONFIG,
         ".gitignore": re.sub(r"(?m)^!/.*\n", "", _read(TEMPLATE / ".gitignore")),
-        "README.md": Template(_read(starter / "README.md")).substitute(name=name),
-        "data.dvc": _without_hashes(_read(TEMPLATE / "data.dvc")),
+        "README.md": Template(_read(STARTER / "README.md")).substitute(name=name),
+        "data.dvc": _without_hashes(_read(STARTER / "data.dvc.txt")),
         "pyproject.toml": _pyproject(name, requirement),
-        "tests/test_project.py": _read(starter / "test_project.py"),
+        "tests/test_project.py": _read(STARTER / "test_project.py"),
     }
     for path, text in texts.items():
         write_text(folder / path, text)
@@ -150,15 +134,6 @@ def _sealed(text: str) -> str:
 def _without_our_source(path: str) -> str:
     """The stages cannot name the package's folders. `build/shared_code.md5` stands for them."""
     return re.sub(r"src/logitlab/[\w/]+,\s+", "", _read(TEMPLATE / path))
-
-
-def _without_outputs(notebook: str) -> str:
-    """A used clone's notebooks may show its rows."""
-    content = json.loads(notebook)
-    for cell in content["cells"]:
-        if cell["cell_type"] == "code":
-            cell.update(outputs=[], execution_count=None)
-    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 
 def _without_hashes(data_dvc: str) -> str:

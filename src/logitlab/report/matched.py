@@ -6,6 +6,7 @@ import pandas as pd
 
 from logitlab.analysis.evaluation.run_facts import RunFacts
 from logitlab.analysis.explanation.result import Explanation
+from logitlab.analysis.fitting import effects, selection
 from logitlab.analysis.fitting.result import TrainingResult
 from logitlab.checks.finding import Findings
 from logitlab.data.formats.writing import write_csv
@@ -18,9 +19,9 @@ from logitlab.report.tables import TextTable
 
 # These files do not apply to a matched study, and so have only their headers.
 HEADERS = {
-    "effects.csv": "class,column,value,partner,partner_value,effect,low,high,rows",
-    "scorecard.csv": "column,bin,low,high,rows,events,woe,points",
-    "selection.csv": "column,information_value,kept,folds_kept,reason",
+    "effects.csv": ",".join(effects.EFFECT_COLUMNS),
+    "scorecard.csv": ",".join(effects.CARD_COLUMNS),
+    "selection.csv": ",".join(selection.COLUMNS),
     "subgroups.csv": (
         "column,level,rows,events,log_loss,brier,roc_auc,gini,ks,average_precision,"
         "calibration_slope,calibration_intercept,observed_expected,accuracy,precision,npv,"

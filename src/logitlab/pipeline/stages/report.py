@@ -29,7 +29,7 @@ from logitlab.report.folder import write_report, write_results, write_run_record
 from logitlab.scoring.model import Model
 
 # These checks examine the linear model. What they find does no harm to one with shrunken effects.
-CHECKS_OF_A_LINEAR_FIT = ("separation", "linearity", "influence", "sample_size", "relevance")
+CHECKS_OF_A_LINEAR_FIT = ("separation", "influence", "sample_size", "relevance")
 
 
 def run_report(settings: Settings, build: Build) -> None:

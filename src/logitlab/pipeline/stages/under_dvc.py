@@ -41,6 +41,7 @@ UNSHARED_FOLDERS = (
     "pipeline/promotion",
     "pipeline/sweep",
     "pipeline/tracking",
+    "starter",
 )
 
 

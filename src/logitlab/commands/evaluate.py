@@ -1,6 +1,7 @@
 """`logitlab evaluate` scores a frozen model on labelled rows that it has never seen."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +9,7 @@ from logitlab.config import Settings
 from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.errors import UserError, shell_word
 from logitlab.pipeline.frozen_model import assess_on_file, find_source
-from logitlab.pipeline.stages.track import NOTHING_LOST, provenance
+from logitlab.pipeline.stages.track import track_evaluation, tracker
 from logitlab.pipeline.tracking import STORE_FILE
 from logitlab.pipeline.workspace.ownership import is_leaderboard_file
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
@@ -58,44 +59,25 @@ def evaluate(
     settings = _given_settings(project, model, file, words, keeps_groups)
     has_decision = any(word.startswith("decision.") for word in words)
     decision = settings.decision if settings and has_decision else None
-    assessment, drift = assess_on_file(
-        project, source, file, options, settings, decision, keeps_groups
-    )
+    tracking = None
+    if has_store or os.environ.get("MLFLOW_TRACKING_URI"):
+        overrides = [word for word in words if word.startswith("tracking.")]
+        request = Request(overrides, {"path": str(file), "target": model.data.target})
+        tracking = load_settings(project, request)
     command = _command_to_reproduce(project, model_name, file, words)
-    with TemporaryDirectory() as scratch:
+    logging = tracker(project, tracking, track_evaluation) if tracking else nullcontext()
+    with TemporaryDirectory() as scratch, logging as track:
+        assessment, drift = assess_on_file(
+            project, source, file, options, settings, decision, keeps_groups
+        )
         draft = Path(scratch)
         write_results(assessment, draft)
         drift.save(draft / DRIFT_FILE)
         write_report(assessment, command, draft)
         publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
         print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
-        if has_store or os.environ.get("MLFLOW_TRACKING_URI"):
-            tracking = [word for word in words if word.startswith("tracking.")]
-            request = Request(tracking, {"path": str(file), "target": model.data.target})
-            files = sorted(draft.iterdir())
-            print(_track(project, load_settings(project, request), files, file, source.md5))
-
-
-def _track(
-    project: Project, settings: Settings, files: list[Path], data: Path, model_md5: str
-) -> str:
-    """Log the scores unless the store has them, and return a line that says where they are."""
-    if not settings.tracking.enabled:
-        return "Tracking is off."
-    # MLflow takes seconds to import.
-    from logitlab.pipeline.tracking.runs import log_evaluation
-    from logitlab.pipeline.tracking.store import Store, StoreError
-
-    try:
-        store = Store.of(project.home)
-        with store.explaining():
-            experiment = store.experiment(settings.tracking.experiment)
-            run_id, _ = log_evaluation(
-                store, experiment, files, data, model_md5, provenance(project)
-            )
-    except StoreError as error:
-        raise UserError(f"{error}\n{NOTHING_LOST}") from None
-    return f"MLflow: run {run_id} is in {store}. See `logitlab ui`."
+        if track:
+            print(track(sorted(draft.iterdir()), file, source.md5))
 
 
 def _given_settings(

@@ -44,15 +44,39 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
     return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
 
 
+def track_evaluation(
+    project: Project, settings: Settings, files: list[Path], data: Path, model_md5: str
+) -> str:
+    """Log the scores unless the store has them, and return a line that says where they are."""
+    if not settings.tracking.enabled:
+        return "Tracking is off."
+    # MLflow takes seconds to import.
+    from logitlab.pipeline.tracking.runs import log_evaluation
+    from logitlab.pipeline.tracking.store import Store, StoreError
+
+    try:
+        store = Store.of(project.home)
+        with store.explaining():
+            experiment = store.experiment(settings.tracking.experiment)
+            run_id, _ = log_evaluation(
+                store, experiment, files, data, model_md5, provenance(project)
+            )
+    except StoreError as error:
+        raise UserError(f"{error}\n{NOTHING_LOST}") from None
+    return f"MLflow: run {run_id} is in {store}. See `logitlab ui`."
+
+
 @contextmanager
-def tracker(project: Project, settings: Settings) -> Iterator[Callable[[Path], str]]:
-    """Give a function that tracks a folder. Meanwhile MLflow is loaded on another core."""
+def tracker(
+    project: Project, settings: Settings, log: Callable[..., str] = track
+) -> Iterator[Callable[..., str]]:
+    """Give `log` without its first two arguments. Meanwhile MLflow is loaded on another core."""
     if not settings.tracking.enabled or usable_cores() == 1:
-        yield partial(track, project, settings)
+        yield partial(log, project, settings)
         return
     with worker_processes(1) as worker:
         worker.submit(_load_mlflow, project)
-        yield lambda folder: worker.submit(track, project, settings, folder).result()
+        yield lambda *results: worker.submit(log, project, settings, *results).result()
 
 
 def _load_mlflow(project: Project) -> None:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from logitlab.config import Settings
 from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.errors import UserError, shell_word
+from logitlab.files import md5
 from logitlab.pipeline.frozen_model import assess_on_file, find_source
 from logitlab.pipeline.stages.track import track_evaluation, tracker
 from logitlab.pipeline.tracking import STORE_FILE
@@ -77,7 +78,7 @@ def evaluate(
         publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
         print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
         if track:
-            print(track(sorted(draft.iterdir()), file, source.md5))
+            print(track(sorted(draft.iterdir()), file, md5(file), source.md5))
 
 
 def _given_settings(

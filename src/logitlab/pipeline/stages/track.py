@@ -45,7 +45,12 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
 
 
 def track_evaluation(
-    project: Project, settings: Settings, files: list[Path], data: Path, model_md5: str
+    project: Project,
+    settings: Settings,
+    files: list[Path],
+    data: Path,
+    data_md5: str,
+    model_md5: str,
 ) -> str:
     """Log the scores unless the store has them, and return a line that says where they are."""
     if not settings.tracking.enabled:
@@ -59,7 +64,7 @@ def track_evaluation(
         with store.explaining():
             experiment = store.experiment(settings.tracking.experiment)
             run_id, _ = log_evaluation(
-                store, experiment, files, data, model_md5, provenance(project)
+                store, experiment, files, data, data_md5, model_md5, provenance(project)
             )
     except StoreError as error:
         raise UserError(f"{error}\n{NOTHING_LOST}") from None

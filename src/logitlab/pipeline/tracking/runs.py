@@ -102,6 +102,7 @@ def log_evaluation(
     experiment: str,
     files: list[Path],
     data: Path,
+    data_md5: str,
     model_md5: str,
     tags: dict[str, str],
 ) -> tuple[str, bool]:
@@ -110,7 +111,6 @@ def log_evaluation(
     The run has no model of its own, so nothing compares or promotes it.
     """
     files_by_name = {path.name: path for path in files}
-    data_md5 = md5(data)
     hashes = {path.name: md5(path) for path in files if path.name != "report.html"}
     identity = fingerprint([model_md5, data_md5, hashes])
     with store.locked():

@@ -2,7 +2,8 @@
 
 uv run python benchmarks/designs.py [--rows N] [--designs NAME ...]
 
-R needs the packages survival and ordinal. Reading the data is not timed.
+R needs the packages survival and ordinal. Each time is a median of three, and reading the data is
+not timed.
 """
 
 import argparse
@@ -22,22 +23,27 @@ from logitlab import LogisticRegression
 from logitlab.model.likelihoods.conditional import ConditionalLoss, sets_by_shape
 from logitlab.model.matched import covariance_at, fit_conditional
 
+REPEATS = 3
 TERMS = [f"x{number}" for number in range(5)]
 SLOPES = np.linspace(0.5, -0.5, len(TERMS))
-Timing = tuple[float, float]  # the seconds, and the estimate of the first term
+Timing = tuple[float, float]  # the median seconds, and the estimate of the first term
 
 
 def timed(fit: Callable[[], float]) -> Timing:
-    start = perf_counter()
-    estimate = fit()
-    return perf_counter() - start, estimate
+    seconds = []
+    for _ in range(REPEATS):
+        start = perf_counter()
+        estimate = fit()
+        seconds.append(perf_counter() - start)
+    return float(np.median(seconds)), estimate
 
 
 def timed_in_r(frame: pd.DataFrame, package: str, call: str) -> Timing:
     """Time a call that fits the data frame `d`."""
     script = (
         f"library({package}); d <- read.csv(commandArgs(TRUE)[1]); "
-        f"seconds <- system.time(fit <- {call})[[3]]; cat(seconds, coef(fit)[['{TERMS[0]}']])"
+        f"seconds <- replicate({REPEATS}, system.time(fit <<- {call})[[3]]); "
+        f"cat(median(seconds), coef(fit)[['{TERMS[0]}']])"
     )
     with TemporaryDirectory() as scratch:
         file = Path(scratch, "rows.csv")

@@ -3,11 +3,13 @@
 uv run --group benchmarks python benchmarks/speed.py [--data FOLDER] [NAME ...]
 """
 
+import signal
 import time
 import tracemalloc
 import warnings
 from argparse import ArgumentParser
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,11 +26,16 @@ ROUNDING_GAP = 1e-12  # an objective may fall this far below the minimum through
 LARGE_CELLS = 1e6  # from here a fit is slow, and so it is tried and repeated less often
 # One timing is noisy. So a peer is only dropped when it is clearly slower than the fastest.
 GIVE_UP_RATIO = 1.15
-FINALIST_RATIO = 1.3
 NOISE_SECONDS = 0.02
+WARM_UP_ROWS = 500
+WARM_UP_COLUMNS = 5
 REST_SECONDS = 0.2  # the last contender's threads spin for about this long
 
 Contender = Callable[[], Answer]
+
+
+class TooSlow(BaseException):
+    """This ends a peer's fit. It is no `Exception`, so that the peer does not catch it."""
 
 
 def fit_logitlab(problem: Problem, **options: float) -> Answer:
@@ -46,6 +53,35 @@ def timed(contender: Contender) -> tuple[float, Answer]:
     start = time.perf_counter()
     answer = contender()
     return time.perf_counter() - start, answer
+
+
+def clearly_slower_than(seconds: float) -> float:
+    return GIVE_UP_RATIO * seconds + NOISE_SECONDS
+
+
+def timed_within(limit: float, contender: Contender) -> tuple[float, Answer] | None:
+    """Time a fit, or return None if it takes more seconds than the limit. It is then stopped."""
+    if limit == np.inf:
+        return timed(contender)
+
+    def give_up(*_: object) -> None:
+        raise TooSlow
+
+    signal.signal(signal.SIGALRM, give_up)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        result = timed(contender)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except TooSlow:
+        return None
+    return result
+
+
+def warm_up(problem: Problem, name: str) -> None:
+    """Let a peer load its code and start its workers, so that it is not dropped for that."""
+    rows = slice(None, None, max(1, len(problem.y) // WARM_UP_ROWS))
+    few_rows = replace(problem, X=problem.X[rows][:, :WARM_UP_COLUMNS], y=problem.y[rows])
+    peers_for(few_rows)[name](0.1)
 
 
 def on_one_thread(blas: ThreadpoolController, contender: Contender) -> Answer:
@@ -67,11 +103,13 @@ def fastest_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str,
     exact_peers = []
     best_seconds = np.inf
     for name, peer in peers_for(problem).items():
+        warm_up(problem, name)
         for tolerance in tolerances_to_try(problem):
             contender = partial(peer, tolerance)
-            seconds, answer = timed(contender)
-            if seconds > GIVE_UP_RATIO * best_seconds + NOISE_SECONDS:
+            result = timed_within(clearly_slower_than(best_seconds), contender)
+            if result is None:  # A tighter tolerance would take longer still.
                 break
+            seconds, answer = result
             if gap(answer) <= REQUIRED_GAP:
                 exact_peers.append((f"{name}, tol {tolerance:.0e}", seconds, contender))
                 best_seconds = min(best_seconds, seconds)
@@ -80,22 +118,30 @@ def fastest_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str,
     blas = ThreadpoolController()
     finalists: dict[str, Contender] = {}
     for label, seconds, contender in exact_peers:
-        if seconds < FINALIST_RATIO * best_seconds + NOISE_SECONDS:
+        if seconds < clearly_slower_than(best_seconds):
             finalists[label] = contender
             finalists[f"{label}, 1 thread"] = partial(on_one_thread, blas, contender)
     return finalists
 
 
 def median_seconds(problem: Problem, contenders: dict[str, Contender]) -> dict[str, float]:
-    """Time the contenders in turns, so that a busy moment of the machine slows them all alike."""
+    """Time the contenders in turns, so that a busy moment of the machine slows them all alike.
+
+    A peer leaves the race when even its best time is clearly slower than another peer's median.
+    """
     is_large = problem.X.size > LARGE_CELLS
     turns = 3 if is_large else 5
     fits_per_turn = 1 if is_large else 7
     times: dict[str, list[float]] = {label: [] for label in contenders}
     for _ in range(turns):
-        for label, contender in contenders.items():
+        for label, seconds in times.items():
             time.sleep(REST_SECONDS)
-            times[label] += [timed(contender)[0] for _ in range(fits_per_turn)]
+            seconds += [timed(contenders[label])[0] for _ in range(fits_per_turn)]
+        peers = [label for label in times if label != "logitlab"]
+        limit = clearly_slower_than(min(float(np.median(times[label])) for label in peers))
+        for label in peers:
+            if min(times[label]) > limit:
+                del times[label]
     return {label: float(np.median(seconds)) for label, seconds in times.items()}
 
 
@@ -116,7 +162,7 @@ def race(name: str, problem: Problem, aim: float) -> str:
     best_peer = min(medians, key=lambda label: medians[label])
     peer_seconds = medians[best_peer]
     return (
-        f"| {name} | {our_seconds * 1e3:.1f} | {peer_seconds * 1e3:.1f} | {best_peer} "
+        f"| {name} | {our_seconds * 1e3:.2f} | {peer_seconds * 1e3:.2f} | {best_peer} "
         f"| {peer_seconds / our_seconds:.1f} | {aim} |"
     )
 

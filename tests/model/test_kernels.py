@@ -1,5 +1,7 @@
 """The quick routes for sparse designs, many classes and unpenalised fits give the plain answers."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import sparse, special
@@ -10,6 +12,7 @@ from logitlab.model.fast.curvature import ByClass, Shared
 from logitlab.model.fast.gram import DenseGram, SparseGram
 from logitlab.model.fast.split_matrix import SplitMatrix
 from logitlab.model.optimizers import Training
+from logitlab.model.optimizers.lbfgs import REMEMBERED_STEPS, LbfgsHistory
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Moments
@@ -178,3 +181,30 @@ def test_a_neighbours_curvature_saves_steps_and_leaves_the_minimum():
     guided = train(fold.guided_by(whole.curvature(start)), Training(), start=start)
     assert guided.steps < alone.steps
     np.testing.assert_allclose(guided.theta, alone.theta, atol=1e-5)
+
+
+def test_lbfgs_takes_the_step_of_the_bfgs_formula_on_its_latest_steps():
+    objective = objective_of(*numbers_and_levels(300, 12))
+    history = LbfgsHistory(objective, np.copy)
+    points = [objective.at(objective.zero())]
+    for _ in range(REMEMBERED_STEPS + 4):
+        points.append(history.advance(points[-1], *history.step(points[-1])))
+        identity = np.eye(objective.size)
+        inverse = history.gamma * identity
+        for old, new in pairwise(points[-1 - REMEMBERED_STEPS :]):
+            s, y = new.theta - old.theta, new.gradient - old.gradient
+            V = identity - np.outer(y, s) / (s @ y)
+            inverse = V.T @ inverse @ V + np.outer(s, s) / (s @ y)
+        step, _ = history.step(points[-1])
+        np.testing.assert_allclose(step, -inverse @ points[-1].gradient, rtol=1e-6, atol=1e-12)
+
+
+def test_large_pairs_that_start_from_one_another_end_where_newton_does():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 120))
+    y = (X[:, :4] + rng.gumbel(size=(4000, 4))).argmax(axis=1)
+    quick, plain = (
+        LogisticRegression(strategy="ovo", optimizer=name).fit(X, y) for name in ("auto", "newton")
+    )
+    assert quick.history_[0] < 0.9 * plain.history_[0]
+    np.testing.assert_allclose(quick.coef_, plain.coef_, atol=1e-5)

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from logitlab.arrays import Floats
+from logitlab.arrays import Floats, Ints
 from logitlab.errors import UserError, counted
 from logitlab.model.fast.firth import SmallFirth, suits_small_firth
 from logitlab.model.fast.kernels import SideBySide
@@ -15,12 +15,13 @@ from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.firth import Firth
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers import Optimizer, Training, optimizer_named
+from logitlab.model.optimizers.auto import suits_newton
 from logitlab.model.ordinal import ProportionalOdds
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import AnyRows
 from logitlab.model.scaling import NOT_FINITE, Scaling
 from logitlab.model.separation import Separation, find_separation
-from logitlab.model.strategies import Ordinal
+from logitlab.model.strategies import LEFT_OUT, Ordinal
 
 Watcher = Callable[[Point], bool | None]  # A watcher sees every step, and returns True to stop.
 
@@ -168,7 +169,7 @@ def _train_each_model(
 
     A watcher needs all models at once, so it is shown their steps after the last has finished.
     """
-    fits = []
+    fits: list[Fit] = []
     paths: list[list[Point]] = []
     starts = np.split(start, objective.strategy.models)
     for outcomes, own_start in zip(objective.strategy.outcomes(), starts, strict=True):
@@ -176,6 +177,10 @@ def _train_each_model(
         # A pair has fewer rows and so a larger strength: all share scikit-learn's C.
         strength = objective.penalty.strength * objective.n / (rows.class_weights.sum() or 1.0)
         binary = LogLoss(rows, replace(objective.penalty, strength=strength), objective.scaling)
+        # Under a ridge there is only one minimum, so a costly fit may start from the others.
+        is_costly = optimizer.name == "auto" and not suits_newton(binary)
+        if is_costly and binary.penalty.l2 and not own_start.any():
+            own_start = _start_of_pair(outcomes, fits, own_start)
         paths.append([])
         record = paths[-1].append if watch else None
         fits.append(_descend(binary, training, optimizer, own_start, record))
@@ -194,6 +199,14 @@ def _train_each_model(
             status = Status.SEPARATED if worst.separation else Status.OUT_OF_STEPS
             return replace(joined, theta=theta, status=status, history=history[: step + 1])
     return joined
+
+
+def _start_of_pair(outcomes: Ints, fits: list[Fit], otherwise: Floats) -> Floats:
+    """The log-odds of c against b are about those of c against class 0, less those of b."""
+    if outcomes[0] != LEFT_OUT:  # This is one-vs-rest, or one of the first pairs, with class 0.
+        return otherwise
+    of_b, of_c = (fits[k - 1] for k in np.flatnonzero(outcomes != LEFT_OUT))
+    return of_c.theta - of_b.theta if of_b.status == of_c.status == Status.CONVERGED else otherwise
 
 
 def has_slowed(history: list[float], training: Training) -> bool:

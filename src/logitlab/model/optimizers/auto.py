@@ -34,7 +34,7 @@ ROWS_OF_RAREST_CLASS = 200
 ROWS_A_COLUMN = 40
 
 # The warm start is only a rough fit, so it gets a thinner sample and few steps.
-WARM_START_ROWS_A_COLUMN = 8
+THIN_ROWS_A_COLUMN = 8
 WARM_START_STEPS = 20
 # A sample's minimum misses that of all rows by about its parameters over its rows. To come closer
 # to it than this share of that distance would be wasted effort.
@@ -95,7 +95,10 @@ def _vouched_for(
     for point in points:
         if point.is_last:
             allowed = training.allowed_gap(objective, previous)
-            if objective.is_sum_over_rows and proves_minimum(objective, sample, previous, allowed):
+            # A thin sample usually has enough curvature for the proof, and costs far less.
+            samples = dict.fromkeys([sample_of(sample, THIN_ROWS_A_COLUMN), sample])
+            proofs = (proves_minimum(objective, each, previous, allowed) for each in samples)
+            if objective.is_sum_over_rows and any(proofs):
                 yield replace(point, is_proved_minimum=True)
                 return
         yield point
@@ -158,7 +161,7 @@ def _warm_start(sample: LogLoss) -> Floats:
     if not np.isfinite(start.gradient).all():  # The training loop reports the bad value.
         return start.theta
     tolerance = min(LOOSEST_WARM_START, WARM_START_SHARE * sample.size / sample.rows.count)
-    guide = sample_of(ridged, WARM_START_ROWS_A_COLUMN)
+    guide = sample_of(ridged, THIN_ROWS_A_COLUMN)
     theta = start.theta
     points = _descend_with_sample(ridged, guide, start, Training(tolerance=tolerance))
     for point in islice(points, WARM_START_STEPS):

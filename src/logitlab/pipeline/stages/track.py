@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from logitlab.config import Settings
 from logitlab.errors import UserError
@@ -15,6 +16,9 @@ from logitlab.pipeline.workspace.project import Project
 from logitlab.pipeline.workspace.provenance import provenance, uncommitted_diff
 from logitlab.pipeline.workspace.results import result_files
 from logitlab.processes import usable_cores, worker_processes
+
+if TYPE_CHECKING:
+    from logitlab.pipeline.tracking.store import Store
 
 NOTHING_LOST = "No results are lost. Once that is mended, the same command logs them."
 
@@ -25,21 +29,14 @@ def track(project: Project, settings: Settings, folder: Path) -> str:
         return "Tracking is off."
     # MLflow takes seconds to import.
     from logitlab.pipeline.tracking.runs import log_run
-    from logitlab.pipeline.tracking.store import Store, StoreError
 
     name = os.environ.get("DVC_EXP_NAME") or _run_name(settings)
-    try:
-        store = Store.of(project.home)
-        with store.explaining():
-            experiment = store.experiment(settings.tracking.experiment)
-            files = result_files(folder)
-            run_id, is_new = log_run(store, experiment, files, name, provenance(project))
-            if is_new and (diff := uncommitted_diff(project)):
-                with TemporaryDirectory() as scratch:
-                    Path(scratch, DIFF_FILE).write_bytes(diff)
-                    store.client.log_artifact(run_id, str(Path(scratch, DIFF_FILE)))
-    except StoreError as error:
-        raise UserError(f"{error}\n{NOTHING_LOST}") from None
+    with _experiment(project, settings) as (store, experiment):
+        run_id, is_new = log_run(store, experiment, result_files(folder), name, provenance(project))
+        if is_new and (diff := uncommitted_diff(project)):
+            with TemporaryDirectory() as scratch:
+                Path(scratch, DIFF_FILE).write_bytes(diff)
+                store.client.log_artifact(run_id, str(Path(scratch, DIFF_FILE)))
     since_when = "now" if is_new else "already"
     return f"MLflow: run {run_id} is {since_when} in {store}. See `logitlab ui`."
 
@@ -57,18 +54,24 @@ def track_evaluation(
         return "Tracking is off."
     # MLflow takes seconds to import.
     from logitlab.pipeline.tracking.runs import log_evaluation
+
+    with _experiment(project, settings) as (store, experiment):
+        origin = provenance(project)
+        run_id, _ = log_evaluation(store, experiment, files, data, data_md5, model_md5, origin)
+    return f"MLflow: run {run_id} is in {store}. See `logitlab ui`."
+
+
+@contextmanager
+def _experiment(project: Project, settings: Settings) -> Iterator[tuple["Store", str]]:
+    """Open the store and the experiment. If the store fails, say that no results are lost."""
     from logitlab.pipeline.tracking.store import Store, StoreError
 
     try:
         store = Store.of(project.home)
         with store.explaining():
-            experiment = store.experiment(settings.tracking.experiment)
-            run_id, _ = log_evaluation(
-                store, experiment, files, data, data_md5, model_md5, provenance(project)
-            )
+            yield store, store.experiment(settings.tracking.experiment)
     except StoreError as error:
         raise UserError(f"{error}\n{NOTHING_LOST}") from None
-    return f"MLflow: run {run_id} is in {store}. See `logitlab ui`."
 
 
 @contextmanager

@@ -16,7 +16,6 @@ from statsmodels.discrete.discrete_model import Logit
 Answer = tuple[np.ndarray, np.ndarray]  # the intercepts, and a row of coefficients for each
 
 MOST_CHOLESKY_PARAMETERS = 2500  # a larger Hessian takes too long to factor
-MOST_COLUMNS_FOR_CHOLESKY_FIRST = 300  # its cost grows with their square
 
 
 def scikit_learn(problem: Problem, solver: str, tolerance: float) -> Answer:
@@ -84,7 +83,7 @@ def scikit_learn_solvers(problem: Problem) -> list[str]:
         parameters *= problem.classes
     if sparse.issparse(problem.X) or parameters >= MOST_CHOLESKY_PARAMETERS:
         return ["newton-cg", "lbfgs"]
-    if problem.is_multinomial or problem.X.shape[1] > MOST_COLUMNS_FOR_CHOLESKY_FIRST:
+    if problem.is_multinomial:
         return ["newton-cg", "lbfgs", "newton-cholesky"]
     return ["newton-cholesky", "newton-cg", "lbfgs"]
 

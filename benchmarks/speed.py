@@ -95,6 +95,33 @@ def tolerances_to_try(problem: Problem) -> np.ndarray:
     return 10.0 ** np.arange(loosest_exponent, -13, -0.5)
 
 
+def loosest_exact(
+    peer: Callable[[float], Answer],
+    tolerances: np.ndarray,
+    gap: Callable[[Answer], float],
+    limit: float,
+) -> tuple[float, float] | None:
+    """Return the loosest tolerance that is exact enough within the limit, and its seconds.
+
+    A gap falls about as the square of the tolerance, so the search jumps to where that suffices.
+    From there it goes back until it meets a tolerance that is too loose, so it misses none.
+    """
+    found = None
+    first, end = 0, len(tolerances)  # The tolerances that are still in question lie between these.
+    trial = 0
+    while first < end:
+        result = timed_within(limit, partial(peer, tolerances[trial]))
+        if result and (excess := gap(result[1]) / REQUIRED_GAP) > 1:
+            first = trial + 1
+            # One place is half a decade of the tolerance, and so a decade of the gap.
+            trial = min(max(first, trial + int(np.log10(excess))), end - 1)
+        else:
+            found = (tolerances[trial], result[0]) if result else found
+            end = trial
+            trial -= 1
+    return found
+
+
 def fastest_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str, Contender]:
     """Give each peer its loosest tolerance that is exact enough, and keep the fastest peers.
 
@@ -104,16 +131,11 @@ def fastest_peers(problem: Problem, gap: Callable[[Answer], float]) -> dict[str,
     best_seconds = np.inf
     for name, peer in peers_for(problem).items():
         warm_up(problem, name)
-        for tolerance in tolerances_to_try(problem):
-            contender = partial(peer, tolerance)
-            result = timed_within(clearly_slower_than(best_seconds), contender)
-            if result is None:  # A tighter tolerance would take longer still.
-                break
-            seconds, answer = result
-            if gap(answer) <= REQUIRED_GAP:
-                exact_peers.append((f"{name}, tol {tolerance:.0e}", seconds, contender))
-                best_seconds = min(best_seconds, seconds)
-                break
+        limit = clearly_slower_than(best_seconds)
+        if found := loosest_exact(peer, tolerances_to_try(problem), gap, limit):
+            tolerance, seconds = found
+            exact_peers.append((f"{name}, tol {tolerance:.0e}", seconds, partial(peer, tolerance)))
+            best_seconds = min(best_seconds, seconds)
 
     blas = ThreadpoolController()
     finalists: dict[str, Contender] = {}

@@ -44,7 +44,7 @@ def test_cells_are_kept_but_formulas_are_defused(cli, model):
 def test_pieces_give_one_whole_output_or_none(cli, monkeypatch, output):
     cli.fit(patients(), "ill")
     expected = cli.predict(patients(500)).probability_yes
-    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 70)
+    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda *_: 70)
     cli("predict", "new.csv", "--output", output)
     table = (
         pd.read_parquet(output)

@@ -24,7 +24,7 @@ def test_the_file_has_psi_beside_the_test(cli, rows, monkeypatch):
     (ward,) = [encoder for encoder in encoders if encoder.get("column") == "ward"]
     counts = np.array([70, 20, 0, 0, 10])
     cells = [*np.repeat(ward["levels"], counts[:-1]), *[""] * 4, *["moon"] * 6]
-    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 60)
+    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda *_: 60)
     cli.predict(rows.assign(ward=cells), "--drift", "watch/drift.json")
 
     training = np.array(ward["shares"])

@@ -95,7 +95,7 @@ def test_parquet_a_workbook_and_a_folder(tmp_path):
 
 
 def test_pieces_join_up_and_a_late_accent_is_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 1000)
+    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda *_: 1000)
     frame = patients(9000)
     frame.loc[8990:, "ward"] = "île"
     frame.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")

@@ -107,7 +107,7 @@ def test_blank_text_is_refused():
 def test_a_blank_predictor_is_judged_over_the_whole_file(cli, folder, monkeypatch):
     frame = new_rows(1000).assign(dose=np.nan)
     frame.to_csv("new.csv", index=False)
-    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 400)
+    monkeypatch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda *_: 400)
     for command in (["predict", "--drift", "drift.json"], ["evaluate", "--out", "scores"]):
         printed = cli(*command, "new.csv", "--model", folder, status=2)
         assert 'new.csv: column "dose" is blank in all 1,000 rows' in printed

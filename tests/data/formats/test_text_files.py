@@ -135,7 +135,7 @@ def test_what_the_csv_module_writes_is_read_back(read, rows, separator, quoting)
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([["x", "y"], *rows * 40])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda width: 30)
+        patch.setattr("logitlab.data.formats.locator.rows_at_a_time", lambda *_: 30)
         frame = read(text.getvalue(), ("x", "y"), for_scoring=True)
     assert frame.to_numpy().tolist() == rows * 40
     assert list(frame.index) == list(range(1, len(frame) + 1))

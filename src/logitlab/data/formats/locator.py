@@ -94,7 +94,7 @@ class TableLocator:
 
     @property
     def rows_in_a_piece(self) -> int:
-        return rows_at_a_time(self.usual_length)
+        return rows_at_a_time(self.usual_length, self.options.for_scoring)
 
     def reason_to_skip(self, row: Row) -> str | None:
         """Say why a row is no part of the table, judging by that row alone."""

@@ -81,7 +81,8 @@ def read_parquet(part: ParquetPart, options: ReadOptions) -> Iterator[RawTable]:
     with _opened(part.path) as file:
         names = column_names(file.schema_arrow.names, part.path.name)
         names_in_file = match_names(part.schema.names, names)
-        for batch in file.iter_batches(rows_at_a_time(len(names)), use_threads=False):
+        size = rows_at_a_time(len(names), options.for_scoring)
+        for batch in file.iter_batches(size, use_threads=False):
             stored = dict(zip(names, batch.columns, strict=True))
             columns = []
             for field in part.schema:

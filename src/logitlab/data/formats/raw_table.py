@@ -29,7 +29,9 @@ MOST_COLUMNS = 20_000
 # done once for each column. So a wide file gets more cells, up to a limit.
 USUAL_CELLS_AT_A_TIME = 1_000_000
 MOST_CELLS_AT_A_TIME = 2_000_000
-ENOUGH_ROWS = 50_000
+ENOUGH_ROWS = 2500
+# Larger pieces are scored a tenth sooner, but a small Dask worker has no room to train on them.
+ENOUGH_ROWS_TO_SCORE = 50_000
 
 _type_of = np.frompyfunc(type, 1, 1)
 
@@ -43,9 +45,10 @@ MISSING_AMONG_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 
 
-def rows_at_a_time(width: int) -> int:
+def rows_at_a_time(width: int, for_scoring: bool = False) -> int:
     """Return how many rows of this width make one piece of a file."""
-    for_wide_file = min(ENOUGH_ROWS, MOST_CELLS_AT_A_TIME // width)
+    enough_rows = ENOUGH_ROWS_TO_SCORE if for_scoring else ENOUGH_ROWS
+    for_wide_file = min(enough_rows, MOST_CELLS_AT_A_TIME // width)
     return max(USUAL_CELLS_AT_A_TIME // width, for_wide_file)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.fast.paths import Fold, LassoPath, RidgePath, in_row_space, lasso_at_first_entry
-from logitlab.model.fast.threads import one_blas_thread
+from logitlab.model.fast.threads import CORES, one_blas_thread
 from logitlab.model.objective import LogLoss, Point
 from logitlab.model.optimizers import Training
 from logitlab.model.scaling import Moments
@@ -133,8 +133,8 @@ def _summed_loss(
     objective = paths[0].fold.objective
     is_large = objective.rows.cells * objective.strategy.logits >= LEAST_WORK_FOR_THREADS
     total = 0.0
-    # Each fold has a thread. Five folds on two threads would leave a core idle for the last one.
-    with ThreadPoolExecutor(len(paths)) as pool:
+    # With a spare thread, no core is idle for the last fold. More would crowd the cache.
+    with ThreadPoolExecutor(CORES + 1) as pool:
         map_folds = pool.map if is_large else map
         for loss in map_folds(lambda path: path.held_out_loss(position), paths):
             total += loss

@@ -5,7 +5,9 @@ is never read, because a new row does not have one.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -34,6 +36,9 @@ MOST_REGRESSORS = 30  # in one regression
 LEAST_USABLE_SHARE = 0.5
 # Later digits differ between processors, and would change the model's hash.
 DIGITS = 10
+# A regressor is constant in a column's known rows if they hold so small a share of its variance.
+NO_VARIANCE = 1e-10
+COLUMNS_AT_ONCE = 15  # One product with the candidates serves this many columns.
 
 
 class Regressor(Stored):
@@ -91,6 +96,42 @@ class Regression(Stored):
             require(is_readable, f'a regression has no column "{name}" that it can read')
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """These are what the regression of one column is to estimate."""
+
+    column: str
+    names: list[str]
+    values: Floats  # (outputs, sampled rows)
+    range: TrainingRange
+
+
+@dataclass(frozen=True)
+class _Standardised:
+    """Each of these variables has a mean of 0 and a variance of 1, unless it is constant."""
+
+    values: Floats  # (variables, rows), times the root of each row's weight
+    mean: Floats  # as it was before
+    scale: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weight: Floats) -> Self:
+        """Standardise in place."""
+        low = values.min(axis=1)
+        width = values.max(axis=1) - low
+        width[width == 0] = 1.0
+        # Between 0 and 1 no square overflows, and a constant variable is exactly 0.
+        values -= low[:, None]
+        values /= width[:, None]
+        mean = values @ weight / weight.sum()
+        values -= mean[:, None]
+        values *= np.sqrt(weight)
+        spread = np.sqrt(np.vecdot(values, values) / weight.sum())
+        spread[spread == 0] = 1.0
+        values /= spread[:, None]
+        return cls(values, low + width * mean, width * spread)
+
+
 class RegressionSample:
     """These evenly spread rows serve the regressions of all columns. They are read when needed."""
 
@@ -122,79 +163,84 @@ class RegressionSample:
             self._known_by_column[column] = is_known
         return self._known_by_column[column]
 
-    def regression(
-        self, column: str, outputs: list[str], values: Floats, limits: TrainingRange
-    ) -> Regression | None:
-        """Regress `values`, shaped (sampled rows, outputs), on the columns other than this one.
+    def regressions(self, wanted: Iterator[Outputs]) -> dict[str, Regression]:
+        """Regress each column's outputs on the other columns.
 
-        Return None if the column has too few known values, or no other column can help.
+        A column is left out if it has too few known values, or if no other column can help.
         """
+        wanted = (
+            outputs
+            for outputs in wanted
+            if self.weight @ self._is_known(outputs.column) >= FEWEST_OBSERVATIONS
+        )
+        regressions = {}
+        while batch := list(islice(wanted, COLUMNS_AT_ONCE)):
+            standardised = [self._standardised(outputs) for outputs in batch]
+            products = np.vstack([Y.values for Y in standardised]) @ self._X.values.T
+            ends = np.cumsum([len(outputs.names) for outputs in batch])
+            for outputs, Y, own in zip(batch, standardised, np.split(products, ends), strict=False):
+                if len(chosen := self._most_correlated(outputs.column, own)):
+                    regressions[outputs.column] = self._regression(outputs, Y, chosen, own)
+        return regressions
+
+    def _standardised(self, outputs: Outputs) -> _Standardised:
+        """A gap gets no weight, and a known value that leaves the range as it is."""
+        is_known = self._is_known(outputs.column)
+        values = np.where(is_known, outputs.values, outputs.values[:, [is_known.argmax()]])
+        return _Standardised.of(values, self.weight * is_known)
+
+    def _most_correlated(self, column: str, with_outputs: Floats) -> Ints:
+        """Return the positions of the usable candidates that go most closely with the outputs."""
         is_known = self._is_known(column)
-        weight = self.weight[is_known]
-        if weight.sum() < FEWEST_OBSERVATIONS:
-            return None
-        # Sums over the rows are quickest if each column lies together in memory.
-        Y, y_mean, y_scale = _standardised(values.T.compress(is_known, axis=1).T, weight)
-        weighted_outputs = np.zeros((Y.shape[1], len(self.rows)))
-        weighted_outputs[:, is_known] = Y.T * weight
-        chosen = self._most_correlated(column, is_known, weighted_outputs)
-        if len(chosen) == 0:
-            return None
-        slopes, x_mean, x_scale = self._ridge(chosen, is_known, weighted_outputs)
-        slopes = slopes.round(DIGITS) * y_scale / x_scale[:, None]
+        strength = np.linalg.norm(with_outputs / (self.weight @ is_known), axis=0).round(DIGITS)
+        gap_weight = self.weight[~is_known]
+        usable_weight = self._has_value.compress(~is_known, axis=1) @ gap_weight
+        is_usable = usable_weight >= LEAST_USABLE_SHARE * gap_weight.sum()
+        is_other = np.array([candidate.column != column for candidate in self._candidates], bool)
+        usable = np.flatnonzero(is_usable & is_other)
+        strongest_first = usable[np.argsort(-strength[usable], kind="stable")]
+        return np.sort(strongest_first[:MOST_REGRESSORS])
+
+    def _regression(
+        self, outputs: Outputs, Y: _Standardised, chosen: Ints, with_outputs: Floats
+    ) -> Regression:
+        slopes, x_mean, x_scale = self._ridge(outputs.column, chosen, with_outputs[:, chosen].T)
+        slopes = slopes.round(DIGITS) * Y.scale / x_scale[:, None]
         regressors = [
-            self._candidates[position].model_copy(update={"slopes": row.tolist()})
-            for position, row in zip(chosen, significant(slopes, DIGITS), strict=True)
-            if row.any()
+            self._candidates[position].model_copy(update={"slopes": row})
+            for position, row in zip(chosen, significant(slopes, DIGITS).tolist(), strict=True)
+            if any(row)
         ]
         return Regression(
-            outputs=outputs,
-            intercepts=significant(y_mean - x_mean @ slopes, DIGITS).tolist(),
+            outputs=outputs.names,
+            intercepts=significant(Y.mean - x_mean @ slopes, DIGITS).tolist(),
             regressors=regressors,
-            range=limits,
+            range=outputs.range,
         )
 
     def _ridge(
-        self, chosen: Ints, is_known: Mask, weighted_outputs: Floats
+        self, column: str, chosen: Ints, with_outputs: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Return standardised slopes, (regressors, outputs), then the regressors' means and scales.
 
         The penalty equals the number of regressors. That is the prior belief that together they
         explain half of the variance, and it fades as the rows grow in number.
         """
-        weight = self.weight * is_known
-        total = weight.sum()
-        X = self._values.T[chosen]  # (regressors, rows)
-        # Less one known row, a column that is constant in the known rows is exactly 0 there.
-        origin = X[:, is_known.argmax()].copy()
-        X -= origin[:, None]
-        X[:, ~is_known] = 0.0
-        width = np.maximum(X.max(axis=1), -X.min(axis=1))
-        width[width == 0] = 1.0
-        X /= width[:, None]  # Between -1 and 1 no square overflows.
-        mean = X @ weight / total
-        with_outputs = X @ weighted_outputs.T  # The outputs are centred, so X need not be.
-        X -= mean[:, None]
-        X *= np.sqrt(weight)
-        products = X @ X.T
-        spread = np.sqrt(products.diagonal() / total)
-        spread[spread == 0] = 1.0
-        penalised = products / np.outer(spread, spread) + len(chosen) * np.eye(len(chosen))
-        slopes = np.linalg.solve(penalised, with_outputs / spread[:, None])
-        return slopes, origin + width * mean, width * spread
-
-    def _most_correlated(self, column: str, is_known: Mask, weighted_outputs: Floats) -> Ints:
-        """Return the positions of the usable candidates that go most closely with the outputs."""
-        correlations = weighted_outputs @ self._standard_values / (self.weight @ is_known)
-        strength = np.linalg.norm(correlations, axis=0).round(DIGITS)
-
-        gap_weight = self.weight[~is_known]
-        usable_weight = gap_weight @ self._has_value[~is_known]
-        is_usable = usable_weight >= LEAST_USABLE_SHARE * gap_weight.sum()
-        is_other = np.array([candidate.column != column for candidate in self._candidates], bool)
-        usable = np.flatnonzero(is_usable & is_other)
-        strongest_first = usable[np.argsort(-strength[usable], kind="stable")]
-        return np.sort(strongest_first[:MOST_REGRESSORS])
+        X = self._X
+        is_known = self._is_known(column)
+        total = self.weight @ is_known
+        # The sums over the known rows are those over all rows, less those over the gaps.
+        gaps = np.flatnonzero(~is_known)
+        in_gaps = X.values[np.ix_(chosen, gaps)]
+        mean = -in_gaps @ np.sqrt(self.weight[gaps]) / total
+        products = self._products[np.ix_(chosen, chosen)] - in_gaps @ in_gaps.T
+        products -= total * np.outer(mean, mean)
+        varies = products.diagonal() > NO_VARIANCE * self.weight.sum()
+        spread = np.sqrt(np.where(varies, products.diagonal() / total, 1.0))
+        factor = varies / spread
+        penalised = products * np.outer(factor, factor) + len(chosen) * np.eye(len(chosen))
+        slopes = np.linalg.solve(penalised, with_outputs * factor[:, None])
+        return slopes, X.mean[chosen] + X.scale[chosen] * mean, X.scale[chosen] * spread
 
     @cached_property
     def _candidates(self) -> list[Regressor]:
@@ -239,36 +285,19 @@ class RegressionSample:
                 yield share, Regressor(column=column.name, level=level, centre=share, slopes=[])
 
     @cached_property
-    def _values(self) -> Floats:
-        """These are the candidates' values, shaped (sampled rows, candidates)."""
-        values = np.empty((len(self.rows), len(self._candidates)), order="F")
-        for position, candidate in enumerate(self._candidates):
-            values[:, position] = candidate.values(self.columns, slice(None))
-        return values
+    def _X(self) -> _Standardised:
+        """These are the candidates' values in the sampled rows."""
+        values = np.empty((len(self._candidates), len(self.rows)))
+        for row, candidate in zip(values, self._candidates, strict=True):
+            row[:] = candidate.values(self.columns, slice(None))
+        return _Standardised.of(values, self.weight)
 
     @cached_property
-    def _standard_values(self) -> Floats:
-        return _standardised(self._values, self.weight)[0]
+    def _products(self) -> Floats:
+        return self._X.values @ self._X.values.T
 
     @cached_property
     def _has_value(self) -> Mask:
-        """This marks the cells of `_values` that are not gaps."""
+        """This marks the cells of `_X` that are not gaps."""
         masks = [self._is_known(candidate.column) for candidate in self._candidates]
-        return np.array(masks, bool).reshape(len(masks), len(self.rows)).T
-
-
-def _standardised(values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the columns with mean 0 and variance 1, and then their means and their scales."""
-    shares = weight / weight.sum()
-    low = values.min(axis=0)
-    width = values.max(axis=0) - low
-    width[width == 0] = 1.0
-    # Between 0 and 1 no square overflows, and a constant column is exactly 0.
-    standard = values - low
-    standard /= width
-    mean = shares @ standard
-    standard -= mean
-    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, standard, standard))
-    spread[spread == 0] = 1.0
-    standard /= spread
-    return standard, low + width * mean, width * spread
+        return np.array(masks, bool).reshape(len(masks), len(self.rows))

@@ -16,7 +16,7 @@ from logitlab.data.schema import Column
 from logitlab.data.table import Table
 from logitlab.errors import counted, quoted
 from logitlab.features.flags import IMPUTED, Flag, TrainingRange
-from logitlab.features.regression import MOST_LEVELS, Regression, RegressionSample
+from logitlab.features.regression import MOST_LEVELS, Outputs, Regression, RegressionSample
 from logitlab.features.step import Columns, ColumnStep, StepInputs, StepsByColumn, Term
 from logitlab.features.stored import SHARE_TOLERANCE, Share, are_distinct, require, shares_of
 
@@ -61,12 +61,17 @@ class Category(ColumnStep):
     @classmethod
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
         sample = inputs.shared(RegressionSample)
+        steps = []
+        with_gaps = []
         for column in inputs.columns(cls.column_kinds):
             counts, gaps = inputs.table.level_counts(column.name)
-            step = cls._from_counts(column, counts, gaps, inputs)
+            steps.append(step := cls._from_counts(column, counts, gaps, inputs))
             if gaps > 0 and MISSING not in step.levels:
-                step = step.model_copy(update={"regression": step._learn_regression(sample)})
-            yield step
+                with_gaps.append(step)
+        regressions = sample.regressions(step._outputs(sample) for step in with_gaps)
+        for step in steps:
+            regression = regressions.get(step.column)
+            yield step.model_copy(update={"regression": regression}) if regression else step
 
     @classmethod
     def _from_counts(
@@ -100,13 +105,12 @@ class Category(ColumnStep):
             averaged_levels=COMMONEST_LEVELS if is_costly and levels > COMMONEST_LEVELS else None,
         )
 
-    def _learn_regression(self, sample: RegressionSample) -> Regression | None:
-        """Regress the indicators of the commonest levels on the other columns."""
+    def _outputs(self, sample: RegressionSample) -> Outputs:
+        """The regression estimates the indicators of the commonest levels."""
         commonest = self._commonest(MOST_LEVELS)
-        codes = self.level_codes(sample.columns)
-        indicators = (commonest[:, None] == codes).astype(float).T
+        indicators = (commonest[:, None] == self.level_codes(sample.columns)).astype(float)
         levels = [self.levels[position] for position in commonest]
-        return sample.regression(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
+        return Outputs(self.column, levels, indicators, TrainingRange(low=0.0, high=1.0))
 
     def _commonest(self, count: int | None) -> Ints:
         """Return the positions of this many of the commonest levels, in the levels' order."""

@@ -8,7 +8,7 @@ import numpy as np
 from logitlab.arrays import Floats
 from logitlab.data.schema import Column
 from logitlab.features.flags import Flag, TrainingRange, imputed
-from logitlab.features.regression import Regression, RegressionSample
+from logitlab.features.regression import Outputs, Regression, RegressionSample
 from logitlab.features.step import NUMERIC_KINDS, Columns, ColumnStep, StepInputs, StepsByColumn
 from logitlab.features.stored import require
 
@@ -32,13 +32,18 @@ class Imputation(ColumnStep):
     def fit(cls, inputs: StepInputs) -> Iterator[Self]:
         sample = inputs.shared(RegressionSample)
         with_gap_term = inputs.columns_with_gap_term()
+        regressions = sample.regressions(
+            Outputs(
+                name,
+                [name],
+                sample.columns.numbers(name)[None],
+                TrainingRange(low=summary.low, high=summary.high),
+            )
+            for name, summary in inputs.number_summaries.items()
+            if summary.has_gaps and name not in with_gap_term
+        )
         for name, summary in inputs.number_summaries.items():
-            regression = None
-            if summary.has_gaps and name not in with_gap_term:
-                limits = TrainingRange(low=summary.low, high=summary.high)
-                sampled_values = sample.columns.numbers(name)[:, None]
-                regression = sample.regression(name, [name], sampled_values, limits)
-            yield cls(column=name, fill=summary.median, regression=regression)
+            yield cls(column=name, fill=summary.median, regression=regressions.get(name))
 
     def prepare(self, columns: Columns) -> dict[str, Floats]:
         values = columns.numbers(self.column)

@@ -10,11 +10,12 @@ this, and Satterthwaite's degrees of freedom allow for the variation (Bell and M
 Both need only each cluster's score and information. Many clusters get a cheaper correction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.special import stdtridf, stdtrit
 
 from logitlab.arrays import Floats, Ints
@@ -34,7 +35,7 @@ UPPER_TAIL = 0.975  # of a 95% interval
 
 # With more clusters than this, the cheaper correction gives much the same.
 MOST_CLUSTERS = 200
-MOST_OPERATIONS = 5e9  # about half a second
+MOST_OPERATIONS = 5e9  # at most about half a second
 OPERATIONS_OF_EIGENVECTORS = 10  # times the cube of the matrix's size
 # A cluster whose leverage is this near to 1 decides a direction alone, and has no residual in it.
 LEVERAGE_MARGIN = 1e-8
@@ -274,52 +275,64 @@ def _few_clusters(
     sampling: bool,
 ) -> Sandwich:
     """Estimate the covariance by CR2. With `sampling` it is left uncorrected."""
-    sums = _ordinal_information_sums if objective.shares_slopes else _information_sums
+    size = len(bread)
     scores, information, score_variance = objective.total(
-        sums, theta, objective.inner, clusters, sampling
+        _information_sums, theta, objective.inner, clusters, sampling, size
     )
     # In these coordinates the whole information is the identity, and a cluster's is its leverage.
     root = np.linalg.cholesky(bread)
-    leverage = root.T @ information @ root
-    score_variance = root.T @ score_variance @ root
-    correction: Floats
+    scores = scores @ root
+    directions = root.T @ contrasts.T
+    B = _square_roots(information) @ root  # A cluster's leverage is B'B.
     if sampling:
-        correction = np.broadcast_to(np.eye(len(bread)), leverage.shape)
+        C = _square_roots(score_variance) @ root
+        df, seen_share = _satterthwaite(directions, B, B @ directions, C, C @ directions)
     else:
-        correction = _inverse_root(np.eye(len(bread)) - leverage)
-    influences = np.einsum("gij,gj->gi", correction, scores @ root) @ root.T
-    df, seen_share = _satterthwaite(root.T @ contrasts.T, correction, leverage, score_variance)
+        # CR2 multiplies a score by (I - B'B) ** -1/2. BB' has the same eigenvalues, and is small.
+        leverage, vectors = np.linalg.eigh(B @ B.mT)
+        B = vectors.mT @ B
+        factor = np.where(1 - leverage > LEVERAGE_MARGIN, 1 - leverage, np.inf) ** -0.5
+        # This is (factor - 1) / leverage, in a form that holds for a leverage of 0 too.
+        gain = np.where(factor > 0, factor**2 / (1 + factor), -1.0)
+        scores = scores + np.vecmat(gain * np.matvec(B, scores), B)
+        corrected = factor[:, :, None] * (B @ directions)
+        df, seen_share = _satterthwaite(directions, B, corrected, B, corrected)
+    influences = scores @ root.T
     return Sandwich(influences.T @ influences, df, seen_share)
 
 
-def _inverse_root(matrices: Floats) -> Floats:
-    """Raise symmetric matrices to the power -1/2, leaving out the directions where they are 0."""
-    values, vectors = np.linalg.eigh(matrices)
-    factors = np.where(values > LEVERAGE_MARGIN, values, np.inf) ** -0.5
-    return (vectors * factors[:, None, :]) @ vectors.mT
+def _square_roots(matrices: Floats) -> Floats:
+    """Give an R for which R'R is each matrix. Clusters of few rows need only few rows of R."""
+    roots = np.zeros(matrices.shape)
+    highest_rank = 1
+    for matrix, R in zip(matrices, roots, strict=True):
+        triangle, order, rank, _ = lapack.dpstrf(matrix)
+        R[:rank, order - 1] = np.triu(triangle[:rank])
+        highest_rank = max(highest_rank, rank)
+    return roots[:, :highest_rank]
 
 
 def _satterthwaite(
-    directions: Floats, correction: Floats, leverage: Floats, score_variance: Floats
+    directions: Floats, B: Floats, times_B: Floats, C: Floats, times_C: Floats
 ) -> tuple[Floats, Floats]:
     """Give the degrees of freedom and the seen share of the variance along each direction.
 
     The estimated variance is the sum of the clusters' squared influences. So its mean and its own
     variance follow from the covariance that those influences have if the model is right.
+
+    A cluster's leverage is B'B, and the variance of its score is C'C. `times_B` and `times_C` are
+    their products with the corrected directions, as (clusters, rows of B or C, directions).
     """
-    total_variance = score_variance.sum(axis=0)
-    corrected = correction @ directions  # (clusters, parameters, directions)
-    fitted_parts = leverage @ corrected
-    varying_parts = score_variance @ corrected
+    total_variance = np.tensordot(C, C, axes=([0, 1], [0, 1]))
+    before_fitting = (times_C**2).sum(axis=1)
+    fitted_parts, varying_parts = times_B.mT @ B, times_C.mT @ C
     df = []
     seen_share = []
     for j, direction in enumerate(directions.T):
-        fitted = np.ascontiguousarray(fitted_parts[:, :, j])
-        varying = np.ascontiguousarray(varying_parts[:, :, j])
-        before_fitting = np.diag(np.vecdot(corrected[:, :, j], varying))
-        shared = varying @ fitted.T
-        covariance = before_fitting - shared - shared.T + fitted @ total_variance @ fitted.T
-        df.append(covariance.trace() ** 2 / max((covariance**2).sum(), TINY))
+        fitted = fitted_parts[:, j]
+        shared = (varying_parts[:, j] - fitted @ total_variance / 2) @ fitted.T
+        covariance = np.diag(before_fitting[:, j]) - shared - shared.T
+        df.append(covariance.trace() ** 2 / max(np.vdot(covariance, covariance), TINY))
         seen_share.append(covariance.trace() / (direction @ total_variance @ direction))
     return np.array(df), np.array(seen_share)
 
@@ -330,51 +343,38 @@ def _information_sums(
     scaling: Scaling,
     clusters: Ints,
     sampling: bool,
+    size: int,
     blocks: Iterable[Block],
 ) -> Sums:
     """Sum each cluster's score, its information, and the variance that its score should have."""
-    size = (strategy.classes - 1) * len(scaling.divisors)
     scores = np.zeros((clusters.max() + 1, size))
     information = np.zeros((len(scores), size, size))
     score_variance = np.zeros_like(information) if sampling else information
-    for block in in_pieces(blocks, beta.shape[1]):
-        p, residuals = _probabilities_and_residuals(strategy, beta, block)
-        A = scaling.standardised(block.X)
-        weight = block.weighted(np.ones(len(A)))
-        cluster_of_row = clusters[block.rows]
-        for cluster in np.unique(cluster_of_row):
-            rows = np.flatnonzero(cluster_of_row == cluster)
-            scores[cluster] += ((residuals[:, rows] * weight[rows]) @ A[rows]).ravel()
-            information[cluster] += _information(A[rows], p[:, rows], weight[rows])
-            if sampling:
-                squared_weight = _variance_weight(weight[rows], sampling)
-                score_variance[cluster] += _information(A[rows], p[:, rows], squared_weight)
-    return scores, information, score_variance
-
-
-def _ordinal_information_sums(
-    strategy: Strategy,
-    beta: Floats,
-    scaling: Scaling,
-    clusters: Ints,
-    sampling: bool,
-    blocks: Iterable[Block],
-) -> Sums:
-    """Make the same sums for logits that share their slopes."""
-    size = beta.shape[1] + strategy.classes - 2
-    scores = np.zeros((clusters.max() + 1, size))
-    information, score_variance = np.zeros((2, len(scores), size, size))
     for block in in_pieces(blocks, 3 * size):
-        row_scores, roots = scores_and_roots(beta, scaling, block)
+        row_scores, information_of = _scores_and_information(strategy, beta, scaling, block)
         weight = block.weighted(np.ones(len(row_scores)))
         cluster_of_row = clusters[block.rows]
         for cluster in np.unique(cluster_of_row):
             rows = np.flatnonzero(cluster_of_row == cluster)
             scores[cluster] += weight[rows] @ row_scores[rows]
-            R, w = roots[:, rows].reshape(-1, size), np.tile(weight[rows], len(roots))
-            information[cluster] += (R.T * w) @ R
-            score_variance[cluster] += (R.T * _variance_weight(w, sampling)) @ R
+            information[cluster] += information_of(rows, weight[rows])
+            if sampling:
+                squared_weight = _variance_weight(weight[rows], sampling)
+                score_variance[cluster] += information_of(rows, squared_weight)
     return scores, information, score_variance
+
+
+def _scores_and_information(
+    strategy: Strategy, beta: Floats, scaling: Scaling, block: Block
+) -> tuple[Floats, Callable[[Ints, Floats], Floats]]:
+    """Give each row's score, and a function that sums the information of some weighted rows."""
+    if isinstance(strategy, Ordinal):
+        scores, roots = scores_and_roots(beta, scaling, block)
+        return scores, lambda rows, weight: ((roots[:, rows].mT * weight) @ roots[:, rows]).sum(0)
+    p, residuals = _probabilities_and_residuals(strategy, beta, block)
+    A = scaling.standardised(block.X)
+    scores = np.hstack(residuals[:, :, None] * A)
+    return scores, lambda rows, weight: _information(A[rows], p[:, rows], weight)
 
 
 def _information(A: Floats, p: Floats, weight: Floats) -> Floats:

@@ -18,18 +18,17 @@ from logitlab.arrays import Floats
 from logitlab.checks.finding import Finding, does_not_apply
 from logitlab.checks.study import Study
 from logitlab.errors import quoted
+from logitlab.model.inference.profile import DEVIANCE_DIGITS
 from logitlab.model.inference.sandwich import FEWEST_CLUSTERS
 from logitlab.model.likelihoods.ordinal import Between
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.objective import Objective, Point
-from logitlab.model.optimizers import Training
-from logitlab.model.optimizers.newton import newton
+from logitlab.model.optimizers.lbfgs import LbfgsHistory
 from logitlab.model.penalties import Penalty
 from logitlab.model.training import Status
 
 LEVEL = 0.05  # for all columns together, by Bonferroni's rule
 MOST_PARAMETERS = 300  # of the larger model, whose matrices are dense
-MOST_STEPS = 60  # A slope that has no finite estimate needs about thirty.
 # The work is the rows times the squared parameters times the columns. More rows are sampled.
 MOST_WORK = 5e8
 FEWEST_SAMPLED_ROWS = 5000
@@ -149,15 +148,16 @@ class _OwnSlopes(Objective):
 
     def hessian(self, theta: Floats) -> Floats:
         parts = zip(self.between(theta).curvatures(), self.directions, strict=True)
-        return np.sum([(D.T * (self.share * curvature)) @ D for curvature, D in parts], axis=0)
+        roots = (D * np.sqrt(self.share * curvature)[:, None] for curvature, D in parts)
+        return np.sum([R.T @ R for R in roots], axis=0)
 
 
 def _likelihood_ratio(larger: _OwnSlopes, start: Floats) -> float:
-    """Give twice the gain in log-likelihood, or NaN if the larger model does not converge."""
-    for _, point in zip(range(MOST_STEPS), newton(larger, start, Training()), strict=False):
-        if point.is_last:
-            return max(2 * larger.observations * (larger.at(start).value - point.value), 0.0)
-    return np.nan
+    """Give twice the gain in log-likelihood. The refit starts near, so one Hessian guides it."""
+    before = larger.at(start)
+    history = LbfgsHistory(larger, larger.curvature(start))
+    after = history.refit(before, 10.0**-DEVIANCE_DIGITS / larger.observations)
+    return max(2 * larger.observations * (before.value - after.value), 0.0)
 
 
 def _score_statistic(

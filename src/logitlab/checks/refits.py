@@ -90,7 +90,7 @@ class Refits:
         models = HeldFits(self.objective, self.theta)
         covariance = Cholesky(models.hessian).inverse()
         for terms in term_sets:
-            positions = models.parameters_of(terms)
+            positions = models.objective.parameters_of(terms)
             estimates = self.theta[positions]
             loss = _half_square(estimates, covariance[np.ix_(positions, positions)])
             test = self._test(loss, len(terms), "Wald")
@@ -214,13 +214,13 @@ class Refits:
 
         H = models.hessian
         gradient = models.best.gradient
-        old = np.delete(np.arange(len(H)), models.parameters_of(all_added))
+        old = np.delete(np.arange(len(H)), models.objective.parameters_of(all_added))
         old_factor = Cholesky(H[np.ix_(old, old)])
         term_sets = np.split(all_added, ends[:-1])
         score_tests = []
         for terms in term_sets:
             # Only the part of the new terms that the old ones cannot imitate is of any gain.
-            new = models.parameters_of(terms)
+            new = models.objective.parameters_of(terms)
             shared = H[np.ix_(new, old)]
             imitation = old_factor.solve(shared)
             score = gradient[new] - imitation @ gradient[old]

@@ -220,6 +220,10 @@ class LogLoss(Objective):
         may_move = True if self.l1 is None else self.l1[: self.width] == 0
         return (by_logit - by_logit.mean(axis=0) * may_move).ravel()
 
+    def parameters_of(self, terms: Ints) -> Ints:
+        """Say where these columns of X stand among the parameters, in every logit."""
+        return (self.logit_starts[:, None] + 1 + terms).ravel()
+
     def positions(self, columns: slice | Ints) -> slice | Ints:
         """Say where the intercepts and these columns stand among the parameters."""
         if isinstance(columns, slice):

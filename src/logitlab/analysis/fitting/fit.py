@@ -103,7 +103,7 @@ def fit_model(
     objective = design.objective(strategy, penalty, dataset.rows(strategy))
     training = training_from(settings)
     patience = settings.optimizer.patience if may_stop_early else None
-    has_default_training = _is_default(training) and not patience
+    has_default_training = is_default(training) and not patience
     is_in_memory = design.table.all_rows is None
     if penalty.is_none and has_default_training and is_in_memory and held_out is None:
         fit, losses = design.unpenalised_fit_and_curve(strategy, tick)
@@ -147,7 +147,7 @@ def _has_no_estimate(fitted: FittedModel) -> bool:
     return is_separated(fitted.design, fitted.strategy)
 
 
-def _is_default(training: Training) -> bool:
+def is_default(training: Training) -> bool:
     """Say whether these settings give the fit that the checks have made. Its seed has no effect."""
     default = Training(seed=training.seed)
     optimizer = optimizer_named(default.optimizer)

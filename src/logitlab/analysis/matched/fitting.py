@@ -11,7 +11,7 @@ from pydantic import Field
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.analysis.fitting.design import LEAST_PART_IN_ALIAS, Design
-from logitlab.analysis.fitting.fit import training_from
+from logitlab.analysis.fitting.fit import is_default, training_from
 from logitlab.analysis.fitting.penalty import (
     EVENTS_A_PARAMETER,
     PenaltyChoice,
@@ -30,6 +30,7 @@ from logitlab.model.likelihoods.conditional import ConditionalLoss, sets_by_shap
 from logitlab.model.linalg import Cholesky, independent_columns
 from logitlab.model.matched import best_strength, covariance_at, fit_conditional, separating_terms
 from logitlab.model.objective import Point
+from logitlab.model.optimizers import Training
 from logitlab.model.training import Fit, Status
 
 MOST_TERMS = 500  # Every step takes an exact Hessian.
@@ -89,10 +90,14 @@ class MatchedDesign:
         constant, aliased = ([terms[i] for i in np.flatnonzero(m)] for m in (~varies, is_aliased))
         return cls(design, objective, constant, aliased, is_entangled)
 
-    @cached_property
+    @property
     def fit(self) -> Fit:
         """This is the fit with no penalty. On separated data it goes as far as it can."""
-        return fit_conditional(self.objective)
+        return self._unpenalised[0]
+
+    @cached_property
+    def _unpenalised(self) -> tuple[Fit, list[Floats]]:
+        return _fit_with_steps(self.objective, Training())
 
     @cached_property
     def covariance(self) -> Floats:
@@ -110,14 +115,20 @@ class MatchedDesign:
 
     def trained(self, choice: PenaltyChoice, settings: Settings) -> tuple[Fit, list[Floats]]:
         """Give the fit, and its parameters at each step."""
-        objective = self.objective.with_penalty(choice.penalty)
-        points: list[Point] = []
-        fit = fit_conditional(objective, training_from(settings), watch=points.append)
-        return fit, [point.theta for point in points]
+        training = training_from(settings)
+        if choice.penalty.is_none and is_default(training):
+            return self._unpenalised
+        return _fit_with_steps(self.objective.with_penalty(choice.penalty), training)
 
     def tuned(self, choice: PenaltyChoice, seed: int) -> PenaltyChoice:
         strength = best_strength(self.objective.with_penalty(choice.penalty), seed)
         return choice.model_copy(update={"strength": strength, "tuned": True})
+
+
+def _fit_with_steps(objective: ConditionalLoss, training: Training) -> tuple[Fit, list[Floats]]:
+    points: list[Point] = []
+    fit = fit_conditional(objective, training, watch=points.append)
+    return fit, [point.theta for point in points]
 
 
 def _require_a_bearable_size(design: Design) -> None:

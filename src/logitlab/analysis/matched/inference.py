@@ -70,18 +70,26 @@ class _LikelihoodRatioTests(JointTests):
     def __init__(self, estimates: Estimates, matched: MatchedDesign) -> None:
         super().__init__(estimates, None)
         self.matched = matched
+        self.held = HeldFits(matched.objective, matched.fit.theta)  # type: ignore[arg-type]
 
     def of(self, terms: Ints) -> JointTest | None:
         if not len(terms) or self.matched.is_entangled[terms].any():
             return None
+        deviance = 2 * self.matched.objective.n * self._loss_without(terms)
+        chi2 = round(max(deviance, 0), CHI2_DECIMALS)
+        chi2, p = significant(np.array([chi2, chdtrc(len(terms), chi2)]), DIGITS).tolist()
+        return JointTest(method="likelihood ratio", chi2=chi2, df=len(terms), p=p)
+
+    def _loss_without(self, terms: Ints) -> float:
+        if not self.matched.separates.any():
+            return self.held.loss_without(terms)
+        # A separated fit ends where the likelihood is flat, which is no place to start from.
         objective = self.matched.objective
         others = np.delete(np.arange(objective.size), terms)
         loss = objective.at(objective.zero()).value
         if len(others):
             loss = fit_conditional(objective.of_terms(others)).history[-1]
-        chi2 = round(max(2 * objective.n * (loss - self.matched.fit.history[-1]), 0), CHI2_DECIMALS)
-        chi2, p = significant(np.array([chi2, chdtrc(len(terms), chi2)]), DIGITS).tolist()
-        return JointTest(method="likelihood ratio", chi2=chi2, df=len(terms), p=p)
+        return float(loss - self.matched.fit.history[-1])
 
 
 @dataclass(frozen=True)

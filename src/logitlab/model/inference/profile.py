@@ -70,14 +70,10 @@ class HeldFits:
         self.best = self.objective.at(theta)
         self.hessian = objective.definite_hessian(theta)
 
-    def parameters_of(self, terms: Ints) -> Ints:
-        """Say where these columns of X stand among the parameters, in every logit."""
-        return (self.objective.logit_starts[:, None] + 1 + terms).ravel()
-
     def loss_without(self, terms: Ints) -> float:
         """Return the least objective without these terms, less the objective at the start."""
         is_free = np.ones(self.objective.size, bool)
-        is_free[self.parameters_of(terms)] = False
+        is_free[self.objective.parameters_of(terms)] = False
         held = Held(self.objective, sparse.eye_array(len(is_free), format="csc")[:, is_free])
         solver = held.solver(self.hessian)
         emptied = self.best.theta * is_free

@@ -15,7 +15,7 @@ from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.objective import Objective, Point
 from logitlab.model.penalties import Penalty
 
-MOST_CELLS = 2_000_000  # of the covariances that the recursion holds at a time
+MOST_CELLS = 2_000_000  # of the terms, or the recursion's covariances, that are held at a time
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,10 @@ def sets_by_shape(X: Floats, is_case: Mask, set_of_row: Ints) -> list[Sets]:
         size, chosen = divmod(shape, int(base))
         numbers = np.flatnonzero(shapes == shape)
         places, sign = np.arange(size), 1.0
-        if (
-            2 * chosen > size
-        ):  # To choose the controls, by opposite logits, is the same and quicker.
+        # To choose the controls, by opposite logits, is the same and quicker.
+        if 2 * chosen > size:
             places, sign, chosen = places[::-1], -1.0, size - chosen
-        cells = len(numbers) * chosen * X.shape[1] ** 2 if chosen > 1 else 0
+        cells = len(numbers) * X.shape[1] * (chosen * X.shape[1] if chosen > 1 else size)
         for part in np.array_split(numbers, min(1 + cells // MOST_CELLS, len(numbers))):
             values = X[order[starts[part] + places[:, None]]]
             values -= values[0].copy()  # What the set shares cancels, and would only cost digits.
@@ -141,6 +140,10 @@ class ConditionalLoss(Objective):
         return summed / self.n + self.penalty.l2 * np.eye(self.size)
 
     definite_hessian = hessian  # No direction is flat, as one is in a softmax over classes.
+
+    def parameters_of(self, terms: Ints) -> Ints:
+        """There is no intercept, so the terms are the parameters."""
+        return terms
 
     def with_penalty(self, penalty: Penalty) -> Self:
         return type(self)(self.sets, penalty)

@@ -55,6 +55,20 @@ def test_bins_keep_the_estimates_and_errors_of_a_skewed_number(rows, classes, di
     assert binned.se == pytest.approx(exact.se, rel=1e-7)
 
 
+def test_bins_keep_the_estimates_and_errors_of_proportional_odds():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(8000, 1))
+    y = np.digitize(X[:, 0] / 2 + rng.logistic(size=8000), [0, 1, 3])
+    few, _ = condensed(Rows(X, y, None, strategy_for("ordinal", 4)), UNSCALED)
+    assert few.count < len(y) / 10
+    exact, binned = (
+        LogisticRegression("none", strategy="ordinal").fit(*data).inference(*data, profile=False)
+        for data in [(X, y), (few.X, few.y, few.weight)]
+    )
+    assert binned.estimate == pytest.approx(exact.estimate, rel=1e-7)
+    assert binned.se == pytest.approx(exact.se, rel=1e-7)
+
+
 def test_a_number_that_separates_is_not_binned():
     x = np.linspace(-1, 1, 6000)
     rows = Rows(x[:, None], (x > 0.1).astype(int), None, Binary(2))

@@ -12,12 +12,11 @@ import numpy as np
 
 from logitlab.arrays import Floats, Ints
 from logitlab.model.linalg import TINY
-from logitlab.model.objective import LogLoss
 from logitlab.model.optimizers import Training
 from logitlab.model.penalties import Penalty
 from logitlab.model.rows import Rows
 from logitlab.model.scaling import Scaling
-from logitlab.model.training import Fit, Status, train
+from logitlab.model.training import Fit, Status, objective_for, train
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
 
     If there are no such rows, this returns the rows themselves, with no fit.
     """
-    if rows.strategy.name == "ordinal" or rows.count < FEWEST_ROWS_TO_BIN:
+    if rows.count < FEWEST_ROWS_TO_BIN:
         return rows, None
     fine = rows
     if rows.count > 4 * FINE_BINS * FINE.points * rows.strategy.classes:
@@ -54,12 +53,13 @@ def condensed(rows: Rows, scaling: Scaling) -> tuple[Rows, Fit | None]:
     bins = FIRST_COARSE_BINS
     start = None
     while (coarse := _binned(fine, bins, COARSE)).count <= rows.count / 2:
-        if start is None:
+        objective = objective_for(coarse, Penalty(), scaling)
+        if start is None and not objective.shares_slopes:
             start = _discriminant(coarse, scaling)
-        fit = train(LogLoss(coarse, Penalty(), scaling), Training(), start=start)
+        fit = train(objective, Training(), start=start)
         if fit.status != Status.CONVERGED:
             break
-        slopes = np.append(scaling.to_units(fit.theta)[:, 1], 0.0)
+        slopes = np.append(objective.coefficients(fit.theta)[:, 1], 0.0)
         logit_change = np.ptp(slopes) * width  # of the class that rises most against another
         if fine is not rows and logit_change > FINE_BINS * FINE.most_logit_change:
             fine = rows

@@ -34,19 +34,19 @@ def objective_of(X, y, penalty="none"):
     return objective_for(rows, Penalty(penalty), moments.scaling(moments.standard_scale()))
 
 
-@pytest.mark.parametrize("filled", [0.02, 0.3], ids=["few pairs", "too many pairs to list"])
+@pytest.mark.parametrize("filled", [0.003, 0.3], ids=["few pairs", "too many pairs to list"])
 def test_a_sparse_gram_matches_the_definition(filled):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, 60)) * (rng.random((200, 60)) < filled)
+    X = rng.normal(size=(200, 450)) * (rng.random((200, 450)) < filled)
     X[:, 7] = rng.normal(size=200)
-    centre = rng.normal(size=60)
+    centre = rng.normal(size=450)
     w = rng.random(200)
     A = np.c_[np.ones(200), X - centre]
-    M = np.cov(rng.normal(size=(61, 80)))
+    M = np.cov(rng.normal(size=(451, 80)))
     gram = SparseGram(SplitMatrix(sparse.csr_array(X)), centre)
     np.testing.assert_allclose(gram(w), (A.T * w) @ A, atol=1e-10)
     np.testing.assert_allclose(gram.quadratic_forms(M), np.diag(A @ M @ A.T))
-    assert gram.longest_row(np.ones(61)) >= (A**2).sum(axis=1).max()
+    assert gram.longest_row(np.ones(451)) >= (A**2).sum(axis=1).max()
 
 
 def test_the_grams_of_many_pairs_of_classes_match_the_definition():

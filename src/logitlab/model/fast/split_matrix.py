@@ -10,13 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask, Matrix
-from logitlab.model.fast.products import squared
+from logitlab.model.fast.products import squared, with_cells
 
 FULL_SHARE = 0.4  # a column that is filled in more of its rows than this is quicker as a dense one
 GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 # The list of pairs is kept only while its memory is of the order of X's. A text has far more.
 MOST_PAIRS_A_CELL = 3
 CELLS_AT_ONCE = 2**20  # of a dense working array, which then takes 8 MB
+BAND_COLUMNS = 200
 
 
 def full_columns(X: Matrix) -> Mask:
@@ -75,7 +76,7 @@ class SplitMatrix:
         """
         S = self.rest
         if self._pairs is None:
-            return np.pad((S.T @ (sparse.diags_array(w / 2) @ S)).toarray(), (1, 0))
+            return _half_gram(S, w)
         width = 1 + S.shape[1]
         half = self._pairs.T @ w
         diagonal = half[:: width + 1]
@@ -118,3 +119,14 @@ class SplitMatrix:
         places += positions.take(second)
         shape = (S.shape[0], width**2)
         return sparse.csr_array((products, places, row_starts.astype(index_type)), shape)
+
+
+def _half_gram(S: Matrix, w: Floats) -> Floats:
+    """Multiply in bands of columns, which leaves out most of what lies below the diagonal."""
+    half = np.zeros((1 + S.shape[1],) * 2)
+    weighted = with_cells(S, S.data * np.repeat(w, np.diff(S.indptr))).T.tocsr()
+    for start in range(0, S.shape[1], BAND_COLUMNS):
+        band = (weighted[start : start + BAND_COLUMNS] @ S[:, start:]).toarray()
+        band[:, :BAND_COLUMNS] /= 2
+        half[1 + start : 1 + start + BAND_COLUMNS, 1 + start :] = band
+    return half

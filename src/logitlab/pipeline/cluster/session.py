@@ -179,10 +179,13 @@ def _answer(client: Any, future: Any) -> Any:
 
 @contextmanager
 def _local_cluster(workers: int | None, memory: str | None) -> Iterator[Any]:
+    import dask
     from dask.system import CPU_COUNT
     from distributed import LocalCluster
 
     with (
+        # By Dask's default, each array goes back to the system, and the next is slow to touch.
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         TemporaryDirectory() as scratch,
         LocalCluster(
             host=LOOPBACK,

@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 from support import simulated
 
 from logitlab import LogisticRegression
+from logitlab.model.separation import _separable
 
 
 def separation_of(X, y, **options):
@@ -32,11 +33,34 @@ def by_linear_programme(X, y):
             if rival != true_class
         ]
     )
-    pairs, size = M.shape
-    bounds = [(None, None)] * size + [(0, 1)] * pairs
-    cost = np.r_[np.zeros(size), -np.ones(pairs)]
-    count = round(-linprog(cost, np.c_[-M, np.eye(pairs)], np.zeros(pairs), bounds=bounds).fun)
-    return {0: None, pairs: "complete"}.get(count, "quasi")
+    return {0: None, len(M): "complete"}.get(separable_lines(M).sum(), "quasi")
+
+
+def separable_lines(M):
+    lines, size = M.shape
+    bounds = [(None, None)] * size + [(0, 1)] * lines
+    cost = np.r_[np.zeros(size), -np.ones(lines)]
+    return linprog(cost, np.c_[-M, np.eye(lines)], np.zeros(lines), bounds=bounds).x[size:] > 0.5
+
+
+@pytest.mark.parametrize("rounding", [0, 1e-12, 1e-9])
+def test_lines_that_cancel_only_up_to_rounding_are_not_separated(rounding):
+    """Whole numbers have an exact answer, which must survive a rotation and its errors."""
+    rng = np.random.default_rng(0)
+    mixed_answers = 0
+    for _ in range(150):
+        size = rng.integers(2, 8)
+        M = rng.integers(-2, 4, (rng.integers(3, 16), size))
+        M = M * (rng.random(M.shape) < 0.4)
+        M = M[M.any(axis=1)]
+        if not len(M):
+            continue
+        expected = separable_lines(M)
+        rotated = M @ np.linalg.qr(rng.normal(size=(size, size))).Q
+        rotated += rounding * rng.normal(size=M.shape)
+        assert _separable(rotated, guess=np.zeros(size)).tolist() == expected.tolist()
+        mixed_answers += 0 < expected.mean() < 1
+    assert mixed_answers > 30
 
 
 @settings(max_examples=150)

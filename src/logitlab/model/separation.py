@@ -6,8 +6,8 @@ unpenalised fit that has gone as far as it can, and has three steps.
 1. If the fit puts every row on the right side, the separation is complete.
 2. A row that the fit still doubts cannot be separated. So a separating direction must leave all
    such rows as they are. Few directions do, if any: they are the candidates.
-3. A linear programme searches the candidates exactly. If it finds one that helps some of the
-   other rows and harms none, there is quasi-separation.
+3. All mixtures of the candidates are searched. If one helps some of the other rows and harms
+   none, there is quasi-separation.
 
 A rival is a wrong answer for a row. The fit has ruled a rival out if it gives it next to no
 probability. A row is doubted if it has a rival that is not ruled out.
@@ -18,7 +18,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from logitlab.arrays import Floats, Ints, Mask
 from logitlab.model.fast.gram import gram_of
@@ -32,7 +31,7 @@ from logitlab.model.strategies import Strategy
 # limit is a little lower, so that rounding cannot put a tie on the right side.
 NEARLY_HALF = 0.499
 # A separated row's rival ends far below this log-probability. A row that is merely easy may do
-# so too, which costs the linear programme time and does not change its answer.
+# so too, which costs step 3 time and does not change its answer.
 RULED_OUT = np.log(1e-4)
 # This log-probability is two in a billion, which a finite estimate seldom gives to any rival.
 IMPOSSIBLE = -20.0
@@ -45,9 +44,8 @@ FLAT_CURVATURE = 1e-12  # as a share of the Hessian's largest eigenvalue
 ZERO_EIGENVALUE = 1e-13  # as a share of the largest eigenvalue of the margins
 LEAST_MARGIN = 1e-7  # between vectors of unit length
 LEAST_MOVEMENT = 1e-6  # of a coefficient, along a direction of unit length
-DISTINCT_DIGITS = 9  # margins that agree this far are one constraint of the linear programme
-
-LONGEST_DIRECTION = 1e6  # so that the programme cannot magnify rounding error into a margin
+LEAST_SHARE = 1e-5  # of a line in a mixture; a smaller one may only make up for rounding error
+DISTINCT_DIGITS = 9  # lines of margins that agree this far are searched as one
 
 
 @dataclass(frozen=True)
@@ -141,26 +139,35 @@ def _separable(margins: Floats, guess: Floats) -> Mask:
     margins = margins / np.linalg.norm(margins, axis=1, keepdims=True)
     if (margins @ guess > LEAST_MARGIN * np.linalg.norm(guess)).all():
         return np.ones(len(margins), bool)
-    distinct, positions = np.unique(margins.round(DISTINCT_DIGITS), axis=0, return_inverse=True)
-    return _separable_by_linear_programme(distinct)[positions]
-
-
-def _separable_by_linear_programme(margins: Floats) -> Mask:
-    """Maximise sum(t) over u and t, where margins @ u >= t and 0 <= t <= 1.
-
-    A longer u raises any positive margin to 1, so each t ends as either 0 or 1.
-    """
-    from scipy.optimize import linprog  # slow to import, and seldom needed
-
-    lines, directions = margins.shape
-    solution = linprog(
-        c=np.r_[np.zeros(directions), -np.ones(lines)],
-        A_ub=sparse.hstack([sparse.csr_array(-margins), sparse.eye_array(lines)]),
-        b_ub=np.zeros(lines),
-        bounds=[(-LONGEST_DIRECTION, LONGEST_DIRECTION)] * directions + [(0, 1)] * lines,
+    _, firsts, positions = np.unique(
+        margins.round(DISTINCT_DIGITS), axis=0, return_index=True, return_inverse=True
     )
-    t = solution.x[directions:]
-    return t > 0.5
+    return _never_cancelled(margins[firsts])[positions]
+
+
+def _never_cancelled(lines: Floats) -> Mask:
+    """Mark the lines that are in no mixture which comes to zero.
+
+    If lines cancel, a u that raises one of them lowers another, so u may move none. That leaves
+    fewer directions, in which the search is repeated. Where none cancel, one u raises them all.
+    A linear programme could say the same, but fails on lines that cancel only up to rounding.
+    """
+    from scipy.optimize import nnls  # slow to import, and seldom needed
+
+    is_left = np.ones(len(lines), bool)
+    while len(left := np.flatnonzero(is_left)):
+        # These shares add up to nearly 1, and give the mixture that is nearest to zero.
+        system = np.vstack([lines[left].T, np.ones(len(left))])
+        shares, distance = nnls(system, np.append(np.zeros(lines.shape[1]), 1.0))
+        if distance > LEAST_MARGIN:
+            break
+        cancelling = left[shares > LEAST_SHARE]
+        _, lengths, directions = np.linalg.svd(lines[cancelling], full_matrices=False)
+        barred = directions[lengths > LEAST_MOVEMENT]
+        lines = lines - lines @ barred.T @ barred
+        is_left[cancelling] = False
+        is_left &= np.linalg.norm(lines, axis=1) > LEAST_MOVEMENT
+    return is_left
 
 
 def _separating_span(margins: Floats, is_separated: Mask) -> Floats:

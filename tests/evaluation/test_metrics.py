@@ -131,8 +131,34 @@ def test_copies_within_a_unit_act_as_one_row(seed, classes):
     log_p, y, _ = simulated_predictions(seed, classes)
     single = scores_of(log_p, y)
     tripled = scores_of(log_p.repeat(3, axis=1), y.repeat(3), unit=np.arange(ROWS).repeat(3))
-    for name in ("log_loss", "accuracy"):
-        assert tuple(tripled.metric(name)) == pytest.approx(tuple(single.metric(name)))
+    assert tripled.table["value"].to_numpy() == pytest.approx(single.table["value"], nan_ok=True)
+    # Subjects get the t interval of the mean of their losses, on the scale of its logarithm.
+    losses = -log_p[y, np.arange(ROWS)]
+    margin = stats.ttest_1samp(losses, 0).confidence_interval().high / losses.mean() - 1
+    expected = losses.mean() * np.exp([0, -margin, margin])
+    assert tuple(tripled.metric("log_loss")) == pytest.approx(expected)
+
+
+def clinics(rng, count, patients):
+    """Each clinic has its own mix of patients, and its own risk beyond what the model knows."""
+    unit = np.arange(count).repeat(patients)
+    z = rng.normal(size=len(unit)) + 0.5 * rng.normal(size=count)[unit] - 0.7
+    y = z + 0.7 * rng.normal(size=count)[unit] + rng.logistic(size=len(unit)) > 0
+    return scores_of(special.log_expit(np.array([-z, z])), y.astype(int), unit=unit).table
+
+
+def test_the_intervals_of_six_clinics_hold_the_truth():
+    rng = np.random.default_rng(0)
+    names = ["log_loss", "roc_auc", "calibration_intercept", "accuracy"]
+    truth = clinics(rng, 20_000, 10).loc[names, "value"]
+    tables = [clinics(rng, 6, 60).loc[names] for _ in range(150)]
+    coverage = np.mean([truth.between(table.low, table.high) for table in tables])
+    assert 0.92 < coverage < 0.98  # The normal quantile gives 0.85.
+
+
+def test_one_subject_gives_a_loss_no_interval():
+    loss = clinics(np.random.default_rng(0), 1, 60).loc["log_loss"]
+    assert loss.isna().to_dict() == {"value": False, "low": True, "high": True}
 
 
 def scipys_wilson_interval(hits, trials):

@@ -21,7 +21,9 @@ CLASSES = ["no", "yes"]
 def disparities(group, predicted_log_odds, true_log_odds, rng):
     p = expit(predicted_log_odds)
     y = (rng.random(len(p)) < expit(true_log_odds)).astype(int)
-    rows = pd.DataFrame({"y": y, "weight": 1.0, "unit": np.arange(len(y)), "whole": True})
+    rows = pd.DataFrame(
+        {"y": y, "weight": 1.0, "unit": np.arange(len(y)), "whole": True, "repeat": 0}
+    )
     grouping = Grouping(pd.DataFrame({"site": pd.Categorical(group.astype(str))}))
     predictions = Predictions(np.log([1 - p, p]), rows)
     groups = score_subgroups(predictions, [(predictions, 0.5)], grouping, CLASSES)

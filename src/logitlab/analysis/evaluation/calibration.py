@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import pandas as pd
-from scipy.special import log_softmax, logit, stdtrit
+from scipy.special import log_softmax, logit
 
 from logitlab.analysis.evaluation.estimates import (
     Z_95,
@@ -206,21 +205,13 @@ def calibration_curve(predictions: Predictions) -> CalibrationCurve:
     # Unequal sampling weights also give less evidence than their sum (Kish, 1965).
     squared_weights = np.bincount(group, weight**2 / predictions.observations)[is_filled]
     trials = sizes**2 / squared_weights / predictions.rows["repeat"].nunique()
-    if _has_subjects(predictions):
+    if predictions.has_subjects:
         for position, number in enumerate(np.flatnonzero(is_filled)):
             rows = np.flatnonzero(group == number)
             of_subjects = _trials_of_subjects(predictions.take(rows), came_true[rows])
             trials[position] = min(trials[position], of_subjects)
     low, high = np.transpose(list(map(wilson_interval, observed, trials)))
     return CalibrationCurve(predicted, observed, low, high)
-
-
-def _has_subjects(predictions: Predictions) -> bool:
-    """Say whether any observations of one repeat depend on each other."""
-    rows = predictions.rows
-    is_dependent = rows["whole"].to_numpy() & (rows["repeat"] == rows["repeat"].iloc[0]).to_numpy()
-    has_counts = (predictions.observations[is_dependent].round() > 1).any()
-    return bool(has_counts or not pd.Index(rows["unit"].to_numpy()[is_dependent]).is_unique)
 
 
 def _trials_of_subjects(predictions: Predictions, came_true: Mask) -> float:
@@ -233,12 +224,7 @@ def _trials_of_subjects(predictions: Predictions, came_true: Mask) -> float:
         # Nothing shows how alike a subject's rows are, so each subject counts once.
         return 1 / predictions.variance(np.full(len(weight), 1 / weight.sum()))
     rate = np.average(came_true, weights=weight)
-    variance = predictions.variance((came_true - rate) / weight.sum())
-    # A variance from few subjects is itself uncertain, which Student's t allows for.
-    if predictions.has_strata:
-        variance *= widening(predictions) ** 2
-    else:
-        variance *= subjects / (subjects - 1) * (stdtrit(subjects - 1, 0.975) / Z_95) ** 2
+    variance = predictions.variance((came_true - rate) / weight.sum()) * widening(predictions) ** 2
     return float(rate * (1 - rate) / variance) if variance else np.inf
 
 

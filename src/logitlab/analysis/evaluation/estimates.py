@@ -64,8 +64,17 @@ class Estimate:
 
 
 def widening(predictions: Predictions) -> float:
-    """Return Student's t over the normal quantile, for a survey's few degrees of freedom."""
-    return float(stdtrit(predictions.design_df, 0.975)) / Z_95 if predictions.has_strata else 1.0
+    """Return the factor by which an interval allows for few subjects or sampling units.
+
+    A variance from few of them is too small and is itself uncertain, which Student's t allows for.
+    """
+    if predictions.has_strata:  # Each stratum has had its own correction.
+        return float(stdtrit(predictions.design_df, 0.975)) / Z_95
+    if not predictions.has_subjects:
+        return 1.0
+    if (subjects := predictions.independent_observations) < 2:
+        return np.nan  # One subject shows nothing of how subjects vary.
+    return float(np.sqrt(subjects / (subjects - 1)) * stdtrit(subjects - 1, 0.975)) / Z_95
 
 
 def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
@@ -175,14 +184,7 @@ def with_error(value: float, influence: Floats, predictions: Predictions) -> Dif
     variance = predictions.variance(influence)
     if predictions.has_strata:  # Each stratum has had its own correction.
         return Difference(value, float(np.sqrt(variance)), predictions.design_df)
-    observations = independent_observations(predictions)
+    observations = predictions.independent_observations
     degrees_of_freedom = max(observations - 1, 1)
     variance *= observations / degrees_of_freedom
     return Difference(value, float(np.sqrt(variance)), degrees_of_freedom)
-
-
-def independent_observations(predictions: Predictions) -> float:
-    """Count the independent observations: each group once, and each counted row by its count."""
-    rows = predictions.rows
-    whole = rows["whole"]
-    return float(rows["unit"][whole].nunique() + rows["weight"][~whole].sum())

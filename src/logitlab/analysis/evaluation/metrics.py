@@ -260,7 +260,9 @@ def baseline(predictions: Predictions, class_counts: list[float]) -> Predictions
     """
     class_weights = np.bincount(predictions.y, predictions.weight)
     y = np.flatnonzero(class_weights)
-    rows = pd.DataFrame({"y": y, "weight": class_weights[y], "unit": y, "whole": False})
+    rows = pd.DataFrame(
+        {"y": y, "weight": class_weights[y], "unit": y, "whole": False, "repeat": 0}
+    )
     if predictions.has_order:
         rows["ordered"] = True
     log_shares = np.log(np.array(class_counts) / sum(class_counts))

@@ -75,6 +75,21 @@ class Predictions:
     def has_strata(self) -> bool:
         return "stratum" in self.rows
 
+    @cached_property
+    def has_subjects(self) -> bool:
+        """Say whether any observations of one repeat depend on each other."""
+        repeat = self.rows["repeat"].to_numpy()
+        is_dependent = self.rows["whole"].to_numpy() & (repeat == repeat[:1])
+        has_counts = (self.observations[is_dependent].round() > 1).any()
+        return bool(has_counts or np.bincount(self._unit_numbers[is_dependent]).max(initial=0) > 1)
+
+    @cached_property
+    def independent_observations(self) -> float:
+        """This counts each subject once, and each counted row by its count."""
+        is_whole = self.rows["whole"].to_numpy()
+        subjects = np.count_nonzero(np.bincount(self._unit_numbers[is_whole]))
+        return float(subjects + self.weight[~is_whole].sum())
+
     @property
     def scored_classes(self) -> list[int]:
         """Of two classes, the event is scored. Of several, each is scored against the rest."""

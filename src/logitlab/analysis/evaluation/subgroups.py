@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from logitlab.analysis.evaluation.estimates import Z_95, Estimate, independent_observations, share
+from logitlab.analysis.evaluation.estimates import Z_95, Estimate, share
 from logitlab.analysis.evaluation.metrics import (
     CLASS_METRICS,
     NAMES,
@@ -110,8 +110,8 @@ def _subgroup(
 def _evidence(members: Predictions, repeats: list[Decided], k: int) -> ClassEvidence:
     gaps = [_recall_gap(predictions, threshold, k) for predictions, threshold in repeats]
     return ClassEvidence(
-        events=independent_observations(members.where(members.y == k)),
-        non_events=independent_observations(members.where(members.y != k)),
+        events=members.where(members.y == k).independent_observations,
+        non_events=members.where(members.y != k).independent_observations,
         recall_gap=Metric(*np.mean(gaps, axis=0)),
     )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.analysis.evaluation.estimates import Difference, independent_observations, on_rows
+from logitlab.analysis.evaluation.estimates import Difference, on_rows
 from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.metrics import baseline_of, score
 from logitlab.analysis.evaluation.predictions import Predictions
@@ -58,7 +58,7 @@ def skill_on_rows(challenger: Entry, model: Model, predictions: Predictions) -> 
 
     If the rows favour the model but are too few to be sure, the run's validation may settle it.
     """
-    if independent_observations(predictions) < FEWEST_OBSERVATIONS:
+    if predictions.independent_observations < FEWEST_OBSERVATIONS:
         reason = f"Fewer than {FEWEST_OBSERVATIONS} independent rows or groups cannot show much."
         return Ruling(False, f"{reason} Give a larger file with --on FILE.")
     metrics = score(predictions, model.data.classes, model.threshold).flat()

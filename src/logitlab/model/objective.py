@@ -148,7 +148,7 @@ class LogLoss(Objective):
     ) -> Floats:
         """Compute the second derivatives by all parameters, or by `positions(columns)`."""
         H = self.information(theta, columns, dtype)
-        H.flat[:: len(H) + 1] += self.l2[self.positions(columns)]  # on the diagonal
+        H[np.diag_indices_from(H)] += self.l2[self.positions(columns)]
         return H
 
     def information(
@@ -167,8 +167,7 @@ class LogLoss(Objective):
 
     def standardised(self, H: Floats, columns: slice | Ints = EVERY) -> Floats:
         """Turn a summed Hessian of centred columns into a mean one by theta, in place."""
-        of_all = np.concatenate([self.scaling.divisors] * self.strategy.logits)
-        divisors = of_all[self.positions(columns)]
+        divisors = np.tile(self.scaling.divisors, self.strategy.logits)[self.positions(columns)]
         H /= self.n * divisors
         H /= divisors[:, None]
         return H

@@ -87,7 +87,7 @@ class DenseGram(Gram):
         A = np.empty((len(X), 1 + len(centre)), dtype)
         A[:, 0] = 1.0
         A[:, 1:] = X
-        A -= np.concatenate([[0.0], centre], dtype=dtype)
+        A -= np.append(0.0, centre).astype(dtype)
         return cls(A)
 
     def __call__(self, w: Floats) -> Floats:

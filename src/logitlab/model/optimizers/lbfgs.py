@@ -1,9 +1,9 @@
 """L-BFGS takes Newton's step, with the curvature learnt from how the gradient has changed."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
 from logitlab.arrays import Floats
 from logitlab.model.objective import Objective, Point, Solver
@@ -50,14 +50,12 @@ class LbfgsHistory:
 
     def __init__(self, objective: Objective, first_guess: Solver) -> None:
         self.objective = objective
-        # Each row holds one step, and the newest takes the row of the oldest.
-        self.S, self.Y = np.empty((2, REMEMBERED_STEPS, objective.size))
-        self.SY = np.zeros((REMEMBERED_STEPS, REMEMBERED_STEPS))  # each s with its y and later ones
         self.restart(first_guess)
 
     def restart(self, first_guess: Solver) -> None:
         self.first_guess = first_guess
-        self.oldest_first = np.arange(0)  # the rows that are in use
+        # Each entry is s, y and rho, which is 1 / (s'y).
+        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
         self.gamma = 1.0  # This scales the first guess to the curvature along the latest step.
 
     def step(self, point: Point) -> tuple[Floats, float]:
@@ -83,7 +81,7 @@ class LbfgsHistory:
         sy = float(s @ y)
         yy = float(y @ self.first_guess(y))
         if sy > LEAST_CURVATURE and yy > 0:
-            self._remember(s, y)
+            self.pairs.append((s, y, 1 / sy))
             self.gamma = sy / yy
         return new_point
 
@@ -103,32 +101,17 @@ class LbfgsHistory:
             self.restart(self.objective.curvature(point.theta))
         return point
 
-    def _remember(self, s: Floats, y: Floats) -> None:
-        if len(self.oldest_first) < REMEMBERED_STEPS:
-            self.oldest_first = np.arange(len(self.oldest_first) + 1)
-        else:
-            self.oldest_first = (self.oldest_first + 1) % REMEMBERED_STEPS
-        count, row = len(self.oldest_first), self.oldest_first[-1]
-        self.S[row], self.Y[row] = s, y
-        self.SY[:count, row] = self.S[:count] @ y
-
     def _times_inverse_hessian(self, gradient: Floats) -> Floats:
-        """Apply the two-loop recursion (Nocedal and Wright, algorithm 7.4).
-
-        Each loop is a triangular system in the products s'y (their section 7.2). In that form the
-        long vectors are read far less often.
-        """
-        order = self.oldest_first
-        count = len(order)
-        if count == 0:
-            return self.gamma * self.first_guess(gradient)
-        S, Y, R = self.S[:count], self.Y[:count], self.SY[order[:, None], order]
-        alpha, alpha_less_beta = np.empty((2, count))
-        alpha[order], _ = lapack.dtrtrs(R, (S @ gradient)[order])
-        r = self.gamma * self.first_guess(gradient - alpha @ Y)
-        remainder = self.SY.diagonal()[:count] * alpha - Y @ r
-        alpha_less_beta[order], _ = lapack.dtrtrs(R, remainder[order], trans=True)
-        return r + alpha_less_beta @ S
+        """Apply the two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
+        q = gradient.copy()
+        alphas = []
+        for s, y, rho in reversed(self.pairs):
+            alphas.append(rho * (s @ q))
+            q -= alphas[-1] * y
+        r = self.gamma * self.first_guess(q)
+        for (s, y, rho), alpha in zip(self.pairs, reversed(alphas), strict=True):
+            r += (alpha - rho * (y @ r)) * s
+        return r
 
 
 OPTIMIZER = Optimizer("lbfgs", lbfgs, epochs=1000)

@@ -39,6 +39,21 @@ def test_a_number_is_filled_by_ridge_and_known_values_are_untouched():
     assert dose[frame.dose.notna()].equals(frame.dose.dropna())
 
 
+@pytest.mark.parametrize("outlier", [1e4, 1e7, 1e12])
+def test_an_outlier_in_a_row_with_a_gap_leaves_the_other_fills_alone(outlier):
+    frame = related().drop(columns="ward").astype({"age": float})
+    frame.loc[0, "age"] = outlier
+    expected = frame.dose.fillna(ridge_fill(frame, "dose"))
+    assert terms_of(frame).dose.to_numpy() == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_regressor_that_is_constant_where_the_column_is_known_has_no_slope():
+    frame = related().drop(columns="ward")
+    frame["visits"] = np.where(frame.dose.isna(), frame.index, 3.3)
+    expected = frame.dose.fillna(ridge_fill(frame, "dose"))
+    assert terms_of(frame).dose.to_numpy() == pytest.approx(expected)
+
+
 def test_a_category_is_filled_with_the_chances_of_its_levels():
     frame = related()
     X = terms_of(frame)

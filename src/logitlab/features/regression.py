@@ -36,8 +36,8 @@ MOST_REGRESSORS = 30  # in one regression
 LEAST_USABLE_SHARE = 0.5
 # Later digits differ between processors, and would change the model's hash.
 DIGITS = 10
-# A regressor is constant in a column's known rows if they hold so small a share of its variance.
-NO_VARIANCE = 1e-10
+# If the known rows hold less of a regressor's variance, a subtraction would lose too many digits.
+LEAST_KNOWN_VARIANCE = 1e-3
 COLUMNS_AT_ONCE = 15  # One product with the candidates serves this many columns.
 
 
@@ -175,18 +175,22 @@ class RegressionSample:
         )
         regressions = {}
         while batch := list(islice(wanted, COLUMNS_AT_ONCE)):
-            standardised = [self._standardised(outputs) for outputs in batch]
+            standardised = [self._in_known_rows(each.column, each.values) for each in batch]
             products = np.vstack([Y.values for Y in standardised]) @ self._X.values.T
             ends = np.cumsum([len(outputs.names) for outputs in batch])
-            for outputs, Y, own in zip(batch, standardised, np.split(products, ends), strict=False):
+            by_column = np.split(products, ends[:-1])
+            for outputs, Y, own in zip(batch, standardised, by_column, strict=True):
                 if len(chosen := self._most_correlated(outputs.column, own)):
                     regressions[outputs.column] = self._regression(outputs, Y, chosen, own)
         return regressions
 
-    def _standardised(self, outputs: Outputs) -> _Standardised:
-        """A gap gets no weight, and a known value that leaves the range as it is."""
-        is_known = self._is_known(outputs.column)
-        values = np.where(is_known, outputs.values, outputs.values[:, [is_known.argmax()]])
+    def _in_known_rows(self, column: str, values: Floats) -> _Standardised:
+        """Standardise these variables by the rows in which the column is known.
+
+        Any other row gets no weight, and the values of a known row, so that it widens no range.
+        """
+        is_known = self._is_known(column)
+        values = np.where(is_known, values, values[:, [is_known.argmax()]])
         return _Standardised.of(values, self.weight * is_known)
 
     def _most_correlated(self, column: str, with_outputs: Floats) -> Ints:
@@ -204,7 +208,7 @@ class RegressionSample:
     def _regression(
         self, outputs: Outputs, Y: _Standardised, chosen: Ints, with_outputs: Floats
     ) -> Regression:
-        slopes, x_mean, x_scale = self._ridge(outputs.column, chosen, with_outputs[:, chosen].T)
+        slopes, x_mean, x_scale = self._ridge(outputs.column, Y, chosen, with_outputs[:, chosen].T)
         slopes = slopes.round(DIGITS) * Y.scale / x_scale[:, None]
         regressors = [
             self._candidates[position].model_copy(update={"slopes": row})
@@ -219,7 +223,7 @@ class RegressionSample:
         )
 
     def _ridge(
-        self, column: str, chosen: Ints, with_outputs: Floats
+        self, column: str, Y: _Standardised, chosen: Ints, with_outputs: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Return standardised slopes, (regressors, outputs), then the regressors' means and scales.
 
@@ -235,12 +239,17 @@ class RegressionSample:
         mean = -in_gaps @ np.sqrt(self.weight[gaps]) / total
         products = self._products[np.ix_(chosen, chosen)] - in_gaps @ in_gaps.T
         products -= total * np.outer(mean, mean)
-        varies = products.diagonal() > NO_VARIANCE * self.weight.sum()
-        spread = np.sqrt(np.where(varies, products.diagonal() / total, 1.0))
-        factor = varies / spread
-        penalised = products * np.outer(factor, factor) + len(chosen) * np.eye(len(chosen))
-        slopes = np.linalg.solve(penalised, with_outputs * factor[:, None])
-        return slopes, X.mean[chosen] + X.scale[chosen] * mean, X.scale[chosen] * spread
+        if (products.diagonal() > LEAST_KNOWN_VARIANCE * self.weight.sum()).all():
+            spread = np.sqrt(products.diagonal() / total)
+            products /= np.outer(spread, spread)
+            with_outputs = with_outputs / spread[:, None]
+            mean, scale = X.mean[chosen] + X.scale[chosen] * mean, X.scale[chosen] * spread
+        else:  # A row with a gap holds an outlier, or a regressor hardly varies in the known rows.
+            X = self._in_known_rows(column, self._values_of([self._candidates[i] for i in chosen]))
+            products, with_outputs = X.values @ X.values.T, X.values @ Y.values.T
+            mean, scale = X.mean, X.scale
+        penalised = products + len(chosen) * np.eye(len(chosen))
+        return np.linalg.solve(penalised, with_outputs), mean, scale
 
     @cached_property
     def _candidates(self) -> list[Regressor]:
@@ -286,11 +295,14 @@ class RegressionSample:
 
     @cached_property
     def _X(self) -> _Standardised:
-        """These are the candidates' values in the sampled rows."""
-        values = np.empty((len(self._candidates), len(self.rows)))
-        for row, candidate in zip(values, self._candidates, strict=True):
-            row[:] = candidate.values(self.columns, slice(None))
-        return _Standardised.of(values, self.weight)
+        return _Standardised.of(self._values_of(self._candidates), self.weight)
+
+    def _values_of(self, regressors: list[Regressor]) -> Floats:
+        """Return their values in the sampled rows, as (regressors, rows)."""
+        values = np.empty((len(regressors), len(self.rows)))
+        for row, regressor in zip(values, regressors, strict=True):
+            row[:] = regressor.values(self.columns, slice(None))
+        return values
 
     @cached_property
     def _products(self) -> Floats:

@@ -157,3 +157,19 @@ def test_a_nested_refit_with_a_costly_hessian_loses_what_a_fresh_fit_loses():
     fits = HeldFits(objective, train(objective, Training()).theta)
     expected = least_loss(X[:, 3:]) - least_loss(X)
     assert fits.loss_without(np.arange(3)) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [1e7, 1e10])
+def test_a_row_that_is_predicted_for_certain_leaves_clustered_errors_alone(outlier):
+    X, _ = simulated(rows=200)
+    y = X[:, 0] + np.random.default_rng(1).logistic(size=200) > 0
+    X[0, 0], y[0] = outlier, True
+    groups = np.arange(200) % 12
+    with_it, without = (
+        LogisticRegression("none")
+        .fit(X[rows], y[rows])
+        .inference(X[rows], y[rows], groups=groups[rows])
+        for rows in (slice(None), slice(1, None))
+    )
+    np.testing.assert_allclose(with_it.se, without.se, rtol=1e-4)
+    np.testing.assert_allclose(with_it.low, without.low, rtol=1e-4)

@@ -303,13 +303,16 @@ def _few_clusters(
 
 def _square_roots(matrices: Floats) -> Floats:
     """Give an R for which R'R is each matrix. Clusters of few rows need only few rows of R."""
+    # An outlier leaves its column tiny values. Unscaled, they would pass for rounding error.
+    scale = np.sqrt(matrices.sum(axis=0).diagonal())
     roots = np.zeros(matrices.shape)
     highest_rank = 1
     for matrix, R in zip(matrices, roots, strict=True):
-        triangle, order, rank, _ = lapack.dpstrf(matrix)
+        # This Cholesky factor takes the largest pivot first, and ends when nothing is left.
+        triangle, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale))
         R[:rank, order - 1] = np.triu(triangle[:rank])
         highest_rank = max(highest_rank, rank)
-    return roots[:, :highest_rank]
+    return roots[:, :highest_rank] * scale
 
 
 def _satterthwaite(

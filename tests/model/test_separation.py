@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 from support import simulated
 
 from logitlab import LogisticRegression
+from logitlab.model import separation as separation_module
 from logitlab.model.separation import _separable
 
 
@@ -61,6 +62,29 @@ def test_lines_that_cancel_only_up_to_rounding_are_not_separated(rounding):
         assert _separable(rotated, guess=np.zeros(size)).tolist() == expected.tolist()
         mixed_answers += 0 < expected.mean() < 1
     assert mixed_answers > 30
+
+
+def test_hundreds_of_levels_are_told_apart_in_few_rounds(monkeypatch):
+    """Every second level has rows of both classes, and so does not separate."""
+    rounds = []
+    decide = separation_module._raised_or_cancelled
+    monkeypatch.setattr(
+        separation_module, "_raised_or_cancelled", lambda lines: rounds.append(1) or decide(lines)
+    )
+    is_separated = _separable(np.r_[np.eye(200), -np.eye(200)[::2]], guess=np.zeros(200))
+    assert np.flatnonzero(is_separated).tolist() == list(range(1, 200, 2))
+    assert len(rounds) <= 3
+
+
+def test_lines_that_depend_on_one_another_exactly_are_decided_rightly():
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        size = rng.integers(2, 25)
+        M = rng.integers(-2, 4, (60, size)) * rng.choice([1, 1, 1, 30], size)
+        M = M * (rng.random(M.shape) < rng.choice([0.08, 0.2]))
+        M = M[M.any(axis=1)]
+        rotated = M @ np.linalg.qr(rng.normal(size=(size, size))).Q
+        assert _separable(rotated, guess=np.zeros(size)).tolist() == separable_lines(M).tolist()
 
 
 @settings(max_examples=150)

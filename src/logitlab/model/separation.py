@@ -45,6 +45,7 @@ ZERO_EIGENVALUE = 1e-13  # as a share of the largest eigenvalue of the margins
 LEAST_MARGIN = 1e-7  # between vectors of unit length
 LEAST_MOVEMENT = 1e-6  # of a coefficient, along a direction of unit length
 LEAST_SHARE = 1e-5  # of a line in a mixture; a smaller one may only make up for rounding error
+PRICE_OF_SHARES = 1e-6  # It keeps huge shares from magnifying rounding error into a line.
 DISTINCT_DIGITS = 9  # lines of margins that agree this far are searched as one
 
 
@@ -152,22 +153,41 @@ def _never_cancelled(lines: Floats) -> Mask:
     fewer directions, in which the search is repeated. Where none cancel, one u raises them all.
     A linear programme could say the same, but fails on lines that cancel only up to rounding.
     """
-    from scipy.optimize import nnls  # slow to import, and seldom needed
-
-    is_left = np.ones(len(lines), bool)
-    while len(left := np.flatnonzero(is_left)):
-        # These shares add up to nearly 1, and give the mixture that is nearest to zero.
-        system = np.vstack([lines[left].T, np.ones(len(left))])
-        shares, distance = nnls(system, np.append(np.zeros(lines.shape[1]), 1.0))
-        if distance > LEAST_MARGIN:
-            break
-        cancelling = left[shares > LEAST_SHARE]
-        _, lengths, directions = np.linalg.svd(lines[cancelling], full_matrices=False)
+    is_separable = np.zeros(len(lines), bool)
+    positions = np.arange(len(lines))  # of the lines that are still undecided
+    while len(lines):
+        is_raised, is_cancelled = _raised_or_cancelled(lines)
+        is_separable[positions[is_raised]] = True
+        _, lengths, directions = np.linalg.svd(lines[is_cancelled], full_matrices=False)
         barred = directions[lengths > LEAST_MOVEMENT]
         lines = lines - lines @ barred.T @ barred
-        is_left[cancelling] = False
-        is_left &= np.linalg.norm(lines, axis=1) > LEAST_MOVEMENT
-    return is_left
+        is_left = ~is_raised & ~is_cancelled & (np.linalg.norm(lines, axis=1) > LEAST_MOVEMENT)
+        lines, positions = lines[is_left], positions[is_left]
+    return is_separable
+
+
+def _raised_or_cancelled(lines: Floats) -> tuple[Mask, Mask]:
+    """Mark some lines that one u raises while it lowers none, or else some lines that cancel.
+
+    The mixture that is nearest to zero is such a u, unless it is zero. If it lowered a line, more
+    of that line would bring it nearer. With some of every line in it, it decides many at once.
+    """
+    from scipy.optimize import nnls  # slow to import, and seldom needed
+
+    ones, no_line = np.ones(len(lines)), np.zeros(len(lines), bool)
+    system = np.vstack([lines.T, PRICE_OF_SHARES * ones])
+    shares = 1 + nnls(system, np.append(-lines.sum(axis=0), 0.0))[0]
+    u = shares @ lines
+    if np.linalg.norm(u) < LEAST_MARGIN * shares.max():
+        return no_line, shares > LEAST_SHARE * shares.max()
+    margins = lines @ u
+    is_raised = margins > max(LEAST_MARGIN * np.linalg.norm(u), -margins.min() / LEAST_SHARE)
+    if is_raised.any():
+        return is_raised, no_line
+
+    # Rounding has blurred that answer. Shares that add up to 1 are surer, but decide fewer lines.
+    shares, distance = nnls(np.vstack([lines.T, ones]), np.append(np.zeros_like(u), 1.0))
+    return (~no_line, no_line) if distance > LEAST_MARGIN else (no_line, shares > LEAST_SHARE)
 
 
 def _separating_span(margins: Floats, is_separated: Mask) -> Floats:

@@ -133,6 +133,7 @@ class Recipe(Stored):
             for step in self.steps
             if isinstance(step, Imputation) and not step.regression
         }
+        # A column is not plain if it has special codes, or if any other step reads it.
         for step in self.steps:
             if not isinstance(step, Imputation) and (type(step) is not Number or step.special):
                 for name in step.column_names:

@@ -17,7 +17,7 @@ GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 # The list of pairs is kept only while its memory is of the order of X's. A text has far more.
 MOST_PAIRS_A_CELL = 3
 CELLS_AT_ONCE = 2**20  # of a dense working array, which then takes 8 MB
-BAND_COLUMNS = 200
+BAND_COLUMNS = 200  # in one sparse product; more would repeat more cells below the diagonal
 
 
 def full_columns(X: Matrix) -> Mask:
@@ -127,6 +127,6 @@ def _half_gram(S: Matrix, w: Floats) -> Floats:
     weighted = with_cells(S, S.data * np.repeat(w, np.diff(S.indptr))).T.tocsr()
     for start in range(0, S.shape[1], BAND_COLUMNS):
         band = (weighted[start : start + BAND_COLUMNS] @ S[:, start:]).toarray()
-        band[:, :BAND_COLUMNS] /= 2
+        band[:, :BAND_COLUMNS] /= 2  # This square has both its halves, and is mirrored too.
         half[1 + start : 1 + start + BAND_COLUMNS, 1 + start :] = band
     return half

@@ -33,9 +33,9 @@ MOST_SAMPLED_ROWS = 100_000
 ROWS_OF_RAREST_CLASS = 200
 ROWS_A_COLUMN = 40
 
-# The warm start is only a rough fit, so it gets a thinner sample and few steps.
+# A thinner sample guides the warm start, and is tried first for the proof of a minimum.
 THIN_ROWS_A_COLUMN = 8
-WARM_START_STEPS = 20
+WARM_START_STEPS = 20  # It is only a rough fit.
 # A sample's minimum misses that of all rows by about its parameters over its rows. To come closer
 # to it than this share of that distance would be wasted effort.
 WARM_START_SHARE = 0.05
@@ -96,7 +96,8 @@ def _vouched_for(
         if point.is_last:
             allowed = training.allowed_gap(objective, previous)
             # A thin sample usually has enough curvature for the proof, and costs far less.
-            samples = dict.fromkeys([sample_of(sample, THIN_ROWS_A_COLUMN), sample])
+            thin = sample_of(sample, THIN_ROWS_A_COLUMN)
+            samples = [sample] if thin is sample else [thin, sample]
             proofs = (proves_minimum(objective, each, previous, allowed) for each in samples)
             if objective.is_sum_over_rows and any(proofs):
                 yield replace(point, is_proved_minimum=True)

@@ -4,6 +4,7 @@ The command NAME is the function NAME in `commands/NAME.py`. To add one, write t
 a line in `COMMANDS`. Anything slow to import is imported where it is used, so that help is instant.
 """
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -59,7 +60,8 @@ def _read_request(project: Project, parsed: Namespace) -> "Request":
     for word in parsed.words:
         path = Path(word)
         looks_like_override = "=" in word or word.startswith("~")
-        if looks_like_override and not path.exists():
+        # `Path.exists` raises an error if a setting is too long to be a file's name.
+        if looks_like_override and not os.path.exists(word):  # noqa: PTH110
             overrides.append(word)
         elif "path" in data:
             raise UserError(f'Cannot use "{word}": give one FILE, and settings as KEY=VALUE.')

@@ -1,4 +1,4 @@
-"""The list of commands, and its help."""
+"""The list of commands, their help, and the words that follow a command."""
 
 import inspect
 import subprocess
@@ -7,6 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 import pytest
+from support import load, patients
 
 from logitlab import commands
 from logitlab.cli import COMMANDS
@@ -31,3 +32,10 @@ from logitlab.cli import main
 main(["predict", "--help"])
 """
     assert "--model" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_a_setting_may_be_longer_than_the_name_of_a_file(cli):
+    unwanted = {f"note_of_the_visit_{visit}": range(400) for visit in range(20)}
+    cli.fit(patients().assign(**unwanted), "ill", f"data.exclude=[{','.join(unwanted)}]")
+    columns = load("results/model.json")["data"]["columns"]
+    assert [column["name"] for column in columns] == ["age", "dose", "ward"]

@@ -51,6 +51,7 @@ class Steps:
         self._main_effects: dict[str, Sum] = {}
         self._places: dict[str, Place] = {}  # by axis, since pairs may share one
         self._step_sums: list[tuple[Sum, slice]] = []  # each with its place in `all_terms`
+        self._step_of_term: list[int] = []
 
     def logits(self) -> list[Formula]:
         """Return the model's logits, and collect the flags on the way."""
@@ -70,14 +71,16 @@ class Steps:
         start = 0
         for step in recipe.steps:
             stop = start + len(step.terms)
+            self._step_of_term += [len(self._step_sums)] * (stop - start)
             self._step_sums.append((self._effect(step), slice(start, stop)))
             start = stop
         return [self.weighted(*of_logit) for of_logit in zip(intercepts, coefficients, strict=True)]
 
     def weighted(self, constant: float, weights: np.ndarray) -> Formula:
         """Add `all_terms`, times their weights, to a constant. `logits` or `score` comes first."""
-        parts = [of(weights[terms]) for of, terms in self._step_sums if weights[terms].any()]
-        return total([constant, *parts])
+        used = sorted({self._step_of_term[term] for term in np.flatnonzero(weights)})
+        sums = [self._step_sums[step] for step in used]
+        return total([constant, *(of(weights[terms]) for of, terms in sums)])
 
     def _read_columns(self) -> None:
         steps = self.model.recipe.steps

@@ -124,7 +124,7 @@ class TermPushes:
 
     def __init__(self, recipe: Recipe, columns: list[str], means: list[float]) -> None:
         # A dropped term has no coefficient, but may still be a factor of an interaction.
-        self.recipe = recipe.model_copy(update={"dropped": []})
+        self.recipe = recipe.model_copy(update={"dropped": []}) if recipe.dropped else recipe
         self.columns = columns
         self.means = np.array(means)
         self._position_of = {name: position for position, name in enumerate(columns)}

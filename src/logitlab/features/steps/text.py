@@ -103,6 +103,9 @@ class Text(ColumnStep):
     def terms(self) -> list[Term]:
         return [Term(f"{self.column}={word}", (self.column,), "word") for word in self.words]
 
+    def size(self) -> tuple[int, int]:
+        return len(self.words), len(self.words)
+
     def transform(self, columns: Columns) -> sparse.csr_array:
         """Weigh each word by (1 + log(count)) * idf, and scale each row to length 1."""
         X = self._counts(columns)

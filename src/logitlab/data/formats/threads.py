@@ -1,7 +1,7 @@
 """Share work among the cores. Arrow and NumPy release the interpreter's lock as they compute."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -18,7 +18,9 @@ Answer = TypeVar("Answer")
 def map_in_threads(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Yield the function's answers in the items' order, working only a few items ahead."""
     threads = min(pa.cpu_count(), MOST_THREADS)
-    if threads == 1:  # as on a Dask worker
+    if isinstance(items, Sized):
+        threads = min(threads, len(items))
+    if threads <= 1:  # as for a single item, or on a Dask worker
         yield from map(function, items)
         return
     pending: deque[Future[Answer]] = deque()

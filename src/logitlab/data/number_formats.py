@@ -141,22 +141,37 @@ def file_decimal(cells: RawTable) -> Decimal | None:
     """Find the decimal mark that a file's numbers show or, where safe, its separator implies."""
     if cells.decimal:
         return cells.decimal
-    head = cells.frame.iloc[:ROWS_FOR_FILE_MARK, :COLUMNS_FOR_FILE_MARK].select_dtypes("str")
-    shown: set[Decimal] = set()
-    has_ambiguous_comma = False
-    has_any_comma = any(text.str.contains(",", regex=False).any() for _, text in head.items())
+    head = cells.frame.iloc[:ROWS_FOR_FILE_MARK, :COLUMNS_FOR_FILE_MARK]
+    texts = [text for _, text in head.select_dtypes("str").items()]
+    # A workbook may store 35 as a number and 37,6 as text.
+    mixed = [MixedCells.of(head[name]).text for name in head.columns[head.dtypes == "object"]]
+    enough = max(FEWEST_CELLS, SLIP_SHARE * len(head))
+    mixed = [text for text in mixed if (text != "").sum() >= enough]
+    has_any_comma = any(text.str.contains(",", regex=False).any() for text in texts + mixed)
     if not has_any_comma and cells.separator != ";":
         return "point"
-    for _, text in head.items():
-        marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
-        if marks.are_mostly_numbers and not are_lists(text[~missing_among_numbers(text)]):
-            shown |= marks.shown()
-            has_ambiguous_comma |= bool(marks.either.str.contains(",").any())
+    of_texts = _marks_of_numbers(texts)
+    shown = _shown_by(of_texts) or _shown_by(_marks_of_numbers(mixed))
+    has_ambiguous_comma = any(marks.either.str.contains(",").any() for marks in of_texts)
     if len(shown) == 1:
         return shown.pop()
     if cells.separator == "," or (cells.separator != ";" and not has_ambiguous_comma):
         return "point"
     return None
+
+
+def _marks_of_numbers(columns: list[pd.Series]) -> list[_Marks]:
+    """Sort the cells of each column of text that holds numbers."""
+    found = []
+    for text in columns:
+        marks = _Marks.of(without_ornaments(normalised(text[text != ""])))
+        if marks.are_mostly_numbers and not are_lists(text[~missing_among_numbers(text)]):
+            found.append(marks)
+    return found
+
+
+def _shown_by(columns: list[_Marks]) -> set[Decimal]:
+    return {mark for marks in columns for mark in marks.shown()}
 
 
 def plain_formats(

@@ -34,6 +34,11 @@ def read(tmp_path_factory):
     return read
 
 
+def test_json_is_refused_by_its_name(read):
+    with pytest.raises(UserError, match=r"a\.jsonl is JSON"):
+        read('{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n', name="a.jsonl")
+
+
 def test_unnamed_trailing_columns():
     cells = read_case("unnamed-trailing-columns")
     assert list(cells.frame) == ["label", "message"]

@@ -6,6 +6,7 @@ from zipfile import ZipFile
 import pytest
 from case_files import Case
 from openpyxl import Workbook
+from support import coefficients, patients
 
 from logitlab.data.formats.raw_table import Percent, ReadOptions
 from logitlab.data.formats.reading import read_cells
@@ -23,6 +24,18 @@ def book_of(rows, merged=()):
 def read(book, folder, **options):
     book.save(folder / "a.xlsx")
     return read_cells(folder / "a.xlsx", ReadOptions(("ill",), **options))
+
+
+def test_text_among_stored_numbers_shows_the_decimal_mark_of_the_workbook(cli):
+    rows = patients().assign(income=lambda rows: 40 * rows["age"] + rows.index % 97)
+    rows["dose"] = rows["dose"].round(1)
+    cli.fit(rows, "ill", "penalty=none")
+    expected = coefficients()["estimate"].to_dict()
+    rows["dose"] = [f"{dose}".replace(".", ",") if dose % 1 else dose for dose in rows["dose"]]
+    rows["income"] = [f"{n / 1000:.3f}" if n >= 1000 else n for n in rows["income"]]
+    rows.to_excel("typed.xlsx", index=False)
+    cli.fit("typed.xlsx", "ill", "penalty=none")
+    assert coefficients()["estimate"].to_dict() == pytest.approx(expected)
 
 
 def test_excel_merged_cells(case, cli):

@@ -16,6 +16,7 @@ from logitlab.errors import UserError
 from logitlab.progress import Progress
 
 TEXT_SUFFIXES = {".csv", ".tsv", *OPENERS}  # These count as tables in a folder.
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 WORKBOOK_BYTES_A_CELL = 4
 
 Part = Path | ParquetPart  # one file, with all that is needed to read it apart from its folder
@@ -61,6 +62,8 @@ def read_part(part: Part, options: ReadOptions) -> Iterator[RawTable]:
         return statistics_files.read_statistics_file(part, options)
     if ".arff" in [suffix.lower() for suffix in part.suffixes[-2:]]:
         return arff.read_arff(part, options)
+    if part.suffix.lower() in JSON_SUFFIXES:
+        raise UserError(f"{part.name} is JSON, which is not read. Save its rows as CSV or Parquet.")
     return delimited.read_delimited(part, options)
 
 

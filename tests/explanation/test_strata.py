@@ -150,3 +150,22 @@ def test_a_lone_unit_of_a_new_file_is_compared_with_the_mean_of_all(cli):
     cli("evaluate", "new.csv", "--out", "judged")
     ours = standard_error(load("judged/metrics.json"), "calibration_intercept", df=15)
     assert ours == pytest.approx(0.1015080796, rel=1e-4)
+
+
+def test_one_sampling_unit_gives_no_interval_of_zero_width(cli):
+    cli.fit(survey(), "y", *DESIGN, "data.group=psu")
+    new_survey().query("stratum == 4 and psu == 1").to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "judged")
+    metrics = load("judged/metrics.json")
+    assert metrics.get("log_loss_low") is metrics.get("roc_auc_high") is None
+    assert metrics["accuracy_high"] - metrics["accuracy_low"] > 0.2
+
+
+def test_a_risk_group_without_events_is_as_unsure_as_its_units_are_few(cli):
+    cli.fit(survey(), "y", *DESIGN, "data.group=psu")
+    frame = new_survey().assign(w=1, g="a", x=np.tile([-2.0, 2.0], 240))
+    frame.assign(y=frame["y"].where(frame["x"] > 0, 0)).to_csv("new.csv", index=False)
+    cli("evaluate", "new.csv", "--out", "judged")
+    groups = pd.read_csv("judged/calibration.csv").query("observed == 0")
+    # This is Wilson's limit for no event in 24 trials.
+    assert groups["high"].tolist() == pytest.approx([0.137976], abs=1e-5)

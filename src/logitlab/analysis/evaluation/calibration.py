@@ -20,6 +20,7 @@ from logitlab.analysis.evaluation.estimates import (
 )
 from logitlab.analysis.evaluation.predictions import Predictions
 from logitlab.arrays import Floats, Ints, Mask
+from logitlab.data.table import SURVEY_DESIGN
 from logitlab.features.steps.spline import spline_basis, spline_knots
 from logitlab.model.fast.threads import one_blas_thread
 from logitlab.model.losses import log_sigmoid, sigmoid
@@ -222,7 +223,10 @@ def _trials_of_subjects(predictions: Predictions, came_true: Mask) -> float:
         return np.inf
     if subjects == 1 or came_true.all() or not came_true.any():
         # Nothing shows how alike a subject's rows are, so each subject counts once.
-        return 1 / predictions.variance(np.full(len(weight), 1 / weight.sum()))
+        # Within strata, the variance of a constant could be zero.
+        rows = predictions.rows.drop(columns=list(SURVEY_DESIGN), errors="ignore")
+        unstratified = Predictions(predictions.log_p, rows)
+        return 1 / unstratified.variance(np.full(len(weight), 1 / weight.sum()))
     rate = np.average(came_true, weights=weight)
     variance = predictions.variance((came_true - rate) / weight.sum()) * widening(predictions) ** 2
     return float(rate * (1 - rate) / variance) if variance else np.inf

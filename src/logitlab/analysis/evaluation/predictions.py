@@ -183,8 +183,11 @@ class Predictions:
         """Count the degrees of freedom of a variance within strata.
 
         A stratum loses one for its mean, unless some of its units are not among these rows.
+        A single unit shows nothing of how units vary, and so has none.
         """
         _, strata = self._design
+        if len(strata.stratum) == 1:
+            return 0
         is_whole = np.bincount(strata.stratum)[strata.stratum] == strata.units_drawn
         means = np.unique(strata.stratum[is_whole & (strata.units_drawn > 1)])
         return len(strata.stratum) - len(means)

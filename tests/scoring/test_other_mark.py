@@ -65,6 +65,22 @@ AMOUNTS = {
 }
 
 
+@pytest.mark.parametrize("others", [[4386], [0], [350, 420]])
+@pytest.mark.parametrize("pattern", ["{:.3f}", "{:,.3f}", "{:.1f}"])
+def test_whole_numbers_that_a_spreadsheet_padded_are_not_in_doubt(pattern, others, cli):
+    predictor = Predictor(amounts_model(cli, WHOLE))
+    rows = pd.DataFrame({"amount": [12, *others], "rate": "39"})
+    padded = rows.assign(amount=rows["amount"].map(pattern.format))
+    pd.testing.assert_frame_equal(predictor.predict(padded), predictor.predict(rows))
+
+
+def test_round_thousands_are_not_taken_for_padding(cli):
+    predictor = Predictor(amounts_model(cli, WHOLE))
+    for amounts in ["12.000", "8.000", "350.000"], ["12.000", "950"], ["3.750", "4386.000"]:
+        with pytest.raises(ValueError, match="read in two ways"):
+            predictor.predict(pd.DataFrame({"amount": amounts, "rate": "39"}))
+
+
 @pytest.mark.parametrize(
     ("kind", "refused"),
     [

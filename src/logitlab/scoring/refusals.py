@@ -4,7 +4,7 @@
   unreadable is not the column that the model learnt from.
 - `OtherDecimalMark`: a model that was trained on 39.1 reads 39,1 too, since that has one meaning.
   But beside such a cell 3.750 most likely means 3750. A row is judged by its own cells and the
-  training values. Other rows can only add a refusal, and never change a score.
+  training values. Other rows can decide whether it is refused, but never change its score.
 - `BlankColumns`: a gap is filled and flagged. But a large column of nothing but gaps was most
   likely lost on its way here.
 
@@ -45,6 +45,8 @@ NEAR_FACTOR = 2  # The other reading casts doubt only if it comes this near the 
 # Three digits after a mark may be thousands, so they show nothing unless a zero comes before.
 SHOWS_MARK = r"[0-9]{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})(?:[^0-9.,]|$)|(?:^|[^0-9])0{0}[0-9]"
 SHOWS = {"point": SHOWS_MARK.format(r"\."), "comma": SHOWS_MARK.format(",")}
+# A spreadsheet that shows three decimals saves twelve as 12.000.
+PADDED = {"point": r"[0-9]\.000(?:[^0-9.,]|$)", "comma": r"[0-9],000(?:[^0-9.,]|$)"}
 OTHER_MARK = {"point": "comma", "comma": "point"}
 
 # Fewer rows may be one patient's visits or one day's cases, which can all lack the same value.
@@ -136,11 +138,11 @@ def _number_advice(column: Column) -> str:
 
 @dataclass(frozen=True)
 class PlausibleSizes:
-    """These sizes are like a column's training values. Without a profile, all are."""
+    """The sizes that are like a column's training values. Without a profile, any size is."""
 
     least: float = 0.0
     most: float = sys.float_info.max
-    # These hold only where the other mark may group thousands.
+    # These describe the training values, and are false unless the other mark may group thousands.
     lack_third_decimal: bool = False
     are_whole: bool = False
 
@@ -182,6 +184,7 @@ class OtherDecimalMark:
         self.model = model
         self.columns_by_mark = columns_by_mark(model.data)
         self.rewritten: set[str] | None = None  # the marks for which the first rows have the other
+        self.padded: set[str] = set()  # the columns that write whole numbers with three decimals
 
     def require_no_doubt(self, cells: RawTable, typed: Typed) -> None:
         """Look at the next piece of the file."""
@@ -218,20 +221,23 @@ class OtherDecimalMark:
         """Find the rows in which the column's cell may well have its other reading."""
         sizes = np.abs(values)
         other_sizes = np.where(sizes < 1000, sizes * 1000, sizes / 1000)
-        may_be_other = (sizes >= 1) & PlausibleSizes.of(self.model, column, NEAR_FACTOR).include(
-            other_sizes
-        )
+        near = PlausibleSizes.of(self.model, column, NEAR_FACTOR)
+        may_be_other = (sizes >= 1) & near.include(other_sizes)
         rows: Ints = np.flatnonzero(may_be_other)
         if len(rows):
             rows = rows[has_two_readings(_written_text(cells.frame[name].iloc[rows]))]
         if not len(rows):
             return rows
-        other_marks = self._other_marks(cells.frame.iloc[rows], column.decimal or "point")
+        mark = column.decimal or "point"
+        other_marks = self._other_marks(cells.frame.iloc[rows], mark)
         plausible = PlausibleSizes.of(self.model, column, IMPLAUSIBLE_FACTOR)
-        # Among whole numbers, 3.750 and 12.000 are as strange as 3.751.
-        is_implausible = ~plausible.include(sizes[rows]) | (
-            plausible.are_whole & (sizes[rows] < 1000)
-        )
+        is_implausible = ~plausible.include(sizes[rows])
+        if plausible.are_whole:
+            if _is_padded(_written_text(cells.frame[name]), mark, rows):
+                self.padded.add(column.name)
+            # Among whole numbers 3.750 is strange, and so is 12.000 unless the column is padded.
+            is_expected = (sizes[rows] % 1 == 0) & (column.name in self.padded)
+            is_implausible |= (sizes[rows] < 1000) & ~is_expected
         return rows[(other_marks > 0) | ((other_marks == 0) & is_implausible)]
 
     def _other_marks(self, rows: pd.DataFrame, mark: str) -> Ints:
@@ -242,6 +248,17 @@ class OtherDecimalMark:
         with_other = text.str.contains(SHOWS[OTHER_MARK[mark]]).to_numpy(int)
         with_this = text.str.contains(SHOWS[mark]).to_numpy(int)
         return (with_other - with_this).reshape(written.shape).sum(axis=1)
+
+
+def _is_padded(text: pd.Series, mark: str, rows_in_doubt: Ints) -> bool:
+    """Say whether the other cells of a column show that its 12.000 means twelve.
+
+    One cell such as 4386.000 shows it. Cells such as 350.000, which would be far too large as
+    thousands, have to outnumber those in doubt.
+    """
+    others = text[np.isin(np.arange(len(text)), rows_in_doubt, invert=True)]
+    padded = others[others.str.contains(PADDED[mark])]
+    return len(padded) > len(rows_in_doubt) or not has_two_readings(padded).all()
 
 
 def _has_third_decimal(sizes: Floats) -> Mask:

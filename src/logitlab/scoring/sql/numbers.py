@@ -58,10 +58,12 @@ class Doubts:
         size = value.apply(exp.Abs)
         is_round = dialect.matches(text, HAS_NO_THIRD_DECIMAL)
 
+        # A cell that was read as a fraction, such as 3.75, is in doubt if 3750 fits better.
         as_fraction = size.is_between(max(1, other.least / 1000), min(999.999, other.most / 1000))
         if not own.are_whole:
             is_strange = ~size.is_between(own.least, own.most)
             as_fraction &= is_strange | ~is_round if own.lack_third_decimal else is_strange
+        # A cell that was read as thousands, such as 3750, is in doubt if 3.75 fits better.
         as_thousands = size.is_between(max(1000, other.least * 1000), min(1e6, other.most * 1000))
         as_thousands &= ~size.is_between(own.least, own.most)
         if other.lack_third_decimal:

@@ -17,6 +17,7 @@ from logitlab.data.formats.raw_table import RawTable
 from logitlab.pipeline.promotion.decision import _predictions
 from logitlab.scoring.model import Model
 from logitlab.scoring.server import _answer
+from logitlab.scoring.serving import Scorer
 
 OFFSET = "data.offset=old"
 TERMS = ["treated", "dose"]
@@ -137,10 +138,11 @@ def test_a_row_without_its_offset_gets_no_score_and_is_not_judged(cli):
     blank, scored = json.loads(answer.body)["predictions"]
     assert blank == dict.fromkeys(scored) | {"flags": "no offset: old"}
     assert 0 < scored["probability_1"] < 1
+    assert Scorer(model).predict(new[99:101]).to_dict("records") == [blank, scored]
 
     new[100:].to_csv("complete.csv", index=False)
     for name in "new", "complete":
-        cli("evaluate", f"{name}.csv", "--out", name)
+        assert "has no value" not in cli("evaluate", f"{name}.csv", "--out", name)
     assert load("new/metrics.json") == load("complete/metrics.json")
 
     cli.fit(cohort().drop(columns="old"), "y")

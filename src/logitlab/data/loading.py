@@ -303,7 +303,7 @@ def _note_gaps(cells: RawTable, typed: Typed, schema: Schema, read_log: ReadLog)
     """Write a notice for each column with gaps, and record its stray text for the checks."""
     columns = typed.all_columns
     gaps = {name: count for name, count in typed.gap_counts().items() if count}
-    if schema.offset and schema.offset not in schema.columns:  # Training has dropped those rows.
+    if schema.offset:  # Those rows are dropped, and have their own notice.
         gaps.pop(schema.offset.name, None)
     names_in_file = match_names(gaps, cells.frame.columns.tolist())
     for name in gaps:

@@ -182,13 +182,8 @@ class Model(Record):
         """Fit the baseline of an offset. If that is the only column, the classes' shares serve."""
         if table.offset is None or len(self.data.columns) == 1:
             return self
-        intercept = null_intercept(table.y, table.weight, self.filled_offset(table.offset))
+        intercept = null_intercept(table.y, table.weight, table.offset)
         return self.model_copy(update={"null_intercept": round(intercept, OFFSET_DECIMALS) + 0.0})
-
-    def filled_offset(self, offset: Floats) -> Floats:
-        """Fill the gaps of the offset as the recipe does, whose last imputation is the offset's."""
-        *_, imputation = (step for step in self.recipe.steps if isinstance(step, Imputation))
-        return np.where(np.isnan(offset), imputation.fill, offset)
 
     @property
     def classifier(self) -> Strategy:

@@ -106,6 +106,13 @@ def score(
     return scores
 
 
+def with_nulls(scores: pd.DataFrame) -> pd.DataFrame:
+    """Put None in the cells of a row that gets no score, because JSON has no NaN."""
+    if not scores["prediction"].hasnans:
+        return scores
+    return scores.astype(object).where(scores.notna(), None)
+
+
 def no_scores(model: Model, reasons: Reasons | None) -> pd.DataFrame:
     """Return the columns of `score` with no rows."""
     headings = ["flags", *reasons.headings] if reasons else ["flags"]

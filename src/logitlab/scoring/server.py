@@ -28,7 +28,7 @@ from logitlab.data.schema import Schema
 from logitlab.errors import UserError, counted, listing, quoted
 from logitlab.ports import LOOPBACK
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import reading_for, score, typed_for, typed_pieces
+from logitlab.scoring.prediction import reading_for, score, typed_for, typed_pieces, with_nulls
 from logitlab.scoring.reasons import NO_REASONS, Reasons
 
 JSON = "application/json"
@@ -86,9 +86,8 @@ def _answer(
             return _refusal(f"Set Content-Type to one of {listing([JSON, *FILE_NAMES])}.", 415)
     except UserError as error:
         return _refusal(str(error), 400)
-    if model.data.offset:  # JSON has no NaN for a row that gets no score.
-        scores = scores.astype(object).where(scores.notna(), None)
-    return JSONResponse({"predictions": scores.to_dict("records"), "model_md5": model_md5})
+    predictions = with_nulls(scores).to_dict("records")
+    return JSONResponse({"predictions": predictions, "model_md5": model_md5})
 
 
 def _reasons(model: Model, params: dict[str, Any]) -> Reasons | None:

@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 from logitlab.data.formats.cells import frame_cells
 from logitlab.errors import UserError
 from logitlab.scoring.model import Model
-from logitlab.scoring.prediction import needed_columns, score, typed_for
+from logitlab.scoring.prediction import needed_columns, score, typed_for, with_nulls
 from logitlab.scoring.predictor import may_be_damaged, require_undamaged
 from logitlab.scoring.reasons import NO_REASONS, Reasons
 
@@ -45,7 +45,7 @@ class Scorer:
             if name := given_names.get(column.name):
                 given = request[name]
                 require_undamaged(self.model, column, given, cells.frame[name], DAMAGE_ADVICE)
-        return score(self.model, typed_for(self.model, cells), request.index, reasons)
+        return with_nulls(score(self.model, typed_for(self.model, cells), request.index, reasons))
 
 
 def _as_frame(model_input: Any) -> pd.DataFrame:

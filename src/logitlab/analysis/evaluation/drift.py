@@ -54,7 +54,8 @@ class Drift:
         """Count some more rows, whose probabilities are shaped (classes, rows)."""
         self.rows += len(features)
         if self.model.score_profile:
-            probabilities = probabilities[:, ~np.isnan(probabilities[0])]  # as without an offset
+            has_score = ~np.isnan(probabilities[0])  # A row that lacks its offset has none.
+            probabilities = probabilities[:, has_score]
             self.score_counts += self.model.score_profile.counts(probabilities)
             self.flagged_rows += int(np.sum(decide(probabilities, self.model.threshold) == 1))
         for name, profile in self.model.profiles.items():

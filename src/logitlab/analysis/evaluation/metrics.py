@@ -248,7 +248,7 @@ def baseline_of(model: Model, predictions: Predictions) -> Predictions:
     """Predict the same rows without the model's predictors. An offset is none, so it stays."""
     if model.null_intercept is None:
         return baseline(predictions, model.class_counts)
-    z = model.null_intercept + model.filled_offset(predictions.rows["offset"].to_numpy())
+    z = model.null_intercept + predictions.rows["offset"].to_numpy()
     return Predictions(model.classifier.log_probabilities(z[None]), predictions.rows)
 
 

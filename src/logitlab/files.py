@@ -15,6 +15,8 @@ from tempfile import TemporaryFile
 from threading import Thread
 from typing import IO, Any
 
+from logitlab.errors import UserError
+
 DRAFT_PREFIX = ".logitlab-draft."
 # A value that should be zero comes out as rounding noise, which lies beyond this decimal place.
 NOISE_DECIMALS = 12
@@ -50,11 +52,14 @@ def unnamed_until_whole(path: Path) -> Iterator[IO[bytes]]:
         file.flush()
         with replacing(path) as draft:
             try:
+                # Naming a descriptor makes Python follow the link in /proc, and not link to it.
                 os.link(f"/proc/self/fd/{file.fileno()}", draft, src_dir_fd=file.fileno())
             except (OSError, NotImplementedError):
                 file.seek(0)
                 with draft.open("wb") as copy:
                     shutil.copyfileobj(file, copy)
+            with suppress(OSError):  # An earlier file that was made private stays so.
+                shutil.copymode(path, draft)
 
 
 def _unnamed_file(folder: Path) -> IO[bytes]:
@@ -158,6 +163,33 @@ def hashing_meanwhile(path: Path) -> Iterator[None]:
     hashing.start()
     yield
     hashing.join()
+
+
+class Snapshot:
+    """Data are read and hashed at different times, so they must stay the same in between."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.before = self._sizes_and_times()
+
+    def require_unchanged(self) -> None:
+        if changed := self.before.items() ^ self._sizes_and_times().items():
+            file, _ = min(changed)
+            raise changed_while_in_use(file)
+
+    def _sizes_and_times(self) -> dict[Path, tuple[int, int]]:
+        """A backup program may change the rest of a file's state, and leave its content alone."""
+        is_folder = self.path.is_dir()
+        files = [file for _, file in files_below(self.path, "*")] if is_folder else [self.path]
+        stats = {file: file.stat() for file in files if file.is_file()}
+        return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
+
+
+def changed_while_in_use(path: Path) -> UserError:
+    return UserError(
+        f"{path} changed while it was in use, so the results would name other data than they "
+        "came from. They were not kept. Run the command again."
+    )
 
 
 def file_state(path: Path) -> tuple[int, ...]:

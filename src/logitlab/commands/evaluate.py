@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from logitlab.config import Settings
 from logitlab.data.formats.raw_table import ReadOptions
 from logitlab.errors import UserError, shell_word
-from logitlab.files import md5
+from logitlab.files import Snapshot
 from logitlab.pipeline.frozen_model import assess_on_file, find_source
 from logitlab.pipeline.stages.track import track_evaluation, tracker
 from logitlab.pipeline.tracking import STORE_FILE
@@ -66,11 +66,13 @@ def evaluate(
         request = Request(overrides, {"path": str(file), "target": model.data.target})
         tracking = load_settings(project, request)
     command = _command_to_reproduce(project, model_name, file, words)
-    logging = tracker(project, tracking, track_evaluation) if tracking else nullcontext()
-    with TemporaryDirectory() as scratch, logging as track:
+    with_tracker = tracker(project, tracking, track_evaluation) if tracking else nullcontext()
+    with TemporaryDirectory() as scratch, with_tracker as track:
+        snapshot = Snapshot(file)
         assessment, drift = assess_on_file(
             project, source, file, options, settings, decision, keeps_groups
         )
+        snapshot.require_unchanged()
         draft = Path(scratch)
         write_results(assessment, draft)
         drift.save(draft / DRIFT_FILE)
@@ -78,7 +80,7 @@ def evaluate(
         publish(list(draft.iterdir()), out, keep=is_leaderboard_file)
         print(f"{Summary.of(assessment).text()}\n\nResults: {out}")
         if track:
-            print(track(sorted(draft.iterdir()), file, md5(file), source.md5))
+            print(track(sorted(draft.iterdir()), file, assessment.facts.data_md5, source.md5))
 
 
 def _given_settings(

@@ -11,7 +11,7 @@ from logitlab.analysis.recalibration.results import (
 )
 from logitlab.config import DecisionSettings, Settings
 from logitlab.errors import UserError, shell_word
-from logitlab.files import md5
+from logitlab.files import Snapshot, md5
 from logitlab.pipeline.frozen_model import NO_DECISION, find_source, rows_for_recalibration
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule
@@ -45,8 +45,10 @@ def recalibrate(
     with TemporaryDirectory() as scratch, tracker(project, settings) as track:
         draft = Path(scratch)
         with Progress("Recalibrating"):
+            snapshot = Snapshot(file)
             table, z, findings = rows_for_recalibration(project, source, file, settings)
             assessment = assess_recalibration(source, table, z, findings, settings)
+            snapshot.require_unchanged()
             command = _command(project, model_name, file, out, overrides)
             write_folder(assessment, command, draft)
         publish(list(draft.iterdir()), out)

@@ -59,6 +59,14 @@ def test_a_stage_with_nothing_to_do_loads_no_large_library(clone, stage):
     assert not modules & {"numpy", "pandas", "scipy", "mlflow", "hydra", "pydantic"}
 
 
+def test_the_report_refuses_data_that_are_not_those_of_the_setup(clone):
+    record = clone.root / "build" / "source.md5"
+    md5_at_setup = record.read_text()
+    record.write_text("0" * 32)
+    assert "changed while it was in use" in clone.sh("python", "src/stage.py", "report", ok=False)
+    record.write_text(md5_at_setup)
+
+
 def test_a_threshold_reruns_only_the_report(clone):
     clone.edit("conf/config.yaml", "threshold: 0.5", "threshold: 0.2")
     assert clone.repro() == ["report"]

@@ -93,6 +93,18 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
     assert trained() == 2
 
 
+def test_work_on_a_file_that_changed_meanwhile_is_not_kept(cli, monkeypatch):
+    run = Stage.run
+
+    def run_on_other_rows(stage, *arguments):
+        patients(500, seed=1).to_csv("train.csv", index=False)
+        run(stage, *arguments)
+
+    monkeypatch.setattr(Stage, "run", run_on_other_rows)
+    assert "changed while it was in use" in cli("sweep", *UNTRACKED, "seed=0,1", status=2)
+    assert not [path for path in Path().rglob("prepare-*") if not path.suffix]
+
+
 @pytest.mark.parametrize("has_manifest", [True, False])
 def test_an_earlier_sweeps_plots_are_removed_and_the_users_stay(cli, has_manifest):
     cli("sweep", *UNTRACKED, "penalty=none,firth")

@@ -15,6 +15,7 @@ from pristine import template
 from support import ROOT, findings, load, patients
 
 from logitlab.analysis.evaluation.drift import Drift
+from logitlab.data.formats import reading
 from logitlab.errors import exit_status, shell_word
 from logitlab.files import md5, write_text
 from logitlab.pipeline.workspace.ownership import MANIFEST, our_files
@@ -263,3 +264,30 @@ def test_words_are_quoted_for_cmd(monkeypatch, text, word):
     with monkeypatch.context() as patch:
         patch.setattr("sys.platform", "win32")
         assert shell_word(text) == word
+
+
+@pytest.mark.parametrize("command", ["run", "evaluate", "recalibrate"])
+def test_data_that_change_after_they_are_read_give_no_results(cli, monkeypatch, command):
+    cli.fit(patients(), "ill")
+    rows = patients(seed=1)
+    rows.to_csv("new.csv", index=False)
+    joined = reading.joined
+
+    def save_again_once_read(pieces, source):
+        if source == "new.csv":
+            rows[:300].to_csv("new.csv", index=False)
+        return joined(pieces, source)
+
+    monkeypatch.setattr(reading, "joined", save_again_once_read)
+    target = ["--target", "ill"] if command == "run" else []
+    printed = cli(command, "new.csv", *target, "tracking.enabled=false", "--out", "out", status=2)
+    assert "new.csv changed while it was in use" in printed
+    assert not Path("out/metrics.json").exists()
+
+
+def test_predictions_that_were_made_private_stay_so(cli):
+    cli.fit(patients(), "ill")
+    cli.predict(patients())
+    Path("predictions.csv").chmod(0o600)
+    cli.predict(patients(seed=1))
+    assert Path("predictions.csv").stat().st_mode & 0o777 == 0o600

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
-from logitlab.files import hashing_meanwhile, writing_to
+from logitlab.files import Snapshot, hashing_meanwhile, writing_to
 from logitlab.pipeline.cluster.session import one_cluster
 from logitlab.pipeline.stages import STAGES, Build
 from logitlab.pipeline.workspace.project import Project
@@ -15,10 +15,12 @@ def run_all_stages(project: Project, source: Path, settings: Settings, scratch: 
     folders = {name: scratch / name for name in STAGES}
     build = Build(source, folders, project_root=project.root, saves_results=False)
     *fitting, reporting = STAGES.values()
+    snapshot = Snapshot(source)
     with writing_to(scratch), one_cluster():
         with hashing_meanwhile(source):
             for stage in fitting:
                 stage.run(settings, build)
         build.latest.forget(MemoryDataset)  # its design is large, and the report does not use it
         reporting.run(settings, build)
+    snapshot.require_unchanged()
     return build["report"]

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from logitlab.files import (
+    changed_while_in_use,
     file_state,
     files_below,
     fingerprint,
@@ -213,6 +214,9 @@ def _build(project: Project, name: str) -> None:
             for step in DVC_STAGES[name]:
                 STAGES[step].run(settings, build)
         if name == "report":
+            md5_at_setup = (project.root / "build" / "source.md5").read_text(encoding="utf-8")
+            if _source_md5(project, settings.data.path) != md5_at_setup:
+                raise changed_while_in_use(build.source)
             require_model(folders["report"])
             publish(result_files(folders["report"]), project.results)
             _write_headline(project)

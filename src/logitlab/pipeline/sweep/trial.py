@@ -24,7 +24,7 @@ from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
 from logitlab.errors import CellError, UserError, is_disk_full, listing
-from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
+from logitlab.files import Snapshot, fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.stages import STAGES, Build, LatestResults, Stage
 from logitlab.pipeline.workspace.ownership import UnsafeDestination, require_apart
 from logitlab.pipeline.workspace.preflight import preflight
@@ -59,6 +59,7 @@ class Cache:
         build = Build(
             source, project_root=self.project.root, with_page=with_page, latest=self.latest
         )
+        snapshot = Snapshot(source)
         features = settings.features
         features_md5 = self.project.features_md5(features.file if features.derived else None)
         # The project's other code is first run by `check`, so an edit there rereads no data.
@@ -77,7 +78,7 @@ class Cache:
             folder = self.root / f"{stage.name}-{key}"
             with FileLock(folder.with_suffix(".lock")):
                 if not folder.exists():
-                    self._run(stage, settings, build, folder)
+                    self._run(stage, settings, build, folder, snapshot)
             build.folders[stage.name] = folder
         return build
 
@@ -91,7 +92,9 @@ class Cache:
             else:
                 path.unlink()
 
-    def _run(self, stage: Stage, settings: Settings, build: Build, folder: Path) -> None:
+    def _run(
+        self, stage: Stage, settings: Settings, build: Build, folder: Path, snapshot: Snapshot
+    ) -> None:
         """Run the stage in a draft folder, which gets its name only once it is whole."""
         refusal_file = folder.with_suffix(f".{self.attempt}refusal")
         if refusal_file.exists():
@@ -105,6 +108,7 @@ class Cache:
         except UserError as error:
             _save_refusal(refusal_file, error)
             raise
+        snapshot.require_unchanged()
         draft.rename(folder)
 
 

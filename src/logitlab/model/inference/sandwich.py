@@ -376,7 +376,7 @@ def _scores_and_information(
         return scores, lambda rows, weight: ((roots[:, rows].mT * weight) @ roots[:, rows]).sum(0)
     p, residuals = _probabilities_and_residuals(strategy, beta, block)
     A = scaling.standardised(block.X)
-    scores = np.hstack(residuals[:, :, None] * A)
+    scores = np.hstack([of_class[:, None] * A for of_class in residuals])
     return scores, lambda rows, weight: _information(A[rows], p[:, rows], weight)
 
 

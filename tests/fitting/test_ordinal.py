@@ -212,3 +212,25 @@ def test_the_query_gives_the_models_probabilities():
         scored = pd.read_sql(scoring_query(model, dialect_named("sqlite")), database)
     expected = np.exp(model.log_probabilities(table.features)).T
     assert scored.filter(like="probability_").to_numpy() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("rare_rows", [0, 6])
+def test_many_rows_end_where_newtons_method_does(rare_rows):
+    """The steps are guided by a sample, which may lack the rows of a rare level."""
+    X, y = graded(30_000)
+    X = np.c_[X, np.arange(len(y)) < rare_rows] if rare_rows else X
+    guided, exact = (
+        LogisticRegression("none", strategy="ordinal", optimizer=name).fit(X, y)
+        for name in ("auto", "newton")
+    )
+    assert guided.status_ == "converged"
+    assert guided.coef_ == pytest.approx(exact.coef_, abs=1e-7)
+    assert guided.intercept_ == pytest.approx(exact.intercept_, abs=1e-7)
+
+
+def test_many_rows_show_a_level_that_separates():
+    X, y = graded(30_000)
+    is_rare = (y == 3) & (np.arange(len(y)) < 40)
+    with pytest.warns(UserWarning, match="separat"):
+        model = LogisticRegression("none", strategy="ordinal").fit(np.c_[X, is_rare], y)
+    assert model.status_ == "separated"

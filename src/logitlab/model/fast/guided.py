@@ -91,7 +91,7 @@ def guided_lbfgs(
 def _first_guess(objective: LogLoss, sample: LogLoss) -> tuple[Callable[[Floats], Solver], bool]:
     """Choose the best Hessian that costs only a modest number of steps, and say if it is exact."""
     if objective.shares_slopes:  # The guesses below are for logits with slopes of their own.
-        return lambda theta: np.copy, False
+        return (lambda theta: np.copy, False) if sample is objective else (sample.curvature, True)
     if objective.l1 is not None:
         return partial(Shared, sample, diagonal=True), False
     # The cheaper guesses see only the sum over rows.

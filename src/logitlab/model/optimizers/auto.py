@@ -6,7 +6,7 @@ to a sample of the rows and guided by that sample's Hessian, so that a few passe
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -71,12 +71,18 @@ def auto(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Poin
 def _with_shared_slopes(objective: LogLoss, theta: Floats, training: Training) -> Iterator[Point]:
     """One Gram matrix gives such a model's whole Hessian, so Newton's method pays for longer."""
     is_narrow = objective.l1 is None and objective.width <= MOST_SHARED_SLOPES_FOR_NEWTON
-    if is_narrow or (objective.penalty.is_none and objective.has_room_for_hessian):
-        yield from newton(objective, theta, training)
+    ends_with_newton = is_narrow or (objective.penalty.is_none and objective.has_room_for_hessian)
+    point = objective.at(theta)
+    yield point
+    if not ends_with_newton:
+        yield from _descend_with_sample(objective, objective, point, training)
         return
-    start = objective.at(theta)
-    yield start
-    yield from _descend_with_sample(objective, objective, start, training)
+    # Of many rows, the exact Hessian only confirms the end.
+    if (sample := sample_of(objective)) is not objective:
+        steps = guided_lbfgs(objective, sample, point, training)
+        for point in takewhile(lambda step: not step.is_last, steps):
+            yield point
+    yield from finish_with_newton(objective, point, training)
 
 
 def _vouched_for(

@@ -35,7 +35,7 @@ stages:
     outs: [build/check]
 
   train:
-    desc: Estimate odds ratios, settle the penalty, validate, fit all rows, and compare with scikit-learn.
+    desc: Estimate odds ratios, settle the penalty, fit all rows, compare with scikit-learn, and validate.
     cmd: python src/stage.py train
     deps:
       [build/prepare, build/check,

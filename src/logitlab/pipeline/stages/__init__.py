@@ -144,7 +144,6 @@ STAGES = {
             reads=(*_RECIPE, "penalty", "validation", "report.purpose"),
             needs=("prepare", "check"),
         ),
-        Stage("validate", "Validating", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
         Stage("train", "Training", reads=(*_FIT, "inference"), needs=("prepare", "tune")),
         Stage(
             "reference",
@@ -152,6 +151,8 @@ STAGES = {
             reads=(*_RECIPE, "optimizer"),
             needs=("prepare", "tune", "train"),
         ),
+        # The folds come last, since a large design and its Hessian must make room for them.
+        Stage("validate", "Validating", reads=(*_FIT, "validation"), needs=("prepare", "tune")),
         Stage(
             "report",
             "Writing the report",
@@ -185,6 +186,6 @@ STAGES = {
 DVC_STAGES = {
     "prepare": ("prepare", "group"),
     "check": ("check",),
-    "train": ("explain", "tune", "validate", "train", "reference"),
+    "train": ("explain", "tune", "train", "reference", "validate"),
     "report": ("report",),
 }

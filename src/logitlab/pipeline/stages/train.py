@@ -60,17 +60,6 @@ def run_tune(settings: Settings, build: Build) -> None:
     build.write("tune", ResamplePenalties(choices=resample_choices))
 
 
-def run_validate(settings: Settings, build: Build) -> None:
-    """Run the whole recipe on each resample, and predict the rows that it left out."""
-    penalties = [choice.penalty for choice in build.read("tune", ResamplePenalties).choices]
-    if penalties:
-        with dataset_of(settings, build).opened(settings.compute) as dataset:
-            validation = fit_resamples(dataset, settings, penalties)
-    else:
-        validation = Validation(predictions=None, curve=[], failure="")
-    build.write("validate", validation)
-
-
 def run_train(settings: Settings, build: Build) -> None:
     """Fit the delivered model on all rows."""
     penalty = build.read("tune", PenaltyChoice).penalty
@@ -112,6 +101,17 @@ def run_reference(settings: Settings, build: Build) -> None:
             f"{comparison.objective_gap:.2g} of the objective and up to "
             f"{comparison.probability_gap:.2g} in probability. Try optimizer=newton."
         )
+
+
+def run_validate(settings: Settings, build: Build) -> None:
+    """Run the whole recipe on each resample, and predict the rows that it left out."""
+    penalties = [choice.penalty for choice in build.read("tune", ResamplePenalties).choices]
+    if penalties:
+        with dataset_of(settings, build).opened(settings.compute) as dataset:
+            validation = fit_resamples(dataset, settings, penalties)
+    else:
+        validation = Validation(predictions=None, curve=[], failure="")
+    build.write("validate", validation)
 
 
 def dataset_of(settings: Settings, build: Build) -> Dataset:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -63,3 +65,13 @@ def measure_logitlab(folder: Path | str, *arguments: object) -> Cost:
 def median_of_runs(measure: Callable[[], Cost]) -> Cost:
     costs = [measure() for _ in range(RUNS)]
     return sorted(costs, key=lambda cost: cost.seconds)[RUNS // 2]
+
+
+def measure_afresh(folder: Path, *arguments: object) -> Cost:
+    """Give logitlab's median. Each run has its own copy of the folder, so none finds work done."""
+
+    def measure() -> Cost:
+        with TemporaryDirectory() as scratch:
+            return measure_logitlab(shutil.copytree(folder, Path(scratch, "project")), *arguments)
+
+    return median_of_runs(measure)

@@ -5,7 +5,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+
+from commands import RUNS
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "caa059c"
@@ -52,9 +55,14 @@ def seconds_at(commit: str) -> dict[str, float]:
         return seconds
 
 
+def median_seconds_at(commit: str) -> dict[str, float]:
+    runs = [seconds_at(commit) for _ in range(RUNS)]
+    return {name: median(seconds[name] for seconds in runs) for name in runs[0]}
+
+
 def print_everyday_table() -> None:
-    released = seconds_at(RELEASE)
-    now = seconds_at(run(ROOT, "git", "rev-parse", "HEAD").strip())
+    released = median_seconds_at(RELEASE)
+    now = median_seconds_at(run(ROOT, "git", "rev-parse", "HEAD").strip())
     aims = {name: aim for name, (_, aim) in COMMANDS.items()} | {SERVED_ROW: AIM_OF_SERVED_ROW}
     print("\n| Command | Version 0.1.0, s | Now, s | Ratio | Aim |\n|---|--:|--:|--:|---|")
     for name, aim in aims.items():

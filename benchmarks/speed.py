@@ -25,7 +25,7 @@ REQUIRED_GAP = 1e-10  # logitlab's default tolerance
 ROUNDING_GAP = 1e-12  # an objective may fall this far below the minimum through rounding alone
 LARGE_CELLS = 1e6  # from here a fit is slow, and so it is tried and repeated less often
 # One timing is noisy. So a peer is only dropped when it is clearly slower than the fastest.
-GIVE_UP_RATIO = 1.15
+GIVE_UP_RATIO = 1.3
 NOISE_SECONDS = 0.02
 WARM_UP_ROWS = 500
 WARM_UP_COLUMNS = 5

@@ -4,14 +4,13 @@ uv run --group benchmarks python benchmarks/whole_jobs.py [--data FOLDER] [--sca
 """
 
 import json
-import shutil
 from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from commands import Cost, measure_logitlab, measure_python
+from commands import Cost, measure_afresh, measure_logitlab, measure_python, median_of_runs
 from everyday import print_everyday_table
 from job_files import JOBS
 
@@ -27,25 +26,6 @@ SOLVERS_AND_AIMS = {
     "merchants": ("newton-cg", 2),
 }
 AIM_OF_PREDICT = 4
-RUNS = 3
-LONG_SCRIPT_SECONDS = 20  # A script that takes longer is not run again.
-
-
-def median(costs: list[Cost]) -> Cost:
-    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
-
-
-def measure_ours(folder: Path, *arguments: object) -> Cost:
-    """Each run starts without results and without a store, so that none finds its work done."""
-    costs = []
-    for _ in range(RUNS):
-        if arguments[0] == "run":
-            for made in "results", "mlartifacts":
-                shutil.rmtree(folder / made, ignore_errors=True)
-            for store in folder.glob("mlflow.db*"):
-                store.unlink()
-        costs.append(measure_logitlab(folder, *arguments))
-    return median(costs)
 
 
 def print_row(name: str, script: Cost, ours: Cost, aim: float) -> None:
@@ -65,20 +45,22 @@ def measure_script(folder: Path, *arguments: object) -> Cost:
     on_one = run(variables=one_thread)
     on_all = run(most_seconds=on_one.seconds)
     best, variables = (on_all, {}) if on_all.seconds < on_one.seconds else (on_one, one_thread)
-    if best.seconds > LONG_SCRIPT_SECONDS:
-        return best
-    return median([best, *(run(variables=variables) for _ in range(RUNS - 1))])
+    known = [best]
+    return median_of_runs(lambda: known.pop() if known else run(variables=variables))
 
 
 def time_job(name: str, file: Path, folder: Path) -> None:
     """Run logitlab with its defaults. The script then tunes a penalty only if logitlab did."""
     solver, aim = SOLVERS_AND_AIMS[name]
-    ours = measure_ours(folder, "run", file, "--target", "y")
-    penalty = json.loads((folder / "results" / "run.json").read_bytes())["penalty"]
+    project = folder / "project"
+    project.mkdir()
+    ours = measure_afresh(project, "run", file, "--target", "y")
+    measure_logitlab(project, "run", file, "--target", "y")  # This one leaves its results.
+    penalty = json.loads((project / "results" / "run.json").read_bytes())["penalty"]
     tuning = ["--tune"] if penalty["tuned"] else []
     print_row(name, measure_script(folder, "train", file, solver, *tuning), ours, aim)
     if name == "loans":
-        ours = measure_ours(folder, "predict", file)
+        ours = measure_afresh(project, "predict", file)
         script = measure_script(folder, "predict", file)
         print_row("predict on loans", script, ours, AIM_OF_PREDICT)
 

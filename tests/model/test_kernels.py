@@ -34,7 +34,7 @@ def objective_of(X, y, penalty="none"):
     return objective_for(rows, Penalty(penalty), moments.scaling(moments.standard_scale()))
 
 
-@pytest.mark.parametrize("filled", [0.003, 0.3], ids=["few pairs", "too many pairs to list"])
+@pytest.mark.parametrize("filled", [0.003, 0.08, 0.3], ids=["listed pairs", "bands", "dense"])
 def test_a_sparse_gram_matches_the_definition(filled):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 450)) * (rng.random((200, 450)) < filled)

@@ -18,6 +18,7 @@ GLANCE_ROWS = 200  # enough to tell a full column from a rare one
 MOST_PAIRS_A_CELL = 3
 CELLS_AT_ONCE = 2**20  # of a dense working array, which then takes 8 MB
 BAND_COLUMNS = 200  # in one sparse product; more would repeat more cells below the diagonal
+DENSE_SHARE = 0.13  # of the cells, above which BLAS makes a Gram matrix sooner
 
 
 def full_columns(X: Matrix) -> Mask:
@@ -122,7 +123,10 @@ class SplitMatrix:
 
 
 def _half_gram(S: Matrix, w: Floats) -> Floats:
-    """Multiply in bands of columns, which leaves out most of what lies below the diagonal."""
+    """A thin S is multiplied in bands of columns, which leave out most of the lower half."""
+    if S.size > DENSE_SHARE * S.shape[0] * S.shape[1]:
+        B = S.toarray() * np.sqrt(w / 2)[:, None]
+        return np.pad(B.T @ B, (1, 0))
     half = np.zeros((1 + S.shape[1],) * 2)
     weighted = with_cells(S, S.data * np.repeat(w, np.diff(S.indptr))).T.tocsr()
     for start in range(0, S.shape[1], BAND_COLUMNS):

@@ -51,6 +51,12 @@ def test_a_log_loss_that_is_lower_by_luck_is_not_enough(auc, passes):
     assert skill_in_validation(entry).passed == passes
 
 
+def test_one_held_out_group_cannot_show_skill(cli):
+    rows = patients().assign(clinic=lambda rows: rows.index % 3)
+    fit(cli, rows, "clinics.csv", "data.group=clinic", "validation=holdout")
+    assert "a single group was scored" in cli("promote", status=2)
+
+
 def test_next_months_model_is_compared_on_rows_that_are_new_to_both(cli, mlflow_client):
     january, february, march = patients(), patients(seed=1), patients(seed=2)
     old = fit(cli, january, "export.csv", "data.exclude=[dose]")

@@ -173,7 +173,10 @@ def _skill(metrics: Mapping[str, float], widening: float, where: str) -> Ruling:
     auc = metrics.get("roc_auc", np.nan)
     if np.isnan(auc):
         return Ruling(False, f"{failure} for certain, since the scored rows have only one class.")
-    lowest_auc = auc - widening * (auc - metrics["roc_auc_low"])
+    lowest_auc = auc - widening * (auc - metrics.get("roc_auc_low", np.nan))
+    if np.isnan(lowest_auc):
+        advice = "Give rows of more groups with --on FILE."
+        return Ruling(False, f"{failure} for certain, since a single group was scored. {advice}")
     if lowest_auc <= CHANCE_AUC:
         luck = f"its ROC AUC of {auc:.3f} is within noise of {CHANCE_AUC}"
         return Ruling(False, f"{failure} by more than luck: {losses}, and {luck}.")

@@ -165,26 +165,6 @@ def hashing_meanwhile(path: Path) -> Iterator[None]:
     hashing.join()
 
 
-class Snapshot:
-    """Data are read and hashed at different times, so they must stay the same in between."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.before = self._sizes_and_times()
-
-    def require_unchanged(self) -> None:
-        if changed := self.before.items() ^ self._sizes_and_times().items():
-            file, _ = min(changed)
-            raise changed_while_in_use(file)
-
-    def _sizes_and_times(self) -> dict[Path, tuple[int, int]]:
-        """A backup program may change the rest of a file's state, and leave its content alone."""
-        is_folder = self.path.is_dir()
-        files = [file for _, file in files_below(self.path, "*")] if is_folder else [self.path]
-        stats = {file: file.stat() for file in files if file.is_file()}
-        return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
-
-
 def changed_while_in_use(path: Path) -> UserError:
     return UserError(
         f"{path} changed while it was in use, so the results would name other data than they "

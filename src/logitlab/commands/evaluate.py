@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from logitlab.config import Settings
 from logitlab.data.formats.raw_table import ReadOptions
+from logitlab.data.formats.snapshot import Snapshot
 from logitlab.errors import UserError, shell_word
-from logitlab.files import Snapshot
 from logitlab.pipeline.frozen_model import assess_on_file, find_source
 from logitlab.pipeline.stages.track import track_evaluation, tracker
 from logitlab.pipeline.tracking import STORE_FILE

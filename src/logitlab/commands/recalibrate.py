@@ -10,8 +10,9 @@ from logitlab.analysis.recalibration.results import (
     assess_recalibration,
 )
 from logitlab.config import DecisionSettings, Settings
+from logitlab.data.formats.snapshot import Snapshot
 from logitlab.errors import UserError, shell_word
-from logitlab.files import Snapshot, md5
+from logitlab.files import md5
 from logitlab.pipeline.frozen_model import NO_DECISION, find_source, rows_for_recalibration
 from logitlab.pipeline.stages.track import tracker
 from logitlab.pipeline.workspace.preflight import require_one_threshold_rule

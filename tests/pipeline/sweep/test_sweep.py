@@ -94,10 +94,10 @@ def test_only_a_changed_file_or_changed_code_is_worked_out_again(cli, stages, mo
 
 
 def test_work_on_a_file_that_changed_meanwhile_is_not_kept(cli, monkeypatch):
-    run = Stage.run
+    run, seeds = Stage.run, iter(range(1, 100))
 
     def run_on_other_rows(stage, *arguments):
-        patients(500, seed=1).to_csv("train.csv", index=False)
+        patients(500, seed=next(seeds)).to_csv("train.csv", index=False)
         run(stage, *arguments)
 
     monkeypatch.setattr(Stage, "run", run_on_other_rows)

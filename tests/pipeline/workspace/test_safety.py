@@ -16,7 +16,8 @@ from support import ROOT, findings, load, patients
 
 from logitlab.analysis.evaluation.drift import Drift
 from logitlab.data.formats import reading
-from logitlab.errors import exit_status, shell_word
+from logitlab.data.formats.snapshot import Snapshot
+from logitlab.errors import UserError, exit_status, shell_word
 from logitlab.files import md5, write_text
 from logitlab.pipeline.workspace.ownership import MANIFEST, our_files
 from logitlab.pipeline.workspace.privacy import keep_out_of_git
@@ -291,3 +292,36 @@ def test_predictions_that_were_made_private_stay_so(cli):
     Path("predictions.csv").chmod(0o600)
     cli.predict(patients(seed=1))
     assert Path("predictions.csv").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("command", ["run", "evaluate", "recalibrate"])
+@pytest.mark.parametrize("new_file", ["notes.log", ".download.csv", "b.csv"])
+def test_only_other_rows_in_a_folder_stop_a_run(cli, monkeypatch, command, new_file):
+    """A program that syncs a folder touches its files, and leaves some of its own."""
+    cli.fit(patients(), "ill")
+    Path("new").mkdir()
+    patients(seed=1).to_csv("new/a.csv", index=False)
+    require_unchanged = Snapshot.require_unchanged
+
+    def sync_first(snapshot):
+        snapshot.wait_for_hashes()
+        os.utime("new/a.csv", (1e9, 1e9))
+        patients(seed=2).to_csv(f"new/{new_file}", index=False)
+        require_unchanged(snapshot)
+
+    monkeypatch.setattr(Snapshot, "require_unchanged", sync_first)
+    target = ["--target", "ill"] if command == "run" else []
+    status = 2 if new_file == "b.csv" else 0
+    printed = cli(command, "new", *target, "tracking.enabled=false", "--out", "out", status=status)
+    assert ("b.csv changed while it was in use" in printed) == bool(status)
+
+
+def test_other_content_of_the_same_size_is_a_change(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_text("y\n0\n")
+    snapshot = Snapshot(file)
+    snapshot.wait_for_hashes()
+    file.write_text("y\n1\n")
+    os.utime(file, (1e9, 1e9))
+    with pytest.raises(UserError, match="changed while it was in use"):
+        snapshot.require_unchanged()

@@ -41,6 +41,11 @@ def _table_files(path: Path) -> list[Path]:
     return files
 
 
+def files_to_read(path: Path) -> list[Path]:
+    """Return the files from which the rows come, without a folder's notes and logs."""
+    return _table_files(path) or list(folders.image_files(path))
+
+
 def table_parts(path: Path, options: ReadOptions) -> list[Part]:
     """Return the parts of a table in order, without the Parquet files that have no rows."""
     files = _table_files(path)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from logitlab.analysis.fitting.dataset import MemoryDataset
 from logitlab.config import Settings
-from logitlab.files import Snapshot, hashing_meanwhile, writing_to
+from logitlab.data.formats.snapshot import Snapshot
+from logitlab.files import writing_to
 from logitlab.pipeline.cluster.session import one_cluster
 from logitlab.pipeline.stages import STAGES, Build
 from logitlab.pipeline.workspace.project import Project
@@ -17,9 +18,9 @@ def run_all_stages(project: Project, source: Path, settings: Settings, scratch: 
     *fitting, reporting = STAGES.values()
     snapshot = Snapshot(source)
     with writing_to(scratch), one_cluster():
-        with hashing_meanwhile(source):
-            for stage in fitting:
-                stage.run(settings, build)
+        for stage in fitting:
+            stage.run(settings, build)
+        snapshot.wait_for_hashes()
         build.latest.forget(MemoryDataset)  # its design is large, and the report does not use it
         reporting.run(settings, build)
     snapshot.require_unchanged()

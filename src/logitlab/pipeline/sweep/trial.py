@@ -23,8 +23,9 @@ from logitlab.analysis.evaluation.leaderboard import Entry
 from logitlab.analysis.evaluation.run_record import RunRecord
 from logitlab.checks.finding import Findings, Stopped
 from logitlab.config import Settings
+from logitlab.data.formats.snapshot import Snapshot
 from logitlab.errors import CellError, UserError, is_disk_full, listing
-from logitlab.files import Snapshot, fingerprint, md5, read_json, write_json, writing_to
+from logitlab.files import fingerprint, md5, read_json, write_json, writing_to
 from logitlab.pipeline.stages import STAGES, Build, LatestResults, Stage
 from logitlab.pipeline.workspace.ownership import UnsafeDestination, require_apart
 from logitlab.pipeline.workspace.preflight import preflight
@@ -60,6 +61,7 @@ class Cache:
             source, project_root=self.project.root, with_page=with_page, latest=self.latest
         )
         snapshot = Snapshot(source)
+        snapshot.wait_for_hashes()
         features = settings.features
         features_md5 = self.project.features_md5(features.file if features.derived else None)
         # The project's other code is first run by `check`, so an edit there rereads no data.

@@ -84,7 +84,7 @@ def sms(folder: Path) -> Problem:
 SYNTHETIC: dict[str, tuple[Callable[[], Problem], float]] = {
     "w1": (lambda: Problem(*workloads.w1()), 15),
     "w1-none": (lambda: Problem(*workloads.w1()[:2], 0.0, penalty="none"), 8),
-    "w2-none": (lambda: Problem(*workloads.w2()[:2], 0.0, penalty="none"), 8),
+    "w2-none": (lambda: Problem(*workloads.w2()[:2], 0.0, penalty="none"), 10),
     "w3-none": (lambda: Problem(*workloads.w3(0.5)[:2], 0.0, penalty="none"), 8),
     "w2": (lambda: Problem(*workloads.w2()), 15),
     "w3": (lambda: Problem(*workloads.w3()), 10),

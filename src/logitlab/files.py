@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
-from threading import Thread
 from typing import IO, Any
 
 from logitlab.errors import UserError
@@ -146,23 +145,6 @@ def _file_md5(path: Path) -> str:
     if path.stat().st_size >= LARGE_FILE_BYTES:
         return _remembered_md5(path.absolute(), file_state(path))
     return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
-
-
-@contextmanager
-def hashing_meanwhile(path: Path) -> Iterator[None]:
-    """Hash the large files at `path` during the block, so that `md5` then answers at once."""
-
-    def hash_large_files() -> None:
-        with suppress(OSError):  # Whoever reads the file reports that.
-            files = [file for _, file in files_below(path, "*")] if path.is_dir() else [path]
-            for file in files:
-                if file.stat().st_size >= LARGE_FILE_BYTES:
-                    _file_md5(file)
-
-    hashing = Thread(target=hash_large_files, daemon=True)  # An error need not wait for it.
-    hashing.start()
-    yield
-    hashing.join()
 
 
 def changed_while_in_use(path: Path) -> UserError:

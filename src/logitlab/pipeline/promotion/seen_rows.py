@@ -23,7 +23,7 @@ from logitlab.data.numbers import Numbers
 from logitlab.data.parse import Typed, numbers_in, parse_numbers_among
 from logitlab.data.read_log import ReadLog
 from logitlab.errors import UserError
-from logitlab.files import hashing_meanwhile, md5
+from logitlab.files import md5
 from logitlab.memory import require_memory
 from logitlab.pipeline.promotion.overlap import only, outcomes_in, trained_on
 from logitlab.pipeline.workspace.project import SAMPLES, Project
@@ -124,8 +124,7 @@ def read_for(model: Model, file: Path, options: ReadOptions, for_scoring: bool =
     """Read a whole file that has the model's columns."""
     reading = replace(reading_for(model, options), for_scoring=for_scoring)
     require_memory(BYTES_A_CELL * estimated_cells(file, reading), f"Scoring {file.name}")
-    with hashing_meanwhile(file):
-        return read_cells(file, reading)
+    return read_cells(file, reading)
 
 
 def _read_origin(project: Project, model: Model, origin: Origin, new_file: Path) -> RawTable | None:

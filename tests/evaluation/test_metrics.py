@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 from sklearn import linear_model, metrics
+from statsmodels.stats.proportion import proportion_confint
 from support import R_MODELS, r_model
 
 from logitlab import LogisticRegression
@@ -159,6 +160,12 @@ def test_the_intervals_of_six_clinics_hold_the_truth():
 def test_one_subject_gives_a_loss_no_interval():
     loss = clinics(np.random.default_rng(0), 1, 60).loc["log_loss"]
     assert loss.isna().to_dict() == {"value": False, "low": True, "high": True}
+
+
+def test_one_subject_counts_as_one_trial_in_a_share():
+    accuracy = clinics(np.random.default_rng(0), 1, 60).loc["accuracy"]
+    expected = proportion_confint(accuracy.value, 1, method="wilson")
+    assert (accuracy.low, accuracy.high) == pytest.approx(expected)
 
 
 def scipys_wilson_interval(hits, trials):

@@ -53,6 +53,8 @@ class Estimate:
 
     def _effective_trials(self, standard_error: float, predictions: Predictions) -> float:
         """Return the number of independent trials that would give this standard error."""
+        if np.isnan(standard_error):  # The rows are those of one subject, which counts once.
+            return 1.0
         is_all_or_none = not SHARE_ROUNDING < self.value < 1 - SHARE_ROUNDING
         if not is_all_or_none and standard_error > 0:
             return self.value * (1 - self.value) / standard_error**2
